@@ -1,0 +1,73 @@
+"""The Numba transformer against the twins running the same int8 weights."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from tests.support import CPU, error, models
+from ttsaccel.accel import Decoder, Engine, Sampling
+from ttsaccel.accel.backends import NumbaBackend
+from ttsaccel.accel.selfcheck import encode
+from ttsaccel.kernels.cpu import linear, transformer
+from ttsaccel.kernels.cpu.jit import X86
+
+
+@pytest.mark.parametrize(("width", "heads"), [(48, 2), (192, 3), (160, 2), (1280, 20)])
+def test_equals_the_twins(width, heads):
+    model = models.tiny(width, heads, layers=1 if width > 1000 else 2)
+    engines = [
+        Engine.from_transformers(model, precision="int8", backend=b) for b in ("numba", "torch")
+    ]
+    prompts = [models.prompt(length) for length in (1, 2, 7, 70)]
+    for ours, twin in zip(*(engine.encode(prompts) for engine in engines), strict=True):
+        assert error(ours, twin) < 1e-3
+    sampling = Sampling(max_new_tokens=6, temperature=0, num_beams=3)
+    for ours, twin in zip(*(engine.generate(prompts, sampling) for engine in engines), strict=True):
+        assert ours.tokens == twin.tokens
+        assert ours.logprobs == pytest.approx(twin.logprobs, abs=5e-3)
+
+
+def test_a_row_is_the_same_in_any_batch_on_any_number_of_threads(monkeypatch):
+    monkeypatch.setattr(transformer, "WORK_FOR_A_THREAD", 1)
+    backend = NumbaBackend(Decoder.from_transformers(models.tiny(192, 3)), CPU, "int8")
+    x = torch.randn(80, 192, generator=torch.Generator().manual_seed(0))
+    backend.model.threads = 1
+    whole = encode(backend, x)
+    backend.model.threads = 5
+    for rows in [*range(1, 10), 65, 80]:
+        assert torch.equal(encode(backend, x[:rows]), whole[:rows])
+
+
+def test_the_largest_sums_do_not_overflow():
+    panel = torch.full((5120 * linear.PANEL,), 127, dtype=torch.int8).numpy()
+    inputs, tile = torch.full((1, 5120), 32767, dtype=torch.int16).numpy(), torch.empty(256).numpy()
+    linear.tile_product(tile, panel, inputs, 0, 1, 5120)
+    assert tile[: linear.PANEL] == pytest.approx(5120 * 127 * 32767, rel=1e-6)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "features", ["+avx,+f16c", "+avx,+f16c,+avx2,+fma"], ids=["portable", "avx2"]
+)
+def test_other_processors(features, tmp_path):
+    """Narrower vectors take other code. Off x86, the portable code is what every test runs."""
+    target = {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": features} if X86 else {}
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        __file__,
+        "-k",
+        "not other_processors and not 1280",
+    ]
+    run = subprocess.run(
+        command,
+        env=os.environ | target | {"NUMBA_CACHE_DIR": str(tmp_path)},
+        capture_output=True,
+        text=True,
+    )
+    assert run.returncode == 0, run.stdout

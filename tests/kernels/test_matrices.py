@@ -1,0 +1,114 @@
+"""Triton's products and attention, and flash-attn's, against the twins."""
+
+import pytest
+import torch
+
+from tests.support import GPU, error
+from ttsaccel.kernels import plain
+from ttsaccel.kernels.weights import Linear, Norm
+
+TOLERANCE = {torch.float32: 1e-5, torch.float16: 2e-3, torch.bfloat16: 1.5e-2}
+each_dtype = pytest.mark.parametrize("dtype", TOLERANCE, ids=str)
+
+
+def random(*shape, dtype=torch.float32):
+    return torch.randn(shape, generator=torch.Generator().manual_seed(sum(shape))).to(GPU, dtype)
+
+
+def integers(values):
+    return torch.tensor(values, dtype=torch.int32, device=GPU)
+
+
+def linear(outputs, inputs, dtype, int8):
+    return Linear(random(outputs, inputs) * inputs**-0.5, random(outputs)).to(GPU, dtype, int8)
+
+
+def compare_products(ops, rows, heads, size, dtype, int8):
+    width = heads * size
+    x, norm = 3 * random(rows, width) + 1, Norm(random(width), random(1, width)[0], 1e-5)
+    qkv, up = linear(3 * width, width, dtype, int8), linear(4 * width, width, dtype, int8)
+    down, head = linear(width, 4 * width, dtype, int8), linear(50, width, dtype, False)
+    outputs = []
+    for kernels in (ops, plain):
+        kv, residual = random(2, heads, 2 * rows + 2, size, dtype=dtype), x.clone()
+        kernels.add_linear(residual, random(rows, 4 * width, dtype=dtype), down)
+        joined = kernels.norm_qkv(x, norm, qkv, kv, integers(range(2 * rows, 0, -2)))
+        outputs.append(
+            [joined, kv, kernels.norm_gelu(x, norm, up), residual - x, kernels.head(x, head)]
+        )
+    for ours, twin in zip(*outputs, strict=True):
+        assert ours.dtype == twin.dtype
+        assert error(ours, twin) < TOLERANCE[dtype]
+
+
+@each_dtype
+@pytest.mark.parametrize(
+    ("rows", "int8"), [(1, False), (3, True), (16, False), (17, False), (70, True)]
+)
+def test_products(triton, dtype, rows, int8):
+    compare_products(triton, rows, 3, 24, dtype, int8)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("dtype", "int8"), [(torch.bfloat16, False), (torch.float16, True)])
+def test_products_at_indextts_size(triton, dtype, int8):
+    compare_products(triton, 3, 20, 64, dtype, int8)
+
+
+def test_padding_rows_leave_the_cache_alone(triton):
+    kv, norm = torch.zeros(2, 2, 4, 16, device=GPU), Norm(random(32), random(32), 1e-5)
+    triton.norm_qkv(random(2, 32), norm, linear(96, 32, torch.float32, False), kv, integers([0, 2]))
+    assert kv.abs().sum((0, 1, 3)).bool().tolist() == [False, False, True, False]
+
+
+@each_dtype
+@pytest.mark.parametrize("size", [24, 64, 128])
+def test_prefill_attention(triton, dtype, size):
+    bounds = [0, 1, 66, 70, 200]
+    qkv = random(200, 3, 2, size, dtype=dtype)
+    ours, twin = (ops.prefill_attention(qkv, integers(bounds), bounds) for ops in (triton, plain))
+    assert error(ours, twin) < TOLERANCE[dtype]
+
+
+@each_dtype
+@pytest.mark.parametrize(
+    ("lengths", "heads", "size"),
+    [
+        ([600], 2, 64),
+        ([1, 0, 65], 2, 24),
+        ([64, 300, 5, 0, 7], 1, 128),
+        ([*range(0, 180, 10)], 1, 16),
+    ],
+)
+def test_decode_attention(triton, dtype, lengths, heads, size):
+    count = len(lengths)
+    q, kv = (
+        random(count, 3, heads, size, dtype=dtype)[:, 0],
+        random(2, heads, 700, size, dtype=dtype),
+    )
+    history = 1 + random(count, 608).argsort(1).int()
+    rows = integers(range(count - 1, -1, -1))
+    kv[:, :, 699] = torch.nan  # an unwritten cell, named beyond each row's end
+    for lane, length in zip(rows, lengths, strict=True):
+        history[lane, max(length, 1) :] = 699
+    ours, twin = (
+        ops.decode_attention(q, kv, history, rows, integers(lengths)) for ops in (triton, plain)
+    )
+    assert error(ours, twin) < TOLERANCE[dtype]
+    row = lengths.index(max(lengths))
+    k, v = kv[:, :, history[rows[row], : lengths[row]]].float()
+    expected = (q[row, :, None].float() @ k.mT * size**-0.5).softmax(-1) @ v
+    assert error(twin[row], expected.flatten()) < TOLERANCE[dtype]
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+def test_flash_attention(flash, dtype):
+    bounds, qkv = [0, 1, 66, 300], random(300, 3, 2, 64, dtype=dtype)
+    ours, twin = (ops.prefill_attention(qkv, integers(bounds), bounds) for ops in (flash, plain))
+    assert error(ours, twin) < TOLERANCE[dtype]
+
+    kv, lengths = random(2, 2, 5 * 256, 64, dtype=dtype), integers([257, 0, 3])
+    pages = integers([[4, 1], [0, 0], [2, 0]])
+    history = (pages[..., None] * 256 + integers(range(256))).flatten(1)
+    twin = plain.decode_attention(qkv[:3, 0], kv, history, integers([0, 1, 2]), lengths)
+    assert error(flash.decode_attention(qkv[:3, 0], kv, pages, lengths), twin) < TOLERANCE[dtype]

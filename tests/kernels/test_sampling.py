@@ -1,0 +1,140 @@
+"""embed, propose and advance: each kernel set against the twins, and against the mathematics."""
+
+import importlib
+import math
+
+import pytest
+import torch
+
+from tests.support import CPU, GPU, reference
+from ttsaccel.accel import Sampling
+from ttsaccel.kernels import plain, state
+from ttsaccel.kernels.plain.noise import gumbel, philox
+from ttsaccel.kernels.state import Lanes
+
+SETTINGS = [
+    Sampling(temperature=0, repetition_penalty=10),
+    Sampling(temperature=0.7),
+    Sampling(top_k=1),
+    Sampling(top_p=0),
+    Sampling(top_k=5, top_p=0.6, temperature=1.3, repetition_penalty=2),
+    Sampling(temperature=0, num_beams=2, length_penalty=2),
+    Sampling(top_k=30, top_p=0.8, num_beams=3, repetition_penalty=10, length_penalty=0),
+    Sampling(top_k=1, top_p=0.01, num_beams=4),
+]
+
+
+@pytest.fixture
+def kernels(request):
+    if request.param == "triton":
+        return request.getfixturevalue("triton"), GPU
+    return importlib.import_module(f"ttsaccel.kernels.{request.param}"), CPU
+
+
+def kernel_sets(*names):
+    return pytest.mark.parametrize("kernels", names, indirect=True)
+
+
+def make_lanes(settings, vocab, device, limit=12):
+    """Lanes in reverse order, with a padding row at the end."""
+    count = sum(s.num_beams for s in settings)
+    lanes, lane = Lanes.zeros(count + 1, vocab, 8, 32, 16, CPU), count
+    for seed, s in enumerate(settings):
+        for beam in range(s.num_beams):
+            lane -= 1
+            values = dict(
+                status=state.RUNNING, beam=beam, beams=s.num_beams, limit=limit, prefilled=10, position=2,
+                top_k=s.top_k, seed=seed * (2**33 + 1), temperature=s.temperature, top_p=s.top_p,
+                penalty=s.repetition_penalty, length_penalty=s.length_penalty, pool=-math.inf,
+                score=-math.inf if beam else 0, first_input=lane, seen=0x1234,
+                pages=torch.tensor([2 * lane + 1, 2 * lane + 2]),
+            )  # fmt: skip
+            for name, value in values.items():
+                getattr(lanes, name)[lane] = value
+    rows = torch.tensor([*range(count - 1, -1, -1), count], dtype=torch.int32, device=device)
+    return Lanes(*(field.to(device) for field in lanes)), rows
+
+
+def test_noise_is_standard_philox():
+    assert reference.philox(0, 0, 0, 0) == 0x6627E8D5
+    for words in [(0, 0, 0, 0), (2**63 - 1, 8193, 1499, 15), (7, 1, 2, 3)]:
+        assert philox(*map(torch.tensor, words)) == reference.philox(*words)
+        assert gumbel(*map(torch.tensor, words)).item() == pytest.approx(
+            reference.noise(*words), abs=1e-5
+        )
+
+
+@kernel_sets("cpu", "triton")
+@pytest.mark.parametrize(
+    ("vocab", "steps", "settings"),
+    [
+        (5, 12, SETTINGS[4:]),
+        (70, 4, SETTINGS),
+        (8194, 2, SETTINGS[1::5]),
+        (40, 2, [Sampling(num_beams=16)]),
+    ],
+    ids=["ends", "mixed", "indextts", "widest"],
+)
+def test_steps_equal_the_twins(kernels, vocab, steps, settings):
+    (ops, device), generator = kernels, torch.Generator().manual_seed(vocab)
+    ours, rows = make_lanes(settings, vocab, device)
+    theirs = ours.clone()
+    tables = [torch.randn(size, 8, generator=generator).to(device) for size in (vocab, 20)]
+    for _ in range(steps):
+        logits = 3 * torch.randn(len(rows), vocab, generator=generator).to(device)
+        opened = []
+        for kernel, lanes in ((ops, ours), (plain, theirs)):
+            opened.append(kernel.embed(lanes, rows, *tables, 16))
+            kernel.advance(kernel.propose(logits, lanes, rows), lanes, rows, 3)
+        torch.testing.assert_close(*opened)
+        torch.testing.assert_close(
+            *(x._replace(pool=x.pool.sort().values)._asdict() for x in (ours, theirs)),
+            rtol=1e-5,
+            atol=1e-4,
+        )
+    assert ours.step.max() > 1
+    assert not any(field[-1].any() for field in ours), "the padding lane was written to"
+
+
+@kernel_sets("plain", "cpu", "triton")
+def test_ties_survive_top_k_and_greedy_takes_the_first(kernels):
+    ops, device = kernels
+    lanes, rows = make_lanes([Sampling(top_k=2, num_beams=4), Sampling(temperature=0)], 8, device)
+    logits = torch.tensor([0.0, 2, 2, -1, 2, 1, 2, -math.inf], device=device).repeat(len(rows), 1)
+    offers = ops.propose(logits, lanes, rows)
+    assert sorted(offers.token[0][offers.key[0] > -math.inf].tolist()) == [1, 2, 4, 6]
+    assert offers.token[4, 0] == 1
+
+
+@kernel_sets("plain", "cpu", "triton")
+@pytest.mark.parametrize("bad", [math.nan, math.inf])
+def test_bad_logits_fail_their_own_request(kernels, bad):
+    ops, device = kernels
+    lanes, rows = make_lanes([Sampling(), Sampling(num_beams=2), Sampling()], 8, device)
+    logits = torch.zeros(len(rows), 8, device=device)
+    logits[:3, 5] = bad
+    ops.advance(ops.propose(logits, lanes, rows), lanes, rows, -1)
+    assert lanes.status[rows].tolist() == [state.FAILED] * 3 + [state.RUNNING, state.IDLE]
+
+
+@kernel_sets("plain", "cpu", pytest.param("triton", marks=pytest.mark.slow))
+@pytest.mark.parametrize(
+    "s", [SETTINGS[1], Sampling(top_k=8, top_p=0.9, temperature=1.5, repetition_penalty=2)]
+)
+def test_sampling_matches_the_exact_distribution(kernels, s):
+    ops, device = kernels
+    draws = 400 if "gpu" in ops.__name__ and device == CPU else 20000  # the interpreter is slow
+    lanes, _ = make_lanes([s], 16, device)
+    lanes = Lanes(*(field[:1].repeat_interleave(draws, 0) for field in lanes))
+    rows = torch.arange(draws, dtype=torch.int32, device=device)
+    lanes.seed.copy_(rows // 20)
+    lanes.step.copy_(rows % 20)
+    logits = torch.linspace(-1, 1.2, 16)
+    tokens = ops.propose(logits.repeat(draws, 1).to(device), lanes, rows).token[:, 0].cpu()
+
+    expected = draws * reference.filtered(logits, [2, 4, 5, 9, 12], s).softmax(0).double()
+    counts, possible = tokens.bincount(minlength=16), expected > 0
+    assert counts[~possible].sum() == 0
+    chi_squared = ((counts - expected)[possible] ** 2 / expected[possible]).sum()
+    p_value = torch.special.gammaincc((possible.sum() - 1) / 2, chi_squared / 2)
+    assert p_value > 0.001

@@ -1,0 +1,25 @@
+import os
+
+import pytest
+import torch
+
+GPU = torch.device("cuda:0" if torch.cuda.is_available() else "cpu")  # where Triton kernels run
+CPU = torch.device("cpu")
+
+
+def unavailable(reason):
+    """Skips on a user's machine. CI must run everything."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def pretrained(load, name):
+    try:
+        return load(name)
+    except OSError as error:
+        unavailable(f"{name} could not be downloaded: {error}")
+
+
+def error(ours, theirs):
+    ours, theirs = (torch.as_tensor(t).detach().cpu().double() for t in (ours, theirs))
+    assert ours.shape == theirs.shape
+    return float((ours - theirs).norm() / theirs.norm())

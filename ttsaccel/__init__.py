@@ -1,0 +1,32 @@
+"""A fast, dependable runtime for IndexTTS voice cloning."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from ttsaccel.errors import Error, InputError, MissingError, SynthesisError, UnavailableError
+
+if TYPE_CHECKING:
+    from ttsaccel.tts.indextts import IndexTTS
+    from ttsaccel.tts.speech import Segment, Speech
+    from ttsaccel.tts.voice import Voice
+
+__version__ = "0.1.0"
+__all__ = [
+    "Error",
+    "IndexTTS",
+    "InputError",
+    "MissingError",
+    "Segment",
+    "Speech",
+    "SynthesisError",
+    "UnavailableError",
+    "Voice",
+]
+_LAZY = {"IndexTTS": "indextts", "Segment": "speech", "Speech": "speech", "Voice": "voice"}
+
+
+def __getattr__(name: str) -> Any:
+    """These bring torch with them, which `ttsaccel --help` should not wait for."""
+    if name in _LAZY:
+        return getattr(importlib.import_module(f"ttsaccel.tts.{_LAZY[name]}"), name)
+    raise AttributeError(f"module 'ttsaccel' has no attribute {name!r}")

@@ -1,0 +1,29 @@
+"""Every error that ttsaccel raises on purpose. `exit_code` is what the command line returns."""
+
+
+class Error(Exception):
+    """The base of all our errors."""
+
+    exit_code = 4
+
+
+class InputError(Error, ValueError):
+    """A text, voice or setting that cannot be used."""
+
+    exit_code = 1
+
+
+class MissingError(InputError, FileNotFoundError):
+    """A file or model that is absent or incomplete."""
+
+    exit_code = 2
+
+
+class UnavailableError(Error, RuntimeError):
+    """A device, backend or optional package that this machine lacks."""
+
+    exit_code = 3
+
+
+class SynthesisError(Error, RuntimeError):
+    """A valid request that failed while it ran."""

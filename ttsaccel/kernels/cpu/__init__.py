@@ -1,0 +1,8 @@
+"""The Numba kernels. A row's result never depends on the other rows in its batch."""
+
+from ttsaccel.kernels.cpu.advance import advance
+from ttsaccel.kernels.cpu.embed import embed
+from ttsaccel.kernels.cpu.propose import propose
+from ttsaccel.kernels.cpu.transformer import Transformer
+
+__all__ = ["Transformer", "advance", "embed", "propose"]

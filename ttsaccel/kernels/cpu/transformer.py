@@ -1,0 +1,130 @@
+"""Packs a transformer for `forward`, and runs it on several threads."""
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from ttsaccel.kernels.cpu import forward as fw
+from ttsaccel.kernels.cpu.intrinsics import CHANNELS
+from ttsaccel.kernels.cpu.jit import Array
+from ttsaccel.kernels.cpu.linear import PANEL, PREFETCH, TILE_ROWS, pack
+from ttsaccel.kernels.weights import Layer, Linear, Norm, quantise
+
+WORK_FOR_A_THREAD = 8_000_000  # multiplications; for fewer, waking it costs more than it saves
+
+
+def padded(size: int) -> int:
+    return -(-size // CHANNELS) * CHANNELS
+
+
+def widen(tensor: Tensor, dim: int, groups: int = 1) -> Tensor:
+    """Pads each of `groups` equal parts of a dimension with zeros to a multiple of CHANNELS."""
+    size = tensor.shape[dim] // groups
+    if size == padded(size):
+        return tensor
+    parts = tensor.movedim(dim, -1).unflatten(-1, (groups, size))
+    return F.pad(parts, (0, padded(size) - size)).flatten(-2).movedim(-1, dim)
+
+
+class Transformer:
+    def __init__(
+        self, layers: Sequence[Layer], norms: Sequence[Norm], head: Linear, heads: int
+    ) -> None:
+        (self.vocab, width), inner = head.weight.shape, padded(len(layers[0].up.bias))
+        self.head_size = padded(width // heads)
+        width, joined, vocab = padded(width), heads * self.head_size, padded(self.vocab)
+        shapes = [(width, 3 * joined), (joined, width), (width, inner), (inner, width)] * len(
+            layers
+        )
+        inputs, outputs = np.array([*shapes, (width, vocab), (width, vocab)], np.int64).T
+        kinds = [fw.QKV, fw.PROJECT, fw.UP, fw.DOWN] * len(layers) + [fw.HEAD, fw.HEAD_REST]
+        starts = [np.cumsum(sizes) - sizes for sizes in (inputs * outputs, outputs)]
+        every_norm = [
+            *(n for layer in layers for n in (layer.attention_norm, layer.mlp_norm)),
+            *norms,
+        ]
+        self.model = fw.Model(
+            stages=np.column_stack([kinds, inputs, outputs, *starts]),
+            weights=torch.empty(int(inputs @ outputs) + PREFETCH, dtype=torch.int8).numpy(),
+            scales=np.empty(outputs.sum(), np.float32),
+            biases=np.empty(outputs.sum(), np.float32),
+            norms=torch.stack(
+                [torch.stack(n.to(torch.device("cpu"))[:2]) for n in every_norm]
+            ).numpy(),
+            eps=np.array([norm.eps for norm in every_norm]),
+        )
+        for index, layer in enumerate(layers):
+            for kind, linear in enumerate((layer.qkv, layer.project, layer.up, layer.down)):
+                self._store(4 * index + kind, linear, heads)
+        # An int8 head is the one large loss of quality, so a second matrix holds the remainder.
+        head = Linear(head.weight.detach().cpu().float(), head.bias)
+        coarse, scale = quantise(head.weight)
+        self._store(-2, head, heads)
+        self._store(
+            -1, Linear(head.weight - coarse * scale[:, None], torch.zeros(self.vocab)), heads
+        )
+        self.threads = torch.get_num_threads()
+        self._pools: dict[int, ThreadPoolExecutor] = {}
+
+    def _store(self, stage: int, linear: Linear, heads: int) -> None:
+        kind, inputs, outputs, weight_at, scale_at = self.model.stages[stage]
+        weight, scale = quantise(linear.weight.detach().cpu())
+        bias = linear.bias.detach().cpu().float()
+        if kind == fw.QKV:  # fold the softmax's scale into the queries
+            width = len(bias) // 3
+            factors = torch.where(torch.arange(3 * width) < width, (width // heads) ** -0.5, 1.0)
+            scale, bias = scale * factors, bias * factors
+        weight = widen(weight, 1, heads if kind == fw.PROJECT else 1)
+        weight, scale, bias = (
+            widen(t, 0, 3 * heads if kind == fw.QKV else 1) for t in (weight, scale, bias)
+        )
+        pack(weight, torch.from_numpy(self.model.weights[weight_at:][: inputs * outputs]))
+        self.model.scales[scale_at:][:outputs] = scale.numpy()
+        self.model.biases[scale_at:][:outputs] = bias.numpy()
+
+    def __call__(
+        self,
+        x: Tensor,
+        kv: Tensor,
+        cells: Tensor,
+        history: Tensor,
+        starts: Array,
+        lengths: Array,
+        logits: bool,
+    ) -> tuple[Tensor, Tensor]:
+        """Hidden states, and logits if asked for. Overwrites `x`. See `forward.Batch`."""
+        rows, stages = len(x), self.model.stages
+        widest = stages[: len(stages) if logits else 4, 2].max()
+        batch = fw.Batch(
+            x=x.numpy(),
+            y=np.empty((rows, widest), np.float32),
+            normed=np.empty(x.shape, np.float32),
+            inputs=np.zeros(
+                (rows, stages[:4, 1].max() + 32), np.int16
+            ),  # 32: rows in other cache sets
+            input_scales=np.empty(rows, np.float32),
+            kv=kv.numpy().view(np.int16),
+            cells=cells.numpy(),
+            history=history.numpy().ravel(),
+            starts=starts.astype(np.int64),
+            lengths=lengths.astype(np.int64),
+        )
+        threads = min(self.threads, 1 + rows * len(self.model.weights) // WORK_FOR_A_THREAD)
+        scratch = np.empty(
+            (threads, padded(max(lengths.max(), TILE_ROWS * PANEL)) + 32), np.float32
+        )
+        shared = (self.model, batch, logits, fw.new_counters(), threads)
+        for own in scratch[1:]:
+            self._pool().submit(fw.forward, *shared, own)
+        fw.forward(*shared, scratch[0])
+        return torch.from_numpy(batch.normed), torch.from_numpy(batch.y[:, : self.vocab])
+
+    def _pool(self) -> ThreadPoolExecutor:
+        if os.getpid() not in self._pools:  # threads do not survive a fork
+            self._pools = {os.getpid(): ThreadPoolExecutor(self.threads - 1, "ttsaccel-cpu")}
+        return self._pools[os.getpid()]
