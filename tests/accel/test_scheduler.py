@@ -1,0 +1,155 @@
+"""Joining, leaving, waiting, preemption and failure, one step at a time."""
+
+import functools
+from dataclasses import replace
+
+import pytest
+import torch
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
+
+from tests.support import CPU, models
+from ttsaccel import SynthesisError
+from ttsaccel.accel import Decoder, Engine, Sampling
+from ttsaccel.accel.backends import NumbaBackend
+from ttsaccel.accel.job import Job
+from ttsaccel.accel.runner import Runner
+from ttsaccel.accel.scheduler import Scheduler
+
+
+@functools.cache
+def parts(stop):
+    decoder = replace(Decoder.from_transformers(models.tiny()), stop_id=stop)
+    return NumbaBackend(decoder, CPU, "int8"), Engine(decoder, device="cpu")
+
+
+def small_scheduler(stop, runs_ahead, pages=13):
+    model = parts(stop)[0]
+    runner = Runner(model, 6, (pages + 1) * Runner(model, 1, None, False).page_bytes, False)
+    runner.kv[:, :, :, model.page :] = torch.nan  # reading an unwritten cell must show
+    if runs_ahead:  # as on a GPU
+        runner.runs_ahead, runner.burst = True, 8
+    return Scheduler(runner)
+
+
+def add(scheduler, length, **options):
+    job = Job(
+        models.prompt(length),
+        Sampling(output_hidden_states=True, **options),
+        scheduler.runner.model,
+    )
+    scheduler.check(job)
+    scheduler.add(job)
+    return job
+
+
+def drain(scheduler):
+    for _ in range(5000):
+        scheduler.step()
+        if not scheduler.busy:
+            break
+    assert not scheduler.busy
+    assert scheduler.pages.free == scheduler.pages.count
+    assert sorted(scheduler.free_lanes) == list(range(6))
+
+
+def assert_as_alone(job, stop):
+    result, alone = job.request.result(), parts(stop)[1].submit(job.ids, job.sampling).result()
+    assert (result.tokens, result.logprobs) == (alone.tokens, alone.logprobs)
+    assert torch.equal(result.hidden_states, alone.hidden_states)
+
+
+@pytest.mark.parametrize("runs_ahead", [False, True])
+@pytest.mark.parametrize("stop", [None, models.STOP])
+def test_any_order_of_events_leaks_nothing_and_changes_no_result(stop, runs_ahead):
+    class Machine(RuleBasedStateMachine):
+        def __init__(self):
+            super().__init__()
+            self.scheduler, self.streamed = small_scheduler(stop, runs_ahead), {}
+
+        @rule(
+            length=st.integers(1, 33),
+            beams=st.integers(1, 3),
+            limit=st.sampled_from([1, 9, 17, 48]),
+            seed=st.integers(0, 99),
+            penalty=st.sampled_from([0, 1]),
+        )
+        def submit(self, length, beams, limit, seed, penalty):
+            limit = limit if beams == 3 or limit < 48 else 63
+            job = add(
+                self.scheduler,
+                length,
+                num_beams=beams,
+                max_new_tokens=limit,
+                seed=seed,
+                top_k=9,
+                length_penalty=penalty,
+            )
+            self.streamed[job] = []
+
+        @rule(count=st.sampled_from([1, 2, 5, 20]))
+        def step(self, count):
+            for _ in range(count):
+                self.scheduler.step()
+                for job in self.scheduler.running:
+                    self.streamed[job] += job.trellis.final_tokens(len(self.streamed[job]))
+
+        @rule(which=st.integers(0, 9))
+        def cancel(self, which):
+            for job in [*self.scheduler.running, *self.scheduler.waiting][which : which + 1]:
+                job.request.cancel()
+
+        @invariant()
+        def every_page_and_lane_has_one_owner(self):
+            s = self.scheduler
+            held = [page for job in s.running for page in job.held]
+            assert len(set(held)) == len(held) == s.pages.count - s.pages.free
+            assert sorted(s.free_lanes + [lane for job in s.running for lane in job.lanes]) == [
+                *range(6)
+            ]
+            assert not any(job.held or job.lanes for job in s.waiting)
+
+        def teardown(self):
+            drain(self.scheduler)
+            for job, streamed in self.streamed.items():
+                if job.request.cancelled:
+                    assert job.request.result().finish_reason == "cancelled"
+                else:
+                    assert_as_alone(job, stop)
+                    assert job.request.result().tokens[: len(streamed)] == streamed
+
+    run_state_machine_as_test(Machine, settings=settings(max_examples=25, stateful_step_count=25))
+
+
+@pytest.mark.parametrize("runs_ahead", [False, True])
+def test_preempted_requests_finish_with_the_right_result(runs_ahead):
+    scheduler = small_scheduler(None, runs_ahead)
+    jobs = [
+        add(scheduler, 3 + seed, num_beams=2 - seed % 2, max_new_tokens=80, seed=seed)
+        for seed in range(5)
+    ]
+    drain(scheduler)
+    assert scheduler.preemptions >= 2
+    for job in jobs:
+        assert_as_alone(job, None)
+
+
+@pytest.mark.parametrize(("failing", "survivors"), [("prefill", [0, 2]), ("decode", [2])])
+def test_an_error_fails_only_those_involved(monkeypatch, failing, survivors):
+    scheduler = small_scheduler(None, False, pages=30)
+    jobs = [add(scheduler, 5, max_new_tokens=9, seed=0)]
+    scheduler.step()
+    jobs += [
+        add(scheduler, 6, max_new_tokens=9, num_beams=n, seed=0) for n in (3, 3)
+    ]  # the last waits
+    with monkeypatch.context() as patch:
+        patch.setattr(scheduler.runner.model, failing, lambda *args: 1 / 0)
+        scheduler.step()
+    drain(scheduler)
+    for index, job in enumerate(jobs):
+        if index in survivors:
+            assert_as_alone(job, None)
+        else:
+            with pytest.raises(SynthesisError, match="division by zero"):
+                job.request.result()

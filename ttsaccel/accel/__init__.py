@@ -1,0 +1,8 @@
+"""The decoding engine for GPT-2-shaped models: embeddings or token ids in, tokens out."""
+
+from ttsaccel.accel.decoder import Decoder
+from ttsaccel.accel.engine import Engine
+from ttsaccel.accel.request import Request, Result
+from ttsaccel.accel.sampling import Sampling
+
+__all__ = ["Decoder", "Engine", "Request", "Result", "Sampling"]

@@ -1,0 +1,187 @@
+"""A decoder's weights on a device, run by one set of kernels."""
+
+import importlib
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from ttsaccel.accel.decoder import Decoder
+from ttsaccel.accel.devices import activation_dtype, upload
+from ttsaccel.kernels import plain
+from ttsaccel.kernels.plain.linear import normalise
+from ttsaccel.kernels.state import Lanes
+from ttsaccel.kernels.weights import Linear, own_copy
+
+
+class Shape(NamedTuple):
+    """What a captured step has fixed."""
+
+    rows: int
+    span: int  # no row's context is longer
+    forked: bool  # some rows may be beams
+
+
+class Backend:
+    """What the engine needs from a set of kernels."""
+
+    name: str
+    ops: Any  # the module with this backend's embed, propose and advance
+    page = 16  # cells
+    cache_dtype: torch.dtype
+    head_size: int
+
+    def __init__(self, decoder: Decoder, device: torch.device, precision: str) -> None:
+        self.device, self.precision = device, precision
+        self.depth, self.heads, self.context = len(decoder.layers), decoder.heads, decoder.context
+        self.vocab, self.width = decoder.head.weight.shape
+        self.stop_id = -1 if decoder.stop_id is None else decoder.stop_id
+        self.position_offset, self.penalised_ids = decoder.position_offset, decoder.penalised_ids
+        self.tokens, self.positions = (
+            own_copy(table, device, torch.float32) for table in (decoder.tokens, decoder.positions)
+        )
+
+    def variants(self) -> list[tuple[int, bool]]:
+        """The (span, forked) pairs that run differently, cheapest first."""
+        return [(self.context, True)]
+
+    def new_cache(self, layers: int, cells: int) -> Tensor:
+        shape = (layers, 2, self.heads, cells, self.head_size)
+        return torch.empty(shape, dtype=self.cache_dtype, device=self.device)
+
+    def prefill(self, x: Tensor, bounds: list[int], kv: Tensor, cells: Tensor) -> Tensor:
+        """Packed prompts to hidden states. Overwrites `x`. A `kv` of one layer is scratch."""
+        raise NotImplementedError
+
+    def decode(
+        self, lanes: Lanes, rows: Tensor, kv: Tensor, shape: Shape
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """One position of each row: its cell, hidden state and logits."""
+        raise NotImplementedError
+
+    def choose(self, logits: Tensor, lanes: Lanes, rows: Tensor) -> None:
+        self.ops.advance(self.ops.propose(logits, lanes, rows), lanes, rows, self.stop_id)
+
+
+class TorchBackend(Backend):
+    name = "torch"
+    ops = plain
+
+    def __init__(self, decoder: Decoder, device: torch.device, precision: str) -> None:
+        super().__init__(decoder, device, precision)
+        self.cache_dtype = activation_dtype(precision, device)
+        self.head_size = self.width // self.heads
+        self.layers = [
+            layer.to(device, self.cache_dtype, precision == "int8") for layer in decoder.layers
+        ]
+        self.final_norms = [norm.to(device) for norm in decoder.final_norms]
+        # torch would round a half-precision head's logits; Triton keeps its sums in float32.
+        head = decoder.head.to(device, torch.float32 if self.ops is plain else self.cache_dtype)
+        if extra := -self.vocab % 16:  # aligns the rows of logits
+            head = Linear(F.pad(head.weight, (0, 0, 0, extra)), F.pad(head.bias, (0, extra)))
+        self.head = head
+
+    def variants(self) -> list[tuple[int, bool]]:
+        """The twin reads its whole span, so short contexts get graphs of their own."""
+        return [(span, True) for span in (512, 1024) if span < self.context] + super().variants()
+
+    def forward(
+        self, x: Tensor, kv: Tensor, cells: Tensor, attend: Callable[[Tensor, Tensor], Tensor]
+    ) -> Tensor:
+        for index, layer in enumerate(self.layers):
+            cache = kv[index % len(kv)]
+            qkv = self.ops.norm_qkv(x, layer.attention_norm, layer.qkv, cache, cells)
+            self.ops.add_linear(x, attend(qkv, cache), layer.project)
+            self.ops.add_linear(x, self.ops.norm_gelu(x, layer.mlp_norm, layer.up), layer.down)
+        for norm in self.final_norms:
+            x = normalise(x, norm)
+        return x
+
+    def prefill_attention(self, qkv: Tensor, starts: Tensor, bounds: list[int]) -> Tensor:
+        return self.ops.prefill_attention(qkv, starts, bounds)
+
+    def decode_attention(
+        self, lanes: Lanes, rows: Tensor, lengths: Tensor, shape: Shape
+    ) -> Callable[[Tensor, Tensor], Tensor]:
+        history = lanes.history[:, : shape.span]
+        return lambda qkv, kv: self.ops.decode_attention(qkv[:, 0], kv, history, rows, lengths)
+
+    def prefill(self, x: Tensor, bounds: list[int], kv: Tensor, cells: Tensor) -> Tensor:
+        starts = upload(torch.tensor(bounds, dtype=torch.int32), self.device)
+        return self.forward(
+            x, kv, cells, lambda qkv, _: self.prefill_attention(qkv, starts, bounds)
+        )
+
+    def decode(
+        self, lanes: Lanes, rows: Tensor, kv: Tensor, shape: Shape
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        x, cells, lengths = self.ops.embed(lanes, rows, self.tokens, self.positions, self.page)
+        hidden = self.forward(x, kv, cells, self.decode_attention(lanes, rows, lengths, shape))
+        return cells, hidden, self.ops.head(hidden, self.head)[:, : self.vocab]
+
+
+class TritonBackend(TorchBackend):
+    name = "triton"
+
+    def __init__(self, decoder: Decoder, device: torch.device, precision: str) -> None:
+        self.ops = importlib.import_module("ttsaccel.kernels.gpu")
+        super().__init__(decoder, device, precision)
+
+    def variants(self) -> list[tuple[int, bool]]:
+        return [(self.context, True)]
+
+
+class FlashBackend(TritonBackend):
+    """flash-attn for prefill, and for steps with no beams. Triton for all the rest."""
+
+    name = "flash"
+
+    def __init__(self, decoder: Decoder, device: torch.device, precision: str) -> None:
+        self.flash = importlib.import_module("ttsaccel.kernels.flash")
+        self.page = self.flash.PAGE
+        super().__init__(decoder, device, precision)
+
+    def variants(self) -> list[tuple[int, bool]]:
+        return [(self.context, False), (self.context, True)]
+
+    def prefill_attention(self, qkv: Tensor, starts: Tensor, bounds: list[int]) -> Tensor:
+        return self.flash.prefill_attention(qkv, starts, bounds)
+
+    def decode_attention(
+        self, lanes: Lanes, rows: Tensor, lengths: Tensor, shape: Shape
+    ) -> Callable[[Tensor, Tensor], Tensor]:
+        if shape.forked:
+            return super().decode_attention(lanes, rows, lengths, shape)
+        pages = lanes.pages[rows]
+        return lambda qkv, kv: self.flash.decode_attention(qkv[:, 0], kv, pages, lengths)
+
+
+class NumbaBackend(Backend):
+    name = "numba"
+    cache_dtype = torch.float16
+
+    def __init__(self, decoder: Decoder, device: torch.device, precision: str) -> None:
+        self.ops = importlib.import_module("ttsaccel.kernels.cpu")
+        super().__init__(decoder, device, precision)
+        self.model = self.ops.Transformer(
+            decoder.layers, decoder.final_norms, decoder.head, self.heads
+        )
+        self.head_size = self.model.head_size
+
+    def prefill(self, x: Tensor, bounds: list[int], kv: Tensor, cells: Tensor) -> Tensor:
+        starts = np.concatenate([np.full(end - start, start) for start, end in pairwise(bounds)])
+        return self.model(x, kv, cells, cells, starts, np.arange(len(x)) - starts + 1, False)[0]
+
+    def decode(
+        self, lanes: Lanes, rows: Tensor, kv: Tensor, shape: Shape
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        x, cells, lengths = self.ops.embed(lanes, rows, self.tokens, self.positions, self.page)
+        starts = rows.numpy() * lanes.history.shape[1]
+        return cells, *self.model(x, kv, cells, lanes.history, starts, lengths.numpy(), True)
+
+
+BACKENDS = {kind.name: kind for kind in (FlashBackend, TritonBackend, NumbaBackend, TorchBackend)}

@@ -1,0 +1,85 @@
+"""Which device and number format to use, and copies that do not make the host wait."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor
+
+from ttsaccel import checks
+from ttsaccel.errors import InputError, UnavailableError
+
+PRECISIONS = ("auto", "float32", "float16", "bfloat16", "int8")
+
+
+def pick_device(wanted: str | torch.device | None) -> torch.device:
+    if wanted is None or wanted == "auto":
+        wanted = torch.accelerator.current_accelerator(check_available=True) or "cpu"
+    try:
+        device = torch.device(wanted)
+    except (RuntimeError, TypeError) as error:
+        raise InputError(
+            f"device must be like 'cpu', 'cuda:0' or 'mps', not {wanted!r}."
+        ) from error
+    if device.type == "cpu":
+        return torch.device("cpu")
+    try:
+        return torch.zeros(1, device=device).add(1).device  # with its index
+    except Exception as error:  # torch raises several kinds
+        cause = str(error).partition("\n")[0]
+        raise UnavailableError(f"Device {device} cannot be used: {cause}") from error
+
+
+def half_dtype(device: torch.device) -> torch.dtype:
+    native = device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
+    return torch.bfloat16 if native else torch.float16
+
+
+def pick_precision(wanted: str, device: torch.device) -> str:
+    checks.one_of("precision", wanted, PRECISIONS)
+    if wanted != "auto":
+        return wanted
+    return "int8" if device.type == "cpu" else str(half_dtype(device)).removeprefix("torch.")
+
+
+def activation_dtype(precision: str, device: torch.device) -> torch.dtype:
+    if precision == "int8":
+        return torch.float32 if device.type == "cpu" else half_dtype(device)
+    return getattr(torch, precision)
+
+
+@contextmanager
+def working_on(device: torch.device) -> Iterator[None]:
+    """Triton launches on the current device, and one stream keeps every thread's work in order."""
+    with torch.inference_mode():
+        if device.type != "cuda":
+            yield
+            return
+        theirs, ours = torch.cuda.current_stream(device), torch.cuda.default_stream(device)
+        if theirs != ours:
+            ours.wait_stream(theirs)
+        with torch.cuda.device(device), torch.cuda.stream(ours):
+            yield
+        if theirs != ours:
+            theirs.wait_stream(ours)
+
+
+def upload(tensor: Tensor, device: torch.device) -> Tensor:
+    """torch keeps a pinned block out of use until its copy has finished."""
+    if device.type == "cuda":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
+class Download:
+    """Tensors as they are at this point of the stream, to be read later."""
+
+    def __init__(self, *tensors: Tensor) -> None:
+        on_gpu = tensors[0].is_cuda
+        self._copies = [tensor.to("cpu", non_blocking=on_gpu, copy=True) for tensor in tensors]
+        self._arrived = torch.cuda.current_stream().record_event() if on_gpu else None
+
+    def wait(self) -> list[Tensor]:
+        if self._arrived is not None:
+            self._arrived.synchronize()
+        return self._copies

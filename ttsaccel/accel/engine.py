@@ -1,0 +1,138 @@
+"""The engine's public face, and the thread that steps it while there is work."""
+
+import threading
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ttsaccel import checks
+from ttsaccel.accel import startup
+from ttsaccel.accel.decoder import Decoder
+from ttsaccel.accel.devices import pick_device, pick_precision, working_on
+from ttsaccel.accel.job import Job, Prompt, embed_prompt
+from ttsaccel.accel.request import Request, Result
+from ttsaccel.accel.sampling import Sampling
+from ttsaccel.accel.scheduler import Scheduler
+from ttsaccel.errors import InputError, SynthesisError
+
+
+class Engine:
+    """Decodes many requests in one batch. Safe to call from any thread.
+
+    backend: "flash", "triton", "numba" or "torch"; by default the fastest that works.
+    graphs: whether steps are CUDA graphs; by default they are on CUDA.
+    max_rows: the largest batch, where each beam is a row; 32 on a CPU, else 128.
+    cache_bytes: the paged cache's budget; 40% of free memory on CUDA, else 2 GiB.
+    """
+
+    def __init__(
+        self,
+        decoder: Decoder,
+        *,
+        device: str | torch.device | None = None,
+        precision: str = "auto",
+        backend: str = "auto",
+        graphs: bool | None = None,
+        max_rows: int | None = None,
+        cache_bytes: int | None = None,
+    ) -> None:
+        self.device = pick_device(device)
+        self.precision = pick_precision(precision, self.device)
+        self.max_rows = (32 if self.device.type == "cpu" else 128) if max_rows is None else max_rows
+        checks.number("max_rows", self.max_rows, 1, 4096, whole=True)
+        if cache_bytes is not None:
+            checks.number("cache_bytes", cache_bytes, 1, whole=True)
+        if graphs is not None:
+            checks.flag("graphs", graphs)
+        with working_on(self.device):
+            runner, self.fallbacks = startup.start(
+                decoder, self.device, self.precision, backend, graphs, self.max_rows, cache_bytes
+            )
+        self.backend, self.buckets = runner.model.name, runner.buckets
+        self._model, self._scheduler = runner.model, Scheduler(runner)
+        self._lock = threading.Lock()
+        self._worker: threading.Thread | None = None
+
+    @classmethod
+    def from_transformers(cls, model: Any, **options: Any) -> "Engine":
+        """From a `GPT2LMHeadModel`, on the model's device unless `device=` says otherwise."""
+        decoder = Decoder.from_transformers(model)
+        checks.known_keywords(options, list(cls.__init__.__kwdefaults__ or ()))
+        return cls(decoder, **{"device": decoder.tokens.device} | options)
+
+    @property
+    def pages(self) -> tuple[int, int]:
+        """How many cache pages are free, and how many there are."""
+        return self._scheduler.pages.free, self._scheduler.pages.count
+
+    def submit(self, prompt: Prompt, sampling: Sampling | None = None) -> Request:
+        """Starts a request, and returns at once."""
+        return self._enqueue([self._job(prompt, sampling)])[0]
+
+    def generate(
+        self, prompts: Sequence[Prompt], sampling: Sampling | Sequence[Sampling] | None = None
+    ) -> list[Result]:
+        """Decodes the prompts together, with one `Sampling` for all or one each."""
+        each = sampling if isinstance(sampling, Sequence) else [sampling] * len(prompts)
+        if len(each) != len(prompts):
+            raise InputError(f"Got {len(prompts)} prompts but {len(each)} Sampling values.")
+        requests = self._enqueue([self._job(*pair) for pair in zip(prompts, each, strict=True)])
+        try:
+            return [request.result() for request in requests]
+        finally:  # after an error or Ctrl-C, nobody wants the rest
+            for request in requests:
+                request.cancel()
+
+    def encode(self, prompts: Sequence[Prompt]) -> list[Tensor]:
+        """The hidden state at every position of each prompt. Uses no cache pages."""
+        if len(prompts) == 0:
+            return []
+        with working_on(self.device):
+            vectors = [embed_prompt(prompt, self._model)[0] for prompt in prompts]
+            lengths = [len(x) for x in vectors]
+            cells = torch.arange(sum(lengths), dtype=torch.int32, device=self.device)
+            scratch = self._model.new_cache(1, len(cells))
+            hidden = self._model.prefill(
+                torch.cat(vectors), [0, *accumulate(lengths)], scratch, cells
+            )
+        return list(hidden.split(lengths))
+
+    def _job(self, prompt: Prompt, sampling: Sampling | None) -> Job:
+        if not isinstance(sampling, Sampling | None):
+            raise InputError(f"Expected a Sampling, not {type(sampling).__name__}.")
+        with working_on(self.device):
+            job = Job(prompt, sampling or Sampling(), self._model)
+        self._scheduler.check(job)
+        return job
+
+    def _enqueue(self, jobs: list[Job]) -> list[Request]:
+        with self._lock:
+            for job in jobs:
+                self._scheduler.add(job)
+            if self._worker is None or not self._worker.is_alive():
+                self._worker = threading.Thread(
+                    target=self._work, name="ttsaccel-engine", daemon=False
+                )
+                self._worker.start()
+        return [job.request for job in jobs]
+
+    def _work(self) -> None:
+        """Ends when idle, so an engine needs no closing and is freed like any object."""
+        scheduler = self._scheduler
+        try:
+            with working_on(self.device):
+                while True:
+                    with self._lock:
+                        if not scheduler.busy:
+                            self._worker = None
+                            return
+                    scheduler.step()
+        except BaseException as error:  # the device is lost; nobody may be left waiting
+            with self._lock:
+                self._worker = None
+                scheduler.fail(
+                    [*scheduler.running, *scheduler.waiting], SynthesisError(repr(error))
+                )

@@ -1,0 +1,167 @@
+"""Continuous batching: who runs, who waits, and who gives up pages."""
+
+from collections import deque
+from collections.abc import Iterable
+
+from ttsaccel.accel.devices import Download
+from ttsaccel.accel.job import Job
+from ttsaccel.accel.pages import Pages
+from ttsaccel.accel.request import Result
+from ttsaccel.accel.runner import Runner
+from ttsaccel.errors import InputError, SynthesisError
+from ttsaccel.kernels import state
+
+PREFILL_POSITIONS = 2048  # a step's worth of new prompts; more would stall those that run
+
+
+class Scheduler:
+    """First come, first served. The oldest job is never preempted, so every job finishes.
+
+    Any thread may `add`. Only one at a time may `step`.
+    """
+
+    def __init__(self, runner: Runner) -> None:
+        self.runner = runner
+        self.pages = Pages(runner.page_count)
+        self.free_lanes = list(range(runner.max_rows))
+        self.waiting: deque[Job] = deque()
+        self.running: list[Job] = []
+        self.preemptions = 0
+        self._unread: tuple[list[Job], Download] | None = None
+
+    @property
+    def busy(self) -> bool:
+        return bool(self.waiting or self.running)
+
+    def check(self, job: Job) -> None:
+        """Refuses a job that could not finish even alone."""
+        if job.beams > self.runner.max_rows:
+            raise InputError(
+                f"num_beams={job.beams} exceeds this engine's max_rows={self.runner.max_rows}."
+            )
+        if (pages := sum(job.pages_short(job.limit))) > self.pages.count:
+            raise InputError(
+                f"This request may need {pages} cache pages, and there are {self.pages.count}. Lower its "
+                f"length or num_beams, or raise cache_bytes to {(pages + 1) * self.runner.page_bytes}."
+            )
+
+    def add(self, job: Job) -> None:
+        self.waiting.append(job)
+
+    def step(self) -> None:
+        """One burst. An error fails the jobs involved and no others."""
+        for job in [*self.running, *self.waiting.copy()]:
+            if job.request.cancelled:
+                self._finish(job, Result([], [], "cancelled", job.seed))
+        try:
+            self._make_room()
+            self._admit()
+            jobs = [job for job in self.running if job.launched < job.limit]
+            launched = (jobs, self.runner.launch(jobs)) if jobs else None
+            self._read()
+            self._unread = launched
+            if not self.runner.runs_ahead:
+                self._read()
+        except Exception as error:
+            self._unread = None
+            self.fail(self.running, error)
+
+    def fail(self, jobs: Iterable[Job], error: BaseException) -> None:
+        for job in list(jobs):
+            self._finish(job, error)
+
+    def _short(self, jobs: Iterable[Job], steps: int) -> int:
+        return sum(sum(job.pages_short(steps)) for job in jobs)
+
+    def _make_room(self) -> None:
+        burst = self.runner.burst
+        if self._short(self.running, burst) > self.pages.free:
+            self._read()  # some may have finished, and a job must be up to date to be swapped out
+        while self._short(self.running, burst) > self.pages.free:
+            job = self.running[-1]
+            self.runner.swap_out(job)
+            self._release(job)
+            self.waiting.appendleft(job)
+            self.preemptions += 1
+        for job in self.running:
+            self._grow(job, burst)
+
+    def _admit(self) -> None:
+        new: list[Job] = []
+        # Room for everyone's next page or two, or the newcomer would be preempted at once.
+        ahead = 32
+        while self.waiting and sum(job.prefilled for job in new) < PREFILL_POSITIONS:
+            job = self.waiting[0]
+            if (
+                job.beams > len(self.free_lanes)
+                or self._short([*self.running, job], ahead) > self.pages.free
+            ):
+                break
+            self.running.append(self.waiting.popleft())
+            job.lanes = [self.free_lanes.pop() for _ in range(job.beams)]
+            if job.swapped:
+                self._grow(job, 0)
+                self.runner.swap_in(job)
+            else:
+                new.append(job)
+            self._grow(job, self.runner.burst)
+        try:
+            if new:
+                self.runner.start(new)
+        except Exception as error:
+            self.fail(new, error)
+
+    def _grow(self, job: Job, steps: int) -> None:
+        if any(short := job.pages_short(steps)):
+            for pages, count in zip(job.pages, short, strict=True):
+                pages += [self.pages.take() for _ in range(count)]
+            self.runner.map_pages(job)
+
+    def _read(self) -> None:
+        if self._unread is None:
+            return
+        (jobs, download), self._unread = self._unread, None
+        statuses, steps, log = (tensor.numpy() for tensor in download.wait())
+        for job in jobs:
+            if job.request.done:  # it ended while this burst was under way
+                continue
+            status = statuses[job.lanes[0]]
+            if status == state.FAILED:
+                cause = "the model's logits hold NaN or infinity; check the prompt, or try precision='float32'"
+                self._finish(job, SynthesisError(cause))
+                continue
+            job.trellis.extend(log[job.lanes], int(steps[job.lanes[0]]))
+            if status == state.RUNNING:
+                job.request._publish()
+            else:
+                self._finish(job, self._result(job, status == state.AT_LIMIT))
+
+    def _result(self, job: Job, at_limit: bool) -> Result:
+        path = job.trellis.winner(at_limit, job.sampling.length_penalty, self.runner.model.stop_id)
+        hidden = (
+            self.runner.hidden_states(job, path.beams)
+            if job.sampling.output_hidden_states
+            else None
+        )
+        return Result(
+            path.tokens,
+            path.logprobs,
+            "stop" if path.stopped else "length",
+            job.seed,
+            path.score,
+            hidden,
+        )
+
+    def _release(self, job: Job) -> None:
+        """A burst under way may still write here, but any new owner's work comes after it."""
+        self.running.remove(job)
+        self.pages.give_back(job.held)
+        self.free_lanes += job.lanes
+        job.lanes, job.pages = [], [[] for _ in job.pages]
+
+    def _finish(self, job: Job, outcome: Result | BaseException) -> None:
+        if job.lanes:
+            self._release(job)
+        else:
+            self.waiting.remove(job)
+        job.request._publish(outcome)

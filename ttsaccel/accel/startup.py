@@ -1,0 +1,93 @@
+"""Picks the fastest backend that applies and works, and says why the faster ones do not."""
+
+import gc
+import importlib.metadata
+import importlib.util
+import os
+import re
+import warnings
+
+import torch
+
+from ttsaccel import checks
+from ttsaccel.accel import selfcheck
+from ttsaccel.accel.backends import BACKENDS
+from ttsaccel.accel.decoder import Decoder
+from ttsaccel.accel.devices import activation_dtype
+from ttsaccel.accel.runner import Runner
+from ttsaccel.errors import InputError, UnavailableError
+
+
+def obstacle(name: str, decoder: Decoder, device: torch.device, precision: str) -> str | None:
+    """Why this backend does not apply, if it does not."""
+    if name == "torch":
+        return None
+    if name == "numba":
+        return None if (device.type, precision) == ("cpu", "int8") else "it runs int8 on a CPU only"
+    if device.type != "cuda" and os.environ.get("TRITON_INTERPRET") != "1":
+        return "it needs a CUDA GPU"
+    if device.type == "cuda" and (capability := torch.cuda.get_device_capability(device)) < (8, 0):
+        return "it needs compute capability 8.0, and this GPU has {}.{}".format(*capability)
+    if importlib.util.find_spec("triton") is None:
+        return "Triton is not installed (on Windows: pip install triton-windows)"
+    if name == "triton":
+        return None
+    try:
+        version = importlib.metadata.version("flash-attn")
+    except importlib.metadata.PackageNotFoundError:
+        return "flash-attn is not installed (it is optional)"
+    if not (2, 5, 0) <= tuple(map(int, re.findall(r"\d+", version)[:3])) < (2, 8, 4):
+        return f"flash-attn is {version}; its paged decoding can be captured from 2.5 to 2.8.3"
+    if activation_dtype(precision, device) == torch.float32:
+        return "flash-attn needs half precision"
+    size = decoder.tokens.shape[1] // decoder.heads
+    return f"flash-attn cannot take heads of {size}" if size > 256 or size % 8 else None
+
+
+def start(
+    decoder: Decoder,
+    device: torch.device,
+    precision: str,
+    backend: str,
+    graphs: bool | None,
+    max_rows: int,
+    cache_bytes: int | None,
+) -> tuple[Runner, dict[str, str]]:
+    """What was asked for by name is never replaced: that raises instead."""
+    checks.one_of("backend", backend, ["auto", *BACKENDS])
+    automatic = {"cuda": ["flash", "triton", "torch"], "cpu": ["numba", "torch"]}
+    names = automatic.get(device.type, ["torch"]) if backend == "auto" else [backend]
+    levels = [(name, device.type == "cuda" if graphs is None else graphs) for name in names]
+    if graphs is None and device.type == "cuda":
+        levels.append((names[-1], False))
+    fallbacks: dict[str, str] = {}
+    for name, use_graphs in levels:
+        label = f"{name} with graphs" if use_graphs else name
+        reason = obstacle(name, decoder, device, precision)
+        if reason is None:
+            try:
+                runner = Runner(
+                    BACKENDS[name](decoder, device, precision), max_rows, cache_bytes, use_graphs
+                )
+                if use_graphs or name in ("flash", "triton"):
+                    selfcheck.check(runner)
+                return runner, fallbacks
+            except InputError:
+                raise
+            except torch.OutOfMemoryError as error:
+                raise UnavailableError(
+                    f"The engine does not fit on {device}. Lower cache_bytes or max_rows, or use precision='int8'."
+                ) from error
+            except Exception as error:  # compilers and drivers raise anything
+                reason = f"{type(error).__name__}: {error}"
+            runner = None  # type: ignore[assignment]
+            gc.collect()  # the next level sizes its cache from free memory
+            torch.cuda.empty_cache()
+            if (name, use_graphs) != levels[-1]:
+                warnings.warn(
+                    f"ttsaccel cannot use {label}, and will be slower. {reason}", stacklevel=4
+                )
+        fallbacks[label] = reason
+    raise UnavailableError(
+        " ".join(f"Cannot use {label}: {why}." for label, why in fallbacks.items())
+    )
