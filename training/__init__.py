@@ -1,0 +1,1 @@
+"""The recipe that makes nano. See README.md beside this file."""

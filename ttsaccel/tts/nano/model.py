@@ -1,0 +1,55 @@
+"""nano as a model family. The GPT runs on the chosen device; the rest is too small to need it."""
+
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from ttsaccel.tts.checkpoint import Checkpoint
+from ttsaccel.tts.clips import Clip, resample
+from ttsaccel.tts.family import Family, Features, Take
+from ttsaccel.tts.gpt import Runtime, Sizes, SpeechGPT
+from ttsaccel.tts.nano import timbre
+from ttsaccel.tts.nano.phones import DATA, TEXT_IDS, Speller
+from ttsaccel.tts.nano.text import Phones
+from ttsaccel.tts.nano.vocoder import FRAMES_PER_UNIT, HOP, UNITS, Vocoder
+from ttsaccel.tts.options import Options
+
+SIZES = Sizes(
+    layers=6, width=192, heads=3, text_ids=TEXT_IDS, text_positions=256, codes=UNITS + 2,
+    code_positions=512, conditioning=2, position_offset=0,
+)  # fmt: skip
+
+
+class Nano(Family):
+    name = "nano"
+    sample_rate = timbre.RATE
+    codes_per_second = timbre.RATE / (FRAMES_PER_UNIT * HOP)
+    usual_most_codes = SIZES.code_positions - 1
+    defaults = Options(interval_silence=100)
+
+    def __init__(self, runtime: Runtime) -> None:
+        file = Checkpoint(DATA / "gpt.safetensors")
+        self.gpt = SpeechGPT(file, SIZES, runtime)
+        self.encoder = file.fingerprint("voice")
+        outputs = SIZES.conditioning * SIZES.width
+        self.voice_weight = file.get("voice.weight", outputs, 1 + timbre.BANDS).float()
+        self.voice_bias = file.get("voice.bias", outputs).float()
+        with torch.random.fork_rng(
+            devices=[]
+        ):  # building on the meta device takes longer than all this
+            self.vocoder, speller = Vocoder().eval(), Speller().eval()
+        self.vocoder.load_state_dict(safetensors.torch.load_file(DATA / "vocoder.safetensors"))
+        speller.load_state_dict(safetensors.torch.load_file(DATA / "speller.safetensors"))
+        self.text = Phones(speller)
+
+    def encode_voice(self, clip: Clip) -> Features:
+        samples = resample(clip, self.sample_rate)[: int(self.clip_seconds * self.sample_rate)]
+        described = timbre.describe(torch.tensor(samples))
+        conditioning = self.voice_weight @ timbre.prompt_features(described) + self.voice_bias
+        return {"timbre": described, "conditioning": conditioning.view(SIZES.conditioning, -1)}
+
+    def render(
+        self, take: Take, voice: Features, options: Options, generator: torch.Generator
+    ) -> Tensor:
+        samples = self.vocoder.speak(torch.tensor(take.codes), voice["timbre"], generator)
+        return torch.tanh(samples)  # rounds off the rare pulse that would clip
