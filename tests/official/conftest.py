@@ -1,0 +1,51 @@
+import functools
+import shutil
+
+import pytest
+
+from tests.official import folders
+from tests.support import GPU
+from ttsaccel import IndexTTS
+
+
+@pytest.fixture(scope="session")
+def small(tmp_path_factory):
+    """small(version, whole=False) is a checkpoint folder.
+
+    Its path has a space and Chinese in it.
+    """
+    root = tmp_path_factory.mktemp("checkpoints") / "模型 files"
+
+    @functools.cache
+    def build(version, whole):
+        folder = root / f"{version}-{whole}"
+        if whole:
+            folders.generator(folders.whole_kit()).make_checkpoint(f"{version}-small", folder)
+        else:
+            folders.write_trimmed(version, folder)
+        return folder
+
+    yield lambda version, whole=False: build(version, whole)
+    shutil.rmtree(root, ignore_errors=True)
+
+
+@pytest.fixture(scope="session")
+def load(small):
+    """Loaded once, in float32."""
+
+    @functools.cache
+    def cached(version, whole, accel):
+        return IndexTTS(
+            small(version, whole),
+            device=GPU,
+            precision="float32",
+            accel=accel,
+            cache_bytes=2**28 if accel else None,
+        )
+
+    return lambda version, whole=False, accel=True: cached(version, whole, accel)
+
+
+@pytest.fixture(autouse=True)
+def exact_convolutions(monkeypatch):
+    monkeypatch.setattr("torch.backends.cudnn.allow_tf32", False)

@@ -1,0 +1,85 @@
+"""BigVGAN: from GPT latents and a speaker in 1.5, and from a mel spectrogram in 2 and 2.5."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from torch import Tensor, nn
+
+from ttsaccel.kernels.plain.snake import snake
+from ttsaccel.tts.nets.layers import Conv, Upsample, parameter
+
+NAMES = [
+    (r"^(ups\.\d+)\.", r"\1.0."),
+    (r"\.(alpha|beta)$", r".act.\1"),
+    (r"\.up$", ".upsample.filter"),
+    (r"\.down$", ".downsample.lowpass.filter"),
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class VocoderSizes:
+    inputs: int
+    width: int
+    rates: Sequence[int]
+    rate_kernels: Sequence[int]
+    kernels: Sequence[int]
+    dilations: Sequence[Sequence[int]]
+    speaker: int = 0  # the embedding's size, in 1.5
+    tanh: bool = True
+    last_bias: bool = True
+
+
+class Snake(nn.Module):
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.alpha, self.beta = parameter(channels), parameter(channels)  # logarithms
+        self.up, self.down = parameter(1, 1, 12), parameter(1, 1, 12)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return snake(x, self.alpha.exp(), 1 / (self.beta.exp() + 1e-9), self.up, self.down)
+
+
+class Residual(nn.Module):
+    def __init__(self, channels: int, kernel: int, dilations: Sequence[int]) -> None:
+        super().__init__()
+        self.convs1 = nn.ModuleList(Conv(channels, channels, kernel, d) for d in dilations)
+        self.convs2 = nn.ModuleList(Conv(channels, channels, kernel) for _ in dilations)
+        self.activations = nn.ModuleList(Snake(channels) for _ in range(2 * len(dilations)))
+
+    def forward(self, x: Tensor) -> Tensor:
+        for i, (first, second) in enumerate(zip(self.convs1, self.convs2, strict=True)):
+            x = x + second(self.activations[2 * i + 1](first(self.activations[2 * i](x))))
+        return x
+
+
+class BigVGAN(nn.Module):
+    """[1, inputs, frames] to [samples]. The activations, sums and outer layers stay float32."""
+
+    def __init__(self, sizes: VocoderSizes) -> None:
+        super().__init__()
+        self.sizes = sizes
+        widths = [sizes.width >> level for level in range(1, len(sizes.rates) + 1)]
+        self.conv_pre = nn.Conv1d(sizes.inputs, sizes.width, 7, padding=3)
+        self.ups = nn.ModuleList(
+            Upsample(2 * width, width, kernel, rate, (kernel - rate) // 2)
+            for width, rate, kernel in zip(widths, sizes.rates, sizes.rate_kernels, strict=True)
+        )
+        shapes = list(zip(sizes.kernels, sizes.dilations, strict=True))
+        self.resblocks = nn.ModuleList(
+            Residual(width, *shape) for width in widths for shape in shapes
+        )
+        self.activation_post = Snake(widths[-1])
+        self.conv_post = nn.Conv1d(widths[-1], 1, 7, padding=3, bias=sizes.last_bias)
+        if sizes.speaker:
+            self.cond_layer = nn.Conv1d(sizes.speaker, sizes.width, 1)
+            self.conds = nn.ModuleList(nn.Conv1d(sizes.speaker, width, 1) for width in widths)
+
+    def forward(self, x: Tensor, speaker: Tensor | None = None) -> Tensor:
+        count = len(self.sizes.kernels)
+        x = self.conv_pre(x) + (0 if speaker is None else self.cond_layer(speaker))
+        for level, up in enumerate(self.ups):
+            x = up(x) if speaker is None else up(x) + self.conds[level](speaker)
+            first, *others = (self.resblocks[level * count + i](x) for i in range(count))
+            x = sum(others, first) / count
+        x = self.conv_post(self.activation_post(x)).flatten()
+        return x.tanh() if self.sizes.tanh else x.clamp(-1, 1)

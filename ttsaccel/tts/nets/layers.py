@@ -1,0 +1,71 @@
+"""Mixed precision: products run in the weights' type, and everything between them in float32."""
+
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ttsaccel.tts.checkpoint import Mixed
+
+
+class Linear(nn.Linear, Mixed):
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input.to(self.weight.dtype)).float()
+
+
+class Conv(nn.Conv1d, Mixed):
+    """Keeps the length."""
+
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        size: int,
+        dilation: int = 1,
+        groups: int = 1,
+        mode: Literal["zeros", "reflect"] = "zeros",
+    ) -> None:
+        super().__init__(
+            inputs, outputs, size, 1, dilation * (size // 2), dilation, groups, True, mode
+        )
+
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input.to(self.weight.dtype)).float()
+
+
+class Upsample(nn.ConvTranspose1d, Mixed):
+    def forward(self, input: Tensor, output_size: list[int] | None = None) -> Tensor:
+        return super().forward(input.to(self.weight.dtype)).float()
+
+
+class BatchNorm(nn.Module):
+    """With stored statistics, over dimension 1."""
+
+    def __init__(self, channels: int, affine: bool = True) -> None:
+        super().__init__()
+        self.running_mean, self.running_var = parameter(channels), parameter(channels)
+        self.weight, self.bias = (parameter(channels) if affine else None for _ in range(2))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.batch_norm(x, self.running_mean, self.running_var, self.weight, self.bias)
+
+
+def parameter(*shape: int) -> nn.Parameter:
+    return nn.Parameter(torch.empty(shape))
+
+
+class Table(nn.Module):
+    """An embedding's weight, without the slow initialisation."""
+
+    def __init__(self, *shape: int) -> None:
+        super().__init__()
+        self.weight = parameter(*shape)
+
+
+def attend(
+    q: Tensor, k: Tensor, v: Tensor, heads: int, dtype: torch.dtype, scale: float | None = None
+) -> Tensor:
+    """Unmasked attention on [batch, length, width]."""
+    q, k, v = (t.to(dtype).unflatten(2, (heads, -1)).transpose(1, 2) for t in (q, k, v))
+    return F.scaled_dot_product_attention(q, k, v, scale=scale).transpose(1, 2).flatten(2)

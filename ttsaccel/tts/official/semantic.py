@@ -1,0 +1,44 @@
+"""w2v-BERT's features of a clip, from which 2 and 2.5 take content, speaker and emotion."""
+
+import torch
+from torch import Tensor
+from transformers import SeamlessM4TFeatureExtractor, Wav2Vec2BertConfig, Wav2Vec2BertModel
+
+from ttsaccel.tts.checkpoint import Checkpoint
+from ttsaccel.tts.gpt import Runtime
+from ttsaccel.tts.official.config import Config
+from ttsaccel.tts.official.folder import W2V, W2V_CONFIG, W2V_FEATURES, Folder
+
+LAYERS = 17  # the later ones are never read
+WIDTH = 1024
+
+
+class Semantic:
+    def __init__(self, folder: Folder, runtime: Runtime) -> None:
+        self.device, self.dtype = runtime.device, runtime.dtype
+        settings = Config(folder.auxiliary(W2V_CONFIG))
+        settings.sizes("", "hidden_size intermediate_size")
+        config = Wav2Vec2BertConfig.from_dict(
+            settings.values | {"num_hidden_layers": LAYERS, "mask_time_prob": 0.0}
+        )
+        self.extractor = SeamlessM4TFeatureExtractor.from_dict(
+            Config(folder.auxiliary(W2V_FEATURES)).values
+        )
+        self.model = Checkpoint(folder.auxiliary(W2V)).build(
+            lambda: Wav2Vec2BertModel(config), "", self.device, self.dtype, whole=True
+        )
+        statistics = Checkpoint(folder.file("wav2vec2bert_stats.pt"))
+        self.mean, self.variance = (
+            statistics.get(name, WIDTH).to(self.device) for name in ("mean", "var")
+        )
+
+    def __call__(self, samples: Tensor) -> Tensor:
+        """16 kHz to [1, frames, WIDTH], at 50 frames a second."""
+        inputs = self.extractor(samples.numpy(), sampling_rate=16000, return_tensors="pt")
+        x, mask = (
+            inputs["input_features"].to(self.device, self.dtype),
+            inputs["attention_mask"].to(self.device),
+        )
+        return (
+            self.model(x, attention_mask=mask)[0].to(torch.float32) - self.mean
+        ) / self.variance.sqrt()

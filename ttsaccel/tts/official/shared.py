@@ -1,0 +1,105 @@
+"""Loading the parts that the versions have in common."""
+
+from typing import Any
+
+import torch
+from torch import nn
+
+from ttsaccel.errors import MissingError
+from ttsaccel.tts.checkpoint import Checkpoint
+from ttsaccel.tts.gpt import Runtime, Sizes
+from ttsaccel.tts.nets import bigvgan, conditioning
+from ttsaccel.tts.official.config import Config
+
+
+def gpt_sizes(config: Config, file: Checkpoint, prefix: int, position_offset: int) -> Sizes:
+    names = (
+        "layers model_dim heads number_text_tokens max_text_tokens number_mel_codes max_mel_tokens"
+    )
+    layers, width, heads, text_ids, text_length, codes, code_length = config.sizes("gpt", names)
+    config.expect(
+        "gpt",
+        start_mel_token=codes - 2,
+        stop_mel_token=codes - 1,
+        start_text_token=0,
+        stop_text_token=1,
+        condition_type="conformer_perceiver",
+    )
+    if f"gpt.h.{layers}.ln_1.weight" in file.tensors or width % heads:
+        raise MissingError(
+            f"{file.path} does not have the {layers} layers of {heads} heads that "
+            f"{config.path} says. Use its own config."
+        )
+    return Sizes(
+        layers=layers, width=width, heads=heads, text_ids=text_ids + 1,
+        text_positions=text_length + 2,
+        codes=codes, code_positions=code_length + 3, conditioning=prefix,
+        position_offset=position_offset,
+        penalised_ids=(1,),  # upstream stands in for the prompt with this id
+    )  # fmt: skip
+
+
+def clip_encoder(
+    config: Config,
+    file: Checkpoint,
+    runtime: Runtime,
+    kind: str,
+    features: int,
+    count: int,
+    width: int,
+) -> nn.Sequential:
+    """A conformer and a perceiver. `kind` is "" for the speaker's and "emo_" for the emotion's."""
+    section = f"gpt.{kind}condition_module"
+    config.expect(section, input_layer="conv2d2")
+    size, heads, inner, depth, expansion = config.sizes(
+        section, "output_size attention_heads linear_units num_blocks perceiver_mult"
+    )
+    where = (runtime.device, runtime.dtype)
+    return nn.Sequential(
+        file.build(
+            lambda: conditioning.Conformer(features, size, heads, inner, depth),
+            f"{kind}conditioning_encoder.",
+            *where,
+            conditioning.CONFORMER_NAMES,
+        ),
+        file.build(
+            lambda: conditioning.Perceiver(size, width, heads, expansion, count),
+            f"{kind}perceiver_encoder.",
+            *where,
+            conditioning.PERCEIVER_NAMES,
+        ),
+    )
+
+
+def audio_dtype(runtime: Runtime) -> torch.dtype:
+    """For the flow model and vocoder. bfloat16's 8 bits of mantissa would be audible."""
+    return torch.float32 if runtime.dtype == torch.float32 else torch.float16
+
+
+def vocoder(
+    config: Config, section: str, file: Checkpoint, runtime: Runtime, inputs: int, speaker: int = 0
+) -> bigvgan.BigVGAN:
+    def get(name: str, *default: object) -> object:
+        return config.get(f"{section}.{name}".lstrip("."), *default)
+
+    config.expect(
+        section,
+        resblock="1",
+        activation="snakebeta",
+        snake_logscale=True,
+        feat_upsample=False,
+        cond_d_vector_in_each_upsampling_layer=True,
+    )
+    keys = {
+        "rates": "upsample_rates",
+        "rate_kernels": "upsample_kernel_sizes",
+        "kernels": "resblock_kernel_sizes",
+        "dilations": "resblock_dilation_sizes",
+        "width": "upsample_initial_channel",
+    }
+    values: dict[str, Any] = {name: get(key) for name, key in keys.items()}
+    values |= {"tanh": get("use_tanh_at_final", True), "last_bias": get("use_bias_at_final", True)}
+    sizes = bigvgan.VocoderSizes(inputs=inputs, speaker=speaker, **values)
+    return file.build(
+        lambda: bigvgan.BigVGAN(sizes), "", runtime.device, audio_dtype(runtime), bigvgan.NAMES
+    )

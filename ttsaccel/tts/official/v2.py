@@ -1,0 +1,229 @@
+"""IndexTTS 2 and 2.5: codes to semantic features, flow matching to a mel, and a vocoder."""
+
+import torch
+from torch import Tensor, nn
+
+from ttsaccel.tts.checkpoint import Checkpoint
+from ttsaccel.tts.clips import Clip, resample
+from ttsaccel.tts.family import Family, Features, Take
+from ttsaccel.tts.gpt import Runtime, Sizes, SpeechGPT
+from ttsaccel.tts.nets import campplus, codec, features, flow
+from ttsaccel.tts.official import folder as files
+from ttsaccel.tts.official import semantic, shared
+from ttsaccel.tts.official.config import Config
+from ttsaccel.tts.official.emotion import Emotion
+from ttsaccel.tts.official.folder import Folder
+from ttsaccel.tts.official.text import LANGUAGE_IDS, Bilingual, Multilingual, read_glossary
+from ttsaccel.tts.options import Options
+from ttsaccel.tts.text.frontend import Piece
+
+MELS = 80
+MEL_FRAMES_PER_FEATURE = 1.72
+CODEC_SIZES = (
+    "hidden_size codebook_size codebook_dim vocos_dim vocos_intermediate_dim vocos_num_layers"
+)
+
+
+def flow_sizes(config: Config) -> flow.FlowSizes:
+    config.expect(
+        "s2mel.DiT", final_layer_type="wavenet", is_causal=False, long_skip_connection=True,
+        uvit_skip_connection=True,
+        style_condition=True, time_as_token=False, style_as_token=False,
+        zero_prompt_speech_token=False,
+    )  # fmt: skip
+    config.expect("s2mel.wavenet", dilation_rate=1)
+    config.expect(
+        "s2mel.length_regulator", is_discrete=False, vector_quantize=False, f0_condition=False
+    )
+    config.expect("s2mel.preprocess_params", sr=22050)
+    config.expect(
+        "s2mel.preprocess_params.spect_params",
+        n_fft=1024,
+        win_length=1024,
+        hop_length=256,
+        n_mels=MELS,
+        fmin=0,
+        fmax="None",
+    )
+    keys = (
+        "DiT.content_dim style_encoder.dim DiT.hidden_dim DiT.num_heads DiT.depth "
+        "wavenet.num_layers wavenet.kernel_size"
+    )
+    names = "content style width heads depth wavenet_depth wavenet_kernel".split()
+    return flow.FlowSizes(mels=MELS, **dict(zip(names, config.sizes("s2mel", keys), strict=True)))
+
+
+class Expressive(Family):
+    """What the two versions share."""
+
+    sample_rate = 22050
+    usual_most_codes = 1500
+    clip_seconds = 15
+    refused = ()
+    speaker_vectors: int
+    suffix: Tensor  # two vectors that follow the speaker's
+
+    def __init__(self, folder: Folder, runtime: Runtime) -> None:
+        config, self.device = folder.config, runtime.device
+        gpt, s2mel = Checkpoint(folder.file("gpt.pth")), Checkpoint(folder.file("s2mel.pth"))
+        sizes, shapes = (
+            shared.gpt_sizes(config, gpt, self.speaker_vectors + 2, position_offset=1),
+            flow_sizes(config),
+        )
+        self.load_own(folder, runtime, gpt, s2mel, sizes, shapes.style)
+        self.emotion = Emotion(folder, gpt, runtime, sizes.width, shapes.style)
+        self.semantic = semantic.Semantic(folder, runtime)
+        self.campplus = Checkpoint(folder.auxiliary(files.CAMPPLUS)).build(
+            lambda: campplus.CamPlus(shapes.style), "", self.device, rename=campplus.NAMES
+        )
+        where, depth = (
+            (self.device, shared.audio_dtype(runtime)),
+            len(config.get("s2mel.length_regulator.sampling_ratios")),
+        )
+        self.regulator = s2mel.build(
+            lambda: flow.LengthRegulator(semantic.WIDTH, shapes.content, depth),
+            "length_regulator.",
+            *where,
+        )
+        self.flow = s2mel.build(lambda: flow.Flow(shapes), "cfm.estimator.", *where, flow.NAMES)
+        sound = (
+            Config(folder.auxiliary(files.BIGVGAN_CONFIG)),
+            "",
+            Checkpoint(folder.auxiliary(files.BIGVGAN)),
+        )
+        self.vocoder = shared.vocoder(*sound, runtime, MELS)
+        self.encoder = gpt.fingerprint("conditioning|perceiver|emo|spk") + s2mel.fingerprint(
+            "length_regulator"
+        )
+        self.gpt = SpeechGPT(gpt, sizes, runtime)  # last: its cache is sized from what is left
+
+    def load_own(
+        self,
+        folder: Folder,
+        runtime: Runtime,
+        gpt: Checkpoint,
+        s2mel: Checkpoint,
+        sizes: Sizes,
+        style: int,
+    ) -> None:
+        raise NotImplementedError
+
+    def reference(self, heard: Tensor, style: Tensor) -> tuple[Tensor, Tensor]:
+        """From w2v-BERT's features and CAM++'s: the speaker's vectors, and the prompt's content."""
+        raise NotImplementedError
+
+    def content(self, take: Take) -> Tensor:
+        """[1, frames, semantic.WIDTH]"""
+        raise NotImplementedError
+
+    def encode_voice(self, clip: Clip) -> Features:
+        # Upstream reaches 16 kHz by two routes, and the features differ enough to matter.
+        at_22k, as_clip = (
+            torch.tensor(resample(clip, rate)[: int(self.clip_seconds * rate)])
+            for rate in (self.sample_rate, 16000)
+        )
+        at_16k = features.sinc_resample(at_22k, self.sample_rate, 16000)
+        heard, mel = self.semantic(at_16k), features.slaney_mel(at_22k)
+        style = self.campplus(features.kaldi_fbank(at_16k).to(self.device))
+        speaker, content = self.reference(heard, style)
+        return {
+            "speaker": speaker,
+            "style": style,
+            "mel": mel,
+            "content": self.regulator(content, mel.shape[2]),
+            "emotion_as_speaker": self.emotion.encode(heard)[0],
+            "emotion_as_clip": self.emotion.encode(self.semantic(as_clip))[0],
+        }
+
+    def condition(
+        self, voice: Features, emotion: Features | None, text: str, options: Options
+    ) -> Tensor:
+        return torch.cat(
+            [voice["speaker"] + self.emotion.choose(voice, emotion, text, options), self.suffix]
+        )
+
+    def render(
+        self, take: Take, voice: Features, options: Options, generator: torch.Generator
+    ) -> Tensor:
+        content = self.content(take)
+        frames = max(1, int(content.shape[1] * MEL_FRAMES_PER_FEATURE * options.duration_factor))
+        known, prompt, style = (voice[name].to(self.device) for name in ("content", "mel", "style"))
+        content = torch.cat([known, self.regulator(content, frames)], 1)
+        noise = torch.randn(1, MELS, frames, generator=generator).to(self.device)
+        return self.vocoder(self.flow(content, prompt, style, noise, options.flow_steps))
+
+
+class V2(Expressive):
+    name = "2"
+    codes_per_second = 50
+    speaker_vectors = 32
+
+    def load_own(
+        self,
+        folder: Folder,
+        runtime: Runtime,
+        gpt: Checkpoint,
+        s2mel: Checkpoint,
+        sizes: Sizes,
+        style: int,
+    ) -> None:
+        self.text = Bilingual(folder.file("bpe.model"), sizes, read_glossary(folder.path))
+        self.suffix = gpt.get("speed_emb.weight", 2, sizes.width).float().flip(0)
+        self.speaker = shared.clip_encoder(
+            folder.config, gpt, runtime, "", semantic.WIDTH, self.speaker_vectors, sizes.width
+        )
+        shapes = folder.config.sizes("semantic_codec", CODEC_SIZES)
+        # In float32: rounding would flip some of the reference's codes.
+        self.codec = Checkpoint(folder.auxiliary(files.MASKGCT)).build(
+            lambda: codec.Quantiser(*shapes), "", self.device, rename=codec.NAMES
+        )
+        widths = [(sizes.width, 256), (256, 128), (128, semantic.WIDTH)]
+        self.project = s2mel.build(
+            lambda: nn.Sequential(*(nn.Linear(*pair) for pair in widths)), "gpt_layer.", self.device
+        )
+
+    def reference(self, heard: Tensor, style: Tensor) -> tuple[Tensor, Tensor]:
+        return self.speaker(heard)[0], self.codec.embed(self.codec(heard))
+
+    def content(self, take: Take) -> Tensor:
+        codes = torch.tensor([take.codes], device=self.device)
+        return self.codec.embed(codes) + self.project(self.gpt.latents(take.prompt, take.codes))
+
+
+class V25(Expressive):
+    name = "2.5"
+    codes_per_second = 25
+    speaker_vectors = 1
+
+    def load_own(
+        self,
+        folder: Folder,
+        runtime: Runtime,
+        gpt: Checkpoint,
+        s2mel: Checkpoint,
+        sizes: Sizes,
+        style: int,
+    ) -> None:
+        self.text = Multilingual(folder.file(files.TIKTOKEN), sizes, read_glossary(folder.path))
+        self.suffix = torch.zeros(2, sizes.width)
+        self.languages = gpt.get("lang_embedding.weight", 107, sizes.width).float()
+        self.speaker = gpt.build(
+            lambda: nn.Linear(style, sizes.width), "spk_emb_proj.", self.device
+        )
+        shapes = folder.config.sizes("semantic_codec", CODEC_SIZES)
+        self.codec = Checkpoint(folder.file("codec.pth")).build(
+            lambda: codec.Dequantiser(*shapes),
+            "",
+            self.device,
+            shared.audio_dtype(runtime),
+            codec.NAMES,
+        )
+
+    def reference(self, heard: Tensor, style: Tensor) -> tuple[Tensor, Tensor]:
+        return self.speaker(style), heard
+
+    def prompt(self, conditioning: Tensor, piece: Piece) -> Tensor:
+        return self.gpt.prompt(conditioning, piece.ids, self.languages[LANGUAGE_IDS[piece.lang]])
+
+    def content(self, take: Take) -> Tensor:
+        return self.codec(torch.tensor([take.codes], device=self.device))
