@@ -11,9 +11,9 @@ from ttsaccel.errors import InputError
 
 def number(name: str, value: Any, low: float, high: float = math.inf, whole: bool = False) -> None:
     kind, noun = (Integral, "a whole number") if whole else (Real, "a number")
-    if isinstance(value, kind) and not isinstance(value, bool) and low <= value <= high:
-        if value != math.inf:
-            return
+    right_kind = isinstance(value, kind) and not isinstance(value, bool)
+    if right_kind and low <= value <= high and value != math.inf:
+        return
     span = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
     raise InputError(f"{name} must be {noun} {span}, not {value!r}.")
 

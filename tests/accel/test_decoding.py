@@ -51,7 +51,8 @@ def test_distilgpt2_equals_transformers(distilgpt2, options):
 
 def random_sampling(rng):
     return Sampling(
-        max_new_tokens=rng.randint(1, 25), num_beams=rng.choice([1, 2, 3, 3, 5]), seed=rng.getrandbits(63),
+        max_new_tokens=rng.randint(1, 25), num_beams=rng.choice([1, 2, 3, 3, 5]),
+        seed=rng.getrandbits(63),
         temperature=rng.choice([0, 0.8, 1, 2]), top_k=rng.choice([0, 1, 4, 30, 1000]),
         top_p=rng.choice([0.1, 0.8, 1]), repetition_penalty=rng.choice([1, 10]),
         length_penalty=rng.choice([0, 0, 1, -1]),

@@ -1,4 +1,7 @@
-"""Decoding written the slow and obvious way, with transformers' filters. Shares no code with ours."""
+"""Decoding written the slow and obvious way, with transformers' filters.
+
+Shares no code with ours.
+"""
 
 import math
 

@@ -61,7 +61,8 @@ class Engine:
         """From a `GPT2LMHeadModel`, on the model's device unless `device=` says otherwise."""
         decoder = Decoder.from_transformers(model)
         checks.known_keywords(options, list(cls.__init__.__kwdefaults__ or ()))
-        return cls(decoder, **{"device": decoder.tokens.device} | options)
+        options.setdefault("device", decoder.tokens.device)
+        return cls(decoder, **options)
 
     @property
     def pages(self) -> tuple[int, int]:

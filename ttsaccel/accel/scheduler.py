@@ -41,8 +41,10 @@ class Scheduler:
             )
         if (pages := sum(job.pages_short(job.limit))) > self.pages.count:
             raise InputError(
-                f"This request may need {pages} cache pages, and there are {self.pages.count}. Lower its "
-                f"length or num_beams, or raise cache_bytes to {(pages + 1) * self.runner.page_bytes}."
+                f"This request may need {pages} cache pages, and there are {self.pages.count}. "
+                "Lower its "
+                "length or num_beams, or raise cache_bytes to "
+                f"{(pages + 1) * self.runner.page_bytes}."
             )
 
     def add(self, job: Job) -> None:
@@ -127,7 +129,10 @@ class Scheduler:
                 continue
             status = statuses[job.lanes[0]]
             if status == state.FAILED:
-                cause = "the model's logits hold NaN or infinity; check the prompt, or try precision='float32'"
+                cause = (
+                    "the model's logits hold NaN or infinity; check the prompt, or try "
+                    "precision='float32'"
+                )
                 self._finish(job, SynthesisError(cause))
                 continue
             job.trellis.extend(log[job.lanes], int(steps[job.lanes[0]]))

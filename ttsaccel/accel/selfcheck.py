@@ -11,7 +11,8 @@ from ttsaccel.kernels import plain
 from ttsaccel.kernels.state import Lanes
 
 STEPS = 3
-# Relative errors: rounding through a whole model stays well inside these; a wrong kernel gives about 1.
+# Relative errors: rounding through a whole model stays well inside these; a wrong kernel gives
+# about 1.
 TOLERANCES = {torch.float32: 0.01, torch.float16: 0.03, torch.bfloat16: 0.1}
 
 
@@ -35,7 +36,7 @@ def check(runner: Runner) -> None:
         job.pages = [[next(numbers) for _ in range(count)] for count in job.pages_short(STEPS)]
         runner.map_pages(job)
         runner.start([job])
-        close("prefill", *(encode(kernels, job.prompt) for kernels in (model, twin)), model)
+        close("prefill", encode(model, job.prompt), encode(twin, job.prompt), model)
         for _ in range(STEPS):
             check_step(runner, twin, job)
             job.launched += 1

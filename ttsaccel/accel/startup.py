@@ -76,7 +76,8 @@ def start(
                 raise
             except torch.OutOfMemoryError as error:
                 raise UnavailableError(
-                    f"The engine does not fit on {device}. Lower cache_bytes or max_rows, or use precision='int8'."
+                    f"The engine does not fit on {device}. Lower cache_bytes or max_rows, or "
+                    "use precision='int8'."
                 ) from error
             except Exception as error:  # compilers and drivers raise anything
                 reason = f"{type(error).__name__}: {error}"

@@ -92,4 +92,4 @@ def advance_rows(offers: Any, lanes: Any, rows: Array, stop: int) -> None:
 
 
 def advance(offers: state.Candidates, lanes: state.Lanes, rows: Tensor, stop: int) -> None:
-    advance_rows(offers._make(field.numpy() for field in offers), arrays(lanes), rows.numpy(), stop)
+    advance_rows(arrays(offers), arrays(lanes), rows.numpy(), stop)

@@ -45,7 +45,7 @@ class Batch(NamedTuple):
 @shared
 def prepare(model: Model, batch: Batch, stage: int, row: int) -> None:
     kind, source = model.stages[stage, 0], batch.y[row, : model.stages[stage, 1]]
-    if kind != PROJECT and kind != DOWN:
+    if kind not in (PROJECT, DOWN):
         source = batch.x[row]
         for n in range(stage // 2, len(model.norms) if kind == HEAD else stage // 2 + 1):
             normalise(batch.normed[row], source, model.norms[n, 0], model.norms[n, 1], model.eps[n])
@@ -62,9 +62,7 @@ def multiply(model: Model, batch: Batch, stage: int, panel: int, first: int, til
     heads, size = batch.kv.shape[2], batch.kv.shape[4]
     for row in range(first, first + rows):
         y, scale = tile[(row - first) * PANEL :], batch.input_scales[row]
-        out = (batch.x if kind == PROJECT or kind == DOWN else batch.y)[
-            row, column : column + PANEL
-        ]
+        out = (batch.x if kind in (PROJECT, DOWN) else batch.y)[row, column : column + PANEL]
         for i in range(PANEL):
             y[i] = y[i] * scale * scales[i] + biases[i]
         if kind == QKV and column >= heads * size:
@@ -76,7 +74,7 @@ def multiply(model: Model, batch: Batch, stage: int, panel: int, first: int, til
         elif kind == UP:
             for i in range(PANEL):
                 out[i] = gelu(y[i])
-        elif kind == QKV or kind == HEAD:
+        elif kind in (QKV, HEAD):
             for i in range(PANEL):
                 out[i] = y[i]
         else:

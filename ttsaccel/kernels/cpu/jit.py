@@ -8,8 +8,6 @@ import numba
 import numpy as np
 from numba.core.registry import cpu_target
 
-from ttsaccel.kernels.state import Lanes
-
 Array = np.ndarray[Any, Any]
 FEATURES = set(cpu_target.target_context.codegen().magic_tuple()[2].split(","))
 X86 = platform.machine().lower() in ("x86_64", "amd64")
@@ -34,5 +32,6 @@ def shared(function: Callable[..., Any]) -> Any:
     return kernel(function, _nrt=False, fastmath=VECTORISE)
 
 
-def arrays(lanes: Lanes) -> Any:
-    return Lanes._make(field.numpy() for field in lanes)
+def arrays(tensors: Any) -> Any:
+    """A named tuple of tensors as the same tuple of numpy views."""
+    return tensors._make(field.numpy() for field in tensors)

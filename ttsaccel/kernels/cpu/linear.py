@@ -87,7 +87,7 @@ def emit_tile(
 def add_tile(
     builder: Any, rows: Any, out: Any, weights: Any, inputs: Any, stride: Any, count: Any
 ) -> None:
-    """out[rows, PANEL] += inputs[rows, count] @ panel, with straight code for each number of rows."""
+    """out[rows, PANEL] += inputs[rows, count] @ panel, unrolled for each number of rows."""
     for known in range(1, TILE_ROWS + 1):
         with builder.if_then(builder.icmp_signed("==", rows, I64(known))):
             emit_tile(builder, known, out, weights, inputs, stride, count)

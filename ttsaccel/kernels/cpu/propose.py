@@ -42,7 +42,7 @@ def highest(x: Array) -> int:
 
 
 @shared
-def weight_from(x: Array, lowest: float, top: float, by_mass: bool) -> float:
+def weight_from(x: Array, lowest: float, top: float, by_mass: bool) -> np.float32:
     total = np.float32(0)
     if by_mass:
         for i in range(len(x)):

@@ -1,5 +1,6 @@
 """Packs a transformer for `forward`, and runs it on several threads."""
 
+import functools
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -118,10 +119,10 @@ class Transformer:
         scratch = np.empty(
             (threads, padded(max(lengths.max(), TILE_ROWS * PANEL)) + 32), np.float32
         )
-        shared = (self.model, batch, logits, fw.new_counters(), threads)
+        join = functools.partial(fw.forward, self.model, batch, logits, fw.new_counters(), threads)
         for own in scratch[1:]:
-            self._pool().submit(fw.forward, *shared, own)
-        fw.forward(*shared, scratch[0])
+            self._pool().submit(join, own)
+        join(scratch[0])
         return torch.from_numpy(batch.normed), torch.from_numpy(batch.y[:, : self.vocab])
 
     def _pool(self) -> ThreadPoolExecutor:

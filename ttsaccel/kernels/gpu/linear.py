@@ -1,4 +1,4 @@
-"""Triton twins of `plain.linear`: norm, product, and GELU, residual or cache write in one kernel."""
+"""Triton twins of `plain.linear`: one kernel for a product and all that surrounds it."""
 
 import torch
 import triton

@@ -1,4 +1,7 @@
-"""The torch twins. A step's operations have fixed shapes and never sync, so graphs can hold them."""
+"""The torch twins.
+
+A step's operations have fixed shapes and never sync, so graphs can hold them.
+"""
 
 from ttsaccel.kernels.plain.advance import advance
 from ttsaccel.kernels.plain.attention import decode_attention, prefill_attention

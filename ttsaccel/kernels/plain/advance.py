@@ -64,8 +64,8 @@ def advance(offers: Candidates, lanes: Lanes, rows: Tensor, stop: int) -> None:
     source = rows[group.gather(1, new_parent[:, None])[:, 0]]
     words = count(lanes.seen.shape[1])
     bit = torch.where(words == new_token[:, None] >> 5, 1 << (new_token[:, None] & 31), 0)
-    entry = [new_token.float(), new_parent.float(), pick(logprob, becomes_me), new_score]
-    entry = torch.stack([*entry, pick(final, ends_me, -inf), pick(logprob, ends_me)], 1)[:, None]
+    fields = [new_token.float(), new_parent.float(), pick(logprob, becomes_me), new_score]
+    entry = torch.stack([*fields, pick(final, ends_me, -inf), pick(logprob, ends_me)], 1)[:, None]
     now = (count(LOG_STEPS) == step % LOG_STEPS)[..., None]
     updates = [
         (lanes.log, torch.where(now, entry, lanes.log[rows])),

@@ -1,0 +1,3 @@
+from ttsaccel.cli import main
+
+main()

@@ -1,0 +1,37 @@
+"""The `ttsaccel` command. Commands import torch only when they run, so help is quick."""
+
+import sys
+import warnings
+
+import typer
+
+from ttsaccel.cli.doctor import doctor
+from ttsaccel.cli.download import download
+from ttsaccel.cli.preview import preview
+from ttsaccel.cli.say import say
+from ttsaccel.errors import Error
+
+app = typer.Typer(
+    help="Fast IndexTTS voice cloning.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (say, preview, download, doctor):
+    app.command()(command)
+
+
+def main() -> None:
+    """Errors end in a sentence and their `exit_code`."""
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
+    for stream in (sys.stdout, sys.stderr):  # a narrow encoding must not fail a finished job
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="ttsaccel")
+    except Error as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(error.exit_code)
+    except SystemExit as stop:  # the parser's code for a bad flag is 2, which here means missing
+        sys.exit(1 if stop.code == 2 else stop.code)

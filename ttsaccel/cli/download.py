@@ -1,0 +1,35 @@
+"""`ttsaccel download`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from ttsaccel.errors import InputError
+
+
+def download(
+    model: Annotated[str, Argument(help="2.5, 2, 1.5 or a hub id.")] = "2.5",
+    folder: Annotated[
+        Path | None, Option("--dir", help="Fill this folder, not the hub's cache.")
+    ] = None,
+    emotion_text: Annotated[
+        bool,
+        Option(
+            "--emotion-text", help="Also fetch the model that reads emotion from text (1.2 GB)."
+        ),
+    ] = False,
+    force: Annotated[
+        bool, Option("--force", help="Fetch files again even if they are there.")
+    ] = False,
+) -> None:
+    """Fetch the files that a model needs, for use offline."""
+    from ttsaccel.tts.models import locate
+    from ttsaccel.tts.official import download
+
+    if model == "nano":
+        raise InputError("nano is part of the package and needs no download.")
+    if not isinstance(repo := locate(model), str):
+        raise InputError(f"{model} is a folder. Name a model, and give the folder with --dir.")
+    typer.echo(download.download(repo, folder and folder.expanduser(), emotion_text, force))

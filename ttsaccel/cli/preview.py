@@ -1,0 +1,28 @@
+"""`ttsaccel preview`"""
+
+import typer
+
+from ttsaccel.cli import shared
+
+
+def preview(
+    text: shared.Text = None,
+    file: shared.TextFile = None,
+    encoding: shared.Encoding = None,
+    model: shared.Model = None,
+    lang: shared.Lang = None,
+    max_text_tokens_per_segment: shared.SegmentTokens = None,
+    text_normalization: shared.Normalize = True,
+) -> None:
+    """Print text as it will be spoken, one segment a line."""
+    words = shared.read_text(text, file, encoding)
+
+    from ttsaccel.tts.indextts import IndexTTS
+
+    # Without the engine, the weights are mapped and never read.
+    tts = IndexTTS(model, accel=False, device="cpu")
+    limit = max_text_tokens_per_segment
+    for segment in tts.preview(
+        words, lang=lang, max_text_tokens_per_segment=limit, text_normalization=text_normalization
+    ):
+        typer.echo(segment)

@@ -1,0 +1,98 @@
+"""`ttsaccel say`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from ttsaccel.cli import shared
+from ttsaccel.errors import InputError
+
+SAMPLING_HELP = "As in transformers; the default is the model's."
+Real = Annotated[float | None, Option(help=SAMPLING_HELP)]
+Whole = Annotated[int | None, Option(help=SAMPLING_HELP)]
+
+
+def say(
+    text: shared.Text = None,
+    voice: Annotated[
+        str | None, Option("--voice", "-v", help="A clip, a saved voice, alto or baritone.")
+    ] = None,
+    output: Annotated[
+        Path, Option("--output", "-o", help="The format follows the extension.")
+    ] = Path("speech.wav"),
+    file: shared.TextFile = None,
+    encoding: shared.Encoding = None,
+    model: shared.Model = None,
+    seed: Annotated[int | None, Option(help="Repeats an earlier result.")] = None,
+    lang: shared.Lang = None,
+    emotion_audio: Annotated[str | None, Option(help="Take the emotion from this clip.")] = None,
+    emotion_text: Annotated[
+        str | None, Option(help="Take the emotion from this description.")
+    ] = None,
+    emotion_vector: Annotated[
+        str | None,
+        Option(
+            help=(
+                "8 weights, with commas: happy, angry, sad, afraid, disgusted, melancholic, "
+                "surprised, calm."
+            )
+        ),
+    ] = None,
+    emotion_weight: Annotated[
+        float | None, Option(help="How much of that emotion, 0 to 1.")
+    ] = None,
+    duration_factor: Annotated[float | None, Option(help="Above 1 is slower.")] = None,
+    temperature: Real = None,
+    top_k: Whole = None,
+    top_p: Real = None,
+    num_beams: Whole = None,
+    repetition_penalty: Real = None,
+    max_mel_tokens: Annotated[int | None, Option(help="The most codes in a segment.")] = None,
+    max_text_tokens_per_segment: shared.SegmentTokens = None,
+    text_normalization: shared.Normalize = True,
+    accel: Annotated[bool, Option(help="Decode with our engine, or with transformers.")] = True,
+    device: shared.Device = None,
+    precision: shared.Precision = "auto",
+    backend: shared.Backend = "auto",
+) -> None:
+    """Speak text to an audio file."""
+    words = shared.read_text(text, file, encoding)
+    try:
+        vector = None if emotion_vector is None else [float(x) for x in emotion_vector.split(",")]
+    except ValueError as error:
+        raise InputError(
+            f"--emotion-vector must be numbers with commas, not {emotion_vector!r}."
+        ) from error
+
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from ttsaccel.tts.indextts import IndexTTS, check_order
+    from ttsaccel.tts.speech import output_path
+    from ttsaccel.tts.voices import open_path
+
+    # What can be refused without the model is refused before it loads.
+    check_order(words, voice)
+    for clip in (voice, emotion_audio):
+        open_path(clip)
+        if clip and output.exists() and Path(clip).exists() and output.samefile(clip):
+            raise InputError(f"The output would overwrite the reference clip {clip}.")
+    output_path(output)
+    tts = IndexTTS(model, accel=accel, device=device, precision=precision, backend=backend)
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("Speaking", visible=False)
+        speech = tts.infer(
+            words, voice, output, seed=seed, lang=lang,
+            emo_audio_prompt=emotion_audio, emo_text=emotion_text,
+            emo_vector=vector, emo_alpha=emotion_weight, duration_factor=duration_factor,
+            temperature=temperature,
+            top_k=top_k, top_p=top_p, num_beams=num_beams, repetition_penalty=repetition_penalty,
+            max_mel_tokens=max_mel_tokens, max_text_tokens_per_segment=max_text_tokens_per_segment,
+            text_normalization=text_normalization,
+            progress=lambda done,
+            total: bar.update(task, completed=done, total=total, visible=total > 1),
+        )  # fmt: skip
+    typer.echo(f"{output}: {speech.duration:.1f} s, model {speech.model}, seed {speech.seed}")

@@ -1,0 +1,72 @@
+"""Arguments that several commands take."""
+
+import codecs
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from ttsaccel.errors import InputError, MissingError
+
+Text = Annotated[
+    str | None,
+    Argument(
+        help="What to say. Without it, or with -, standard input is read.", show_default=False
+    ),
+]
+TextFile = Annotated[Path | None, Option("--file", "-f", help="Read the text from this file.")]
+Model = Annotated[
+    str | None, Option("--model", "-m", help="2.5, 2, 1.5, nano, a checkpoint folder or a hub id.")
+]
+Device = Annotated[str | None, Option(help="cpu, cuda, cuda:1, mps. By default the best there is.")]
+Precision = Annotated[str, Option(help="auto, float32, float16, bfloat16 or int8.")]
+Backend = Annotated[str, Option(help="auto, flash, triton, numba or torch.")]
+Lang = Annotated[str | None, Option(help="en, zh, ja, es or ar. By default it is detected.")]
+Normalize = Annotated[
+    bool,
+    Option("--text-normalization/--no-text-normalization", help="Spell out numbers and symbols."),
+]
+SegmentTokens = Annotated[int | None, Option(help="Longer text is split. [default: 120]")]
+
+MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+Encoding = Annotated[
+    str | None,
+    Option(
+        help="Of the file or standard input. By default UTF-8, or UTF-16 with a byte-order mark."
+    ),
+]
+
+
+def read_text(text: str | None, file: Path | None, encoding: str | None) -> str:
+    if text is not None and file is not None:
+        raise InputError("Give the text or --file, not both.")
+    if text not in (None, "-"):
+        if encoding:
+            raise InputError("--encoding applies to --file and standard input only.")
+        return str(text)
+    if text is None and file is None and sys.stdin.isatty():
+        raise InputError("Give the text as an argument, with --file, or on standard input.")
+    try:
+        data = file.read_bytes() if file else sys.stdin.buffer.read()
+    except OSError as error:
+        raise MissingError(f"Cannot read {file}: {error.strerror}.") from error
+    encoding = encoding or next(
+        (name for mark, name in MARKS.items() if data.startswith(mark)), "utf-8"
+    )
+    try:
+        if "\0" not in (decoded := data.decode(encoding)):
+            return decoded.removeprefix("\ufeff")
+    except LookupError as error:
+        raise InputError(f"There is no encoding {encoding!r}.") from error
+    except UnicodeError:
+        pass
+    raise InputError(
+        f"{file or 'Standard input'} is not {encoding} text. Name its encoding, as in "
+        "--encoding cp1252, gb18030 or utf-16-le."
+    )

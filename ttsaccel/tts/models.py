@@ -1,0 +1,76 @@
+"""Which model a name, a folder or no choice at all stands for."""
+
+import functools
+import os
+import re
+import warnings
+from pathlib import Path
+
+from ttsaccel.errors import InputError, MissingError
+from ttsaccel.tts.family import Family
+from ttsaccel.tts.files import PathLike
+from ttsaccel.tts.gpt import Runtime
+from ttsaccel.tts.nano.model import Nano
+from ttsaccel.tts.official.folder import REPOS, Folder
+from ttsaccel.tts.official.hub import DownloadError
+
+DEFAULT = "2.5"
+
+
+def locate(model: PathLike) -> Path | str:
+    """A folder, or a hub id."""
+    if not isinstance(model, str | os.PathLike) or model == "":
+        raise InputError(
+            f"model must be a name such as '2.5', a folder or a hub id, not {model!r}."
+        )
+    if model in REPOS:
+        return REPOS[str(model)]
+    if os.path.isdir(path := Path(os.path.expanduser(model))):
+        return path
+    if (
+        isinstance(model, str)
+        and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", model)
+        and not os.path.exists(path.parent)
+    ):
+        return model
+    raise MissingError(
+        f"There is no model {str(model)!r}. Give {', '.join(REPOS)}, nano, a checkpoint folder "
+        "or a hub id."
+    )
+
+
+def load(model: PathLike | None, runtime: Runtime) -> Family:
+    if model is None:
+        model = os.environ.get("TTSACCEL_MODEL") or None
+    if model is None and Path("checkpoints/config.yaml").exists():
+        model = "checkpoints"
+    if model == "nano":
+        return Nano(runtime)
+    try:
+        folder = Folder(locate(DEFAULT if model is None else model))
+        folder.gather()
+    except DownloadError as error:
+        if model is not None:
+            raise
+        warnings.warn(
+            f"Using the small built-in model nano, which does not clone voices. {error}",
+            stacklevel=3,
+        )
+        return Nano(runtime)
+    if folder.version == "1.5":
+        from ttsaccel.tts.official.v1 import V1
+
+        return V1(folder, runtime)
+    from ttsaccel.tts.official.v2 import V2, V25
+
+    family = (V2 if folder.version == "2" else V25)(folder, runtime)
+    if runtime.device.type == "cpu":
+        mention_speed()
+    return family
+
+
+@functools.cache
+def mention_speed() -> None:
+    warnings.warn(
+        "IndexTTS 2 and 2.5 are slow on a CPU; model '1.5' is much faster there.", stacklevel=4
+    )

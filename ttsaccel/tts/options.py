@@ -1,0 +1,111 @@
+"""The keywords of `infer`, checked against what the loaded model can do."""
+
+import dataclasses
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ttsaccel import checks
+from ttsaccel.accel import Sampling
+from ttsaccel.errors import InputError
+
+EMOTIONS = ("happy", "angry", "sad", "afraid", "disgusted", "melancholic", "surprised", "calm")
+SAMPLING = (
+    "do_sample",
+    "temperature",
+    "top_k",
+    "top_p",
+    "num_beams",
+    "repetition_penalty",
+    "length_penalty",
+)
+# These need a model that has emotion and a flow decoder.
+EXPRESSIVE = (
+    "duration_factor",
+    "flow_steps",
+    "emo_audio_prompt",
+    "emo_alpha",
+    "emo_vector",
+    "emo_text",
+    "use_emo_text",
+    "use_random",
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """The defaults are those of IndexTTS 2 and 2.5; other families override some."""
+
+    seed: int | None = None
+    do_sample: bool = True
+    temperature: float = 0.8
+    top_k: int = 30
+    top_p: float = 0.8
+    num_beams: int = 3
+    repetition_penalty: float = 10.0
+    length_penalty: float = 0.0
+    max_mel_tokens: int | None = None  # by default it follows the text's length
+    max_text_tokens_per_segment: int = 120
+    interval_silence: float = 200  # ms
+    lang: str | None = None
+    text_normalization: bool = True
+    duration_factor: float = 1.0
+    flow_steps: int = 25
+    emo_audio_prompt: Any = None
+    emo_alpha: float = 1.0
+    emo_vector: Any = None
+    emo_text: str | None = None
+    use_emo_text: bool = False
+    use_random: bool = False
+
+    def sampling(self) -> Sampling:
+        return Sampling(seed=self.seed, **{name: getattr(self, name) for name in SAMPLING})
+
+
+def resolve(
+    given: Mapping[str, Any], defaults: Options, model: str, refused: Collection[str]
+) -> Options:
+    """None stands for the default. A refused keyword may still be given its default."""
+    checks.known_keywords(given, [field.name for field in dataclasses.fields(Options)])
+    given = {name: value for name, value in given.items() if value is not None}
+    for name in given.keys() & set(refused):
+        if not isinstance(given[name], int | float) or given[name] != getattr(defaults, name):
+            raise InputError(f"Model {model} cannot honour {name}; it needs IndexTTS 2 or 2.5.")
+    if isinstance(given.get("lang"), str):
+        given["lang"] = given["lang"].lower()
+    if "emo_text" in given:
+        given.setdefault("use_emo_text", True)
+    options = dataclasses.replace(defaults, **given)
+    options.sampling()
+    checks.number("interval_silence", options.interval_silence, 0, 600_000)
+    checks.number("duration_factor", options.duration_factor, 0.25, 4)
+    checks.number("flow_steps", options.flow_steps, 1, 200, whole=True)
+    for name in ("text_normalization", "use_emo_text", "use_random"):
+        checks.flag(name, getattr(options, name))
+    check_emotion(options)
+    return options
+
+
+def check_emotion(options: Options) -> None:
+    checks.number("emo_alpha", options.emo_alpha, 0, 1)
+    sources = [
+        name for name in ("emo_audio_prompt", "emo_vector") if getattr(options, name) is not None
+    ]
+    sources += ["use_emo_text"] * options.use_emo_text
+    if len(sources) > 1:
+        raise InputError(f"Give one source of emotion, not {' and '.join(sources)}.")
+    if options.emo_alpha != 1 and not sources:
+        raise InputError("emo_alpha needs emo_audio_prompt, emo_vector or emo_text.")
+    if options.use_random and sources in ([], ["emo_audio_prompt"]):
+        raise InputError("use_random needs emo_vector or emo_text.")
+    if options.emo_text is not None:
+        if not options.use_emo_text:
+            raise InputError("emo_text cannot be used with use_emo_text=False.")
+        if not isinstance(options.emo_text, str) or not options.emo_text.strip():
+            raise InputError(f"emo_text must be some text, not {options.emo_text!r}.")
+    if (vector := options.emo_vector) is not None:
+        weights = vector.tolist() if hasattr(vector, "tolist") else vector
+        if not isinstance(weights, list | tuple) or len(weights) != len(EMOTIONS):
+            raise InputError(f"emo_vector must be 8 numbers: {', '.join(EMOTIONS)}.")
+        for name, weight in zip(EMOTIONS, weights, strict=True):
+            checks.number(f"emo_vector's {name}", weight, 0, 1.2)

@@ -1,0 +1,88 @@
+"""The steps that every model's text goes through."""
+
+import re
+import warnings
+from dataclasses import dataclass
+from typing import ClassVar
+
+from ttsaccel.errors import InputError
+from ttsaccel.tts.text import clean
+from ttsaccel.tts.text.split import MARK, split
+
+
+@dataclass
+class Piece:
+    """A segment that is yet to be spoken."""
+
+    text: str
+    ids: list[int]
+    lang: str
+    pause: float | None = None  # seconds before it, if the text asked
+
+
+@dataclass
+class Script:
+    pieces: list[Piece]
+    final_pause: float
+
+
+class Frontend:
+    languages: ClassVar[tuple[str, ...]]
+    longest: int  # tokens in a segment
+    overhead = 0  # tokens that `encode` adds to any text
+
+    def language(self, text: str) -> str:
+        return self.languages[0]
+
+    def prepare(self, text: str, lang: str, normalize: bool) -> str:
+        """Clean text to the words that will be spoken."""
+        raise NotImplementedError
+
+    def encode(self, text: str, lang: str) -> list[int]:
+        raise NotImplementedError
+
+    def can_say(self, character: str) -> bool:
+        return True
+
+    def script(self, text: str, lang: str | None, normalize: bool, limit: int) -> Script:
+        stretches = [(clean.clean(part), pause) for part, pause in clean.split_at_pauses(text)]
+        spoken = lang or self.language(" ".join(part for part, _ in stretches))
+        pieces: list[Piece] = []
+        pending: float | None = None
+        lost: set[str] = set()
+
+        def count(part: str) -> int:
+            return len(self.encode(part, spoken)) - self.overhead
+
+        for part, pause in stretches:
+            words = self.prepare(part, spoken, normalize)
+            unknown = {character for character in set(words) if not self.can_say(character)}
+            lost |= set(filter(str.isalnum, unknown))
+            words = " ".join(words.translate(dict.fromkeys(map(ord, unknown), " ")).split())
+            for segment in split(words, count, limit - self.overhead):
+                if any(map(str.isalnum, segment)):
+                    pieces.append(Piece(segment, self.encode(segment, spoken), spoken, pending))
+                    pending = None
+            if pause is not None:
+                pending = (pending or 0) + pause
+        note = (
+            f"This model ({', '.join(self.languages)}) cannot say {''.join(sorted(lost)[:20])!r}."
+        )
+        if not pieces:
+            raise InputError(
+                "The text has nothing to speak. "
+                + (note if lost else "It is empty, or only symbols.")
+            )
+        if lost:
+            warnings.warn(f"{note} Those characters are left out.", stacklevel=2)
+        return Script(pieces, pending or 0)
+
+
+def drop_marks(text: str) -> str:
+    """For models that have no pronunciation marks."""
+    if match := re.search(MARK, text):
+        warnings.warn(
+            f"Only IndexTTS 2.5 follows marks like {match[0]}; the word is read as usual.",
+            stacklevel=2,
+        )
+    return re.sub(MARK, r"\1", text)

@@ -1,0 +1,72 @@
+"""A voice: a reference clip and what one model made of it."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from ttsaccel.errors import InputError
+from ttsaccel.tts.clips import Clip
+from ttsaccel.tts.files import PathLike, atomic, writable
+
+FORMAT, VERSION = "ttsaccel.voice", 1
+
+
+@dataclass(frozen=True, eq=False)
+class Voice:
+    """Made by `IndexTTS.voice`. It keeps its clip, so other weights can encode it afresh."""
+
+    model: str
+    clip: Clip = field(repr=False)
+    encoder: str = field(repr=False)  # identifies the weights that made `features`
+    features: dict[str, Tensor] = field(repr=False)  # on the CPU
+
+    def save(self, path: PathLike) -> Path:
+        """As safetensors. The file's path is then a voice wherever one is taken."""
+        tensors = {f"features.{name}": t.contiguous().clone() for name, t in self.features.items()}
+        metadata = {
+            "format": FORMAT,
+            "version": str(VERSION),
+            "model": self.model,
+            "encoder": self.encoder,
+            "sample_rate": str(self.clip.rate),
+        }
+        with atomic(target := writable(path)) as file:
+            file.write(
+                safetensors.torch.save(
+                    tensors | {"clip": torch.tensor(self.clip.samples)}, metadata
+                )
+            )
+        return target
+
+
+def is_saved_voice(path: Path) -> bool:
+    """By content: safetensors start with a header's length, then JSON."""
+    with path.open("rb") as file:
+        start = file.read(10)
+    return path.suffix.lower() == ".voice" or start[4:] == b'\0\0\0\0{"'
+
+
+def load(path: Path) -> Voice:
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            about = file.metadata() or {}
+            if about.get("format") != FORMAT:
+                raise InputError(f"{path} is not a voice saved by ttsaccel.")
+            if int(about["version"]) > VERSION:
+                raise InputError(
+                    f"{path} has voice format {about['version']}; upgrade ttsaccel to read it."
+                )
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+        clip = Clip(tensors.pop("clip").numpy(), int(about["sample_rate"]))
+        features = {name.removeprefix("features."): t for name, t in tensors.items()}
+        return Voice(about["model"], clip, about["encoder"], features)
+    except InputError:
+        raise
+    except (safetensors.SafetensorError, KeyError, ValueError) as error:
+        raise InputError(
+            f"{path} is a damaged voice file ({error}). Save it again from its clip."
+        ) from error
