@@ -32,13 +32,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     args = parser.parse_args()
     config = GPT2Config(
-        n_layer=24,
-        n_embd=1280,
-        n_head=20,
-        vocab_size=8194,
-        bos_token_id=None,
-        eos_token_id=None,
-        pad_token_id=0,
+        n_layer=24, n_embd=1280, n_head=20, vocab_size=8194, bos_token_id=None, eos_token_id=None, pad_token_id=0
     )
     model = GPT2LMHeadModel(config).eval()
     engine = Engine.from_transformers(model, device=args.device)
@@ -51,25 +45,18 @@ def main() -> None:
 
     def theirs(rows: int, beams: int, tokens: int) -> object:
         prompt = ids[:rows].to(engine.device)
-        return model.generate(
-            prompt, max_new_tokens=tokens, num_beams=beams, do_sample=True, **FILTERS
-        ).cpu()
+        return model.generate(prompt, max_new_tokens=tokens, num_beams=beams, do_sample=True, **FILTERS).cpu()
 
     print(
-        f"{engine.device}, {torch.get_num_threads()} threads; {engine.backend} "
-        f"{engine.precision} against {model.dtype}"
+        f"{engine.device}, {torch.get_num_threads()} threads; {engine.backend} {engine.precision} against {model.dtype}"
     )
     print("| Batch | Engine, ms | transformers, ms | Ratio |\n|---|---|---|---|")
     for label, rows, beams in [("1 row", 1, 1), ("3 beams", 1, 3), ("8 rows", 8, 1)]:
         runs = [functools.partial(contestant, rows, beams) for contestant in (ours, theirs)]
         for run in runs:
             run(SHORT)  # warm-up
-        rounds = [
-            [seconds(run, LONG) - seconds(run, SHORT) for run in runs] for _ in range(args.rounds)
-        ]
-        fast, slow = (
-            1000 * statistics.median(times) / (LONG - SHORT) for times in zip(*rounds, strict=True)
-        )
+        rounds = [[seconds(run, LONG) - seconds(run, SHORT) for run in runs] for _ in range(args.rounds)]
+        fast, slow = (1000 * statistics.median(times) / (LONG - SHORT) for times in zip(*rounds, strict=True))
         print(f"| {label} | {fast:.1f} | {slow:.1f} | {slow / fast:.1f}x |", flush=True)
 
 

@@ -21,22 +21,11 @@ def main() -> None:
     start = time.perf_counter()
     tts = IndexTTS(args.model, device="cpu")
     loaded = time.perf_counter() - start
-    speech = tts.infer(
-        "The garden gate was left open again.", args.voice, seed=0, max_mel_tokens=args.codes
-    )
+    speech = tts.infer("The garden gate was left open again.", args.voice, seed=0, max_mel_tokens=args.codes)
     # Unlike getrusage's figure, this one does not inherit the parent process's peak.
     [peak_kib] = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    figures = {
-        "load": loaded,
-        **speech.timings,
-        "duration": speech.duration,
-        "peak_gb": int(peak_kib) * 1024 / 1e9,
-    }
-    print(
-        json.dumps(
-            {"model": tts.model} | {name: round(value, 2) for name, value in figures.items()}
-        )
-    )
+    figures = {"load": loaded, **speech.timings, "duration": speech.duration, "peak_gb": int(peak_kib) * 1024 / 1e9}
+    print(json.dumps({"model": tts.model} | {name: round(value, 2) for name, value in figures.items()}))
 
 
 if __name__ == "__main__":

@@ -10,9 +10,7 @@ PAGES = [ROOT / "README.md", ROOT / "training" / "README.md", *sorted(ROOT.glob(
 @pytest.mark.parametrize("page", ["usage.md", "engine.md"])
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    [example] = re.findall(
-        r"```python\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.DOTALL
-    )
+    [example] = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.DOTALL)
     exec(example, names := {})
     assert len(names.get("speeches") or names["results"]) == 2
 

@@ -16,10 +16,7 @@ from ttsaccel.tts.nano.phones import DATA, tokens_of
 from ttsaccel.tts.nano.timbre import RATE
 from ttsaccel.tts.voices import BUILT_IN
 
-VOICE_TEXT = (
-    "the morning sun rose over the quiet valley, and we walked down to the river to watch the "
-    "boats go by."
-)
+VOICE_TEXT = "the morning sun rose over the quiet valley, and we walked down to the river to watch the boats go by."
 
 
 def main() -> None:

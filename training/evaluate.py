@@ -25,9 +25,7 @@ def main() -> None:
     tts = IndexTTS("nano", precision=parser.parse_args().precision)
     if trained := [text for text in SENTENCES if tokens_of(text.lower())[:-1] in phrases()]:
         raise SystemExit(f"These are in the training text: {trained}")
-    print(
-        f"{error_rate(tts, SENTENCES, Judge()):.2%} on {len(SENTENCES)} sentences, {tts.precision}"
-    )
+    print(f"{error_rate(tts, SENTENCES, Judge()):.2%} on {len(SENTENCES)} sentences, {tts.precision}")
 
 
 if __name__ == "__main__":

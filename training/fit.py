@@ -10,13 +10,7 @@ WARM_UP = 30
 
 
 def fit(
-    model: nn.Module,
-    loss_at: Callable[[int], Tensor],
-    steps: int,
-    *,
-    muon_lr: float,
-    adam_lr: float,
-    decay: float,
+    model: nn.Module, loss_at: Callable[[int], Tensor], steps: int, *, muon_lr: float, adam_lr: float, decay: float
 ) -> None:
     """Flat, then falling linearly over the last 70%.
 

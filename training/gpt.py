@@ -70,9 +70,7 @@ class GPT(nn.Module):
 
     def forward(self, voices: Tensor, ids: Tensor, speech: Tensor) -> tuple[Tensor, list[Tensor]]:
         """`ids` index the table of [voice vectors, text, speech] and of their positions."""
-        table = torch.cat(
-            [self.voice(voices).view(-1, WIDTH), self.text.table(), self.speech.table()]
-        )
+        table = torch.cat([self.voice(voices).view(-1, WIDTH), self.text.table(), self.speech.table()])
         positions = torch.cat([torch.zeros(1, WIDTH), self.text_positions, self.speech_positions])
         x = F.embedding(ids[..., 0], table) + F.embedding(ids[..., 1], positions)
         mask = torch.full((x.shape[1],) * 2, -math.inf, dtype=torch.bfloat16).triu(1)

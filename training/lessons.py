@@ -68,11 +68,7 @@ def lay_out(batch: list[Lesson], neighbours: Tensor) -> Tensor:
         heard = F.pad(torch.where(torch.rand(len(codes)) < 0.05, slips, codes), (1, 0), value=START)
         prompt = VOICE_VECTORS + len(ids)
         voice = VOICE_VECTORS * index + torch.arange(VOICE_VECTORS)
-        positions = [
-            0 * voice,
-            1 + torch.arange(len(ids)),
-            1 + TEXT_POSITIONS + torch.arange(len(heard)),
-        ]
+        positions = [0 * voice, 1 + torch.arange(len(ids)), 1 + TEXT_POSITIONS + torch.arange(len(heard))]
         columns = [
             torch.cat([voice, text_at + ids, text_at + TEXT_IDS + heard]),
             torch.cat(positions),

@@ -31,8 +31,7 @@ def train(steps: int) -> dict[str, Tensor]:
     fit(model, loss_at, steps, muon_lr=0.02, adam_lr=5e-3, decay=0.03)
     no_stress = str.maketrans("", "", "012")
     exact = sum(
-        " ".join(model.guess(word)).translate(no_stress) == lexicon()[word].translate(no_stress)
-        for word in held_out
+        " ".join(model.guess(word)).translate(no_stress) == lexicon()[word].translate(no_stress) for word in held_out
     )
     print(f"held-out words exact, ignoring stress: {exact / len(held_out):.1%}")
     return model.state_dict()

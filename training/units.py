@@ -29,19 +29,14 @@ def phone_vectors(clips: list[Clip]) -> Tensor:
     flags = [
         [
             {"1": 0.4, "2": 0.25}.get(s[-1], 0),
-            *(
-                weight * (s == mark)
-                for mark, weight in zip("^$,?", (0.5, 0.5, 0.4, 0.4), strict=True)
-            ),
+            *(weight * (s == mark) for mark, weight in zip("^$,?", (0.5, 0.5, 0.4, 0.4), strict=True)),
         ]
         for s in SYMBOLS
     ]
     return torch.cat([0.7 * F.one_hot(base), sound[base], torch.tensor(flags)], dim=1)
 
 
-def unit_features(
-    vectors: Tensor, ids: Tensor, durations: Tensor, offset: int = 0
-) -> tuple[Tensor, Tensor]:
+def unit_features(vectors: Tensor, ids: Tensor, durations: Tensor, offset: int = 0) -> tuple[Tensor, Tensor]:
     """[units, 214], and the text position that owns each unit's last frame."""
     owner = torch.arange(len(ids)).repeat_interleave(durations)
     starts = durations.cumsum(0) - durations
@@ -49,9 +44,7 @@ def unit_features(
     count = -((offset - len(owner)) // FRAMES_PER_UNIT)
     frames = (offset + torch.arange(count * FRAMES_PER_UNIT)).clamp_max(len(owner) - 1)
     owner, through = owner[frames], through[frames]
-    before, own, after = (
-        vectors[ids[(owner + step).clamp(0, len(ids) - 1)] % WORD_END] for step in (-1, 0, 1)
-    )
+    before, own, after = (vectors[ids[(owner + step).clamp(0, len(ids) - 1)] % WORD_END] for step in (-1, 0, 1))
     halves = torch.cat([own, 0.7 * through], 1).view(count, 2, 2, -1).mean(2).flatten(1)
     edges = torch.cat([(1 - through) * before, through * after], 1).view(count, 4, -1).mean(1)
     return torch.cat([halves, 0.8 * edges], 1), owner[FRAMES_PER_UNIT - 1 :: FRAMES_PER_UNIT]

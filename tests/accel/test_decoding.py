@@ -78,18 +78,11 @@ def test_logprobs_and_hidden_states_are_the_winners_own(engine, beams):
     prompt, model = models.prompt(15), models.tiny()
     for seed in range(5):
         sampling = Sampling(
-            max_new_tokens=30,
-            num_beams=beams,
-            seed=seed,
-            top_k=9,
-            repetition_penalty=2,
-            output_hidden_states=True,
+            max_new_tokens=30, num_beams=beams, seed=seed, top_k=9, repetition_penalty=2, output_hidden_states=True
         )
         result = engine.submit(prompt, sampling).result()
         hidden = model.transformer(torch.tensor([prompt + result.tokens])).last_hidden_state[0]
-        logprobs = model.lm_head(hidden[14:-1]).log_softmax(1)[
-            range(len(result.tokens)), result.tokens
-        ]
+        logprobs = model.lm_head(hidden[14:-1]).log_softmax(1)[range(len(result.tokens)), result.tokens]
         assert error(result.hidden_states, hidden[14:-1]) < 1e-5
         assert error(result.logprobs, logprobs) < 1e-5
         assert error(engine.encode([[1], prompt + result.tokens])[1], hidden) < 1e-5
@@ -109,53 +102,31 @@ def test_positions_restart_at_the_start_token_and_ids_are_penalised_from_the_sta
     model = models.tiny()
     table, positions = model.transformer.wte.weight, model.transformer.wpe.weight
     penalised = list(range(25))
-    decoder = replace(
-        Decoder.from_transformers(model),
-        position_offset=offset,
-        penalised_ids=penalised,
-        stop_id=None,
-    )
-    x, sampling = (
-        table[models.prompt(20)],
-        Sampling(max_new_tokens=8, temperature=0, repetition_penalty=10),
-    )
+    decoder = replace(Decoder.from_transformers(model), position_offset=offset, penalised_ids=penalised, stop_id=None)
+    x, sampling = (table[models.prompt(20)], Sampling(max_new_tokens=8, temperature=0, repetition_penalty=10))
     result = Engine(decoder, precision="float32", device=GPU).submit(x, sampling).result()
     for k, token in enumerate(result.tokens, 1):
         logits = model(inputs_embeds=(x - positions[: len(x)])[None]).logits[0, -1]
-        assert (
-            token
-            == reference.filtered(logits, penalised + result.tokens[: k - 1], sampling).argmax()
-        )
+        assert token == reference.filtered(logits, penalised + result.tokens[: k - 1], sampling).argmax()
         x = torch.cat([x, (table[token] + positions[k + offset])[None]])
 
 
 @pytest.mark.parametrize("beams", [1, 3])
 def test_top_k_of_one_ignores_the_seed(engine, beams):
-    settings = [
-        Sampling(max_new_tokens=20, top_k=1, num_beams=beams, seed=seed) for seed in range(5)
-    ]
+    settings = [Sampling(max_new_tokens=20, top_k=1, num_beams=beams, seed=seed) for seed in range(5)]
     assert len({tuple(r.tokens) for r in engine.generate([[9]] * 5, settings)}) == 1
 
 
 def test_a_drawn_seed_comes_back_and_repeats_the_result(engine):
     first, second = engine.generate([[9]] * 2, Sampling(max_new_tokens=20))
     assert first.seed != second.seed
-    assert (
-        engine.submit([9], Sampling(max_new_tokens=20, seed=first.seed)).result().tokens
-        == first.tokens
-    )
+    assert engine.submit([9], Sampling(max_new_tokens=20, seed=first.seed)).result().tokens == first.tokens
 
 
 def test_long_prompts_around_page_edges_equal_a_fresh_engine():
     model, sampling = models.tiny(positions=400), Sampling(max_new_tokens=20, num_beams=3, seed=0)
-    prompts = [
-        models.prompt(300),
-        models.prompt(301)[1:],
-        *map(models.prompt, [255, 256, 257, 370, 371, 372]),
-    ]
+    prompts = [models.prompt(300), models.prompt(301)[1:], *map(models.prompt, [255, 256, 257, 370, 371, 372])]
     together = Engine.from_transformers(model, device="cpu").generate(prompts, sampling)
     assert sum(map(len, prompts)) > 2048
     for prompt, result in zip(prompts, together, strict=True):
-        assert Engine.from_transformers(model, device="cpu").generate([prompt], sampling) == [
-            result
-        ]
+        assert Engine.from_transformers(model, device="cpu").generate([prompt], sampling) == [result]

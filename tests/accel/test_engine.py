@@ -29,9 +29,7 @@ def test_the_default_on_a_cpu_is_numba_in_int8(engine):
 def test_200_jobs_from_four_threads(engine):
     def job(seed):
         rng = random.Random(seed)
-        sampling = Sampling(
-            max_new_tokens=rng.randint(1, 40), num_beams=rng.randint(1, 3), seed=seed
-        )
+        sampling = Sampling(max_new_tokens=rng.randint(1, 40), num_beams=rng.randint(1, 3), seed=seed)
         return models.prompt(rng.randint(1, 50)), sampling
 
     def run(seed):
@@ -66,10 +64,7 @@ def test_nan_fails_its_own_request_only(precision):
         Engine.from_transformers(models.tiny(), precision=precision),
         Sampling(max_new_tokens=9, seed=0),
     )
-    bad, good = (
-        engine.submit(torch.full((30, 48), torch.nan), sampling),
-        engine.submit([9], sampling),
-    )
+    bad, good = (engine.submit(torch.full((30, 48), torch.nan), sampling), engine.submit([9], sampling))
     with pytest.raises(SynthesisError, match="NaN"):
         bad.result()
     assert good.result().tokens == engine.submit([9], sampling).result().tokens
@@ -134,17 +129,13 @@ def test_a_bad_setting_is_named(name, value):
 )
 def test_a_bad_request_is_refused_before_any_starts(engine, prompt, options, cause):
     with pytest.raises(InputError, match=cause):
-        engine.generate(
-            [[1], prompt], [Sampling(max_new_tokens=1), Sampling(**{"max_new_tokens": 1} | options)]
-        )
+        engine.generate([[1], prompt], [Sampling(max_new_tokens=1), Sampling(**{"max_new_tokens": 1} | options)])
     assert not engine._scheduler.busy
 
 
 def test_the_whole_context_can_be_used():
     engine = Engine(replace(Decoder.from_transformers(models.tiny()), stop_id=None))
-    assert (
-        len(engine.submit([1] * 90, Sampling(max_new_tokens=7, num_beams=2)).result().tokens) == 7
-    )
+    assert len(engine.submit([1] * 90, Sampling(max_new_tokens=7, num_beams=2)).result().tokens) == 7
 
 
 @pytest.mark.parametrize(

@@ -22,13 +22,7 @@ MODEL = models.tiny(32, 2, layers=1)
 PROMPTS = [models.prompt(14), models.prompt(1), models.prompt(5), models.prompt(3)]
 SETTINGS = [
     Sampling(
-        max_new_tokens=10,
-        num_beams=3,
-        top_k=9,
-        top_p=0.8,
-        repetition_penalty=10,
-        seed=1,
-        output_hidden_states=True,
+        max_new_tokens=10, num_beams=3, top_k=9, top_p=0.8, repetition_penalty=10, seed=1, output_hidden_states=True
     ),
     Sampling(max_new_tokens=3, temperature=0, seed=2),
     Sampling(max_new_tokens=9, temperature=0.8, seed=3),
@@ -37,9 +31,7 @@ SETTINGS = [
 
 
 def build(**options):
-    return Engine.from_transformers(
-        MODEL, **{"device": GPU, "precision": "float32", "max_rows": 4} | options
-    )
+    return Engine.from_transformers(MODEL, **{"device": GPU, "precision": "float32", "max_rows": 4} | options)
 
 
 @pytest.mark.parametrize(
@@ -55,12 +47,8 @@ def test_equals_the_twins(flash, graphs, backend, precision, use_graphs):
     engine = build(backend=backend, precision=precision, graphs=use_graphs)
     twins = build(backend="torch", precision=precision, graphs=False)
     assert (engine.backend, engine.buckets) == (backend, [1, 2, 3, 4] if use_graphs else [])
-    tolerance = (
-        1e-4 if engine._model.cache_dtype == torch.float32 else 0.1 if precision == "int8" else 0.02
-    )
-    for ours, twin in zip(
-        engine.generate(PROMPTS, SETTINGS), twins.generate(PROMPTS, SETTINGS), strict=True
-    ):
+    tolerance = 1e-4 if engine._model.cache_dtype == torch.float32 else 0.1 if precision == "int8" else 0.02
+    for ours, twin in zip(engine.generate(PROMPTS, SETTINGS), twins.generate(PROMPTS, SETTINGS), strict=True):
         assert (ours.tokens, ours.finish_reason) == (twin.tokens, twin.finish_reason)
         assert ours.logprobs == pytest.approx(twin.logprobs, abs=tolerance)
         torch.testing.assert_close(ours.hidden_states, twin.hidden_states, atol=tolerance, rtol=0)
@@ -74,15 +62,12 @@ def test_buckets():
 
 
 def test_long_contexts_take_a_wider_graph(graphs):
-    model, sampling = (
-        models.tiny(32, 2, layers=1, positions=600),
-        Sampling(max_new_tokens=30, seed=0),
-    )
+    model, sampling = (models.tiny(32, 2, layers=1, positions=600), Sampling(max_new_tokens=30, seed=0))
     decoder = replace(Decoder.from_transformers(model), stop_id=None)
     ours, eager = (
-        Engine(
-            decoder, device=GPU, precision="float32", backend="torch", graphs=on, max_rows=1
-        ).generate([models.prompt(500)], sampling)[0]
+        Engine(decoder, device=GPU, precision="float32", backend="torch", graphs=on, max_rows=1).generate(
+            [models.prompt(500)], sampling
+        )[0]
         for on in (True, False)
     )
     assert ours.logprobs == pytest.approx(eager.logprobs, abs=1e-4)
@@ -118,10 +103,7 @@ def test_no_tensor_strays_to_the_host():
     with FakeTensorMode(allow_non_fake_inputs=True):
         runner = Runner(TorchBackend(decoder, device, "int8"), 4, None, False)
         assert runner.step(Shape(4, 96, True)).device.type == "lazy"
-        x, cells = (
-            torch.zeros(5, 32, device=device),
-            torch.zeros(5, dtype=torch.int32, device=device),
-        )
+        x, cells = (torch.zeros(5, 32, device=device), torch.zeros(5, dtype=torch.int32, device=device))
         assert runner.model.prefill(x, [0, 2, 5], runner.kv, cells).device.type == "lazy"
         with pytest.raises(RuntimeError, match="device"):
             x + torch.zeros(5, 32)
@@ -154,15 +136,11 @@ def pretend_cuda(monkeypatch):
         monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: capability)
         for name, kind in startup.BACKENDS.items():
             monkeypatch.setitem(
-                startup.BACKENDS,
-                name,
-                lambda decoder, _, precision, kind=kind: kind(decoder, GPU, precision),
+                startup.BACKENDS, name, lambda decoder, _, precision, kind=kind: kind(decoder, GPU, precision)
             )
         precision = pick_precision("auto", Device)
         with torch.inference_mode():
-            return *startup.start(
-                Decoder.from_transformers(MODEL), Device, precision, "auto", None, 1, None
-            ), precision
+            return *startup.start(Decoder.from_transformers(MODEL), Device, precision, "auto", None, 1, None), precision
 
     return pretend
 
@@ -184,9 +162,7 @@ def test_an_old_gpu_gets_float16_and_graphs(graphs, pretend_cuda):
 def test_a_gpu_without_triton_still_gets_graphs(graphs, pretend_cuda, monkeypatch):
     find_spec = importlib.util.find_spec
     monkeypatch.setattr(
-        importlib.util,
-        "find_spec",
-        lambda name, *rest: None if name == "triton" else find_spec(name, *rest),
+        importlib.util, "find_spec", lambda name, *rest: None if name == "triton" else find_spec(name, *rest)
     )
     runner, fallbacks, _ = pretend_cuda((8, 9))
     assert (runner.model.name, runner.buckets) == ("torch", [1])
@@ -194,12 +170,9 @@ def test_a_gpu_without_triton_still_gets_graphs(graphs, pretend_cuda, monkeypatc
 
 
 @pytest.mark.parametrize(
-    ("broken", "reason"),
-    [("decode_attention", "logits"), ("prefill_attention", "prefill"), ("advance", "sampling")],
+    ("broken", "reason"), [("decode_attention", "logits"), ("prefill_attention", "prefill"), ("advance", "sampling")]
 )
-def test_a_wrong_kernel_falls_back_with_a_warning(
-    triton, graphs, pretend_cuda, monkeypatch, broken, reason
-):
+def test_a_wrong_kernel_falls_back_with_a_warning(triton, graphs, pretend_cuda, monkeypatch, broken, reason):
     flash_stand_in.install(monkeypatch, "2.8.4")
     twin = getattr(plain, broken)
     monkeypatch.setattr(triton, broken, lambda *args: None if broken == "advance" else -twin(*args))
@@ -221,8 +194,5 @@ def test_a_backend_asked_for_by_name_is_never_replaced(triton, monkeypatch):
         build(backend="numba")
     monkeypatch.setattr(selfcheck, "STEPS", 1)
     monkeypatch.setattr(triton, "head", lambda *args: 1 / 0)
-    with (
-        warnings.catch_warnings(action="error"),
-        pytest.raises(UnavailableError, match="ZeroDivision"),
-    ):
+    with warnings.catch_warnings(action="error"), pytest.raises(UnavailableError, match="ZeroDivision"):
         build(backend="triton", graphs=False)

@@ -34,11 +34,7 @@ def small_scheduler(stop, runs_ahead, pages=13):
 
 
 def add(scheduler, length, **options):
-    job = Job(
-        models.prompt(length),
-        Sampling(output_hidden_states=True, **options),
-        scheduler.runner.model,
-    )
+    job = Job(models.prompt(length), Sampling(output_hidden_states=True, **options), scheduler.runner.model)
     scheduler.check(job)
     scheduler.add(job)
     return job
@@ -105,9 +101,7 @@ def test_any_order_of_events_leaks_nothing_and_changes_no_result(stop, runs_ahea
             s = self.scheduler
             held = [page for job in s.running for page in job.held]
             assert len(set(held)) == len(held) == s.pages.count - s.pages.free
-            assert sorted(s.free_lanes + [lane for job in s.running for lane in job.lanes]) == [
-                *range(6)
-            ]
+            assert sorted(s.free_lanes + [lane for job in s.running for lane in job.lanes]) == [*range(6)]
             assert not any(job.held or job.lanes for job in s.waiting)
 
         def teardown(self):
@@ -125,10 +119,7 @@ def test_any_order_of_events_leaks_nothing_and_changes_no_result(stop, runs_ahea
 @pytest.mark.parametrize("runs_ahead", [False, True])
 def test_preempted_requests_finish_with_the_right_result(runs_ahead):
     scheduler = small_scheduler(None, runs_ahead)
-    jobs = [
-        add(scheduler, 3 + seed, num_beams=2 - seed % 2, max_new_tokens=80, seed=seed)
-        for seed in range(5)
-    ]
+    jobs = [add(scheduler, 3 + seed, num_beams=2 - seed % 2, max_new_tokens=80, seed=seed) for seed in range(5)]
     drain(scheduler)
     assert scheduler.preemptions >= 2
     for job in jobs:
@@ -140,9 +131,7 @@ def test_an_error_fails_only_those_involved(monkeypatch, failing, survivors):
     scheduler = small_scheduler(None, False, pages=30)
     jobs = [add(scheduler, 5, max_new_tokens=9, seed=0)]
     scheduler.step()
-    jobs += [
-        add(scheduler, 6, max_new_tokens=9, num_beams=n, seed=0) for n in (3, 3)
-    ]  # the last waits
+    jobs += [add(scheduler, 6, max_new_tokens=9, num_beams=n, seed=0) for n in (3, 3)]  # the last waits
     with monkeypatch.context() as patch:
         patch.setattr(scheduler.runner.model, failing, lambda *args: 1 / 0)
         scheduler.step()

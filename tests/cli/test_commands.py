@@ -41,11 +41,7 @@ def test_the_readme_command_speaks_offline(tmp_path):
         "hello.wav",
     ]
     done = subprocess.run(
-        command,
-        cwd=tmp_path,
-        env=os.environ | {"HF_HUB_OFFLINE": "1"},
-        capture_output=True,
-        text=True,
+        command, cwd=tmp_path, env=os.environ | {"HF_HUB_OFFLINE": "1"}, capture_output=True, text=True
     )
     assert (done.returncode, done.stderr) == (0, "")
     assert 1 < soundfile.info(tmp_path / "hello.wav").duration < 4
@@ -55,17 +51,7 @@ def test_text_comes_from_an_argument_a_file_or_standard_input(run, tmp_path):
     (tmp_path / "text.txt").write_text("Good morning.\n", "utf-16")
     sources = [["Good morning."], ["-f", "text.txt"], ["-"], []]
     for index, source in enumerate(sources):
-        code, output = run(
-            "say",
-            *source,
-            "--seed",
-            5,
-            "-v",
-            "baritone",
-            "-o",
-            f"{index}.flac",
-            stdin=b"Good morning.",
-        )
+        code, output = run("say", *source, "--seed", 5, "-v", "baritone", "-o", f"{index}.flac", stdin=b"Good morning.")
         assert code == 0 and "model nano, seed 5" in output
     assert len({(tmp_path / f"{index}.flac").read_bytes() for index in range(4)}) == 1
 
@@ -79,10 +65,7 @@ def test_long_text_shows_a_progress_bar_on_a_terminal(run, monkeypatch):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
 def test_preview_reads_encodings(run, encoding):
-    data, named = (
-        "It’s €5,\r\nthen.".encode(encoding),
-        ["--encoding", encoding] * (encoding == "cp1252"),
-    )
+    data, named = ("It’s €5,\r\nthen.".encode(encoding), ["--encoding", encoding] * (encoding == "cp1252"))
     assert run("preview", *named, stdin=data) == (0, "It's five euros, then.\n")
     if named:
         code, output = run("preview", stdin=data)
@@ -120,12 +103,7 @@ def test_the_reference_is_never_overwritten(run, tmp_path):
 def test_doctor(run):
     code, output = run("doctor", "--device", "cpu", "--precision", "float32")
     report = dict(map(str.strip, line.split(":", 1)) for line in output.splitlines())
-    assert (code, report["backend"], report["precision"], report["graph buckets"]) == (
-        0,
-        "torch",
-        "float32",
-        "none",
-    )
+    assert (code, report["backend"], report["precision"], report["graph buckets"]) == (0, "torch", "float32", "none")
     assert report["device"].startswith("cpu")
     assert report["fallback"] == "not numba: it runs int8 on a CPU only"
     assert "gpt" in report["second run"]

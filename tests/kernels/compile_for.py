@@ -27,9 +27,7 @@ def launch_everything(dtype, int8):
         return Linear(torch.zeros(outputs, inputs), torch.zeros(outputs))
 
     cpu, norm = torch.device("cpu"), Norm(torch.ones(1280), torch.zeros(1280), 1e-5)
-    layer = Layer(
-        norm, linear(3840, 1280), linear(1280, 1280), norm, linear(5120, 1280), linear(1280, 5120)
-    )
+    layer = Layer(norm, linear(3840, 1280), linear(1280, 1280), norm, linear(5120, 1280), linear(1280, 5120))
     decoder = Decoder(
         layers=[layer], heads=20, final_norms=[norm, norm], head=linear(8194, 1280), stop_id=8193,
         tokens=torch.zeros(8194, 1280), positions=torch.zeros(1818, 1280), context=2454,
@@ -75,17 +73,10 @@ def main(capability):
     JITFunction.run = compile_only
     for name in ("empty", "empty_like"):  # nothing runs, so indices must start out valid
         setattr(torch, name, getattr(torch, name.replace("empty", "zeros")))
-    for dtype, int8 in [
-        ("bfloat16", False),
-        ("bfloat16", True),
-        ("float16", False),
-        ("float32", False),
-    ]:
+    for dtype, int8 in [("bfloat16", False), ("bfloat16", True), ("float16", False), ("float32", False)]:
         compiled.clear()
         launch_everything(dtype, int8)
-        report += [
-            describe(kernel) | {"dtype": dtype, "int8": int8} for kernel in compiled.values()
-        ]
+        report += [describe(kernel) | {"dtype": dtype, "int8": int8} for kernel in compiled.values()]
     print(json.dumps(report))
 
 

@@ -13,9 +13,7 @@ KERNELS = {"embed", "linear", "prefill", "decode", "merge", "propose", "advance"
 @pytest.mark.parametrize("capability", SHARED_KB)
 def test_every_kernel_compiles_within_its_budget(triton, capability):
     command = [sys.executable, "-m", "tests.kernels.compile_for", str(capability)]
-    run = subprocess.run(
-        command, env=os.environ | {"TRITON_INTERPRET": "0"}, capture_output=True, text=True
-    )
+    run = subprocess.run(command, env=os.environ | {"TRITON_INTERPRET": "0"}, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
     kernels = json.loads(run.stdout)
     assert {kernel["name"].removesuffix("_kernel") for kernel in kernels} == KERNELS
@@ -25,10 +23,5 @@ def test_every_kernel_compiles_within_its_budget(triton, capability):
             assert kernel["spilled"] == 0, kernel
             if kernel["name"] in ("linear_kernel", "prefill_kernel"):
                 assert kernel["tensor_cores"], kernel
-            if kernel["name"] in (
-                "linear_kernel",
-                "prefill_kernel",
-                "decode_kernel",
-                "propose_kernel",
-            ):
+            if kernel["name"] in ("linear_kernel", "prefill_kernel", "decode_kernel", "propose_kernel"):
                 assert kernel["wide_loads"], kernel

@@ -18,9 +18,7 @@ from ttsaccel.kernels.cpu.jit import X86
 @pytest.mark.parametrize(("width", "heads"), [(48, 2), (192, 3), (160, 2), (1280, 20)])
 def test_equals_the_twins(width, heads):
     model = models.tiny(width, heads, layers=1 if width > 1000 else 2)
-    engines = [
-        Engine.from_transformers(model, precision="int8", backend=b) for b in ("numba", "torch")
-    ]
+    engines = [Engine.from_transformers(model, precision="int8", backend=b) for b in ("numba", "torch")]
     prompts = [models.prompt(length) for length in (1, 2, 7, 70)]
     for ours, twin in zip(*(engine.encode(prompts) for engine in engines), strict=True):
         assert error(ours, twin) < 1e-3
@@ -49,25 +47,12 @@ def test_the_largest_sums_do_not_overflow():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "features", ["+avx,+f16c", "+avx,+f16c,+avx2,+fma"], ids=["portable", "avx2"]
-)
+@pytest.mark.parametrize("features", ["+avx,+f16c", "+avx,+f16c,+avx2,+fma"], ids=["portable", "avx2"])
 def test_other_processors(features, tmp_path):
     """Narrower vectors take other code. Off x86, the portable code is what every test runs."""
     target = {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": features} if X86 else {}
-    command = [
-        sys.executable,
-        "-m",
-        "pytest",
-        "-q",
-        __file__,
-        "-k",
-        "not other_processors and not 1280",
-    ]
+    command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "not other_processors and not 1280"]
     run = subprocess.run(
-        command,
-        env=os.environ | target | {"NUMBA_CACHE_DIR": str(tmp_path)},
-        capture_output=True,
-        text=True,
+        command, env=os.environ | target | {"NUMBA_CACHE_DIR": str(tmp_path)}, capture_output=True, text=True
     )
     assert run.returncode == 0, run.stdout

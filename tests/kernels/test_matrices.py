@@ -33,18 +33,14 @@ def compare_products(ops, rows, heads, size, dtype, int8):
         kv, residual = random(2, heads, 2 * rows + 2, size, dtype=dtype), x.clone()
         kernels.add_linear(residual, random(rows, 4 * width, dtype=dtype), down)
         joined = kernels.norm_qkv(x, norm, qkv, kv, integers(range(2 * rows, 0, -2)))
-        outputs.append(
-            [joined, kv, kernels.norm_gelu(x, norm, up), residual - x, kernels.head(x, head)]
-        )
+        outputs.append([joined, kv, kernels.norm_gelu(x, norm, up), residual - x, kernels.head(x, head)])
     for ours, twin in zip(*outputs, strict=True):
         assert ours.dtype == twin.dtype
         assert error(ours, twin) < TOLERANCE[dtype]
 
 
 @each_dtype
-@pytest.mark.parametrize(
-    ("rows", "int8"), [(1, False), (3, True), (16, False), (17, False), (70, True)]
-)
+@pytest.mark.parametrize(("rows", "int8"), [(1, False), (3, True), (16, False), (17, False), (70, True)])
 def test_products(triton, dtype, rows, int8):
     compare_products(triton, rows, 3, 24, dtype, int8)
 
@@ -73,27 +69,17 @@ def test_prefill_attention(triton, dtype, size):
 @each_dtype
 @pytest.mark.parametrize(
     ("lengths", "heads", "size"),
-    [
-        ([600], 2, 64),
-        ([1, 0, 65], 2, 24),
-        ([64, 300, 5, 0, 7], 1, 128),
-        ([*range(0, 180, 10)], 1, 16),
-    ],
+    [([600], 2, 64), ([1, 0, 65], 2, 24), ([64, 300, 5, 0, 7], 1, 128), ([*range(0, 180, 10)], 1, 16)],
 )
 def test_decode_attention(triton, dtype, lengths, heads, size):
     count = len(lengths)
-    q, kv = (
-        random(count, 3, heads, size, dtype=dtype)[:, 0],
-        random(2, heads, 700, size, dtype=dtype),
-    )
+    q, kv = (random(count, 3, heads, size, dtype=dtype)[:, 0], random(2, heads, 700, size, dtype=dtype))
     history = 1 + random(count, 608).argsort(1).int()
     rows = integers(range(count - 1, -1, -1))
     kv[:, :, 699] = torch.nan  # an unwritten cell, named beyond each row's end
     for lane, length in zip(rows, lengths, strict=True):
         history[lane, max(length, 1) :] = 699
-    ours, twin = (
-        ops.decode_attention(q, kv, history, rows, integers(lengths)) for ops in (triton, plain)
-    )
+    ours, twin = (ops.decode_attention(q, kv, history, rows, integers(lengths)) for ops in (triton, plain))
     assert error(ours, twin) < TOLERANCE[dtype]
     row = lengths.index(max(lengths))
     k, v = kv[:, :, history[rows[row], : lengths[row]]].float()

@@ -60,20 +60,13 @@ def test_noise_is_standard_philox():
     assert reference.philox(0, 0, 0, 0) == 0x6627E8D5
     for words in [(0, 0, 0, 0), (2**63 - 1, 8193, 1499, 15), (7, 1, 2, 3)]:
         assert philox(*map(torch.tensor, words)) == reference.philox(*words)
-        assert gumbel(*map(torch.tensor, words)).item() == pytest.approx(
-            reference.noise(*words), abs=1e-5
-        )
+        assert gumbel(*map(torch.tensor, words)).item() == pytest.approx(reference.noise(*words), abs=1e-5)
 
 
 @kernel_sets("cpu", "triton")
 @pytest.mark.parametrize(
     ("vocab", "steps", "settings"),
-    [
-        (5, 12, SETTINGS[4:]),
-        (70, 4, SETTINGS),
-        (8194, 2, SETTINGS[1::5]),
-        (40, 2, [Sampling(num_beams=16)]),
-    ],
+    [(5, 12, SETTINGS[4:]), (70, 4, SETTINGS), (8194, 2, SETTINGS[1::5]), (40, 2, [Sampling(num_beams=16)])],
     ids=["ends", "mixed", "indextts", "widest"],
 )
 def test_steps_equal_the_twins(kernels, vocab, steps, settings):
@@ -89,9 +82,7 @@ def test_steps_equal_the_twins(kernels, vocab, steps, settings):
             kernel.advance(kernel.propose(logits, lanes, rows), lanes, rows, 3)
         torch.testing.assert_close(*opened)
         torch.testing.assert_close(
-            *(x._replace(pool=x.pool.sort().values)._asdict() for x in (ours, theirs)),
-            rtol=1e-5,
-            atol=1e-4,
+            *(x._replace(pool=x.pool.sort().values)._asdict() for x in (ours, theirs)), rtol=1e-5, atol=1e-4
         )
     assert ours.step.max() > 1
     assert not any(field[-1].any() for field in ours), "the padding lane was written to"
@@ -119,9 +110,7 @@ def test_bad_logits_fail_their_own_request(kernels, bad):
 
 
 @kernel_sets("plain", "cpu", pytest.param("triton", marks=pytest.mark.slow))
-@pytest.mark.parametrize(
-    "s", [SETTINGS[1], Sampling(top_k=8, top_p=0.9, temperature=1.5, repetition_penalty=2)]
-)
+@pytest.mark.parametrize("s", [SETTINGS[1], Sampling(top_k=8, top_p=0.9, temperature=1.5, repetition_penalty=2)])
 def test_sampling_matches_the_exact_distribution(kernels, s):
     ops, device = kernels
     draws = 400 if "gpu" in ops.__name__ and device == CPU else 20000  # the interpreter is slow

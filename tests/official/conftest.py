@@ -36,11 +36,7 @@ def load(small):
     @functools.cache
     def cached(version, whole, accel):
         return IndexTTS(
-            small(version, whole),
-            device=GPU,
-            precision="float32",
-            accel=accel,
-            cache_bytes=2**28 if accel else None,
+            small(version, whole), device=GPU, precision="float32", accel=accel, cache_bytes=2**28 if accel else None
         )
 
     return lambda version, whole=False, accel=True: cached(version, whole, accel)

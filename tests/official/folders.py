@@ -32,9 +32,7 @@ def generator(kit):
 
 
 def encoder(size, inner, heads):
-    return dict(
-        output_size=size, linear_units=inner, attention_heads=heads, num_blocks=2, perceiver_mult=2
-    )
+    return dict(output_size=size, linear_units=inner, attention_heads=heads, num_blocks=2, perceiver_mult=2)
 
 
 def vocoder(rates, width):
@@ -84,9 +82,7 @@ def stand_in_files(version):
         sentence_iterator=iter(["ABCDEFGHIJKLM NOPQRSTUVWXYZ ,.!?'-"]), model_writer=letters,
         model_type="char", vocab_size=37, bos_id=0, eos_id=1, unk_id=2, minloglevel=2,
     )  # fmt: skip
-    tokens = [bytes([(i + 33) % 256]) for i in range(256)] + [
-        b"\xff%d" % i for i in range(256, 58836)
-    ]
+    tokens = [bytes([(i + 33) % 256]) for i in range(256)] + [b"\xff%d" % i for i in range(256, 58836)]
     settings = {
         "hf_cache/bigvgan/config.json": vocoder([4, 4, 2, 2, 2, 2], 384)
         | dict(use_tanh_at_final=False, use_bias_at_final=False),

@@ -34,9 +34,7 @@ def run(tts, case, recorded, **options):
 
         def watched(*args, **kwargs):
             result = original(*change(*args), **kwargs)
-            calls[name].append(
-                (args, result.clone() if isinstance(result, torch.Tensor) else result)
-            )
+            calls[name].append((args, result.clone() if isinstance(result, torch.Tensor) else result))
             return result
 
         patch.setattr(owner, attribute, watched)
@@ -80,18 +78,11 @@ def run(tts, case, recorded, **options):
     def made(name, call=0):
         return calls[name][call][1]
 
-    stages = {
-        name: made(name)
-        for name in ("speaker_conformer", "reference_mel", "style", "emotion")
-        if calls[name]
-    }
+    stages = {name: made(name) for name in ("speaker_conformer", "reference_mel", "style", "emotion") if calls[name]}
     stages["conditioning"] = made("conditioning")[None]
     stages["speaker_latents"] = made("speaker").view(1, -1, family.gpt.sizes.width)
     if tts.model == "1.5":
-        stages |= {
-            "audio_24k": made("resampled")[None],
-            "speaker_embedding": made("speaker_embedding").mT,
-        }
+        stages |= {"audio_24k": made("resampled")[None], "speaker_embedding": made("speaker_embedding").mT}
     else:  # the first pass is the speaker's; the last is the emotion clip's
         for prefix, call in (("", 0), ("emotion_", -1)):
             stages[f"{prefix}audio_16k"] = given("w2v", call, 1)[None]
@@ -109,19 +100,12 @@ def run(tts, case, recorded, **options):
     if tts.model == "2":
         stages |= {"reference_codes": made("codec"), "reference_quantized": given("regulator")}
     for i in range(len(pieces)):
-        own = {
-            "prompt_embeddings": made("prompt", i)[None, :-1],
-            "waveform": made("vocoder", i)[None, None],
-        }
+        own = {"prompt_embeddings": made("prompt", i)[None, :-1], "waveform": made("vocoder", i)[None, None]}
         if tts.model == "1.5":
             own["latent"] = given("vocoder", i).mT
         else:
             last = i - len(pieces)
-            own |= {
-                "semantic": given("regulator", last),
-                "condition": made("regulator", last),
-                "mel": made("mel", i),
-            }
+            own |= {"semantic": given("regulator", last), "condition": made("regulator", last), "mel": made("mel", i)}
             own["first_velocity"] = made("velocity", 25 * i).mT
             own |= {"latent": made("latent", i)[None]} if tts.model == "2" else {}
         stages |= {f"{i}.{name}": value for name, value in own.items()}
@@ -131,9 +115,5 @@ def run(tts, case, recorded, **options):
 def comparable(name, recorded, ours):
     """Upstream's tensor without what we never compute: masked rows, and the prompt's velocity."""
     if name.endswith("prompt_embeddings"):
-        return recorded[name][
-            :, recorded[name.replace("prompt_embeddings", "attention_mask")][0, :-1].bool()
-        ]
-    return (
-        recorded[name][..., -ours.shape[2] :] if name.endswith("first_velocity") else recorded[name]
-    )
+        return recorded[name][:, recorded[name.replace("prompt_embeddings", "attention_mask")][0, :-1].bool()]
+    return recorded[name][..., -ours.shape[2] :] if name.endswith("first_velocity") else recorded[name]

@@ -23,20 +23,14 @@ WHOLE = {
     "2.5": ["english", "chinese_emotion_audio", "emotion_vector", "long_reference"],
 }
 CASES = [(*case, False) for case in TRIMMED]
-CASES += [
-    pytest.param(v, name, True, marks=pytest.mark.slow)
-    for v, names in WHOLE.items()
-    for name in names
-]
+CASES += [pytest.param(v, name, True, marks=pytest.mark.slow) for v, names in WHOLE.items() for name in names]
 DECODING = {
     "greedy": {},
     "greedy_no_penalty": {"repetition_penalty": 1},
     "beam": {"num_beams": 3},
     "beam_length_penalty": {"num_beams": 3, "length_penalty": 1},
 }
-SEARCH = Sampling(
-    temperature=0, repetition_penalty=10, length_penalty=0, max_new_tokens=100, seed=0
-)
+SEARCH = Sampling(temperature=0, repetition_penalty=10, length_penalty=0, max_new_tokens=100, seed=0)
 ELSEWHERE = ("attention_mask", "noise", "logits", "pcm")  # inputs, or compared on their own
 
 
@@ -55,17 +49,15 @@ def test_no_recorded_case_is_left_out():
 @pytest.mark.parametrize(("version", "name", "whole"), CASES)
 def test_every_stage(load, small, monkeypatch, version, name, whole):
     tts = load(version, whole)
-    case, recorded = recorder.read_case(
-        folders.whole_kit() if whole else folders.TRIMMED, version, name
-    )
+    case, recorded = recorder.read_case(folders.whole_kit() if whole else folders.TRIMMED, version, name)
     speech, stages, prompts = recorder.run(tts, case, recorded)
     assert [[*s.codes, 8193] for s in speech.segments] == [s["codes"] for s in case["segments"]]
     for stage in recorded:
         if not stage.endswith(ELSEWHERE) and "cached" not in stage:
             theirs = recorder.comparable(stage, recorded, stages[stage])
-            assert error(stages[stage], theirs) <= (
-                tolerance(version, stage) if theirs.is_floating_point() else 0
-            ), stage
+            assert error(stages[stage], theirs) <= (tolerance(version, stage) if theirs.is_floating_point() else 0), (
+                stage
+            )
 
     assert (speech.sample_rate, len(speech.audio)) == (case["sample_rate"], len(recorded["pcm"]))
     steps = np.abs((speech.audio * 32767).astype(int) - recorded["pcm"].numpy())
@@ -84,12 +76,8 @@ def test_every_stage(load, small, monkeypatch, version, name, whole):
             )
             assert result.tokens == segment["decoding"][kind]["codes"]
         if "cached" in segment:  # what upstream's 1.5 does in half precision: it skips position 1
-            engine = Engine(
-                replace(head, position_offset=1), device=GPU, precision="float32", cache_bytes=2**26
-            )
-            check_decoding(
-                engine, head, prompt, segment["cached"], recorded, f"{i}.cached.", version
-            )
+            engine = Engine(replace(head, position_offset=1), device=GPU, precision="float32", cache_bytes=2**26)
+            check_decoding(engine, head, prompt, segment["cached"], recorded, f"{i}.cached.", version)
             with torch.inference_mode():
                 latents = gpt.latents(prompt, segment["cached"]["codes"][:-1])
                 sound = tts._family.vocoder(latents.T[None], stages["speaker_embedding"].mT)
@@ -98,9 +86,7 @@ def test_every_stage(load, small, monkeypatch, version, name, whole):
 
 
 def check_decoding(engine, decoder, prompt, segment, recorded, prefix, version):
-    settings = [
-        replace(SEARCH, output_hidden_states=True, **options) for options in DECODING.values()
-    ]
+    settings = [replace(SEARCH, output_hidden_states=True, **options) for options in DECODING.values()]
     results = dict(zip(DECODING, engine.generate([prompt] * len(settings), settings), strict=True))
     recorded_kinds = segment["decoding"].keys()  # the long cases have two, and no logits
     for kind in {"greedy", "beam"} | (results.keys() & recorded_kinds):
@@ -110,45 +96,28 @@ def check_decoding(engine, decoder, prompt, segment, recorded, prefix, version):
             assert result.score == pytest.approx(expected["score"], rel=5e-5, abs=1e-4)
     if recorded_kinds == {"greedy", "beam"}:
         return
-    logits = (
-        results["greedy"].hidden_states.cpu() @ decoder.head.weight.float().T + decoder.head.bias
-    )
+    logits = results["greedy"].hidden_states.cpu() @ decoder.head.weight.float().T + decoder.head.bias
     assert error(logits[:3], recorded[f"{prefix}logits"]) <= 5e-5
-    assert (
-        error(logits[range(len(logits)), segment["codes"]], recorded[f"{prefix}chosen_logits"])
-        <= 5e-5
-    )
+    assert error(logits[range(len(logits)), segment["codes"]], recorded[f"{prefix}chosen_logits"]) <= 5e-5
 
     # What survives the default filters at the first step. 16 beams offer every survivor at once.
-    filters = Sampling(
-        top_k=30, top_p=0.8, repetition_penalty=10, temperature=1 if version == "1.5" else 0.8
-    )
+    filters = Sampling(top_k=30, top_p=0.8, repetition_penalty=10, temperature=1 if version == "1.5" else 0.8)
     for kind, beams, draws, ops in (("sampled", 1, 1000, cpu), ("beam_sampled", 16, 1, plain)):
         lanes, rows = make_lanes([replace(filters, num_beams=beams)], 8194, CPU)
         lanes = Lanes(*(field[rows[:1]].repeat_interleave(draws, 0) for field in lanes))
         lanes.seed.copy_(torch.arange(draws))
         lanes.seen.zero_()
         lanes.seen[:, 0], lanes.seen[:, 256] = 2, 1  # ids 1 and 8192
-        offers = ops.propose(
-            logits[:1].repeat(draws, 1), lanes, torch.arange(draws, dtype=torch.int32)
-        )
+        offers = ops.propose(logits[:1].repeat(draws, 1), lanes, torch.arange(draws, dtype=torch.int32))
         offered = offers.key > -math.inf
-        ours = dict(
-            zip(
-                map(str, offers.token[offered].tolist()),
-                offers.score[offered].tolist(),
-                strict=True,
-            )
-        )
+        ours = dict(zip(map(str, offers.token[offered].tolist()), offers.score[offered].tolist(), strict=True))
         expected = segment["decoding"][kind]["first_step_scores"]
         assert ours.keys() == expected.keys()
         assert beams == 1 or ours == pytest.approx(expected, abs=1e-3)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("precision", "limit"), [("float16", 0.01), ("bfloat16", 0.05), ("int8", 0.05)]
-)
+@pytest.mark.parametrize(("precision", "limit"), [("float16", 0.01), ("bfloat16", 0.05), ("int8", 0.05)])
 @pytest.mark.parametrize(("version", "name"), TRIMMED)
 def test_lower_precision_stays_close(small, monkeypatch, version, name, precision, limit):
     tts = IndexTTS(small(version), device=GPU, precision=precision)
@@ -157,16 +126,8 @@ def test_lower_precision_stays_close(small, monkeypatch, version, name, precisio
     head = read_decoder(small(version) / "gpt.pth", tts._family.gpt.sizes).head
 
     def same_codes(prompts, settings):  # one flipped near-tie would change all that follows
-        [result] = generate(
-            prompts, [replace(settings[0], max_new_tokens=1, output_hidden_states=True)]
-        )
-        assert (
-            error(
-                result.hidden_states.cpu() @ head.weight.float().T + head.bias,
-                recorded["0.logits"][:1],
-            )
-            < limit
-        )
+        [result] = generate(prompts, [replace(settings[0], max_new_tokens=1, output_hidden_states=True)])
+        assert error(result.hidden_states.cpu() @ head.weight.float().T + head.bias, recorded["0.logits"][:1]) < limit
         return [replace(result, tokens=codes, finish_reason="stop", hidden_states=None)]
 
     monkeypatch.setattr(tts.engine, "generate", same_codes)
@@ -179,9 +140,7 @@ def test_lower_precision_stays_close(small, monkeypatch, version, name, precisio
 
         monkeypatch.setattr(tts._family.codec, "forward", same_reference)
     _, stages, _ = recorder.run(tts, case, recorded)
-    errors = {
-        s: error(x, recorder.comparable(s, recorded, x)) for s, x in stages.items() if s in recorded
-    }
+    errors = {s: error(x, recorder.comparable(s, recorded, x)) for s, x in stages.items() if s in recorded}
     assert max(errors.values()) < limit, errors
     if precision != "int8":
         assert errors["0.waveform"] > 1e-5, "this ran in float32"

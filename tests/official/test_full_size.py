@@ -16,18 +16,8 @@ def test_full_size_folders_load_and_speak():
     kit, script = folders.whole_kit(), Path(__file__).parents[2] / "benchmarks" / "footprint.py"
     for version in folders.VERSIONS:
         with tempfile.TemporaryDirectory() as folder:
-            subprocess.run(
-                [sys.executable, kit / "make_checkpoint.py", f"{version}-full", folder], check=True
-            )
-            command = [
-                sys.executable,
-                script,
-                folder,
-                "--codes",
-                "8",
-                "--voice",
-                kit / "clips" / "english_22k.wav",
-            ]
+            subprocess.run([sys.executable, kit / "make_checkpoint.py", f"{version}-full", folder], check=True)
+            command = [sys.executable, script, folder, "--codes", "8", "--voice", kit / "clips" / "english_22k.wav"]
             figures = json.loads(subprocess.check_output(command))
         assert figures["model"] == version and figures["duration"] > 0.1
         assert version != "2.5" or figures["peak_gb"] < 6

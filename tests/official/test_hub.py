@@ -24,9 +24,7 @@ class Handler(BaseHTTPRequestHandler):
         match = re.fullmatch(r"/([^/]+/[^/]+)/resolve/[^/]+/([^?]+).*", unquote(self.path))
         path = match and hub.files.get(match.groups())
         self.send_response(hub.status or (200 if path else 404))
-        self.send_header(
-            "Content-Length", str(path.stat().st_size if path and not hub.status else 0)
-        )
+        self.send_header("Content-Length", str(path.stat().st_size if path and not hub.status else 0))
         if path:
             self.send_header("X-Repo-Commit", "a" * 40)
             self.send_header("ETag", hashlib.sha1(repr(match.groups()).encode()).hexdigest())
@@ -52,20 +50,12 @@ def hub(small, tmp_path):
         folder, repo = small(version), f"IndexTeam/IndexTTS-{version}"
         server.files |= {(repo, path.name): path for path in folder.iterdir() if path.is_file()}
         server.files |= {
-            (repo, name): folder / "config.yaml"
-            for name in ["dvae.pth", *(f"{QWEN}/{n}" for n in QWEN_FILES)]
+            (repo, name): folder / "config.yaml" for name in ["dvae.pth", *(f"{QWEN}/{n}" for n in QWEN_FILES)]
         }
-        server.files |= {
-            (file.repo, file.name): folder / "hf_cache" / file.kept_as
-            for file in AUXILIARY[version]
-        }
+        server.files |= {(file.repo, file.name): folder / "hf_cache" / file.kept_as for file in AUXILIARY[version]}
 
     def run(*arguments, **variables):
-        environment = {
-            name: value
-            for name, value in os.environ.items()
-            if not name.startswith(("HF_", "TTSACCEL"))
-        }
+        environment = {name: value for name, value in os.environ.items() if not name.startswith(("HF_", "TTSACCEL"))}
         environment |= {
             "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
             "HF_HOME": str(tmp_path / "home"),
@@ -85,9 +75,7 @@ def hub(small, tmp_path):
 
     server.publish, server.run = publish, run
     server.fetched = lambda: {
-        path.rpartition("/")[2]
-        for method, path in server.requests
-        if method == "GET" and "/resolve/" in path
+        path.rpartition("/")[2] for method, path in server.requests if method == "GET" and "/resolve/" in path
     }
     threading.Thread(target=server.serve_forever, daemon=True).start()
     yield server
@@ -98,9 +86,7 @@ def hub(small, tmp_path):
 
 def test_a_name_fetches_only_what_is_needed_and_only_once(hub):
     hub.publish("1.5")
-    code, output = hub.run(
-        "say", "Hi.", "--model", "1.5", "--max-mel-tokens", "3", TQDM_POSITION="-1"
-    )
+    code, output = hub.run("say", "Hi.", "--model", "1.5", "--max-mel-tokens", "3", TQDM_POSITION="-1")
     assert code == 0 and "model 1.5" in output
     assert re.search(r"gpt\.pth.*100%", output), "no progress was shown"
     assert hub.fetched() == {"config.yaml", "bpe.model", "gpt.pth", "bigvgan_generator.pth"}
@@ -111,10 +97,7 @@ def test_a_name_fetches_only_what_is_needed_and_only_once(hub):
 def test_download_then_offline_use_of_the_default(hub):
     hub.publish("2.5")
     assert hub.run("download")[0] == 0
-    assert (
-        "codec.pth" in hub.fetched()
-        and not {"dvae.pth", "tokenizer.json", "bpe.model"} & hub.fetched()
-    )
+    assert "codec.pth" in hub.fetched() and not {"dvae.pth", "tokenizer.json", "bpe.model"} & hub.fetched()
     code, output = hub.run("preview", "Hi.", HF_HUB_OFFLINE="1")
     assert code == 0 and "hi." in output and "nano" not in output
     assert hub.run("download", "--emotion-text")[0] == 0
@@ -127,18 +110,12 @@ def test_download_to_a_folder_in_upstreams_layout(hub, small, tmp_path):
     assert hub.run("download", "2.5", "--dir", "my models")[0] == 0
 
     def listing(folder):
-        return {
-            path.relative_to(folder): path.stat().st_size
-            for path in folder.rglob("*")
-            if path.is_file()
-        }
+        return {path.relative_to(folder): path.stat().st_size for path in folder.rglob("*") if path.is_file()}
 
     assert listing(tmp_path / "my models") == listing(small("2.5"))
     code, output = hub.run("download", "1.5", "--dir", "my models")
     assert code == 1 and "holds IndexTTS 2.5" in output
-    (tmp_path / "my models" / "feat1.pt").write_bytes(
-        b"version https://git-lfs.github.com/spec/v1\n"
-    )
+    (tmp_path / "my models" / "feat1.pt").write_bytes(b"version https://git-lfs.github.com/spec/v1\n")
     (tmp_path / "my models" / "feat2.pt").unlink()
     assert hub.run("download", "2.5", "--dir", "my models")[0] == 0
     assert hub.fetched() == {"feat1.pt", "feat2.pt"}

@@ -29,14 +29,10 @@ def copy(small, tmp_path, monkeypatch):
 
 def rewrite(path, change):
     content = change(
-        yaml.safe_load(path.read_bytes())
-        if path.suffix == ".yaml"
-        else torch.load(path, weights_only=True)
+        yaml.safe_load(path.read_bytes()) if path.suffix == ".yaml" else torch.load(path, weights_only=True)
     )
     path.unlink()  # it is a link
-    path.write_text(yaml.safe_dump(content)) if path.suffix == ".yaml" else torch.save(
-        content, path
-    )
+    path.write_text(yaml.safe_dump(content)) if path.suffix == ".yaml" else torch.save(content, path)
 
 
 def overwrite(path, data):
@@ -50,13 +46,7 @@ def quick(folder):
 
 def codes(tts):
     return (
-        tts.infer(
-            "Hi.",
-            folders.TRIMMED / "clips" / "excited_24k.wav",
-            do_sample=False,
-            num_beams=1,
-            max_mel_tokens=3,
-        )
+        tts.infer("Hi.", folders.TRIMMED / "clips" / "excited_24k.wav", do_sample=False, num_beams=1, max_mel_tokens=3)
         .segments[0]
         .codes
     )
@@ -68,18 +58,9 @@ def codes(tts):
     [
         lambda content: content["model"],
         lambda content: {"model": {name: t.half() for name, t in content["model"].items()}},
-        lambda content: {
-            "model": OrderedDict(
-                (f"module.{name}", t.float()) for name, t in content["model"].items()
-            )
-        },
-        lambda content: (
-            content
-            | {"when": datetime.datetime(2025, 1, 1), "optimizer": {"state": {}}, "epoch": 1}
-        ),
-        lambda content: {
-            name: t for name, t in content["model"].items() if "text_head" not in name
-        },
+        lambda content: {"model": OrderedDict((f"module.{name}", t.float()) for name, t in content["model"].items())},
+        lambda content: content | {"when": datetime.datetime(2025, 1, 1), "optimizer": {"state": {}}, "epoch": 1},
+        lambda content: {name: t for name, t in content["model"].items() if "text_head" not in name},
     ],
     ids=["flat", "float16", "prefixed", "leftovers", "without-unused"],
 )
@@ -90,19 +71,12 @@ def test_every_nesting_and_dtype(copy, load, change):
 
 def test_2_5_as_first_uploaded_with_auxiliary_models_in_old_snapshots(copy, load):
     folder = copy("2.5")
-    paths = {
-        "version": 2.0,
-        "gpt_checkpoint": "/cubefs/run/latest.pth",
-        "s2mel_checkpoint": "C:\\run\\s2mel.pth",
-    }
+    paths = {"version": 2.0, "gpt_checkpoint": "/cubefs/run/latest.pth", "s2mel_checkpoint": "C:\\run\\s2mel.pth"}
     rewrite(folder / "config.yaml", lambda config: config | paths)
     rewrite(
         folder / "s2mel.pth",
         lambda content: {
-            "net": {
-                part: {f"module.{k}": t for k, t in state.items()}
-                for part, state in content["net"].items()
-            }
+            "net": {part: {f"module.{k}": t for k, t in state.items()} for part, state in content["net"].items()}
         },
     )
     snapshots = folder / "hf_cache" / "models--facebook--w2v-bert-2.0" / "snapshots"
@@ -123,15 +97,10 @@ def test_a_fine_tuned_gpt_is_used_and_never_replaced_by_the_base(copy, load):
     content["model"]["mel_head.bias"][77] = 1e4
     content["model"]["perceiver_encoder.latents"] += 1
     torch.save(content, folder / "tuned.pth")
-    tuned, base_voice = (
-        quick(folder),
-        load("1.5").voice(folders.TRIMMED / "clips" / "excited_24k.wav"),
-    )
+    tuned, base_voice = (quick(folder), load("1.5").voice(folders.TRIMMED / "clips" / "excited_24k.wav"))
     assert codes(tuned)[0] == 77
     assert not torch.allclose(
-        tuned.voice(base_voice).features["conditioning"],
-        base_voice.features["conditioning"],
-        atol=1e-3,
+        tuned.voice(base_voice).features["conditioning"], base_voice.features["conditioning"], atol=1e-3
     )
 
 
@@ -150,9 +119,7 @@ def test_each_broken_file_is_named_with_a_remedy(small, copy, version, damage):
         with pytest.raises(MissingError) as caught:
             quick(folder)
         assert path.name in str(caught.value)
-        assert any(remedy in str(caught.value) for remedy in ("ttsaccel download", "be put at")), (
-            caught.value
-        )
+        assert any(remedy in str(caught.value) for remedy in ("ttsaccel download", "be put at")), caught.value
         assert damage != "lfs" or "git lfs pull" in str(caught.value)
         path.unlink(missing_ok=True)
         os.link(small(version) / path.relative_to(folder), path)
@@ -165,12 +132,7 @@ def test_an_empty_folder(tmp_path):
 
 @pytest.mark.parametrize(
     ("version", "other", "name"),
-    [
-        ("2.5", "2", "gpt.pth"),
-        ("1.5", "2.5", "gpt.pth"),
-        ("2", "2.5", "feat2.pt"),
-        ("2", "2.5", "config.yaml"),
-    ],
+    [("2.5", "2", "gpt.pth"), ("1.5", "2.5", "gpt.pth"), ("2", "2.5", "feat2.pt"), ("2", "2.5", "config.yaml")],
 )
 def test_mixed_versions(small, copy, version, other, name):
     (path := copy(version) / name).unlink()
@@ -191,22 +153,16 @@ def test_a_missing_or_misshapen_tensor_is_named(copy, name):
 
 
 @pytest.mark.parametrize(
-    ("section", "key", "value"),
-    [("gpt", "layers", 2), ("gpt", "heads", "four"), ("bigvgan", "snake_logscale", False)],
+    ("section", "key", "value"), [("gpt", "layers", 2), ("gpt", "heads", "four"), ("bigvgan", "snake_logscale", False)]
 )
 def test_a_config_that_disagrees_is_refused(copy, section, key, value):
-    rewrite(
-        (folder := copy("1.5")) / "config.yaml",
-        lambda config: config | {section: config[section] | {key: value}},
-    )
+    rewrite((folder := copy("1.5")) / "config.yaml", lambda config: config | {section: config[section] | {key: value}})
     with pytest.raises(MissingError, match=key):
         quick(folder)
 
 
 def test_pickled_objects_are_refused(copy):
-    rewrite(
-        (folder := copy("1.5")) / "gpt.pth", lambda content: content | {"where": PurePosixPath("a")}
-    )
+    rewrite((folder := copy("1.5")) / "gpt.pth", lambda content: content | {"where": PurePosixPath("a")})
     with pytest.raises(MissingError, match="unsafe"):
         quick(folder)
 
@@ -219,23 +175,14 @@ def test_weights_are_mapped_and_each_is_read_once(small, monkeypatch):
         lambda self, name, *shape: reads.append((self.path.name, name)) or get(self, name, *shape),
     )
     real_load, options = torch.load, []
-    monkeypatch.setattr(
-        torch, "load", lambda *args, **kwargs: options.append(kwargs) or real_load(*args, **kwargs)
-    )
+    monkeypatch.setattr(torch, "load", lambda *args, **kwargs: options.append(kwargs) or real_load(*args, **kwargs))
     tts = quick(small("2.5"))
     assert all(option["mmap"] and option["weights_only"] for option in options)
     assert {name for _, name in reads if reads.count((_, name)) > 1} == {
         "mel_embedding.weight",
         "mel_pos_embedding.emb.weight",
     }  # prompts take rows of these
-    unused = (
-        "text_head",
-        "gpt_layer",
-        "encoder.layers.17.",
-        "encoder.0.",
-        "x_embedder",
-        "layers.0.skip_in",
-    )
+    unused = ("text_head", "gpt_layer", "encoder.layers.17.", "encoder.0.", "x_embedder", "layers.0.skip_in")
     assert not [name for _, name in reads if any(part in name for part in unused)]
     assert tts._family.emotion.reader.model is None
 
@@ -243,9 +190,7 @@ def test_weights_are_mapped_and_each_is_read_once(small, monkeypatch):
 def test_the_default_model(copy, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("TTSACCEL_MODEL", raising=False)
-    with pytest.warns(
-        UserWarning, match="nano, which does not clone voices.*IndexTTS-2.5"
-    ) as caught:
+    with pytest.warns(UserWarning, match="nano, which does not clone voices.*IndexTTS-2.5") as caught:
         assert IndexTTS().model == "nano"
     assert len(caught) == 1
     with pytest.raises(MissingError, match=r"IndexTTS-2\.5"):

@@ -15,9 +15,7 @@ from ttsaccel.accel import Result
 from ttsaccel.tts.official import emotion_text
 from ttsaccel.tts.official.v1 import SILENCE, shorten_silence
 
-VOICE, EXCITED = (
-    folders.TRIMMED / "clips" / name for name in ("english_22k.wav", "excited_24k.wav")
-)
+VOICE, EXCITED = (folders.TRIMMED / "clips" / name for name in ("english_22k.wav", "excited_24k.wav"))
 QUICK = {"seed": 0, "max_mel_tokens": 5, "flow_steps": 2}
 HAPPY = [0.6, 0, 0, 0, 0, 0, 0.1, 0]
 pytestmark = pytest.mark.filterwarnings("ignore:.*was cut off")
@@ -35,12 +33,8 @@ def test_a_seed_repeats_in_a_batch_and_from_a_saved_voice(small, tmp_path, versi
     saved = tts.voice(VOICE).save(tmp_path / "me.voice")
     tts._voices._cache.clear()
     tts._family.encode_voice = None  # a saved voice needs no encoding
-    assert np.array_equal(
-        tts.infer_batch(["Something else.", "Hello."], saved, **options)[1].audio, alone.audio
-    )
-    assert not np.array_equal(
-        tts.infer("Hello.", saved, **options | {"seed": 1}).audio, alone.audio
-    )
+    assert np.array_equal(tts.infer_batch(["Something else.", "Hello."], saved, **options)[1].audio, alone.audio)
+    assert not np.array_equal(tts.infer("Hello.", saved, **options | {"seed": 1}).audio, alone.audio)
 
 
 @pytest.mark.parametrize("version", ["2", "2.5"])
@@ -50,10 +44,7 @@ def test_duration_factor_and_flow_steps(load, version):
         for extra in ({}, {"duration_factor": 1.5}, {"flow_steps": 1})
     )
     features = 5 if version == "2" else 10
-    assert [len(s.audio) // 256 for s in (usual, slow)] == [
-        int(features * 1.72),
-        int(features * 1.72 * 1.5),
-    ]
+    assert [len(s.audio) // 256 for s in (usual, slow)] == [int(features * 1.72), int(features * 1.72 * 1.5)]
     assert usual.segments[0].codes == slow.segments[0].codes
     assert error(rough.audio, usual.audio) > 1e-3
 
@@ -61,26 +52,14 @@ def test_duration_factor_and_flow_steps(load, version):
 def test_each_emotion_mode_gives_its_own_conditioning(load, monkeypatch):
     tts, seen, asked = load("2.5"), [], []
     condition = tts._family.condition
-    monkeypatch.setattr(
-        tts._family, "condition", lambda *args: seen.append(condition(*args)) or seen[-1]
-    )
+    monkeypatch.setattr(tts._family, "condition", lambda *args: seen.append(condition(*args)) or seen[-1])
     monkeypatch.setattr(tts._family.emotion, "reader", lambda text: asked.append(text) or HAPPY)
     random = {"emo_vector": HAPPY, "use_random": True}
-    modes = [
-        {},
-        {"emo_audio_prompt": EXCITED},
-        {"emo_vector": np.array(HAPPY)},
-        random,
-        random | {"seed": 1},
-    ]
+    modes = [{}, {"emo_audio_prompt": EXCITED}, {"emo_vector": np.array(HAPPY)}, random, random | {"seed": 1}]
     for options in [*modes, {"emo_text": "Joy!"}, {"use_emo_text": True}, random]:
         tts.infer("Hello.", VOICE, **QUICK | options)
     assert len({tuple(vectors[0].tolist()) for vectors in seen[:5]}) == 5
-    assert (
-        torch.equal(seen[5], seen[2])
-        and torch.equal(seen[6], seen[2])
-        and torch.equal(seen[7], seen[3])
-    )
+    assert torch.equal(seen[5], seen[2]) and torch.equal(seen[6], seen[2]) and torch.equal(seen[7], seen[3])
     assert asked == ["Joy!", "Hello."]
 
 
@@ -116,10 +95,7 @@ def test_qwen_replies_are_read_as_upstream_reads_them():
 @pytest.mark.slow
 def test_qwen_loads_on_first_use_and_matches_the_recording(load, monkeypatch):
     tts = load("2.5", whole=True)
-    reader, hidden = (
-        tts._family.emotion.reader,
-        load_file(folders.WHOLE / "recordings" / "qwen-small.safetensors"),
-    )
+    reader, hidden = (tts._family.emotion.reader, load_file(folders.WHOLE / "recordings" / "qwen-small.safetensors"))
     assert reader.model is None
     monkeypatch.setattr(emotion_text, "REPLY_TOKENS", 4)
     assert tts.infer("Hello.", VOICE, emo_text="I am so glad!", **QUICK).duration > 0
@@ -138,42 +114,21 @@ def test_silence_is_shortened_as_upstream_does():
 def test_ten_paragraphs_on_1_5_have_no_long_gap(load, monkeypatch):
     """The worst cases: much silence, and just too little to be cut, meeting at a join."""
     tts, quiet, rendered = load("1.5"), [SILENCE], []
-    takes = [
-        [7, *quiet * 30],
-        [*quiet * 30, 9],
-        [7, *quiet * 200, 9],
-        [7, *quiet * 30, 9],
-        [*quiet * 25, 7],
-    ] * 2
+    takes = [[7, *quiet * 30], [*quiet * 30, 9], [7, *quiet * 200, 9], [7, *quiet * 30, 9], [*quiet * 25, 7]] * 2
     monkeypatch.setattr(
         tts.engine,
         "generate",
         lambda prompts, _: [
-            replace(
-                Result([*codes, 8193], [], "stop", 0),
-                hidden_states=torch.zeros(len(codes) + 1, 256),
-            )
+            replace(Result([*codes, 8193], [], "stop", 0), hidden_states=torch.zeros(len(codes) + 1, 256))
             for codes in takes
         ],
     )
     monkeypatch.setattr(
-        tts._family.gpt,
-        "latents",
-        lambda prompt, codes: rendered.append(codes) or torch.zeros(len(codes), 256),
+        tts._family.gpt, "latents", lambda prompt, codes: rendered.append(codes) or torch.zeros(len(codes), 256)
     )
-    monkeypatch.setattr(
-        tts._family, "vocoder", lambda latents, speaker: torch.zeros(1024 * latents.shape[2])
-    )
+    monkeypatch.setattr(tts._family, "vocoder", lambda latents, speaker: torch.zeros(1024 * latents.shape[2]))
     speech = tts.infer("A short paragraph.\n\n" * 10, VOICE, max_text_tokens_per_segment=20)
-    assert [round((s.end - s.start) * 24000 / 1024) for s in speech.segments] == [
-        11,
-        11,
-        12,
-        32,
-        11,
-    ] * 2
+    assert [round((s.end - s.start) * 24000 / 1024) for s in speech.segments] == [11, 11, 12, 32, 11] * 2
     assert len(rendered) == 8, "shortened takes need a second pass, and no others do"
-    heard = "".join(
-        "s" if code == SILENCE else " " for take in takes for code in shorten_silence(take)
-    )
+    heard = "".join("s" if code == SILENCE else " " for take in takes for code in shorten_silence(take))
     assert max(map(len, heard.split())) * 1024 / 24000 <= 1.5

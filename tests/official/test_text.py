@@ -20,9 +20,7 @@ CORRECTED = {
     "en-percent": "Turnout rose by seven point five percent to sixty four percent.",
     "en-time": "Meet me at seven forty five PM, not at ten o'clock.",
     "en-money": "A ticket costs eighteen dollars fifty cents and parking is four dollars.",
-    "en-units": (
-        "The van does ninety kilometers per hour with a two hundred and fifty kilograms load."
-    ),
+    "en-units": ("The van does ninety kilometers per hour with a two hundred and fifty kilograms load."),
     "en-has": "He's gone home and it's been raining.",
     "en-possessive": "The rabbit's ears and the spirit's voice were odd.",
     "en-pinyin-lookalike": "Print twenty copies on A four paper.",
@@ -62,22 +60,14 @@ def pieces(version, words, lang=None, limit=120):
 @pytest.mark.filterwarnings("ignore:Only IndexTTS 2.5 follows marks")
 @pytest.mark.parametrize("version", folders.VERSIONS)
 def test_recorded_cases(version, tmp_path):
-    cases = [
-        json.loads(line)
-        for line in (folders.whole_kit() / "text_cases.jsonl").read_text("utf-8").splitlines()
-    ]
+    cases = [json.loads(line) for line in (folders.whole_kit() / "text_cases.jsonl").read_text("utf-8").splitlines()]
     assert len(cases) == 67
     for case in (case for case in cases if version in case["expected"]):
         name, expected, front = case["id"], case["expected"][version], frontend(version)
         if "glossary" in case and version != "1.5":
             (tmp_path / "glossary.yaml").write_text(yaml.safe_dump(case["glossary"]))
             front = frontend(version, tmp_path)
-        arguments = (
-            case["text"],
-            case["lang"],
-            case.get("text_normalization", True),
-            case["max_tokens"],
-        )
+        arguments = (case["text"], case["lang"], case.get("text_normalization", True), case["max_tokens"])
         if name == "empty":
             with pytest.raises(InputError, match="nothing to speak"):
                 front.script(*arguments)
@@ -93,9 +83,7 @@ def test_recorded_cases(version, tmp_path):
             assert said == DIFFERENT[name, version]
         elif "upstream_wrong" in expected and name in CORRECTED:
             assert said == (CORRECTED[name].lower() if version == "2.5" else CORRECTED[name])
-        elif (
-            "upstream_wrong" in expected or len(expected["ids"]) > 1
-        ):  # the fault or cut is in its splitter
+        elif "upstream_wrong" in expected or len(expected["ids"]) > 1:  # the fault or cut is in its splitter
             assert said.replace(" ", "") == expected["normalized"].replace(" ", ""), name
             assert case["lang"] != "en" or said.split() == expected["normalized"].split(), name
             assert (
@@ -133,17 +121,13 @@ def test_the_sound_recordings_texts(version):
     ],
 )
 def test_field_cases(version, typed, spoken):
-    assert [p.text for p in pieces(version, typed)] == [
-        spoken.lower() if version == "2.5" else spoken
-    ]
+    assert [p.text for p in pieces(version, typed)] == [spoken.lower() if version == "2.5" else spoken]
 
 
 @pytest.mark.parametrize("version", ["1.5", "2.5"])
 @pytest.mark.parametrize("frame", ["{}", "请读{}。"])
 def test_forty_toned_syllables_all_come_through(version, frame):
-    syllables = " ".join(
-        s + tone for s in "ma shi zhong ying fen li chang bao guo tian".split() for tone in "1234"
-    )
+    syllables = " ".join(s + tone for s in "ma shi zhong ying fen li chang bao guo tian".split() for tone in "1234")
     [piece] = pieces(version, frame.format(syllables), limit=300)
     assert syllables in piece.text
     assert version == "2.5" or 2 not in piece.ids

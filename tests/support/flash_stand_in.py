@@ -30,9 +30,7 @@ def flash_attn_varlen_func(
     assert q.ndim == 3 and dropout_p == 0 and torch.equal(cu_seqlens_q, cu_seqlens_k)
     assert type(max_seqlen_q) is int and max_seqlen_q == max_seqlen_k >= cu_seqlens_q.diff().max()
     parts = [slice(*pair) for pair in pairwise(cu_seqlens_q.tolist())]
-    return torch.cat(
-        [attend(q[p], k[p], v[p], is_causal=causal, scale=softmax_scale) for p in parts]
-    )
+    return torch.cat([attend(q[p], k[p], v[p], is_causal=causal, scale=softmax_scale) for p in parts])
 
 
 def flash_attn_with_kvcache(
@@ -53,9 +51,7 @@ def flash_attn_with_kvcache(
 def install(monkeypatch, version="2.8.3"):
     real_version = importlib.metadata.version
     monkeypatch.setattr(
-        importlib.metadata,
-        "version",
-        lambda name: version if name == "flash-attn" else real_version(name),
+        importlib.metadata, "version", lambda name: version if name == "flash-attn" else real_version(name)
     )
     monkeypatch.setitem(sys.modules, "flash_attn", sys.modules[__name__])
     calls.clear()

@@ -66,9 +66,7 @@ class Graph(TorchDispatchMode):
     def replay(self):
         self.replays += 1
         for func, args, kwargs, outputs in self.calls:
-            for output, result in zip(
-                tensors(outputs), tensors(func(*args, **kwargs)), strict=True
-            ):
+            for output, result in zip(tensors(outputs), tensors(func(*args, **kwargs)), strict=True):
                 if output.data_ptr() != result.data_ptr():
                     output.copy_(result)
 

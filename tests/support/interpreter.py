@@ -39,9 +39,7 @@ def tighten():
         if kind.scalar != tl.bfloat16:
             return original(self, source, kind)
         bits = np.ascontiguousarray(source.data, np.float32).view(np.uint32)
-        return TensorHandle(
-            ((bits + 0x7FFF + ((bits >> 16) & 1)) >> 16).astype(np.uint16), tl.bfloat16
-        )
+        return TensorHandle(((bits + 0x7FFF + ((bits >> 16) & 1)) >> 16).astype(np.uint16), tl.bfloat16)
 
     @wrap(InterpreterBuilder, "create_dot")
     def dot(original, self, a, b, *rest):
@@ -52,9 +50,7 @@ def tighten():
         args, kwargs = original(self, args, kwargs)
         spans.clear()
         for t in (arg for arg in args if isinstance(arg, torch.Tensor)):
-            last = sum(
-                (size - 1) * stride for size, stride in zip(t.shape, t.stride(), strict=True)
-            )
+            last = sum((size - 1) * stride for size, stride in zip(t.shape, t.stride(), strict=True))
             spans.append((t.data_ptr(), t.data_ptr() + (last + 1) * t.element_size()))
         return args, kwargs
 

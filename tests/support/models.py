@@ -22,6 +22,4 @@ def tiny(width=48, heads=2, layers=2, vocab=50, positions=96):
 
 
 def prompt(length, vocab=50):
-    return torch.randint(
-        8, vocab, (length,), generator=torch.Generator().manual_seed(length)
-    ).tolist()
+    return torch.randint(8, vocab, (length,), generator=torch.Generator().manual_seed(length)).tolist()

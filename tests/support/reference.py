@@ -7,12 +7,7 @@ import math
 
 import numpy as np
 import torch
-from transformers import (
-    RepetitionPenaltyLogitsProcessor,
-    TemperatureLogitsWarper,
-    TopKLogitsWarper,
-    TopPLogitsWarper,
-)
+from transformers import RepetitionPenaltyLogitsProcessor, TemperatureLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
 
 
 def philox(seed, token, step, beam):
@@ -30,10 +25,7 @@ def noise(seed, token, step, beam):
 
 
 def filtered(scores, seen, s):
-    steps, fewest = (
-        [RepetitionPenaltyLogitsProcessor(float(s.repetition_penalty))],
-        min(s.num_beams, 2),
-    )
+    steps, fewest = ([RepetitionPenaltyLogitsProcessor(float(s.repetition_penalty))], min(s.num_beams, 2))
     if s.do_sample and s.temperature:
         steps.append(TemperatureLogitsWarper(float(s.temperature)))
         steps += [TopKLogitsWarper(s.top_k, min_tokens_to_keep=fewest)] if s.top_k else []
@@ -63,13 +55,9 @@ def decode(model, prompt, s):
         drawn = sorted(offers, key=lambda offer: -offer[0])[: 2 * beams if beams > 1 else 1]
         drawn.sort(key=lambda offer: -offer[1])
         divisor = (step + 1) ** s.length_penalty
-        ended += [
-            (tokens, score / divisor) for _, score, tokens in drawn[:beams] if tokens[-1] == stop
-        ]
+        ended += [(tokens, score / divisor) for _, score, tokens in drawn[:beams] if tokens[-1] == stop]
         ended = sorted(ended, key=lambda end: -end[1])[:beams]
         live = [(tokens, score) for _, score, tokens in drawn if tokens[-1] != stop][:beams]
         if len(ended) == beams and ended[-1][1] >= drawn[0][1] / divisor:
             return ended[0]
-    return max(
-        ended + [(tokens, score / divisor) for tokens, score in live], key=lambda end: end[1]
-    )
+    return max(ended + [(tokens, score / divisor) for tokens, score in live], key=lambda end: end[1])

@@ -8,13 +8,7 @@ from tests.support import CPU, GPU, graph_stand_in
 
 @pytest.mark.parametrize(
     "sync",
-    [
-        lambda x: x.sum().item(),
-        lambda x: x[x > 0],
-        torch.Tensor.tolist,
-        torch.nonzero,
-        lambda x: x + torch.tensor([1]),
-    ],
+    [lambda x: x.sum().item(), lambda x: x[x > 0], torch.Tensor.tolist, torch.nonzero, lambda x: x + torch.tensor([1])],
 )
 def test_capture_refuses_syncs(sync):
     x = torch.ones(3)

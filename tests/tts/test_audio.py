@@ -129,13 +129,7 @@ def test_a_tone_reads_back_at_its_amplitude(tmp_path, suffix, rate):
     assert middle.std() * 2**0.5 == pytest.approx(0.25, rel=0.03)
     assert np.abs(np.fft.rfft(middle)).argmax() == 220
     assert len(clip.samples) / clip.rate == pytest.approx(2, abs=0.1)
-    signature = {
-        ".wav": b"RIFF",
-        ".flac": b"fLaC",
-        ".ogg": b"vorbis",
-        ".opus": b"OpusHead",
-        ".m4a": b"ftypM4A",
-    }
+    signature = {".wav": b"RIFF", ".flac": b"fLaC", ".ogg": b"vorbis", ".opus": b"OpusHead", ".m4a": b"ftypM4A"}
     assert signature.get(suffix, b"\xff") in path.read_bytes()[:64]
 
 
@@ -166,9 +160,7 @@ def test_voices_are_cached_by_content_in_a_bounded_cache(tts, tmp_path):
 @pytest.mark.parametrize("name", ["me.voice", "我.bin"])
 def test_a_saved_voice_sounds_the_same(tts, tmp_path, name):
     path = tts.voice("baritone").save(tmp_path / name)
-    assert np.array_equal(
-        tts.infer("Hello.", str(path), seed=0).audio, tts.infer("Hello.", "baritone", seed=0).audio
-    )
+    assert np.array_equal(tts.infer("Hello.", str(path), seed=0).audio, tts.infer("Hello.", "baritone", seed=0).audio)
     with safe_open(path, "pt") as file:
         assert {"version": "1", "model": "nano"}.items() <= file.metadata().items()
 

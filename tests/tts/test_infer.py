@@ -37,24 +37,12 @@ def test_nano_is_at_most_15_mb():
 def test_what_comes_back(tts, tmp_path):
     speech = tts.infer(TEXT, "baritone", tmp_path / "new folder" / "语音.wav", seed=7)
     [segment] = speech.segments
-    assert (speech.model, speech.seed, speech.sample_rate, speech.audio.dtype) == (
-        "nano",
-        7,
-        22050,
-        np.float32,
-    )
-    assert (segment.text, segment.start, segment.end, segment.finish_reason) == (
-        TEXT,
-        0,
-        speech.duration,
-        "stop",
-    )
+    assert (speech.model, speech.seed, speech.sample_rate, speech.audio.dtype) == ("nano", 7, 22050, np.float32)
+    assert (segment.text, segment.start, segment.end, segment.finish_reason) == (TEXT, 0, speech.duration, "stop")
     assert len(speech.audio) == 1024 * len(segment.codes)
     assert 1 < speech.duration < 4 and 0.1 < np.abs(speech.audio).max() <= 1
     assert speech.timings.keys() == {"text", "voice", "gpt", "audio"}
-    assert soundfile.read(tmp_path / "new folder" / "语音.wav")[0] == pytest.approx(
-        speech.audio, abs=1e-4
-    )
+    assert soundfile.read(tmp_path / "new folder" / "语音.wav")[0] == pytest.approx(speech.audio, abs=1e-4)
 
 
 def test_a_seed_gives_the_same_audio_whatever_else_is_in_the_batch(tts):
@@ -75,18 +63,14 @@ def test_a_drawn_seed_repeats(tts):
 
 
 def test_top_k_of_one_gives_the_same_codes_for_five_seeds(tts):
-    assert (
-        len({tuple(tts.infer(TEXT, seed=seed, top_k=1).segments[0].codes) for seed in range(5)})
-        == 1
-    )
+    assert len({tuple(tts.infer(TEXT, seed=seed, top_k=1).segments[0].codes) for seed in range(5)}) == 1
 
 
 @pytest.mark.parametrize("beams", [1, 3])
 def test_transformers_gives_the_same_codes(beams):
     options = {"do_sample": False, "num_beams": beams, "repetition_penalty": 2, "seed": 0}
     ours, theirs = (
-        IndexTTS("nano", accel=on, device=GPU, precision="float32").infer(TEXT, **options)
-        for on in (True, False)
+        IndexTTS("nano", accel=on, device=GPU, precision="float32").infer(TEXT, **options) for on in (True, False)
     )
     assert ours.segments == theirs.segments
     assert np.array_equal(ours.audio, theirs.audio)
@@ -103,12 +87,8 @@ def test_transformers_repeats_a_seed_and_leaves_the_global_generator_alone():
 
 def test_long_text_decodes_together_with_progress(tts, monkeypatch):
     batches, reports, generate = [], [], tts.engine.generate
-    monkeypatch.setattr(
-        tts.engine, "generate", lambda p, s: batches.append(len(p)) or generate(p, s)
-    )
-    speech = tts.infer(
-        LONG, seed=0, interval_silence=300, progress=lambda *counts: reports.append(counts)
-    )
+    monkeypatch.setattr(tts.engine, "generate", lambda p, s: batches.append(len(p)) or generate(p, s))
+    speech = tts.infer(LONG, seed=0, interval_silence=300, progress=lambda *counts: reports.append(counts))
     count = len(speech.segments)
     assert batches == [count] and count > 3
     assert reports == [(done, count) for done in range(count + 1)]
@@ -120,9 +100,7 @@ def test_a_pause_tag_is_silence(tts):
     speech = tts.infer("[pause:250ms]Wait. [pause:1.5s] Go. [PAUSE: 1s]", seed=0)
     wait, go = speech.segments
     assert (wait.text, go.text) == ("Wait.", "Go.")
-    assert [wait.start, go.start - wait.end, speech.duration - go.end] == pytest.approx(
-        [0.25, 1.5, 1], abs=1e-4
-    )
+    assert [wait.start, go.start - wait.end, speech.duration - go.end] == pytest.approx([0.25, 1.5, 1], abs=1e-4)
     assert not speech.audio[round(wait.end * 22050) : round(go.start * 22050)].any()
 
 
@@ -151,11 +129,7 @@ def test_a_runaway_is_retried_with_a_derived_seed_then_flagged(tts, monkeypatch,
     monkeypatch.setattr(tts.engine, "generate", babble)
     [segment] = tts.infer("Right.", seed=0).segments
     assert len({s.seed for s in asked}) == min(runaways + 1, 3)
-    assert (
-        (segment.finish_reason == "length")
-        == (runaways == 3)
-        == any("cut off" in str(w.message) for w in recwarn)
-    )
+    assert (segment.finish_reason == "length") == (runaways == 3) == any("cut off" in str(w.message) for w in recwarn)
     tts.infer(TEXT, seed=0)
     assert asked[0].max_new_tokens < 120 < asked[-1].max_new_tokens
 

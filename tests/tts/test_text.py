@@ -26,14 +26,8 @@ from ttsaccel.tts.text.split import split
         ("$1.25 million or $5k", "one point two five million dollars or five thousand dollars"),
         ("Print 20 copies on A4 paper.", "Print twenty copies on A four paper."),
         ("1,250 or 7.5%", "one thousand two hundred and fifty or seven point five percent"),
-        (
-            "No. She sat. Sat down in Sun City, at No. 5.",
-            "No. She sat. Sat down in Sun City, at number five.",
-        ),
-        (
-            "the 1990s, a 3-year-old, COVID-19",
-            "the nineteen nineties, a three-year-old, COVID-nineteen",
-        ),
+        ("No. She sat. Sat down in Sun City, at No. 5.", "No. She sat. Sat down in Sun City, at number five."),
+        ("the 1990s, a 3-year-old, COVID-19", "the nineteen nineties, a three-year-old, COVID-nineteen"),
         ("v2.5.1 is .5 bigger", "v two point five point one is zero point five bigger"),
         ("Chapter XIV. The Book I read", "Chapter fourteen. The Book I read"),
         ('AT&T said "5"', 'AT and T said "five"'),
@@ -60,14 +54,8 @@ def test_an_s_that_may_not_be_is_stays(text):
 @pytest.mark.parametrize(
     ("text", "spoken"),
     [
-        (
-            "Tengo 21 años, 1 casa y 200 personas.",
-            "Tengo veintiún años, una casa y doscientas personas.",
-        ),
-        (
-            "1.500 libros y 3,5 kilos en 1 día",
-            "mil quinientos libros y tres coma cinco kilos en un día",
-        ),
+        ("Tengo 21 años, 1 casa y 200 personas.", "Tengo veintiún años, una casa y doscientas personas."),
+        ("1.500 libros y 3,5 kilos en 1 día", "mil quinientos libros y tres coma cinco kilos en un día"),
         ("Cuesta 12,50 € o $1.", "Cuesta doce euros con cincuenta céntimos o un dólar."),
         (
             "A las 7:45, el 8% de 1999",
@@ -118,10 +106,7 @@ def test_language(text, lang):
     ("text", "cleaned"),
     [
         ("**Done** 🎉 see you", "Done see you"),
-        (
-            "# Title\n- _one_ `two`\n> [three](https://example.org/x) 👨‍👩‍👧👍🏽❤️",
-            "Title one two three",
-        ),
+        ("# Title\n- _one_ `two`\n> [three](https://example.org/x) 👨‍👩‍👧👍🏽❤️", "Title one two three"),
         ("soft\xadly\u200b, snake_case, ２*３\x00", "softly, snake_case, 2×3"),
     ],
 )
@@ -136,9 +121,10 @@ def words(text):
 def test_text_just_over_the_limit_splits_evenly_at_punctuation():
     clause = "one two three four five"
     assert [words(p) for p in split(", ".join([clause] * 10) + ".", words, 45)] == [25, 25]
-    assert [
-        words(p) for p in split(f"{clause} {clause}, {clause}. " * 3 + f"{clause}.", words, 45)
-    ] in ([30, 20], [25, 25])
+    assert [words(p) for p in split(f"{clause} {clause}, {clause}. " * 3 + f"{clause}.", words, 45)] in (
+        [30, 20],
+        [25, 25],
+    )
     assert split("Yes it is 3.5 m. 'Go away.' He went off.", words, 5) == [
         "Yes it is 3.5 m.",
         "'Go away.' He went off.",
@@ -154,9 +140,7 @@ def test_a_mark_is_never_cut():
 
 @given(
     st.lists(
-        st.sampled_from(
-            [" ", " ", "word", "a", "好", ", ", ".", "!", "'", "-", "<", "<x|Y Z>", "x" * 40]
-        ),
+        st.sampled_from([" ", " ", "word", "a", "好", ", ", ".", "!", "'", "-", "<", "<x|Y Z>", "x" * 40]),
         min_size=1,
         max_size=120,
     ),
@@ -174,9 +158,7 @@ def test_splitting_loses_nothing_and_keeps_the_limit(parts, limit):
 
 
 def test_4000_characters_rejoin(tts):
-    text = (
-        "The road went on, past farms and fields. Nobody minded! Would it ever end? " * 54
-    ).strip()
+    text = ("The road went on, past farms and fields. Nobody minded! Would it ever end? " * 54).strip()
     segments = tts.preview(text)
     assert len(text) > 4000 and " ".join(segments) == text
     assert all(segment[-1] in ".!?" for segment in segments)

@@ -57,9 +57,7 @@ class Backend:
         """Packed prompts to hidden states. Overwrites `x`. A `kv` of one layer is scratch."""
         raise NotImplementedError
 
-    def decode(
-        self, lanes: Lanes, rows: Tensor, kv: Tensor, shape: Shape
-    ) -> tuple[Tensor, Tensor, Tensor]:
+    def decode(self, lanes: Lanes, rows: Tensor, kv: Tensor, shape: Shape) -> tuple[Tensor, Tensor, Tensor]:
         """One position of each row: its cell, hidden state and logits."""
         raise NotImplementedError
 
@@ -75,9 +73,7 @@ class TorchBackend(Backend):
         super().__init__(decoder, device, precision)
         self.cache_dtype = activation_dtype(precision, device)
         self.head_size = self.width // self.heads
-        self.layers = [
-            layer.to(device, self.cache_dtype, precision == "int8") for layer in decoder.layers
-        ]
+        self.layers = [layer.to(device, self.cache_dtype, precision == "int8") for layer in decoder.layers]
         self.final_norms = [norm.to(device) for norm in decoder.final_norms]
         # torch would round a half-precision head's logits; Triton keeps its sums in float32.
         head = decoder.head.to(device, torch.float32 if self.ops is plain else self.cache_dtype)
@@ -89,9 +85,7 @@ class TorchBackend(Backend):
         """The twin reads its whole span, so short contexts get graphs of their own."""
         return [(span, True) for span in (512, 1024) if span < self.context] + super().variants()
 
-    def forward(
-        self, x: Tensor, kv: Tensor, cells: Tensor, attend: Callable[[Tensor, Tensor], Tensor]
-    ) -> Tensor:
+    def forward(self, x: Tensor, kv: Tensor, cells: Tensor, attend: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
         for index, layer in enumerate(self.layers):
             cache = kv[index % len(kv)]
             qkv = self.ops.norm_qkv(x, layer.attention_norm, layer.qkv, cache, cells)
@@ -112,13 +106,9 @@ class TorchBackend(Backend):
 
     def prefill(self, x: Tensor, bounds: list[int], kv: Tensor, cells: Tensor) -> Tensor:
         starts = upload(torch.tensor(bounds, dtype=torch.int32), self.device)
-        return self.forward(
-            x, kv, cells, lambda qkv, _: self.prefill_attention(qkv, starts, bounds)
-        )
+        return self.forward(x, kv, cells, lambda qkv, _: self.prefill_attention(qkv, starts, bounds))
 
-    def decode(
-        self, lanes: Lanes, rows: Tensor, kv: Tensor, shape: Shape
-    ) -> tuple[Tensor, Tensor, Tensor]:
+    def decode(self, lanes: Lanes, rows: Tensor, kv: Tensor, shape: Shape) -> tuple[Tensor, Tensor, Tensor]:
         x, cells, lengths = self.ops.embed(lanes, rows, self.tokens, self.positions, self.page)
         hidden = self.forward(x, kv, cells, self.decode_attention(lanes, rows, lengths, shape))
         return cells, hidden, self.ops.head(hidden, self.head)[:, : self.vocab]
@@ -167,18 +157,14 @@ class NumbaBackend(Backend):
     def __init__(self, decoder: Decoder, device: torch.device, precision: str) -> None:
         self.ops = importlib.import_module("ttsaccel.kernels.cpu")
         super().__init__(decoder, device, precision)
-        self.model = self.ops.Transformer(
-            decoder.layers, decoder.final_norms, decoder.head, self.heads
-        )
+        self.model = self.ops.Transformer(decoder.layers, decoder.final_norms, decoder.head, self.heads)
         self.head_size = self.model.head_size
 
     def prefill(self, x: Tensor, bounds: list[int], kv: Tensor, cells: Tensor) -> Tensor:
         starts = np.concatenate([np.full(end - start, start) for start, end in pairwise(bounds)])
         return self.model(x, kv, cells, cells, starts, np.arange(len(x)) - starts + 1, False)[0]
 
-    def decode(
-        self, lanes: Lanes, rows: Tensor, kv: Tensor, shape: Shape
-    ) -> tuple[Tensor, Tensor, Tensor]:
+    def decode(self, lanes: Lanes, rows: Tensor, kv: Tensor, shape: Shape) -> tuple[Tensor, Tensor, Tensor]:
         x, cells, lengths = self.ops.embed(lanes, rows, self.tokens, self.positions, self.page)
         starts = rows.numpy() * lanes.history.shape[1]
         return cells, *self.model(x, kv, cells, lanes.history, starts, lengths.numpy(), True)

@@ -50,9 +50,7 @@ class Decoder:
             raise InputError(f"The engine takes one stop token, not eos_token_id={stop}.")
         state, eps = model.transformer.state_dict(), model.config.layer_norm_epsilon
         head = model.lm_head.weight.detach()
-        bias = (
-            head.new_zeros(len(head)) if model.lm_head.bias is None else model.lm_head.bias.detach()
-        )
+        bias = head.new_zeros(len(head)) if model.lm_head.bias is None else model.lm_head.bias.detach()
         return cls(
             layers=gpt2_layers(state, "h", model.config.n_layer, eps),
             heads=model.config.n_head,
@@ -69,9 +67,7 @@ def read_norm(state: Mapping[str, Tensor], name: str, eps: float = 1e-5) -> Norm
     return Norm(state[f"{name}.weight"], state[f"{name}.bias"], eps)
 
 
-def gpt2_layers(
-    state: Mapping[str, Tensor], prefix: str, count: int, eps: float = 1e-5
-) -> list[Layer]:
+def gpt2_layers(state: Mapping[str, Tensor], prefix: str, count: int, eps: float = 1e-5) -> list[Layer]:
     """From GPT-2's names. Its matrices are stored input-first."""
 
     def layer(at: str) -> Layer:

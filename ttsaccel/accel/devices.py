@@ -18,9 +18,7 @@ def pick_device(wanted: str | torch.device | None) -> torch.device:
     try:
         device = torch.device(wanted)
     except (RuntimeError, TypeError) as error:
-        raise InputError(
-            f"device must be like 'cpu', 'cuda:0' or 'mps', not {wanted!r}."
-        ) from error
+        raise InputError(f"device must be like 'cpu', 'cuda:0' or 'mps', not {wanted!r}.") from error
     if device.type == "cpu":
         return torch.device("cpu")
     try:

@@ -96,9 +96,7 @@ class Engine:
             lengths = [len(x) for x in vectors]
             cells = torch.arange(sum(lengths), dtype=torch.int32, device=self.device)
             scratch = self._model.new_cache(1, len(cells))
-            hidden = self._model.prefill(
-                torch.cat(vectors), [0, *accumulate(lengths)], scratch, cells
-            )
+            hidden = self._model.prefill(torch.cat(vectors), [0, *accumulate(lengths)], scratch, cells)
         return list(hidden.split(lengths))
 
     def _job(self, prompt: Prompt, sampling: Sampling | None) -> Job:
@@ -114,9 +112,7 @@ class Engine:
             for job in jobs:
                 self._scheduler.add(job)
             if self._worker is None or not self._worker.is_alive():
-                self._worker = threading.Thread(
-                    target=self._work, name="ttsaccel-engine", daemon=False
-                )
+                self._worker = threading.Thread(target=self._work, name="ttsaccel-engine", daemon=False)
                 self._worker.start()
         return [job.request for job in jobs]
 
@@ -134,6 +130,4 @@ class Engine:
         except BaseException as error:  # the device is lost; nobody may be left waiting
             with self._lock:
                 self._worker = None
-                scheduler.fail(
-                    [*scheduler.running, *scheduler.waiting], SynthesisError(repr(error))
-                )
+                scheduler.fail([*scheduler.running, *scheduler.waiting], SynthesisError(repr(error)))

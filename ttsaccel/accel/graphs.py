@@ -12,9 +12,7 @@ def buckets(max_rows: int) -> list[int]:
     return [size for size in sizes if size < max_rows] + [max_rows]
 
 
-def capture(
-    step: Callable[[Shape], object], shapes: Iterable[Shape]
-) -> dict[Shape, torch.cuda.CUDAGraph]:
+def capture(step: Callable[[Shape], object], shapes: Iterable[Shape]) -> dict[Shape, torch.cuda.CUDAGraph]:
     """Call this while every row is padding. A step's results all land outside the shared pool."""
     pool, side, graphs = torch.cuda.graph_pool_handle(), torch.cuda.Stream(), {}
     for shape in sorted(shapes, reverse=True):  # the largest sizes the pool

@@ -24,15 +24,11 @@ def embed_prompt(prompt: Prompt, model: Backend) -> tuple[Tensor, list[int]]:
     ids: list[int] = []
     if isinstance(prompt, Tensor) and prompt.is_floating_point():
         if prompt.ndim != 2 or prompt.shape[1] != model.width:
-            raise InputError(
-                f"Embeddings must be [length, {model.width}], not {list(prompt.shape)}."
-            )
+            raise InputError(f"Embeddings must be [length, {model.width}], not {list(prompt.shape)}.")
         x = prompt.detach().to(model.device, torch.float32, copy=True).contiguous()
     else:
         given = prompt.tolist() if isinstance(prompt, Tensor | np.ndarray) else prompt
-        if not isinstance(given, list | tuple | range) or not all(
-            isinstance(i, Integral) for i in given
-        ):
+        if not isinstance(given, list | tuple | range) or not all(isinstance(i, Integral) for i in given):
             raise InputError("A prompt is a list of token ids or a [length, width] float tensor.")
         ids = [int(i) for i in given]
         if bad := [i for i in ids if not 0 <= i < model.vocab]:
@@ -66,9 +62,7 @@ class Job:
         self.launched = 0  # steps sent to the device; the trellis may lag
         self.lanes: list[int] = []
         self.pages: list[list[int]] = [[] for _ in range(self.beams)]
-        self.swapped: tuple[Lanes, list[int], Tensor, Tensor] | None = (
-            None  # state, pages, kv, hidden
-        )
+        self.swapped: tuple[Lanes, list[int], Tensor, Tensor] | None = None  # state, pages, kv, hidden
 
     @property
     def held(self) -> list[int]:
@@ -81,9 +75,7 @@ class Job:
     def pages_short(self, steps: int) -> list[int]:
         """How many more pages each beam needs for `steps` more steps."""
         end = -(-(self.prefilled + min(self.launched + steps, self.limit)) // self.page)
-        return [
-            max(0, end - self.first_page(beam) - len(own)) for beam, own in enumerate(self.pages)
-        ]
+        return [max(0, end - self.first_page(beam) - len(own)) for beam, own in enumerate(self.pages)]
 
     def cells(self, beams: Sequence[int], start: int) -> Tensor:
         """Where beams[i] wrote position start + i."""

@@ -17,17 +17,13 @@ GPU_CACHE_SHARE = 0.4  # of free memory; the rest is for activations and the cal
 
 
 class Runner:
-    def __init__(
-        self, model: Backend, max_rows: int, cache_bytes: int | None, use_graphs: bool
-    ) -> None:
+    def __init__(self, model: Backend, max_rows: int, cache_bytes: int | None, use_graphs: bool) -> None:
         self.model, self.device, self.max_rows = model, model.device, max_rows
         # Off a CPU, the host sends steps in bursts and reads their results one burst late.
         self.runs_ahead = use_graphs or self.device.type != "cpu"
         self.burst = LOG_STEPS if self.runs_ahead else 1
         # The last lane stays idle; padding rows point at it.
-        self.lanes = Lanes.zeros(
-            max_rows + 1, model.vocab, model.width, model.context, model.page, self.device
-        )
+        self.lanes = Lanes.zeros(max_rows + 1, model.vocab, model.width, model.context, model.page, self.device)
         self.rows = torch.full((max_rows,), max_rows, dtype=torch.int32, device=self.device)
         self.page_table = torch.zeros(self.lanes.pages.shape, dtype=torch.int32)
         self._listed: list[int] = []
@@ -39,13 +35,9 @@ class Runner:
             cache_bytes = CPU_CACHE_BYTES
             if self.device.type == "cuda":
                 cache_bytes = int(GPU_CACHE_SHARE * torch.cuda.mem_get_info(self.device)[0])
-        self.page_count = min(
-            cache_bytes // self.page_bytes - 1, max_rows * self.page_table.shape[1]
-        )
+        self.page_count = min(cache_bytes // self.page_bytes - 1, max_rows * self.page_table.shape[1])
         if self.page_count < 1:
-            raise InputError(
-                f"cache_bytes={cache_bytes} is too little: give {2 * self.page_bytes} or more."
-            )
+            raise InputError(f"cache_bytes={cache_bytes} is too little: give {2 * self.page_bytes} or more.")
         cells = (self.page_count + 1) * model.page
         self.kv = model.new_cache(model.depth, cells)
         self.kv[:, :, :, : model.page] = 0
@@ -76,11 +68,7 @@ class Runner:
         forked = len(listed) > len(jobs)
         if not self.graphs:
             return Shape(len(listed), span, forked)
-        return min(
-            s
-            for s in self.graphs
-            if s.rows >= len(listed) and s.span >= span and s.forked >= forked
-        )
+        return min(s for s in self.graphs if s.rows >= len(listed) and s.span >= span and s.forked >= forked)
 
     def launch(self, jobs: list[Job]) -> Download:
         """Starts a burst. Its status, step counts and log can be read later."""
@@ -102,14 +90,10 @@ class Runner:
         states = [job.opening_state(self.model) for job in jobs]
         lanes = self._upload([lane for job in jobs for lane in job.lanes])
         self._write(lanes, Lanes(*map(torch.cat, zip(*states, strict=True))))
-        self.lanes.first_input[lanes] = torch.cat(
-            [job.prompt[-1].expand(job.beams, -1) for job in jobs]
-        )
+        self.lanes.first_input[lanes] = torch.cat([job.prompt[-1].expand(job.beams, -1) for job in jobs])
         if bounds := list(accumulate(job.prefilled for job in jobs if job.prefilled)):
             x = torch.cat([job.prompt[:-1] for job in jobs])
-            cells = torch.cat(
-                [s.history[0, : job.prefilled] for s, job in zip(states, jobs, strict=True)]
-            )
+            cells = torch.cat([s.history[0, : job.prefilled] for s, job in zip(states, jobs, strict=True)])
             self.model.prefill(x, [0, *bounds], self.kv, upload(cells, self.device))
 
     def swap_out(self, job: Job) -> None:

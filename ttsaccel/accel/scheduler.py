@@ -36,9 +36,7 @@ class Scheduler:
     def check(self, job: Job) -> None:
         """Refuses a job that could not finish even alone."""
         if job.beams > self.runner.max_rows:
-            raise InputError(
-                f"num_beams={job.beams} exceeds this engine's max_rows={self.runner.max_rows}."
-            )
+            raise InputError(f"num_beams={job.beams} exceeds this engine's max_rows={self.runner.max_rows}.")
         if (pages := sum(job.pages_short(job.limit))) > self.pages.count:
             raise InputError(
                 f"This request may need {pages} cache pages, and there are {self.pages.count}. "
@@ -94,10 +92,7 @@ class Scheduler:
         ahead = 32
         while self.waiting and sum(job.prefilled for job in new) < PREFILL_POSITIONS:
             job = self.waiting[0]
-            if (
-                job.beams > len(self.free_lanes)
-                or self._short([*self.running, job], ahead) > self.pages.free
-            ):
+            if job.beams > len(self.free_lanes) or self._short([*self.running, job], ahead) > self.pages.free:
                 break
             self.running.append(self.waiting.popleft())
             job.lanes = [self.free_lanes.pop() for _ in range(job.beams)]
@@ -129,10 +124,7 @@ class Scheduler:
                 continue
             status = statuses[job.lanes[0]]
             if status == state.FAILED:
-                cause = (
-                    "the model's logits hold NaN or infinity; check the prompt, or try "
-                    "precision='float32'"
-                )
+                cause = "the model's logits hold NaN or infinity; check the prompt, or try precision='float32'"
                 self._finish(job, SynthesisError(cause))
                 continue
             job.trellis.extend(log[job.lanes], int(steps[job.lanes[0]]))
@@ -143,19 +135,8 @@ class Scheduler:
 
     def _result(self, job: Job, at_limit: bool) -> Result:
         path = job.trellis.winner(at_limit, job.sampling.length_penalty, self.runner.model.stop_id)
-        hidden = (
-            self.runner.hidden_states(job, path.beams)
-            if job.sampling.output_hidden_states
-            else None
-        )
-        return Result(
-            path.tokens,
-            path.logprobs,
-            "stop" if path.stopped else "length",
-            job.seed,
-            path.score,
-            hidden,
-        )
+        hidden = self.runner.hidden_states(job, path.beams) if job.sampling.output_hidden_states else None
+        return Result(path.tokens, path.logprobs, "stop" if path.stopped else "length", job.seed, path.score, hidden)
 
     def _release(self, job: Job) -> None:
         """A burst under way may still write here, but any new owner's work comes after it."""

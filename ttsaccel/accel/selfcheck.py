@@ -24,9 +24,7 @@ def check(runner: Runner) -> None:
     twin.__dict__ |= vars(model) | {"ops": plain}  # the same weights
     length = min(20, len(model.positions) // 2)
     for beams in sorted({1, min(3, runner.max_rows, runner.page_count // 2 or 1)}):
-        sampling = Sampling(
-            max_new_tokens=STEPS, num_beams=beams, top_k=30, top_p=0.8, repetition_penalty=2, seed=1
-        )
+        sampling = Sampling(max_new_tokens=STEPS, num_beams=beams, top_k=30, top_p=0.8, repetition_penalty=2, seed=1)
         for size in (length, 2):  # a tiny cache takes the shorter prompt
             job = Job([(37 * i + 11) % model.vocab for i in range(size)], sampling, model)
             if sum(job.pages_short(STEPS)) <= runner.page_count:

@@ -66,9 +66,7 @@ def start(
         reason = obstacle(name, decoder, device, precision)
         if reason is None:
             try:
-                runner = Runner(
-                    BACKENDS[name](decoder, device, precision), max_rows, cache_bytes, use_graphs
-                )
+                runner = Runner(BACKENDS[name](decoder, device, precision), max_rows, cache_bytes, use_graphs)
                 if use_graphs or name in ("flash", "triton"):
                     selfcheck.check(runner)
                 return runner, fallbacks
@@ -76,8 +74,7 @@ def start(
                 raise
             except torch.OutOfMemoryError as error:
                 raise UnavailableError(
-                    f"The engine does not fit on {device}. Lower cache_bytes or max_rows, or "
-                    "use precision='int8'."
+                    f"The engine does not fit on {device}. Lower cache_bytes or max_rows, or use precision='int8'."
                 ) from error
             except Exception as error:  # compilers and drivers raise anything
                 reason = f"{type(error).__name__}: {error}"
@@ -85,10 +82,6 @@ def start(
             gc.collect()  # the next level sizes its cache from free memory
             torch.cuda.empty_cache()
             if (name, use_graphs) != levels[-1]:
-                warnings.warn(
-                    f"ttsaccel cannot use {label}, and will be slower. {reason}", stacklevel=4
-                )
+                warnings.warn(f"ttsaccel cannot use {label}, and will be slower. {reason}", stacklevel=4)
         fallbacks[label] = reason
-    raise UnavailableError(
-        " ".join(f"Cannot use {label}: {why}." for label, why in fallbacks.items())
-    )
+    raise UnavailableError(" ".join(f"Cannot use {label}: {why}." for label, why in fallbacks.items()))

@@ -22,9 +22,7 @@ class Trellis:
 
     def extend(self, ring: np.ndarray, steps: int) -> None:
         """Reads on to `steps` from the device's log, [beams, LOG_STEPS, LOG_FIELDS]."""
-        self.log[self.steps : steps] = ring[
-            :, np.arange(self.steps, steps) % state.LOG_STEPS
-        ].swapaxes(0, 1)
+        self.log[self.steps : steps] = ring[:, np.arange(self.steps, steps) % state.LOG_STEPS].swapaxes(0, 1)
         self.steps = steps
 
     def best_ending(self, steps: int) -> tuple[int, int, float]:

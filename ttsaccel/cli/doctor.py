@@ -32,10 +32,7 @@ def doctor(
     show("ttsaccel", f"{__version__}, Python {platform.python_version()}, {platform.platform()}")
     show(
         "packages",
-        ", ".join(
-            f"{name} {installed(name)}"
-            for name in ("torch", "transformers", "numba", "triton", "flash-attn")
-        ),
+        ", ".join(f"{name} {installed(name)}" for name in ("torch", "transformers", "numba", "triton", "flash-attn")),
     )
 
     import torch
@@ -49,16 +46,12 @@ def doctor(
         card = torch.cuda.get_device_properties(tts.device)
         show(
             "device",
-            f"{tts.device}, {card.name}, capability {card.major}.{card.minor}, "
-            f"{card.total_memory / 2**30:.1f} GiB",
+            f"{tts.device}, {card.name}, capability {card.major}.{card.minor}, {card.total_memory / 2**30:.1f} GiB",
         )
     else:
         show("device", f"{tts.device}, {torch.get_num_threads()} threads")
         if device is None and tts.device.type == "cpu":
-            show(
-                "no GPU",
-                "torch sees none" if torch.version.cuda else "this build of torch has no CUDA",
-            )
+            show("no GPU", "torch sees none" if torch.version.cuda else "this build of torch has no CUDA")
     show("model", tts.model)
     show("backend", engine.backend)
     show("precision", engine.precision)

@@ -11,18 +11,11 @@ from ttsaccel.errors import InputError
 
 def download(
     model: Annotated[str, Argument(help="2.5, 2, 1.5 or a hub id.")] = "2.5",
-    folder: Annotated[
-        Path | None, Option("--dir", help="Fill this folder, not the hub's cache.")
-    ] = None,
+    folder: Annotated[Path | None, Option("--dir", help="Fill this folder, not the hub's cache.")] = None,
     emotion_text: Annotated[
-        bool,
-        Option(
-            "--emotion-text", help="Also fetch the model that reads emotion from text (1.2 GB)."
-        ),
+        bool, Option("--emotion-text", help="Also fetch the model that reads emotion from text (1.2 GB).")
     ] = False,
-    force: Annotated[
-        bool, Option("--force", help="Fetch files again even if they are there.")
-    ] = False,
+    force: Annotated[bool, Option("--force", help="Fetch files again even if they are there.")] = False,
 ) -> None:
     """Fetch the files that a model needs, for use offline."""
     from ttsaccel.tts.models import locate

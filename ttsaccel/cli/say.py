@@ -16,33 +16,20 @@ Whole = Annotated[int | None, Option(help=SAMPLING_HELP)]
 
 def say(
     text: shared.Text = None,
-    voice: Annotated[
-        str | None, Option("--voice", "-v", help="A clip, a saved voice, alto or baritone.")
-    ] = None,
-    output: Annotated[
-        Path, Option("--output", "-o", help="The format follows the extension.")
-    ] = Path("speech.wav"),
+    voice: Annotated[str | None, Option("--voice", "-v", help="A clip, a saved voice, alto or baritone.")] = None,
+    output: Annotated[Path, Option("--output", "-o", help="The format follows the extension.")] = Path("speech.wav"),
     file: shared.TextFile = None,
     encoding: shared.Encoding = None,
     model: shared.Model = None,
     seed: Annotated[int | None, Option(help="Repeats an earlier result.")] = None,
     lang: shared.Lang = None,
     emotion_audio: Annotated[str | None, Option(help="Take the emotion from this clip.")] = None,
-    emotion_text: Annotated[
-        str | None, Option(help="Take the emotion from this description.")
-    ] = None,
+    emotion_text: Annotated[str | None, Option(help="Take the emotion from this description.")] = None,
     emotion_vector: Annotated[
         str | None,
-        Option(
-            help=(
-                "8 weights, with commas: happy, angry, sad, afraid, disgusted, melancholic, "
-                "surprised, calm."
-            )
-        ),
+        Option(help=("8 weights, with commas: happy, angry, sad, afraid, disgusted, melancholic, surprised, calm.")),
     ] = None,
-    emotion_weight: Annotated[
-        float | None, Option(help="How much of that emotion, 0 to 1.")
-    ] = None,
+    emotion_weight: Annotated[float | None, Option(help="How much of that emotion, 0 to 1.")] = None,
     duration_factor: Annotated[float | None, Option(help="Above 1 is slower.")] = None,
     temperature: Real = None,
     top_k: Whole = None,
@@ -62,9 +49,7 @@ def say(
     try:
         vector = None if emotion_vector is None else [float(x) for x in emotion_vector.split(",")]
     except ValueError as error:
-        raise InputError(
-            f"--emotion-vector must be numbers with commas, not {emotion_vector!r}."
-        ) from error
+        raise InputError(f"--emotion-vector must be numbers with commas, not {emotion_vector!r}.") from error
 
     from rich.console import Console
     from rich.progress import Progress

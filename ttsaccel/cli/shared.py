@@ -10,22 +10,16 @@ from typer import Argument, Option
 from ttsaccel.errors import InputError, MissingError
 
 Text = Annotated[
-    str | None,
-    Argument(
-        help="What to say. Without it, or with -, standard input is read.", show_default=False
-    ),
+    str | None, Argument(help="What to say. Without it, or with -, standard input is read.", show_default=False)
 ]
 TextFile = Annotated[Path | None, Option("--file", "-f", help="Read the text from this file.")]
-Model = Annotated[
-    str | None, Option("--model", "-m", help="2.5, 2, 1.5, nano, a checkpoint folder or a hub id.")
-]
+Model = Annotated[str | None, Option("--model", "-m", help="2.5, 2, 1.5, nano, a checkpoint folder or a hub id.")]
 Device = Annotated[str | None, Option(help="cpu, cuda, cuda:1, mps. By default the best there is.")]
 Precision = Annotated[str, Option(help="auto, float32, float16, bfloat16 or int8.")]
 Backend = Annotated[str, Option(help="auto, flash, triton, numba or torch.")]
 Lang = Annotated[str | None, Option(help="en, zh, ja, es or ar. By default it is detected.")]
 Normalize = Annotated[
-    bool,
-    Option("--text-normalization/--no-text-normalization", help="Spell out numbers and symbols."),
+    bool, Option("--text-normalization/--no-text-normalization", help="Spell out numbers and symbols.")
 ]
 SegmentTokens = Annotated[int | None, Option(help="Longer text is split. [default: 120]")]
 
@@ -36,10 +30,7 @@ MARKS = {
     codecs.BOM_UTF16_BE: "utf-16",
 }
 Encoding = Annotated[
-    str | None,
-    Option(
-        help="Of the file or standard input. By default UTF-8, or UTF-16 with a byte-order mark."
-    ),
+    str | None, Option(help="Of the file or standard input. By default UTF-8, or UTF-16 with a byte-order mark.")
 ]
 
 
@@ -56,9 +47,7 @@ def read_text(text: str | None, file: Path | None, encoding: str | None) -> str:
         data = file.read_bytes() if file else sys.stdin.buffer.read()
     except OSError as error:
         raise MissingError(f"Cannot read {file}: {error.strerror}.") from error
-    encoding = encoding or next(
-        (name for mark, name in MARKS.items() if data.startswith(mark)), "utf-8"
-    )
+    encoding = encoding or next((name for mark, name in MARKS.items() if data.startswith(mark)), "utf-8")
     try:
         if "\0" not in (decoded := data.decode(encoding)):
             return decoded.removeprefix("\ufeff")

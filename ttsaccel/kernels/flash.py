@@ -21,7 +21,5 @@ def decode_attention(q: Tensor, kv: Tensor, pages: Tensor, lengths: Tensor) -> T
     The new keys are in the cache already: given them, flash-attn would write for padding rows too.
     """
     k, v = kv.unflatten(2, (-1, PAGE)).permute(0, 2, 3, 1, 4)  # [pages, PAGE, heads, size]
-    out = flash_attn.flash_attn_with_kvcache(
-        q[:, None], k, v, cache_seqlens=lengths, block_table=pages
-    )
+    out = flash_attn.flash_attn_with_kvcache(q[:, None], k, v, cache_seqlens=lengths, block_table=pages)
     return out.flatten(1)

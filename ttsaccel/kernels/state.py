@@ -48,9 +48,7 @@ class Lanes(NamedTuple):
     log: Tensor  # [lanes, LOG_STEPS, LOG_FIELDS]
 
     @classmethod
-    def zeros(
-        cls, count: int, vocab: int, width: int, context: int, page: int, device: torch.device
-    ) -> "Lanes":
+    def zeros(cls, count: int, vocab: int, width: int, context: int, page: int, device: torch.device) -> "Lanes":
         pages = -(-context // page)
         shapes = {
             "seen": [-(-vocab // 32)],

@@ -42,9 +42,7 @@ class Layer(NamedTuple):
             return linear.to(device, dtype, int8)
 
         first, second = self.attention_norm.to(device), self.mlp_norm.to(device)
-        return Layer(
-            first, move(self.qkv), move(self.project), second, move(self.up), move(self.down)
-        )
+        return Layer(first, move(self.qkv), move(self.project), second, move(self.up), move(self.down))
 
 
 def own_copy(tensor: Tensor, device: torch.device, dtype: torch.dtype) -> Tensor:

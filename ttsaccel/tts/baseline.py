@@ -41,13 +41,9 @@ class Baseline:
         )  # fmt: skip
         with torch.device("meta"):
             self.model = model = GPT2LMHeadModel(config).eval()
-            model.transformer.ln_f = nn.Sequential(
-                *(nn.LayerNorm(width) for _ in decoder.final_norms)
-            )
+            model.transformer.ln_f = nn.Sequential(*(nn.LayerNorm(width) for _ in decoder.final_norms))
             model.lm_head = nn.Linear(width, vocab)
-        self.positions = Positions(
-            decoder.positions.to(device, dtype), decoder.position_offset or 0
-        )
+        self.positions = Positions(decoder.positions.to(device, dtype), decoder.position_offset or 0)
         model.transformer.wpe = self.positions
 
         parts: dict[str, Any] = {f"ln_f.{i}": n for i, n in enumerate(decoder.final_norms)}
@@ -57,10 +53,7 @@ class Baseline:
         state = {"lm_head.weight": decoder.head.weight, "lm_head.bias": decoder.head.bias}
         state["transformer.wte.weight"] = decoder.tokens
         for name, part in parts.items():
-            state |= {
-                f"transformer.{name}.weight": part.weight.t(),
-                f"transformer.{name}.bias": part.bias,
-            }
+            state |= {f"transformer.{name}.weight": part.weight.t(), f"transformer.{name}.bias": part.bias}
         model.load_state_dict({name: t.to(device, dtype) for name, t in state.items()}, assign=True)
         self.device, self.dtype = device, dtype
         self.stop_id, self.penalised_ids = decoder.stop_id, list(decoder.penalised_ids)
@@ -75,9 +68,7 @@ class Baseline:
             with LOCK:
                 self.positions.prompt_length = len(prompt)
                 x = prompt[None].to(self.device, self.dtype)
-                states.append(
-                    self.model.transformer(inputs_embeds=x, use_cache=False)[0][0].float()
-                )
+                states.append(self.model.transformer(inputs_embeds=x, use_cache=False)[0][0].float())
         return states
 
     @torch.inference_mode()
@@ -86,11 +77,7 @@ class Baseline:
         ids = torch.tensor([(self.penalised_ids * len(prompt))[: len(prompt)]], device=self.device)
         options: dict[str, float] = {"do_sample": not s.greedy, "num_beams": s.num_beams}
         if not s.greedy:
-            options |= {
-                "temperature": float(s.temperature),
-                "top_k": int(s.top_k),
-                "top_p": s.top_p,
-            }
+            options |= {"temperature": float(s.temperature), "top_k": int(s.top_k), "top_p": s.top_p}
         if s.num_beams > 1:
             options["length_penalty"] = s.length_penalty
         devices = [] if self.device.type == "cpu" else [self.device]

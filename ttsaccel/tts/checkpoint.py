@@ -29,9 +29,7 @@ def check_file(path: Path) -> Path:
     except OSError as error:
         raise MissingError(f"{path} cannot be opened ({error.strerror}). {REMEDY}") from error
     if start.startswith(b"version https://git-lfs"):
-        raise MissingError(
-            f"{path} is a Git LFS pointer. Run `git lfs pull` there, or use `ttsaccel download`."
-        )
+        raise MissingError(f"{path} is a Git LFS pointer. Run `git lfs pull` there, or use `ttsaccel download`.")
     if not start:
         raise MissingError(f"{path} is empty. {REMEDY}")
     return path
@@ -70,9 +68,7 @@ def flatten(content: Mapping[Any, Any], prefix: str = "") -> dict[str, Tensor]:
 class Checkpoint:
     def __init__(self, path: Path) -> None:
         self.path, content = path, read(path)
-        while isinstance(content, Mapping) and (
-            inner := [k for k in WRAPPERS if isinstance(content.get(k), Mapping)]
-        ):
+        while isinstance(content, Mapping) and (inner := [k for k in WRAPPERS if isinstance(content.get(k), Mapping)]):
             content = content[inner[0]]
         self.tensors = flatten(content if isinstance(content, Mapping) else {"tensor": content})
 
@@ -84,13 +80,10 @@ class Checkpoint:
             direction = self.get(f"{name}_v", *shape).float()
             gain = self.get(f"{name}_g", shape[0], *[1] * (len(shape) - 1)).float()
             return direction * (
-                gain
-                / torch.linalg.vector_norm(direction, dim=tuple(range(1, len(shape))), keepdim=True)
+                gain / torch.linalg.vector_norm(direction, dim=tuple(range(1, len(shape))), keepdim=True)
             )
         else:
-            raise MissingError(
-                f"{self.path} has no tensor {name}. Is it from another version? {REMEDY}"
-            )
+            raise MissingError(f"{self.path} has no tensor {name}. Is it from another version? {REMEDY}")
         if len(shape) == 2 and tensor.shape[2:] == (1,):
             tensor = tensor[..., 0]
         if tensor.shape != shape:

@@ -35,15 +35,11 @@ def read(source: Path | bytes | tuple[Any, Any], longest: float) -> Clip:
     if seconds == 0:
         raise InputError(f"{name} is empty.")
     if seconds < SHORTEST:
-        raise InputError(
-            f"{name} is too short: {seconds * 1000:.0f} ms. Give a few seconds of speech."
-        )
+        raise InputError(f"{name} is too short: {seconds * 1000:.0f} ms. Give a few seconds of speech.")
     if not np.isfinite(clip.samples).all():
         raise InputError(f"{name} holds NaN or infinite samples.")
     if np.ptp(clip.samples[: int(longest * clip.rate)]) < 2 * SILENCE:
-        raise InputError(
-            f"{name} is silent" + (f" for its first {longest:g} s." if seconds > longest else ".")
-        )
+        raise InputError(f"{name} is silent" + (f" for its first {longest:g} s." if seconds > longest else "."))
     if seconds > longest:
         warnings.warn(f"{name} is trimmed to its first {longest:g} s.", stacklevel=2)
     return clip
@@ -52,9 +48,7 @@ def read(source: Path | bytes | tuple[Any, Any], longest: float) -> Clip:
 def from_array(samples: Any, rate: Any, seconds: float) -> Clip:
     checks.number("The sample rate in (samples, rate)", rate, 4000, 768000, whole=True)
     array = np.asarray(samples.detach().cpu() if hasattr(samples, "detach") else samples)
-    if array.ndim not in (1, 2) or not (
-        array.dtype.kind == "f" or array.dtype in (np.int16, np.int32)
-    ):
+    if array.ndim not in (1, 2) or not (array.dtype.kind == "f" or array.dtype in (np.int16, np.int32)):
         raise InputError("Samples must be float, int16 or int32, with at most two dimensions.")
     if array.ndim == 2 and 0 < len(array) < array.shape[1]:
         array = array.T  # channels are the shorter side
@@ -74,9 +68,7 @@ def decode(file: BinaryIO, name: str, seconds: float) -> Clip:
         file.seek(0)
         with soundfile.SoundFile(file) as sound:
             rate = sound.samplerate
-            samples = sound.read(int(seconds * min(rate, 768000)), "float32", always_2d=True).mean(
-                1
-            )
+            samples = sound.read(int(seconds * min(rate, 768000)), "float32", always_2d=True).mean(1)
     except soundfile.SoundFileError:
         file.seek(0)
         samples, rate = decode_container(file, name, seconds)
@@ -99,9 +91,7 @@ def decode_container(file: BinaryIO, name: str, seconds: float) -> tuple[np.ndar
                     break
         return np.concatenate(blocks)[: int(seconds * rate)], rate
     except (av.FFmpegError, IndexError, ValueError) as error:
-        raise InputError(
-            f"{name} is not audio that can be read. Use WAV, FLAC, MP3, OGG or M4A."
-        ) from error
+        raise InputError(f"{name} is not audio that can be read. Use WAV, FLAC, MP3, OGG or M4A.") from error
 
 
 def resample(clip: Clip, rate: int) -> np.ndarray:

@@ -38,17 +38,13 @@ class Family:
     def encode_voice(self, clip: Clip) -> Features:
         raise NotImplementedError
 
-    def condition(
-        self, voice: Features, emotion: Features | None, text: str, options: Options
-    ) -> Tensor:
+    def condition(self, voice: Features, emotion: Features | None, text: str, options: Options) -> Tensor:
         """The vectors that go ahead of every segment's text, on the CPU."""
         return voice["conditioning"]
 
     def prompt(self, conditioning: Tensor, piece: Piece) -> Tensor:
         return self.gpt.prompt(conditioning, piece.ids)
 
-    def render(
-        self, take: Take, voice: Features, options: Options, generator: torch.Generator
-    ) -> Tensor:
+    def render(self, take: Take, voice: Features, options: Options, generator: torch.Generator) -> Tensor:
         """[samples]. All noise comes from `generator`, which is on the CPU."""
         raise NotImplementedError

@@ -50,15 +50,8 @@ def read_decoder(path: Path, sizes: Sizes) -> Decoder:
     file, width = Checkpoint(path), sizes.width
     shapes = {"gpt.ln_f": [width], "final_norm": [width]}
     for index in range(sizes.layers):
-        matrices = {
-            "attn.c_attn": (1, 3),
-            "attn.c_proj": (1, 1),
-            "mlp.c_fc": (1, 4),
-            "mlp.c_proj": (4, 1),
-        }
-        shapes |= {
-            f"gpt.h.{index}.{name}": [width * n for n in pair] for name, pair in matrices.items()
-        }
+        matrices = {"attn.c_attn": (1, 3), "attn.c_proj": (1, 1), "mlp.c_fc": (1, 4), "mlp.c_proj": (4, 1)}
+        shapes |= {f"gpt.h.{index}.{name}": [width * n for n in pair] for name, pair in matrices.items()}
         shapes |= {f"gpt.h.{index}.{name}": [width] for name in ("ln_1", "ln_2")}
     state = {f"{name}.weight": file.get(f"{name}.weight", *shape) for name, shape in shapes.items()}
     state |= {f"{name}.bias": file.get(f"{name}.bias", shape[-1]) for name, shape in shapes.items()}
@@ -66,9 +59,7 @@ def read_decoder(path: Path, sizes: Sizes) -> Decoder:
         layers=gpt2_layers(state, "gpt.h", sizes.layers),
         heads=sizes.heads,
         final_norms=[read_norm(state, "gpt.ln_f"), read_norm(state, "final_norm")],
-        head=Linear(
-            file.get("mel_head.weight", sizes.codes, width), file.get("mel_head.bias", sizes.codes)
-        ),
+        head=Linear(file.get("mel_head.weight", sizes.codes, width), file.get("mel_head.bias", sizes.codes)),
         tokens=file.get("mel_embedding.weight", sizes.codes, width),
         positions=file.get("mel_pos_embedding.emb.weight", sizes.code_positions, width),
         context=sizes.conditioning + sizes.text_positions + sizes.code_positions,
@@ -85,13 +76,9 @@ class SpeechGPT:
         self.sizes, self.start, self.stop = sizes, sizes.codes - 2, sizes.codes - 1
         self.most_codes = sizes.code_positions - 1
         self._text = file.get("text_embedding.weight", sizes.text_ids, sizes.width)
-        self._text_positions = file.get(
-            "text_pos_embedding.emb.weight", sizes.text_positions, sizes.width
-        )
+        self._text_positions = file.get("text_pos_embedding.emb.weight", sizes.text_positions, sizes.width)
         self._codes = file.get("mel_embedding.weight", sizes.codes, sizes.width)
-        self._code_positions = file.get(
-            "mel_pos_embedding.emb.weight", sizes.code_positions, sizes.width
-        )
+        self._code_positions = file.get("mel_pos_embedding.emb.weight", sizes.code_positions, sizes.width)
         decoder = read_decoder(file.path, sizes)
         self.engine: Engine | Baseline
         if runtime.accel:
@@ -105,9 +92,7 @@ class SpeechGPT:
         else:
             self.engine = Baseline(decoder, runtime.device, runtime.dtype)
 
-    def prompt(
-        self, conditioning: Tensor, ids: list[int], language: Tensor | float = 0.0
-    ) -> Tensor:
+    def prompt(self, conditioning: Tensor, ids: list[int], language: Tensor | float = 0.0) -> Tensor:
         """[conditioning, start-text, text, stop-text, start], as [length, width]."""
         ids = [TEXT_START, *ids, TEXT_STOP]
         text = self._text[ids].float() + self._text_positions[: len(ids)].float() + language

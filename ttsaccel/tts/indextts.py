@@ -46,9 +46,7 @@ class IndexTTS:
         cache_bytes: int | None = None,
         **unknown: Any,
     ) -> None:
-        checks.known_keywords(
-            unknown, ["model", "accel", "device", "precision", "backend", "cache_bytes"]
-        )
+        checks.known_keywords(unknown, ["model", "accel", "device", "precision", "backend", "cache_bytes"])
         checks.flag("accel", accel)
         self.device = pick_device(device)
         self.precision = pick_precision(precision, self.device)
@@ -62,9 +60,7 @@ class IndexTTS:
                 raise InputError(f"{max(asked, key=asked.__getitem__)} needs accel=True.")
             self.precision = self.precision.replace("int8", "float32")
         with failures_named():
-            self._family = models.load(
-                model, Runtime(self.device, self.precision, accel, backend, cache_bytes)
-            )
+            self._family = models.load(model, Runtime(self.device, self.precision, accel, backend, cache_bytes))
         self._voices = Voices(self._family)
         self.model, self.sample_rate = self._family.name, self._family.sample_rate
 
@@ -122,11 +118,7 @@ class IndexTTS:
         return self._speak(texts, voices, options, progress)
 
     def _speak(
-        self,
-        texts: Sequence[str],
-        sources: list[Source],
-        given: dict[str, Any],
-        progress: Progress | None,
+        self, texts: Sequence[str], sources: list[Source], given: dict[str, Any], progress: Progress | None
     ) -> list[Speech]:
         options, timings, family = self._options(given), Timings(), self._family
         if progress is not None and not callable(progress):
@@ -137,21 +129,13 @@ class IndexTTS:
             scripts = [self._script(text, options) for text in texts]
         with failures_named(), working_on(self.device):
             with timings.of("voice"):
-                voices = {
-                    id(source): source
-                    for source in [*sources, options.emo_audio_prompt]
-                    if source is not None
-                }
-                features = {
-                    key: self._voices.get(source).features for key, source in voices.items()
-                }
+                voices = {id(source): source for source in [*sources, options.emo_audio_prompt] if source is not None}
+                features = {key: self._voices.get(source).features for key, source in voices.items()}
                 emotion, utterances = features.get(id(options.emo_audio_prompt)), []
                 for text, script, source in zip(texts, scripts, sources, strict=True):
                     seed = secrets.randbits(32) if options.seed is None else int(options.seed)
                     voice = features.get(id(source)) or self._voices.get(None).features
-                    conditioning = family.condition(
-                        voice, emotion, text, replace(options, seed=seed)
-                    )
+                    conditioning = family.condition(voice, emotion, text, replace(options, seed=seed))
                     utterances.append(Utterance(script, voice, conditioning, seed))
             return synthesis.speak(family, utterances, options, timings, progress)
 
@@ -159,16 +143,10 @@ class IndexTTS:
         family = self._family
         options = resolve(given, family.defaults, family.name, family.refused)
         checks.number(
-            "max_text_tokens_per_segment",
-            options.max_text_tokens_per_segment,
-            8,
-            family.text.longest,
-            whole=True,
+            "max_text_tokens_per_segment", options.max_text_tokens_per_segment, 8, family.text.longest, whole=True
         )
         if options.max_mel_tokens is not None:
-            checks.number(
-                "max_mel_tokens", options.max_mel_tokens, 1, family.gpt.most_codes, whole=True
-            )
+            checks.number("max_mel_tokens", options.max_mel_tokens, 1, family.gpt.most_codes, whole=True)
         if options.lang is not None:
             checks.one_of(f"With model {family.name}, lang", options.lang, family.text.languages)
         return options
@@ -176,8 +154,7 @@ class IndexTTS:
     def _script(self, text: str, options: Options) -> Script:
         if not isinstance(text, str):
             raise InputError(
-                f"The text must be a str, not {type(text).__name__}. The text comes first, "
-                "then the voice."
+                f"The text must be a str, not {type(text).__name__}. The text comes first, then the voice."
             )
         return self._family.text.script(
             text, options.lang, options.text_normalization, options.max_text_tokens_per_segment
@@ -196,9 +173,7 @@ def check_order(text: object, voice: object) -> None:
         and is_voice(text)
         and not (is_voice(voice) or os.path.isfile(voice))
     ):
-        raise InputError(
-            f"{text!r} looks like the voice. The text comes first: infer(text, voice)."
-        )
+        raise InputError(f"{text!r} looks like the voice. The text comes first: infer(text, voice).")
 
 
 @contextmanager
@@ -209,6 +184,5 @@ def failures_named() -> Iterator[None]:
         raise
     except torch.OutOfMemoryError as error:
         raise SynthesisError(
-            "The device ran out of memory. Lower cache_bytes or max_text_tokens_per_segment, "
-            "or use precision='int8'."
+            "The device ran out of memory. Lower cache_bytes or max_text_tokens_per_segment, or use precision='int8'."
         ) from error

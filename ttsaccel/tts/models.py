@@ -20,22 +20,15 @@ DEFAULT = "2.5"
 def locate(model: PathLike) -> Path | str:
     """A folder, or a hub id."""
     if not isinstance(model, str | os.PathLike) or model == "":
-        raise InputError(
-            f"model must be a name such as '2.5', a folder or a hub id, not {model!r}."
-        )
+        raise InputError(f"model must be a name such as '2.5', a folder or a hub id, not {model!r}.")
     if model in REPOS:
         return REPOS[str(model)]
     if os.path.isdir(path := Path(os.path.expanduser(model))):
         return path
-    if (
-        isinstance(model, str)
-        and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", model)
-        and not os.path.exists(path.parent)
-    ):
+    if isinstance(model, str) and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", model) and not os.path.exists(path.parent):
         return model
     raise MissingError(
-        f"There is no model {str(model)!r}. Give {', '.join(REPOS)}, nano, a checkpoint folder "
-        "or a hub id."
+        f"There is no model {str(model)!r}. Give {', '.join(REPOS)}, nano, a checkpoint folder or a hub id."
     )
 
 
@@ -52,10 +45,7 @@ def load(model: PathLike | None, runtime: Runtime) -> Family:
     except DownloadError as error:
         if model is not None:
             raise
-        warnings.warn(
-            f"Using the small built-in model nano, which does not clone voices. {error}",
-            stacklevel=3,
-        )
+        warnings.warn(f"Using the small built-in model nano, which does not clone voices. {error}", stacklevel=3)
         return Nano(runtime)
     if folder.version == "1.5":
         from ttsaccel.tts.official.v1 import V1
@@ -71,6 +61,4 @@ def load(model: PathLike | None, runtime: Runtime) -> Family:
 
 @functools.cache
 def mention_speed() -> None:
-    warnings.warn(
-        "IndexTTS 2 and 2.5 are slow on a CPU; model '1.5' is much faster there.", stacklevel=4
-    )
+    warnings.warn("IndexTTS 2 and 2.5 are slow on a CPU; model '1.5' is much faster there.", stacklevel=4)

@@ -10,15 +10,7 @@ from ttsaccel.accel import Sampling
 from ttsaccel.errors import InputError
 
 EMOTIONS = ("happy", "angry", "sad", "afraid", "disgusted", "melancholic", "surprised", "calm")
-SAMPLING = (
-    "do_sample",
-    "temperature",
-    "top_k",
-    "top_p",
-    "num_beams",
-    "repetition_penalty",
-    "length_penalty",
-)
+SAMPLING = ("do_sample", "temperature", "top_k", "top_p", "num_beams", "repetition_penalty", "length_penalty")
 # These need a model that has emotion and a flow decoder.
 EXPRESSIVE = (
     "duration_factor",
@@ -62,9 +54,7 @@ class Options:
         return Sampling(seed=self.seed, **{name: getattr(self, name) for name in SAMPLING})
 
 
-def resolve(
-    given: Mapping[str, Any], defaults: Options, model: str, refused: Collection[str]
-) -> Options:
+def resolve(given: Mapping[str, Any], defaults: Options, model: str, refused: Collection[str]) -> Options:
     """None stands for the default. A refused keyword may still be given its default."""
     checks.known_keywords(given, [field.name for field in dataclasses.fields(Options)])
     given = {name: value for name, value in given.items() if value is not None}
@@ -88,9 +78,7 @@ def resolve(
 
 def check_emotion(options: Options) -> None:
     checks.number("emo_alpha", options.emo_alpha, 0, 1)
-    sources = [
-        name for name in ("emo_audio_prompt", "emo_vector") if getattr(options, name) is not None
-    ]
+    sources = [name for name in ("emo_audio_prompt", "emo_vector") if getattr(options, name) is not None]
     sources += ["use_emo_text"] * options.use_emo_text
     if len(sources) > 1:
         raise InputError(f"Give one source of emotion, not {' and '.join(sources)}.")

@@ -75,8 +75,6 @@ def encode(clip: Clip, suffix: str) -> bytes:
         rate = 24000 if suffix == ".opus" else clip.rate  # Opus has no 22,050 Hz
         samples, (container_name, subtype) = resample(clip, rate), SOUNDFILE[suffix]
         with soundfile.SoundFile(buffer, "w", rate, 1, subtype, format=container_name) as sound:
-            for start in range(
-                0, len(samples), 65536
-            ):  # Vorbis overflows its stack on a long write
+            for start in range(0, len(samples), 65536):  # Vorbis overflows its stack on a long write
                 sound.write(samples[start : start + 65536])
     return buffer.getvalue()

@@ -37,9 +37,7 @@ class Utterance:
     voice: Features
     conditioning: Tensor
     seed: int
-    parts: list[tuple[np.ndarray, list[int], str]] = field(
-        default_factory=list
-    )  # audio, codes, finish reason
+    parts: list[tuple[np.ndarray, list[int], str]] = field(default_factory=list)  # audio, codes, finish reason
 
 
 def derive(*key: object) -> int:
@@ -48,12 +46,8 @@ def derive(*key: object) -> int:
 
 def code_budget(family: Family, piece: Piece) -> int:
     """About three times what slow speech needs. A take that outruns this is babbling."""
-    seconds = 3 + sum(
-        0.25 if c.isascii() and (c.isalpha() or c == " ") else 0.75 for c in piece.text
-    )
-    return min(
-        int(seconds * family.codes_per_second), family.usual_most_codes, family.gpt.most_codes
-    )
+    seconds = 3 + sum(0.25 if c.isascii() and (c.isalpha() or c == " ") else 0.75 for c in piece.text)
+    return min(int(seconds * family.codes_per_second), family.usual_most_codes, family.gpt.most_codes)
 
 
 def decode(family: Family, work: list[tuple[Piece, Tensor, int]], options: Options) -> list[Result]:
@@ -67,17 +61,11 @@ def decode(family: Family, work: list[tuple[Piece, Tensor, int]], options: Optio
     for attempt in range(1 if base.greedy else ATTEMPTS):
         settings = [
             replace(
-                base,
-                seed=derive(seed, attempt),
-                max_new_tokens=options.max_mel_tokens or code_budget(family, piece),
+                base, seed=derive(seed, attempt), max_new_tokens=options.max_mel_tokens or code_budget(family, piece)
             )
             for piece, _, seed in (work[i] for i in pending)
         ]
-        results |= zip(
-            pending,
-            family.gpt.engine.generate([work[i][1] for i in pending], settings),
-            strict=True,
-        )
+        results |= zip(pending, family.gpt.engine.generate([work[i][1] for i in pending], settings), strict=True)
         pending = [
             i
             for i in pending
@@ -95,12 +83,7 @@ def spoken_codes(family: Family, result: Result) -> list[int]:
 
 
 def render(family: Family, take: Take, voice: Features, options: Options, seed: int) -> np.ndarray:
-    samples = (
-        family.render(take, voice, options, torch.Generator().manual_seed(seed))
-        .float()
-        .cpu()
-        .numpy()
-    )
+    samples = family.render(take, voice, options, torch.Generator().manual_seed(seed)).float().cpu().numpy()
     if not np.isfinite(samples).all():
         raise SynthesisError("The vocoder's output holds NaN or infinity. Try precision='float32'.")
     fade = min(len(samples), round(FADE * family.sample_rate))
@@ -109,15 +92,9 @@ def render(family: Family, take: Take, voice: Features, options: Options, seed: 
 
 
 def speak(
-    family: Family,
-    utterances: list[Utterance],
-    options: Options,
-    timings: Timings,
-    progress: Progress | None,
+    family: Family, utterances: list[Utterance], options: Options, timings: Timings, progress: Progress | None
 ) -> list[Speech]:
-    queue = [
-        (u, piece, derive(u.seed, i)) for u in utterances for i, piece in enumerate(u.script.pieces)
-    ]
+    queue = [(u, piece, derive(u.seed, i)) for u in utterances for i, piece in enumerate(u.script.pieces)]
     # Enough to keep the batch full, yet a book's prompts are never all in memory.
     window = max(1, 2 * family.gpt.engine.max_rows // options.num_beams)
     report = progress or (lambda done, total: None)
@@ -130,9 +107,7 @@ def speak(
         for index, result in enumerate(results):
             (piece, prompt, seed), utterance = work[index], group[index][0]
             if not (codes := spoken_codes(family, result)):
-                raise SynthesisError(
-                    f"The model said nothing for {piece.text!r}. Try another seed or voice."
-                )
+                raise SynthesisError(f"The model said nothing for {piece.text!r}. Try another seed or voice.")
             if result.finish_reason == "length":
                 warnings.warn(
                     f"{piece.text[:60]!r} was cut off after {len(codes)} codes. Try another "
@@ -152,17 +127,11 @@ def speak(
 def join(family: Family, utterance: Utterance, options: Options, timings: Timings) -> Speech:
     rate, chunks, at = family.sample_rate, [], 0
     segments: list[Segment] = []
-    for piece, (samples, codes, reason) in zip(
-        utterance.script.pieces, utterance.parts, strict=True
-    ):
+    for piece, (samples, codes, reason) in zip(utterance.script.pieces, utterance.parts, strict=True):
         usual = options.interval_silence / 1000 if segments else 0
         gap = int(rate * (usual if piece.pause is None else piece.pause))
         chunks += [np.zeros(gap, np.float32), samples]
-        segments.append(
-            Segment(piece.text, (at + gap) / rate, (at + gap + len(samples)) / rate, codes, reason)
-        )
+        segments.append(Segment(piece.text, (at + gap) / rate, (at + gap + len(samples)) / rate, codes, reason))
         at += gap + len(samples)
     chunks.append(np.zeros(int(rate * utterance.script.final_pause), np.float32))
-    return Speech(
-        np.concatenate(chunks), rate, utterance.seed, family.name, dict(timings), segments
-    )
+    return Speech(np.concatenate(chunks), rate, utterance.seed, family.name, dict(timings), segments)

@@ -35,11 +35,7 @@ class Voice:
             "sample_rate": str(self.clip.rate),
         }
         with atomic(target := writable(path)) as file:
-            file.write(
-                safetensors.torch.save(
-                    tensors | {"clip": torch.tensor(self.clip.samples)}, metadata
-                )
-            )
+            file.write(safetensors.torch.save(tensors | {"clip": torch.tensor(self.clip.samples)}, metadata))
         return target
 
 
@@ -57,9 +53,7 @@ def load(path: Path) -> Voice:
             if about.get("format") != FORMAT:
                 raise InputError(f"{path} is not a voice saved by ttsaccel.")
             if int(about["version"]) > VERSION:
-                raise InputError(
-                    f"{path} has voice format {about['version']}; upgrade ttsaccel to read it."
-                )
+                raise InputError(f"{path} has voice format {about['version']}; upgrade ttsaccel to read it.")
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
         clip = Clip(tensors.pop("clip").numpy(), int(about["sample_rate"]))
         features = {name.removeprefix("features."): t for name, t in tensors.items()}
@@ -67,6 +61,4 @@ def load(path: Path) -> Voice:
     except InputError:
         raise
     except (safetensors.SafetensorError, KeyError, ValueError) as error:
-        raise InputError(
-            f"{path} is a damaged voice file ({error}). Save it again from its clip."
-        ) from error
+        raise InputError(f"{path} is a damaged voice file ({error}). Save it again from its clip.") from error

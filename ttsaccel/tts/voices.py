@@ -15,9 +15,7 @@ from ttsaccel.tts.family import Family
 from ttsaccel.tts.files import PathLike
 from ttsaccel.tts.voice import Voice
 
-BUILT_IN = {
-    name: Path(__file__).parent / "builtin" / f"{name}.wav" for name in ("alto", "baritone")
-}
+BUILT_IN = {name: Path(__file__).parent / "builtin" / f"{name}.wav" for name in ("alto", "baritone")}
 CACHED = 32  # voices, of a few MB each
 Source = PathLike | bytes | tuple[Any, int] | Voice | None
 
@@ -54,9 +52,7 @@ class Voices:
             if found := self._cached(key):
                 return found
             with torch.inference_mode():
-                features = {
-                    name: t.float().cpu() for name, t in self.family.encode_voice(clip).items()
-                }
+                features = {name: t.float().cpu() for name, t in self.family.encode_voice(clip).items()}
             made = Voice(self.family.name, clip, self.family.encoder, features)
             with self._lock:
                 self._cache[key] = made
@@ -76,9 +72,7 @@ def open_path(name: PathLike | None) -> Path | Voice:
         return BUILT_IN[name or "alto"]
     path = Path(os.path.expanduser(name))
     if not os.path.isfile(path):  # unlike Path's, this takes any string
-        raise MissingError(
-            f"There is no voice file {str(name)[:200]!r}. Built-in voices: {', '.join(BUILT_IN)}."
-        )
+        raise MissingError(f"There is no voice file {str(name)[:200]!r}. Built-in voices: {', '.join(BUILT_IN)}.")
     try:
         return voice.load(path) if voice.is_saved_voice(path) else path
     except OSError as error:

@@ -40,10 +40,7 @@ def advance_rows(offers: Any, lanes: Any, rows: Array, stop: int) -> None:
         beams, step = lanes.beams[leader], lanes.step[leader]
         group, draws = rows[row : row + beams], 2 * beams if beams > 1 else 1
         divisor = np.float32(step + 1) ** lanes.length_penalty[leader]
-        keys, scores = (
-            offers.key[row : row + beams].copy(),
-            np.full((beams, draws), -np.inf, np.float32),
-        )
+        keys, scores = (offers.key[row : row + beams].copy(), np.full((beams, draws), -np.inf, np.float32))
         for _ in range(draws):
             beam, offer, key = take_best(keys)
             if key > -np.inf:

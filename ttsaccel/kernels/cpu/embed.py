@@ -11,9 +11,7 @@ from ttsaccel.kernels.state import RUNNING, Lanes
 
 
 @kernel
-def embed_rows(
-    lanes: Any, rows: Array, tokens: Array, positions: Array, page: int
-) -> tuple[Array, Array, Array]:
+def embed_rows(lanes: Any, rows: Array, tokens: Array, positions: Array, page: int) -> tuple[Array, Array, Array]:
     x = np.zeros((len(rows), tokens.shape[1]), np.float32)
     cells, lengths = np.zeros(len(rows), np.int32), np.zeros(len(rows), np.int32)
     for row, lane in enumerate(rows):
@@ -27,14 +25,10 @@ def embed_rows(
             if step == 0:
                 x[row, i] = lanes.first_input[lane, i]
             else:
-                x[row, i] = (
-                    tokens[lanes.token[lane], i] + positions[lanes.position[lane] + step - 1, i]
-                )
+                x[row, i] = tokens[lanes.token[lane], i] + positions[lanes.position[lane] + step - 1, i]
     return x, cells, lengths
 
 
-def embed(
-    lanes: Lanes, rows: Tensor, tokens: Tensor, positions: Tensor, page: int
-) -> tuple[Tensor, ...]:
+def embed(lanes: Lanes, rows: Tensor, tokens: Tensor, positions: Tensor, page: int) -> tuple[Tensor, ...]:
     found = embed_rows(arrays(lanes), rows.numpy(), tokens.numpy(), positions.numpy(), page)
     return tuple(map(torch.from_numpy, found))

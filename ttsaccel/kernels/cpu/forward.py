@@ -91,9 +91,7 @@ def wait(counters: Array, tasks: int) -> None:
 
 
 @shared
-def forward(
-    model: Model, batch: Batch, logits: bool, counters: Array, threads: int, scratch: Array
-) -> None:
+def forward(model: Model, batch: Batch, logits: bool, counters: Array, threads: int, scratch: Array) -> None:
     """Returns when all is done. `scratch` is this thread's own."""
     rows, heads, size = len(batch.x), batch.kv.shape[2], batch.kv.shape[4]
     blocks = (rows + ROW_BLOCK - 1) // ROW_BLOCK

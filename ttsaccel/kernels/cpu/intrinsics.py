@@ -22,12 +22,8 @@ def instruction(result: Any) -> Callable[[Callable[..., Any]], Any]:
     def decorate(emit: Callable[..., Any]) -> Any:
         def generate(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
             values = [
-                context.make_array(kind)(context, builder, value).data
-                if isinstance(kind, types.Array)
-                else value
-                for kind, value in zip(
-                    signature.args[0], cgutils.unpack_tuple(builder, packed[0]), strict=True
-                )
+                context.make_array(kind)(context, builder, value).data if isinstance(kind, types.Array) else value
+                for kind, value in zip(signature.args[0], cgutils.unpack_tuple(builder, packed[0]), strict=True)
             ]
             value = emit(builder, *values)
             return context.get_dummy_value() if result is types.void else value
@@ -73,9 +69,7 @@ def dot_halves(builder: Any, floats: Any, i: Any, halves: Any, j: Any) -> Any:
     """floats[i : i + 64] @ halves[j : j + 64]"""
     right, fast = load_halves(builder, halves, j), ("reassoc", "contract", "nsz")
     products = builder.fmul(load(builder, floats, i, right.type), right, flags=fast)
-    return call(
-        builder, f"llvm.vector.reduce.fadd.v{CHANNELS}f32", F32, [F32(0), products], fastmath=fast
-    )
+    return call(builder, f"llvm.vector.reduce.fadd.v{CHANNELS}f32", F32, [F32(0), products], fastmath=fast)
 
 
 @instruction(types.void)

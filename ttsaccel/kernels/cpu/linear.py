@@ -43,9 +43,7 @@ def multiply_pairs(builder: Any, left: Any, right: Any) -> Any:
     return builder.add(*(builder.shuffle_vector(products, products, half) for half in (even, odd)))
 
 
-def emit_tile(
-    builder: Any, rows: int, out: Any, weights: Any, inputs: Any, stride: Any, count: Any
-) -> None:
+def emit_tile(builder: Any, rows: int, out: Any, weights: Any, inputs: Any, stride: Any, count: Any) -> None:
     sums, shorts = ir.VectorType(I32, VECTOR), ir.VectorType(I16, 2 * VECTOR)
     chains = 2 if 2 * rows <= TILE_ROWS else 1  # spare registers hide the multiplier's latency
     places = [(chain, row, v) for chain in range(chains) for row in range(rows) for v in (0, 1)]
@@ -57,36 +55,25 @@ def emit_tile(
             if WIDE or pair == 0:  # once a cache line
                 ahead = builder.gep(source, [I64(PREFETCH)])
                 op.call(builder, "llvm.prefetch.p0", VOID, [ahead, I32(0), I32(3), I32(1)])
-            loads = (
-                op.load(builder, source, I64(v * PANEL), ir.VectorType(I8, PANEL)) for v in (0, 1)
-            )
+            loads = (op.load(builder, source, I64(v * PANEL), ir.VectorType(I8, PANEL)) for v in (0, 1))
             columns = [builder.sext(loaded, shorts) for loaded in loads]
             for row in range(rows):
                 both = op.load(builder, inputs, builder.add(at, builder.mul(stride, I64(row))), I32)
                 x = builder.bitcast(op.splat(builder, both, VECTOR), shorts)
                 for v, column in enumerate(columns):
                     total = totals[pair % chains, row, v]
-                    builder.store(
-                        builder.add(builder.load(total), multiply_pairs(builder, column, x)), total
-                    )
+                    builder.store(builder.add(builder.load(total), multiply_pairs(builder, column, x)), total)
     floats = ir.VectorType(F32, VECTOR)
     for _, row, v in places[: 2 * rows]:
         total = builder.load(totals[0, row, v])
         if chains == 2:
             total = builder.add(total, builder.load(totals[1, row, v]))
         at = I64(row * PANEL + v * VECTOR)
-        op.store(
-            builder,
-            out,
-            at,
-            builder.fadd(op.load(builder, out, at, floats), builder.sitofp(total, floats)),
-        )
+        op.store(builder, out, at, builder.fadd(op.load(builder, out, at, floats), builder.sitofp(total, floats)))
 
 
 @op.instruction(types.void)
-def add_tile(
-    builder: Any, rows: Any, out: Any, weights: Any, inputs: Any, stride: Any, count: Any
-) -> None:
+def add_tile(builder: Any, rows: Any, out: Any, weights: Any, inputs: Any, stride: Any, count: Any) -> None:
     """out[rows, PANEL] += inputs[rows, count] @ panel, unrolled for each number of rows."""
     for known in range(1, TILE_ROWS + 1):
         with builder.if_then(builder.icmp_signed("==", rows, I64(known))):
@@ -94,15 +81,11 @@ def add_tile(
 
 
 @shared
-def tile_product(
-    tile: Array, panel: Array, inputs: Array, first: int, rows: int, depth: int
-) -> None:
+def tile_product(tile: Array, panel: Array, inputs: Array, first: int, rows: int, depth: int) -> None:
     for i in range(rows * PANEL):
         tile[i] = 0
     for k in range(0, depth, RUN):
-        add_tile(
-            rows, tile, panel[k * PANEL :], inputs[first, k:], inputs.shape[1], min(RUN, depth - k)
-        )
+        add_tile(rows, tile, panel[k * PANEL :], inputs[first, k:], inputs.shape[1], min(RUN, depth - k))
 
 
 @shared

@@ -71,11 +71,7 @@ def threshold(x: Array, need: float, by_mass: bool) -> float:
 @kernel
 def propose_rows(offers: Any, logits: Array, lanes: Any, rows: Array) -> None:
     vocab, floor = logits.shape[1], from_ordinal(LOWEST)
-    x, keys, ids = (
-        np.empty(vocab, np.float32),
-        np.empty(vocab, np.float32),
-        np.empty(vocab, np.int32),
-    )
+    x, keys, ids = (np.empty(vocab, np.float32), np.empty(vocab, np.float32), np.empty(vocab, np.int32))
     for row, lane in enumerate(rows):
         raw, peak = logits[row], from_ordinal(highest(logits[row]))
         log_total = np.log(weight_from(raw, floor, peak, True))
@@ -83,19 +79,14 @@ def propose_rows(offers: Any, logits: Array, lanes: Any, rows: Array) -> None:
             continue
         forked, sampled = lanes.beams[lane] > 1, lanes.temperature[lane] > 0
         wanted, fewest = (2 * lanes.beams[lane], 2) if forked else (1, 1)
-        penalty, temperature = (
-            lanes.penalty[lane],
-            lanes.temperature[lane] if sampled else np.float32(1),
-        )
+        penalty, temperature = (lanes.penalty[lane], lanes.temperature[lane] if sampled else np.float32(1))
         for i in range(vocab):
             value = raw[i] - peak - log_total if forked else raw[i]
             if (lanes.seen[lane, i >> 5] >> (i & 31)) & 1:
                 value = value * penalty if value < 0 else value / penalty
             x[i] = value / temperature
 
-        top_k = (
-            (max(lanes.top_k[lane], fewest) if lanes.top_k[lane] else vocab) if sampled else wanted
-        )
+        top_k = (max(lanes.top_k[lane], fewest) if lanes.top_k[lane] else vocab) if sampled else wanted
         lowest, count = threshold(x, np.float32(top_k), False) if top_k < vocab else floor, 0
         for i in range(vocab):
             if x[i] >= lowest:

@@ -33,30 +33,21 @@ def widen(tensor: Tensor, dim: int, groups: int = 1) -> Tensor:
 
 
 class Transformer:
-    def __init__(
-        self, layers: Sequence[Layer], norms: Sequence[Norm], head: Linear, heads: int
-    ) -> None:
+    def __init__(self, layers: Sequence[Layer], norms: Sequence[Norm], head: Linear, heads: int) -> None:
         (self.vocab, width), inner = head.weight.shape, padded(len(layers[0].up.bias))
         self.head_size = padded(width // heads)
         width, joined, vocab = padded(width), heads * self.head_size, padded(self.vocab)
-        shapes = [(width, 3 * joined), (joined, width), (width, inner), (inner, width)] * len(
-            layers
-        )
+        shapes = [(width, 3 * joined), (joined, width), (width, inner), (inner, width)] * len(layers)
         inputs, outputs = np.array([*shapes, (width, vocab), (width, vocab)], np.int64).T
         kinds = [fw.QKV, fw.PROJECT, fw.UP, fw.DOWN] * len(layers) + [fw.HEAD, fw.HEAD_REST]
         starts = [np.cumsum(sizes) - sizes for sizes in (inputs * outputs, outputs)]
-        every_norm = [
-            *(n for layer in layers for n in (layer.attention_norm, layer.mlp_norm)),
-            *norms,
-        ]
+        every_norm = [*(n for layer in layers for n in (layer.attention_norm, layer.mlp_norm)), *norms]
         self.model = fw.Model(
             stages=np.column_stack([kinds, inputs, outputs, *starts]),
             weights=torch.empty(int(inputs @ outputs) + PREFETCH, dtype=torch.int8).numpy(),
             scales=np.empty(outputs.sum(), np.float32),
             biases=np.empty(outputs.sum(), np.float32),
-            norms=torch.stack(
-                [torch.stack(n.to(torch.device("cpu"))[:2]) for n in every_norm]
-            ).numpy(),
+            norms=torch.stack([torch.stack(n.to(torch.device("cpu"))[:2]) for n in every_norm]).numpy(),
             eps=np.array([norm.eps for norm in every_norm]),
         )
         for index, layer in enumerate(layers):
@@ -66,9 +57,7 @@ class Transformer:
         head = Linear(head.weight.detach().cpu().float(), head.bias)
         coarse, scale = quantise(head.weight)
         self._store(-2, head, heads)
-        self._store(
-            -1, Linear(head.weight - coarse * scale[:, None], torch.zeros(self.vocab)), heads
-        )
+        self._store(-1, Linear(head.weight - coarse * scale[:, None], torch.zeros(self.vocab)), heads)
         self.threads = torch.get_num_threads()
         self._pools: dict[int, ThreadPoolExecutor] = {}
 
@@ -81,22 +70,13 @@ class Transformer:
             factors = torch.where(torch.arange(3 * width) < width, (width // heads) ** -0.5, 1.0)
             scale, bias = scale * factors, bias * factors
         weight = widen(weight, 1, heads if kind == fw.PROJECT else 1)
-        weight, scale, bias = (
-            widen(t, 0, 3 * heads if kind == fw.QKV else 1) for t in (weight, scale, bias)
-        )
+        weight, scale, bias = (widen(t, 0, 3 * heads if kind == fw.QKV else 1) for t in (weight, scale, bias))
         pack(weight, torch.from_numpy(self.model.weights[weight_at:][: inputs * outputs]))
         self.model.scales[scale_at:][:outputs] = scale.numpy()
         self.model.biases[scale_at:][:outputs] = bias.numpy()
 
     def __call__(
-        self,
-        x: Tensor,
-        kv: Tensor,
-        cells: Tensor,
-        history: Tensor,
-        starts: Array,
-        lengths: Array,
-        logits: bool,
+        self, x: Tensor, kv: Tensor, cells: Tensor, history: Tensor, starts: Array, lengths: Array, logits: bool
     ) -> tuple[Tensor, Tensor]:
         """Hidden states, and logits if asked for. Overwrites `x`. See `forward.Batch`."""
         rows, stages = len(x), self.model.stages
@@ -105,9 +85,7 @@ class Transformer:
             x=x.numpy(),
             y=np.empty((rows, widest), np.float32),
             normed=np.empty(x.shape, np.float32),
-            inputs=np.zeros(
-                (rows, stages[:4, 1].max() + 32), np.int16
-            ),  # 32: rows in other cache sets
+            inputs=np.zeros((rows, stages[:4, 1].max() + 32), np.int16),  # 32: rows in other cache sets
             input_scales=np.empty(rows, np.float32),
             kv=kv.numpy().view(np.int16),
             cells=cells.numpy(),
@@ -116,9 +94,7 @@ class Transformer:
             lengths=lengths.astype(np.int64),
         )
         threads = min(self.threads, 1 + rows * len(self.model.weights) // WORK_FOR_A_THREAD)
-        scratch = np.empty(
-            (threads, padded(max(lengths.max(), TILE_ROWS * PANEL)) + 32), np.float32
-        )
+        scratch = np.empty((threads, padded(max(lengths.max(), TILE_ROWS * PANEL)) + 32), np.float32)
         join = functools.partial(fw.forward, self.model, batch, logits, fw.new_counters(), threads)
         for own in scratch[1:]:
             self._pool().submit(join, own)

@@ -104,9 +104,7 @@ def merge_kernel(
     tl.store(Out + head * SIZE + d, out.to(Out.dtype.element_ty), d < SIZE)
 
 
-def decode_attention(
-    q: Tensor, kv: Tensor, history: Tensor, rows: Tensor, lengths: Tensor
-) -> Tensor:
+def decode_attention(q: Tensor, kv: Tensor, history: Tensor, rows: Tensor, lengths: Tensor) -> Tensor:
     count, heads, size = q.shape
     out = parts = masses = q.new_empty(count, heads * size)
     splits = 8 if count <= 4 else 4 if count <= 8 else 1  # few rows cannot fill a GPU alone

@@ -95,9 +95,7 @@ def cublas_wins(x: Tensor, linear: Linear) -> bool:
 def norm_qkv(x: Tensor, norm: Norm, linear: Linear, kv: Tensor, cells: Tensor) -> Tensor:
     if cublas_wins(x, linear):
         return plain.norm_qkv(x, norm, linear, kv, cells)
-    return launch(
-        kv.new_empty(len(x), 3, kv.shape[1], kv.shape[3]), x, linear, "cache", norm, kv, cells
-    )
+    return launch(kv.new_empty(len(x), 3, kv.shape[1], kv.shape[3]), x, linear, "cache", norm, kv, cells)
 
 
 def norm_gelu(x: Tensor, norm: Norm, linear: Linear) -> Tensor:

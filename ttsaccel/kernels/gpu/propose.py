@@ -47,9 +47,7 @@ def threshold(
 @triton.jit
 def gumbel(seed: tl.tensor, token: tl.tensor, step: tl.tensor, beam: tl.tensor) -> tl.tensor:
     zero = (token * 0).to(tl.uint32)
-    bits, _, _, _ = tl.philox(
-        seed, token.to(tl.uint32), zero + step.to(tl.uint32), zero + beam.to(tl.uint32), zero
-    )
+    bits, _, _, _ = tl.philox(seed, token.to(tl.uint32), zero + step.to(tl.uint32), zero + beam.to(tl.uint32), zero)
     uniform = ((bits >> 9).to(tl.float32) + 0.5) * 2.0**-23
     return -tl.log(-tl.log(uniform))
 

@@ -34,9 +34,7 @@ def advance(offers: Candidates, lanes: Lanes, rows: Tensor, stop: int) -> None:
     # Draw the 2B best keys, then rank them by noise-free score.
     keys = torch.where(member[..., None], offers.key[group], -inf).flatten(1)
     key_rank = keys.argsort(dim=1, descending=True, stable=True).argsort(1)
-    scores = torch.where(
-        (key_rank < 2 * beams) & (keys > -inf), offers.score[group].flatten(1), -inf
-    )
+    scores = torch.where((key_rank < 2 * beams) & (keys > -inf), offers.score[group].flatten(1), -inf)
     score, order = (t[:, :CANDIDATES] for t in scores.sort(dim=1, descending=True, stable=True))
     token, logprob = (t[group].flatten(1).gather(1, order) for t in (offers.token, offers.logprob))
     parent, drawn = order // CANDIDATES, score > -inf
@@ -79,6 +77,4 @@ def advance(offers: Candidates, lanes: Lanes, rows: Tensor, stop: int) -> None:
     ]
     live = lanes.status[rows] == RUNNING
     for field, new in updates:
-        field[rows] = torch.where(
-            live.view(-1, *[1] * (new.ndim - 1)), new.to(field.dtype), field[rows]
-        )
+        field[rows] = torch.where(live.view(-1, *[1] * (new.ndim - 1)), new.to(field.dtype), field[rows])

@@ -18,9 +18,7 @@ def prefill_attention(qkv: Tensor, starts: Tensor, bounds: list[int]) -> Tensor:
     return torch.cat(outputs).flatten(1)
 
 
-def decode_attention(
-    q: Tensor, kv: Tensor, history: Tensor, rows: Tensor, lengths: Tensor
-) -> Tensor:
+def decode_attention(q: Tensor, kv: Tensor, history: Tensor, rows: Tensor, lengths: Tensor) -> Tensor:
     """[rows, heads, size] to [rows, width]. Row r reads the cells history[rows[r], :lengths[r]]."""
     real = torch.arange(history.shape[1], device=q.device) < lengths.clamp_min(1)[:, None]
     # Unwritten cells may hold NaN, which a mask does not remove: read the row's first cell instead.
@@ -30,7 +28,5 @@ def decode_attention(
     for start in range(0, len(q), ROWS_AT_ONCE):
         part = slice(start, start + ROWS_AT_ONCE)
         k, v = kv[:, :, cells[part]].transpose(1, 2)
-        outputs.append(
-            F.scaled_dot_product_attention(q[part, :, None], k, v, real[part, None, None])
-        )
+        outputs.append(F.scaled_dot_product_attention(q[part, :, None], k, v, real[part, None, None]))
     return torch.where(lengths[:, None] > 0, torch.cat(outputs).flatten(1), 0)

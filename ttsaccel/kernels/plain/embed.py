@@ -6,9 +6,7 @@ from torch import Tensor
 from ttsaccel.kernels.state import RUNNING, Lanes
 
 
-def embed(
-    lanes: Lanes, rows: Tensor, tokens: Tensor, positions: Tensor, page: int
-) -> tuple[Tensor, Tensor, Tensor]:
+def embed(lanes: Lanes, rows: Tensor, tokens: Tensor, positions: Tensor, page: int) -> tuple[Tensor, Tensor, Tensor]:
     """Returns x [rows, width], cells [rows] and context lengths [rows], and extends the history.
 
     Rows that are not running get zeros: cell 0 belongs to no request.

@@ -12,8 +12,6 @@ def snake(x: Tensor, frequency: Tensor, gain: Tensor, up: Tensor, down: Tensor) 
     """
     channels = x.shape[1]
     up, down = (taps.expand(channels, 1, 12) for taps in (2 * up, down))
-    y = F.conv_transpose1d(F.pad(x, (5, 5), "replicate"), up, stride=2, groups=channels)[
-        ..., 15:-15
-    ]
+    y = F.conv_transpose1d(F.pad(x, (5, 5), "replicate"), up, stride=2, groups=channels)[..., 15:-15]
     y = torch.addcmul(y, gain[:, None], torch.sin(y * frequency[:, None]).square_())
     return F.conv1d(F.pad(y, (5, 6), "replicate"), down, stride=2, groups=channels)

@@ -34,9 +34,7 @@ class Nano(Family):
         outputs = SIZES.conditioning * SIZES.width
         self.voice_weight = file.get("voice.weight", outputs, 1 + timbre.BANDS).float()
         self.voice_bias = file.get("voice.bias", outputs).float()
-        with torch.random.fork_rng(
-            devices=[]
-        ):  # building on the meta device takes longer than all this
+        with torch.random.fork_rng(devices=[]):  # building on the meta device takes longer than all this
             self.vocoder, speller = Vocoder().eval(), Speller().eval()
         self.vocoder.load_state_dict(safetensors.torch.load_file(DATA / "vocoder.safetensors"))
         speller.load_state_dict(safetensors.torch.load_file(DATA / "speller.safetensors"))
@@ -48,8 +46,6 @@ class Nano(Family):
         conditioning = self.voice_weight @ timbre.prompt_features(described) + self.voice_bias
         return {"timbre": described, "conditioning": conditioning.view(SIZES.conditioning, -1)}
 
-    def render(
-        self, take: Take, voice: Features, options: Options, generator: torch.Generator
-    ) -> Tensor:
+    def render(self, take: Take, voice: Features, options: Options, generator: torch.Generator) -> Tensor:
         samples = self.vocoder.speak(torch.tensor(take.codes), voice["timbre"], generator)
         return torch.tanh(samples)  # rounds off the rare pulse that would clip

@@ -23,9 +23,7 @@ class Phones(Frontend):
     def prepare(self, text: str, lang: str, normalize: bool) -> str:
         text = clean.strip_accents(drop_marks(text))
         text = english.normalize(text) if normalize else text
-        return clean.unify_punctuation(
-            re.sub(r" ?(?:[—(]|--| [-–] ) ?|\)(?= )", ", ", text).replace(")", "")
-        )
+        return clean.unify_punctuation(re.sub(r" ?(?:[—(]|--| [-–] ) ?|\)(?= )", ", ", text).replace(")", ""))
 
     def can_say(self, character: str) -> bool:
         return character in string.ascii_letters + " ,.?!…'-"
@@ -49,15 +47,10 @@ class Phones(Frontend):
             return [known[word].split()]
         if word.endswith("'s"):
             *others, last = self.pronounce(token[:-2], shouting)
-            hissing, voiceless = (
-                last[-1] in "S Z SH ZH CH JH".split(),
-                last[-1] in "P T K F TH".split(),
-            )
+            hissing, voiceless = (last[-1] in "S Z SH ZH CH JH".split(), last[-1] in "P T K F TH".split())
             return [*others, last + (["IH0", "Z"] if hissing else ["S"] if voiceless else ["Z"])]
         if not (token.isupper() and len(token) <= 4) and re.search("[aeiouy]", word):
             with torch.inference_mode():
                 if phones := self.speller.guess(word):
                     return [phones]
-        return [
-            ["EY1"] if letter == "a" else known[letter].split() for letter in word if letter != "'"
-        ]
+        return [["EY1"] if letter == "a" else known[letter].split() for letter in word if letter != "'"]

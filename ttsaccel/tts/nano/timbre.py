@@ -26,9 +26,7 @@ def interpolation(points: Tensor, at: Tensor) -> Tensor:
     """The [points, at] matrix that interpolates linearly, holding the end values."""
     right = torch.searchsorted(points, at).clamp(1, len(points) - 1)
     share = ((at - points[right - 1]) / (points[right] - points[right - 1])).clamp(0, 1)
-    return F.one_hot(right, len(points)).T * share + F.one_hot(right - 1, len(points)).T * (
-        1 - share
-    )
+    return F.one_hot(right, len(points)).T * share + F.one_hot(right - 1, len(points)).T * (1 - share)
 
 
 def band_means(points: Tensor) -> Tensor:

@@ -82,9 +82,7 @@ class Vocoder(nn.Module):
         return synthesise(log_gain + equaliser, pitch, voiced * breath**2 + 1 - voiced, generator)
 
 
-def synthesise(
-    log_gain: Tensor, pitch: Tensor, noise_share: Tensor, generator: torch.Generator
-) -> Tensor:
+def synthesise(log_gain: Tensor, pitch: Tensor, noise_share: Tensor, generator: torch.Generator) -> Tensor:
     """Filter pulses and noise. Gain and share are [frames, bins], at half of HOP."""
     hop = HOP // 2
     length = (len(pitch) + 1) * hop

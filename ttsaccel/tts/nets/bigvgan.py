@@ -65,9 +65,7 @@ class BigVGAN(nn.Module):
             for width, rate, kernel in zip(widths, sizes.rates, sizes.rate_kernels, strict=True)
         )
         shapes = list(zip(sizes.kernels, sizes.dilations, strict=True))
-        self.resblocks = nn.ModuleList(
-            Residual(width, *shape) for width in widths for shape in shapes
-        )
+        self.resblocks = nn.ModuleList(Residual(width, *shape) for width in widths for shape in shapes)
         self.activation_post = Snake(widths[-1])
         self.conv_post = nn.Conv1d(widths[-1], 1, 7, padding=3, bias=sizes.last_bias)
         if sizes.speaker:

@@ -31,9 +31,7 @@ class Residual(nn.Module):
         super().__init__()
         self.conv1, self.conv2 = plane_conv(stride=stride), plane_conv()
         self.bn1, self.bn2 = BatchNorm(PLANES), BatchNorm(PLANES)
-        self.shortcut = nn.Sequential(
-            *([plane_conv(size=1, stride=stride), BatchNorm(PLANES)] if stride > 1 else [])
-        )
+        self.shortcut = nn.Sequential(*([plane_conv(size=1, stride=stride), BatchNorm(PLANES)] if stride > 1 else []))
 
     def forward(self, x: Tensor) -> Tensor:
         return (self.bn2(self.conv2(self.bn1(self.conv1(x)).relu())) + self.shortcut(x)).relu()
@@ -48,10 +46,7 @@ class Grow(nn.Module):
         self.linear1 = nn.Conv1d(inputs, WIDTH, 1, bias=False)
         self.local = nn.Conv1d(WIDTH, GROWTH, 3, 1, dilation, dilation, bias=False)
         self.gate = nn.Sequential(
-            nn.Conv1d(WIDTH, WIDTH // 2, 1),
-            nn.ReLU(),
-            nn.Conv1d(WIDTH // 2, GROWTH, 1),
-            nn.Sigmoid(),
+            nn.Conv1d(WIDTH, WIDTH // 2, 1), nn.ReLU(), nn.Conv1d(WIDTH // 2, GROWTH, 1), nn.Sigmoid()
         )
 
     def forward(self, x: Tensor) -> Tensor:
@@ -77,9 +72,7 @@ class CamPlus(nn.Module):
             layer2=layer2, conv2=plane_conv(stride=2), bn2=BatchNorm(PLANES), relu2=nn.ReLU(),
         )  # fmt: skip
         first = nn.Conv1d(10 * PLANES, WIDTH, 5, 2, 2, bias=False)
-        parts: dict[str, nn.Module] = {
-            "tdnn": named(linear=first, nonlinear=BatchNorm(WIDTH), relu=nn.ReLU())
-        }
+        parts: dict[str, nn.Module] = {"tdnn": named(linear=first, nonlinear=BatchNorm(WIDTH), relu=nn.ReLU())}
         width = WIDTH
         for index, (depth, dilation) in enumerate([(12, 1), (24, 2), (16, 2)], 1):
             parts[f"block{index}"] = named(
@@ -87,15 +80,9 @@ class CamPlus(nn.Module):
             )
             width = (width + depth * GROWTH) // 2
             halve = nn.Conv1d(2 * width, width, 1, bias=False)
-            parts[f"transit{index}"] = named(
-                nonlinear=BatchNorm(2 * width), relu=nn.ReLU(), linear=halve
-            )
-        dense = named(
-            linear=nn.Linear(2 * width, size, bias=False), nonlinear=BatchNorm(size, affine=False)
-        )
-        self.xvector = named(
-            **parts, out_nonlinear=BatchNorm(width), relu=nn.ReLU(), pool=Pool(), dense=dense
-        )
+            parts[f"transit{index}"] = named(nonlinear=BatchNorm(2 * width), relu=nn.ReLU(), linear=halve)
+        dense = named(linear=nn.Linear(2 * width, size, bias=False), nonlinear=BatchNorm(size, affine=False))
+        self.xvector = named(**parts, out_nonlinear=BatchNorm(width), relu=nn.ReLU(), pool=Pool(), dense=dense)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.xvector(self.head(x.mT[:, None]).flatten(1, 2))

@@ -14,12 +14,7 @@ CONFORMER_NAMES = [
     (r"\.w_", ".feed_forward.w_"),
     (r"\.(pointwise|depthwise|norm\.)", r".conv_module.\1"),
 ]
-PERCEIVER_NAMES = [
-    (r"\.to_", ".0.to_"),
-    (r"\.up\.", ".1.0."),
-    (r"\.down\.", ".1.2."),
-    ("^gain", "norm.gamma"),
-]
+PERCEIVER_NAMES = [(r"\.to_", ".0.to_"), (r"\.up\.", ".1.0."), (r"\.down\.", ".1.2."), ("^gain", "norm.gamma")]
 
 
 class ConformerLayer(nn.Module):
@@ -28,9 +23,7 @@ class ConformerLayer(nn.Module):
         self.norm_mha, self.norm_conv, self.norm, self.norm_ff, self.norm_final = (
             nn.LayerNorm(width) for _ in range(5)
         )
-        self.linear_q, self.linear_k, self.linear_v, self.linear_out = (
-            Linear(width, width) for _ in range(4)
-        )
+        self.linear_q, self.linear_k, self.linear_v, self.linear_out = (Linear(width, width) for _ in range(4))
         self.linear_pos = Linear(width, width, bias=False)
         self.pos_bias_u, self.pos_bias_v = (parameter(heads, width // heads) for _ in range(2))
         self.pointwise_conv1, self.pointwise_conv2 = Linear(width, 2 * width), Linear(width, width)
@@ -41,13 +34,10 @@ class ConformerLayer(nn.Module):
         # A score is content . key + content' . position, so lay the two side by side in each head.
         y, (heads, size) = self.norm_mha(x), self.pos_bias_u.shape
         q, k, p = (
-            t.unflatten(2, (heads, size))
-            for t in (self.linear_q(y), self.linear_k(y), self.linear_pos(positions))
+            t.unflatten(2, (heads, size)) for t in (self.linear_q(y), self.linear_k(y), self.linear_pos(positions))
         )
         q, k = torch.cat([q + self.pos_bias_u, q + self.pos_bias_v], 3), torch.cat([k, p], 3)
-        x = x + self.linear_out(
-            attend(q.flatten(2), k.flatten(2), self.linear_v(y), heads, torch.float32, size**-0.5)
-        )
+        x = x + self.linear_out(attend(q.flatten(2), k.flatten(2), self.linear_v(y), heads, torch.float32, size**-0.5))
         y = self.depthwise_conv(F.glu(self.pointwise_conv1(self.norm_conv(x))).mT).mT
         x = x + self.pointwise_conv2(F.silu(self.norm(y)))
         return self.norm_final(x + self.w_2(F.silu(self.w_1(self.norm_ff(x)))))
@@ -66,10 +56,7 @@ class Conformer(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         # A subsampled frame is 1 MB at full size, so take 64 at a time.
-        parts = (
-            self.subsample(x[:, None, at : at + 129]).relu_()
-            for at in range(0, x.shape[1] - 2, 128)
-        )
+        parts = (self.subsample(x[:, None, at : at + 129]).relu_() for at in range(0, x.shape[1] - 2, 128))
         x = torch.cat([self.merge(part.transpose(1, 2).flatten(2)) for part in parts], 1)
         x = x * x.shape[2] ** 0.5
         for layer in self.encoders:
@@ -99,9 +86,7 @@ class Perceiver(nn.Module):
         super().__init__()
         self.latents, self.gain = parameter(count, width), parameter(width)
         self.proj_context = nn.Identity() if features == width else Linear(features, width)
-        self.layers = nn.ModuleList(
-            PerceiverLayer(width, heads, int(width * expansion * 2 / 3)) for _ in range(2)
-        )
+        self.layers = nn.ModuleList(PerceiverLayer(width, heads, int(width * expansion * 2 / 3)) for _ in range(2))
 
     def forward(self, context: Tensor) -> Tensor:
         x, context = self.latents[None], self.proj_context(context)

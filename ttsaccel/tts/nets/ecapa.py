@@ -19,9 +19,7 @@ WIDTH, BANDS, BOTTLENECK = 512, 8, 128
 class Unit(nn.Module):
     def __init__(self, inputs: int, outputs: int, size: int = 1, dilation: int = 1) -> None:
         super().__init__()
-        self.conv = nn.Conv1d(
-            inputs, outputs, size, 1, dilation * (size // 2), dilation, padding_mode="reflect"
-        )
+        self.conv = nn.Conv1d(inputs, outputs, size, 1, dilation * (size // 2), dilation, padding_mode="reflect")
         self.norm = BatchNorm(outputs)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -32,9 +30,7 @@ class Block(nn.Module):
     def __init__(self, dilation: int) -> None:
         super().__init__()
         self.tdnn1, self.tdnn2 = Unit(WIDTH, WIDTH), Unit(WIDTH, WIDTH)
-        self.bands = nn.ModuleList(
-            Unit(WIDTH // BANDS, WIDTH // BANDS, 3, dilation) for _ in range(BANDS - 1)
-        )
+        self.bands = nn.ModuleList(Unit(WIDTH // BANDS, WIDTH // BANDS, 3, dilation) for _ in range(BANDS - 1))
         self.conv1, self.conv2 = nn.Conv1d(WIDTH, BOTTLENECK, 1), nn.Conv1d(BOTTLENECK, WIDTH, 1)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -58,9 +54,7 @@ class Ecapa(nn.Module):
         super().__init__()
         self.blocks = nn.ModuleList([Unit(mels, WIDTH, 5), *map(Block, (2, 3, 4))])
         self.mfa = Unit(3 * WIDTH, 3 * WIDTH)
-        self.attention = nn.Sequential(
-            Unit(9 * WIDTH, BOTTLENECK), nn.Tanh(), nn.Conv1d(BOTTLENECK, 3 * WIDTH, 1)
-        )
+        self.attention = nn.Sequential(Unit(9 * WIDTH, BOTTLENECK), nn.Tanh(), nn.Conv1d(BOTTLENECK, 3 * WIDTH, 1))
         self.asp_bn, self.fc = BatchNorm(6 * WIDTH), nn.Conv1d(6 * WIDTH, size, 1)
 
     def forward(self, x: Tensor) -> Tensor:

@@ -15,10 +15,7 @@ def sinc_resample(x: Tensor, rate: int, new_rate: int) -> Tensor:
         return x
     cutoff = 0.99 * min(1, new_rate / rate)
     reach = math.ceil(6 / cutoff)
-    windows, phases = (
-        F.pad(x, (reach, reach + 1)).unfold(0, 2 * reach + 2, 1),
-        new_rate // math.gcd(rate, new_rate),
-    )
+    windows, phases = (F.pad(x, (reach, reach + 1)).unfold(0, 2 * reach + 2, 1), new_rate // math.gcd(rate, new_rate))
     fractions = (torch.arange(phases) * rate % new_rate).double() / new_rate
     t = ((torch.arange(-reach, reach + 2) - fractions[:, None]) * cutoff).clamp(-6, 6)
     taps = (cutoff * t.sinc() * (t * math.pi / 12).cos() ** 2).float()  # [phases, window]
@@ -28,26 +25,18 @@ def sinc_resample(x: Tensor, rate: int, new_rate: int) -> Tensor:
 
 def mel_bank(bins: int, mels: int, lowest: float, rate: int, **kind: object) -> Tensor:
     with warnings.catch_warnings(action="ignore"):  # it remarks on empty filters
-        return (
-            torch.from_numpy(mel_filter_bank(bins, mels, lowest, rate / 2, rate, **kind)).float().T
-        )
+        return torch.from_numpy(mel_filter_bank(bins, mels, lowest, rate / 2, rate, **kind)).float().T
 
 
 def power_spectrum(x: Tensor, padding: int) -> Tensor:
     x = F.pad(x[None], (padding, padding), "reflect")
-    spectrum = torch.stft(
-        x, 1024, 256, window=torch.hann_window(1024), center=False, return_complex=True
-    )
+    spectrum = torch.stft(x, 1024, 256, window=torch.hann_window(1024), center=False, return_complex=True)
     return torch.view_as_real(spectrum).square().sum(3)
 
 
 def htk_mel(x: Tensor) -> Tensor:
     """1.5's: 24 kHz to [1, 100, frames]."""
-    return (
-        (mel_bank(513, 100, 0, 24000, mel_scale="htk") @ power_spectrum(x, 512).sqrt())
-        .clamp_min(1e-7)
-        .log()
-    )
+    return (mel_bank(513, 100, 0, 24000, mel_scale="htk") @ power_spectrum(x, 512).sqrt()).clamp_min(1e-7).log()
 
 
 def slaney_mel(x: Tensor) -> Tensor:

@@ -27,9 +27,7 @@ class LengthRegulator(nn.Module):
         super().__init__()
         self.content_in_proj = Linear(features, width)
         stages = [(Conv(width, width, 3), nn.GroupNorm(1, width), nn.Mish()) for _ in range(depth)]
-        self.model = nn.Sequential(
-            *(part for stage in stages for part in stage), Conv(width, width, 1)
-        )
+        self.model = nn.Sequential(*(part for stage in stages for part in stage), Conv(width, width, 1))
 
     def forward(self, x: Tensor, length: int) -> Tensor:
         return self.model(F.interpolate(self.content_in_proj(x).mT, length, mode="nearest")).mT
@@ -98,18 +96,12 @@ class WaveNet(nn.Module):
         super().__init__()
         self.reach = depth * (kernel // 2)
         self.cond_layer = nn.Linear(width, 2 * width * depth)
-        self.in_layers = nn.ModuleList(
-            Conv(width, 2 * width, kernel, mode="reflect") for _ in range(depth)
-        )
-        self.res_skip_layers = nn.ModuleList(
-            Conv(width, width * (1 + (i < depth - 1)), 1) for i in range(depth)
-        )
+        self.in_layers = nn.ModuleList(Conv(width, 2 * width, kernel, mode="reflect") for _ in range(depth))
+        self.res_skip_layers = nn.ModuleList(Conv(width, width * (1 + (i < depth - 1)), 1) for i in range(depth))
 
     def forward(self, x: Tensor, biases: Tensor) -> Tensor:
         out, width = torch.zeros_like(x), x.shape[1]
-        for conv, mix, bias in zip(
-            self.in_layers, self.res_skip_layers, biases.view(-1, 2 * width, 1), strict=True
-        ):
+        for conv, mix, bias in zip(self.in_layers, self.res_skip_layers, biases.view(-1, 2 * width, 1), strict=True):
             value, gate = (conv(x) + bias).chunk(2, 1)
             y = mix(value.tanh() * gate.sigmoid())
             x, out = x + y[:, :width], out + y[:, -width:]
@@ -125,28 +117,20 @@ class Flow(nn.Module):
         self.cond_projection = nn.Linear(sizes.content, width)
         self.cond_x_merge_linear = nn.Linear(2 * mels + width + sizes.style, width)
         self.t_embedder, self.t_embedder2 = Clock(width), Clock(width)
-        self.layers = nn.ModuleList(
-            Block(width, sizes.heads, i > sizes.depth // 2) for i in range(sizes.depth)
-        )
+        self.layers = nn.ModuleList(Block(width, sizes.heads, i > sizes.depth // 2) for i in range(sizes.depth))
         self.norm, self.skip_linear = TimedNorm(width), Linear(width + mels, width)
-        self.conv1, self.res_projection, self.final_linear = (
-            Linear(width, width) for _ in range(3)
-        )
+        self.conv1, self.res_projection, self.final_linear = (Linear(width, width) for _ in range(3))
         self.wavenet = WaveNet(width, sizes.wavenet_depth, sizes.wavenet_kernel)
         self.final_modulation, self.conv2 = nn.Linear(width, 2 * width), nn.Linear(width, mels)
 
-    def forward(
-        self, content: Tensor, prompt: Tensor, style: Tensor, noise: Tensor, steps: int
-    ) -> Tensor:
+    def forward(self, content: Tensor, prompt: Tensor, style: Tensor, noise: Tensor, steps: int) -> Tensor:
         """The mel that continues `prompt`, [1, mels, new frames], from noise of that shape.
 
         `content` is [1, prompt and new frames, content]; `prompt` is [1, mels, frames].
         """
         spans = torch.linspace(0, 1, steps + 1).diff()
         times = [torch.zeros(())]
-        for span in spans[
-            :-1
-        ]:  # summed in float32 as upstream does: the clock multiplies errors by 1000
+        for span in spans[:-1]:  # summed in float32 as upstream does: the clock multiplies errors by 1000
             times.append(times[-1] + span)
         tables = self.timetable(torch.stack(times).to(noise.device))
         given, turns, x = self.given(content, prompt, style), self.turns(content), noise.mT
@@ -168,13 +152,8 @@ class Flow(nn.Module):
     def given(self, content: Tensor, prompt: Tensor, style: Tensor) -> Tensor:
         """The conditions' share of the input, with them and with zeros: [2, frames, width]."""
         frames, merge = content.shape[1], self.cond_x_merge_linear
-        prompt, style = (
-            F.pad(prompt, (0, frames - prompt.shape[2])).mT,
-            style[:, None].expand(-1, frames, -1),
-        )
-        content, prompt, style = (
-            torch.cat([t, torch.zeros_like(t)]) for t in (content, prompt, style)
-        )
+        prompt, style = (F.pad(prompt, (0, frames - prompt.shape[2])).mT, style[:, None].expand(-1, frames, -1))
+        content, prompt, style = (torch.cat([t, torch.zeros_like(t)]) for t in (content, prompt, style))
         joined = torch.cat([prompt, self.cond_projection(content), style], 2)
         return F.linear(joined, merge.weight[:, self.sizes.mels :], merge.bias)
 
@@ -185,13 +164,7 @@ class Flow(nn.Module):
         return torch.polar(torch.ones_like(angles), angles).to(content.device)
 
     def velocity(
-        self,
-        x: Tensor,
-        given: Tensor,
-        turns: Tensor,
-        norms: Tensor,
-        biases: Tensor,
-        modulation: Tensor,
+        self, x: Tensor, given: Tensor, turns: Tensor, norms: Tensor, biases: Tensor, modulation: Tensor
     ) -> Tensor:
         """For the new frames, [1, new, mels], with and without conditions.
 

@@ -26,9 +26,7 @@ class Conv(nn.Conv1d, Mixed):
         groups: int = 1,
         mode: Literal["zeros", "reflect"] = "zeros",
     ) -> None:
-        super().__init__(
-            inputs, outputs, size, 1, dilation * (size // 2), dilation, groups, True, mode
-        )
+        super().__init__(inputs, outputs, size, 1, dilation * (size // 2), dilation, groups, True, mode)
 
     def forward(self, input: Tensor) -> Tensor:
         return super().forward(input.to(self.weight.dtype)).float()
@@ -63,9 +61,7 @@ class Table(nn.Module):
         self.weight = parameter(*shape)
 
 
-def attend(
-    q: Tensor, k: Tensor, v: Tensor, heads: int, dtype: torch.dtype, scale: float | None = None
-) -> Tensor:
+def attend(q: Tensor, k: Tensor, v: Tensor, heads: int, dtype: torch.dtype, scale: float | None = None) -> Tensor:
     """Unmasked attention on [batch, length, width]."""
     q, k, v = (t.to(dtype).unflatten(2, (heads, -1)).transpose(1, 2) for t in (q, k, v))
     return F.scaled_dot_product_attention(q, k, v, scale=scale).transpose(1, 2).flatten(2)

@@ -20,9 +20,7 @@ def read_settings(path: Path, remedy: str = REMEDY) -> Any:
             return json.loads(data)
         return yaml.safe_load(data)  # from bytes, both follow a byte-order mark
     except (ValueError, yaml.YAMLError) as error:
-        raise MissingError(
-            f"{path} is damaged, or not UTF-8 ({' '.join(str(error).split())}). {remedy}"
-        ) from error
+        raise MissingError(f"{path} is damaged, or not UTF-8 ({' '.join(str(error).split())}). {remedy}") from error
 
 
 class Config:
@@ -34,21 +32,14 @@ class Config:
         for part in key.split("."):
             value = value.get(part, default) if isinstance(value, Mapping) else default
         if value is REQUIRED or (value is None and default is REQUIRED):
-            raise MissingError(
-                f"{self.path} has no {key}: it is cut short, or another model's. {REMEDY}"
-            )
+            raise MissingError(f"{self.path} has no {key}: it is cut short, or another model's. {REMEDY}")
         return value
 
     def sizes(self, section: str, names: str) -> list[int]:
-        values = {
-            key: self.get(key)
-            for key in (f"{section}.{name}".lstrip(".") for name in names.split())
-        }
+        values = {key: self.get(key) for key in (f"{section}.{name}".lstrip(".") for name in names.split())}
         for key, value in values.items():
             if type(value) is not int or value < 1:
-                raise MissingError(
-                    f"{key} in {self.path} must be a positive whole number, not {value!r}."
-                )
+                raise MissingError(f"{key} in {self.path} must be a positive whole number, not {value!r}.")
         return list(values.values())
 
     def expect(self, section: str, **supported: Any) -> None:
@@ -56,6 +47,4 @@ class Config:
         for name, value in supported.items():
             key = f"{section}.{name}".lstrip(".")
             if self.get(key, value) != value:
-                raise MissingError(
-                    f"{self.path} has {key}: {self.get(key)!r}. Only {value!r} is supported."
-                )
+                raise MissingError(f"{self.path} has {key}: {self.get(key)!r}. Only {value!r} is supported.")

@@ -27,20 +27,12 @@ def download(repo: str, target: Path | None, emotion_text: bool, force: bool) ->
     remote = Folder(repo)
     if emotion_text and remote.version == "1.5":
         raise InputError("--emotion-text needs IndexTTS 2 or 2.5.")
-    if (
-        target
-        and usable(target / "config.yaml")
-        and (held := Folder(target).version) != remote.version
-    ):
-        raise InputError(
-            f"{target} holds IndexTTS {held}. Choose another folder for {remote.version}."
-        )
+    if target and usable(target / "config.yaml") and (held := Folder(target).version) != remote.version:
+        raise InputError(f"{target} holds IndexTTS {held}. Choose another folder for {remote.version}.")
     names = ["config.yaml", *map(remote.name_of, FILES[remote.version])]
     names += [f"{remote.name_of(QWEN)}/{name}" for name in QWEN_FILES if emotion_text]
     files = [(repo, name, name) for name in names]
-    files += [
-        (file.repo, file.name, f"hf_cache/{file.kept_as}") for file in AUXILIARY[remote.version]
-    ]
+    files += [(file.repo, file.name, f"hf_cache/{file.kept_as}") for file in AUXILIARY[remote.version]]
     for source, name, kept_as in files:
         if target is None:
             hub.fetch(source, name, force=force)

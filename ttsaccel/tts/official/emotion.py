@@ -17,15 +17,9 @@ from ttsaccel.tts.options import EMOTIONS, Options
 
 
 class Emotion:
-    def __init__(
-        self, folder: Folder, gpt: Checkpoint, runtime: Runtime, width: int, style: int
-    ) -> None:
-        self.encode = shared.clip_encoder(
-            folder.config, gpt, runtime, "emo_", semantic.WIDTH, 1, 1024
-        )
-        self.encode.append(
-            gpt.build(lambda: nn.Linear(1024, width), "emovec_layer.", runtime.device)
-        )
+    def __init__(self, folder: Folder, gpt: Checkpoint, runtime: Runtime, width: int, style: int) -> None:
+        self.encode = shared.clip_encoder(folder.config, gpt, runtime, "emo_", semantic.WIDTH, 1, 1024)
+        self.encode.append(gpt.build(lambda: nn.Linear(1024, width), "emovec_layer.", runtime.device))
         self.encode.append(gpt.build(lambda: nn.Linear(width, width), "emo_layer.", runtime.device))
         counts = folder.config.get("emo_num")
         if not isinstance(counts, list) or len(counts) != len(EMOTIONS):
@@ -44,9 +38,7 @@ class Emotion:
         """
         speaker, alpha = voice["emotion_as_speaker"], options.emo_alpha if clip else 1
         own = speaker + alpha * ((clip or voice)["emotion_as_clip"] - speaker)
-        weights = (
-            self.reader(options.emo_text or text) if options.use_emo_text else options.emo_vector
-        )
+        weights = self.reader(options.emo_text or text) if options.use_emo_text else options.emo_vector
         if weights is None:
             return own
         shares = torch.tensor(scaled(weights, options.emo_alpha))
@@ -54,13 +46,8 @@ class Emotion:
             rng = random.Random(options.seed)
             rows = [rng.randrange(len(styles)) for styles in self.styles]
         else:
-            rows = [
-                int(torch.cosine_similarity(voice["style"], styles).argmax())
-                for styles in self.styles
-            ]
-        examples = torch.stack(
-            [vectors[row] for vectors, row in zip(self.vectors, rows, strict=True)]
-        )
+            rows = [int(torch.cosine_similarity(voice["style"], styles).argmax()) for styles in self.styles]
+        examples = torch.stack([vectors[row] for vectors, row in zip(self.vectors, rows, strict=True)])
         return shares @ examples + (1 - shares.sum()) * own
 
 

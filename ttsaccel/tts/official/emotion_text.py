@@ -25,11 +25,7 @@ LONGEST_TEXT = 2000  # characters; a book's emotion is judged from its start
 
 def parse_reply(reply: str, text: str) -> list[float]:
     """Takes `label: number` pairs however they are quoted, or else a label given as a value."""
-    reply, names, weights = (
-        reply.rpartition("</think>")[2].lower(),
-        "|".join(INDEX),
-        [0.0] * len(EMOTIONS),
-    )
+    reply, names, weights = (reply.rpartition("</think>")[2].lower(), "|".join(INDEX), [0.0] * len(EMOTIONS))
     for name, value in re.findall(rf'({names})"?\s*:\s*"?(-?\d*\.?\d+(?:e-?\d+)?)', reply):
         weights[INDEX[name]] = min(max(float(value), 0), 1.2)
     if not any(weights):
@@ -54,10 +50,7 @@ class EmotionReader:
         with self._lock:
             if self._latest is None or self._latest[0] != text:
                 reply = self.reply(self.prompt(text[:LONGEST_TEXT]), REPLY_TOKENS)
-                self._latest = (
-                    text,
-                    parse_reply(self.tokenizer.decode(reply, skip_special_tokens=True), text),
-                )
+                self._latest = (text, parse_reply(self.tokenizer.decode(reply, skip_special_tokens=True), text))
             return self._latest[1]
 
     def prompt(self, text: str) -> list[int]:
@@ -76,9 +69,7 @@ class EmotionReader:
         settings = GenerationConfig(
             max_new_tokens=limit, do_sample=False, eos_token_id=self.stop or stop, pad_token_id=stop
         )
-        return self.model.generate(ids, settings, attention_mask=torch.ones_like(ids))[
-            0, len(prompt) :
-        ].tolist()
+        return self.model.generate(ids, settings, attention_mask=torch.ones_like(ids))[0, len(prompt) :].tolist()
 
     def _load(self) -> None:
         from transformers import AutoTokenizer, Qwen3Config, Qwen3ForCausalLM
@@ -92,10 +83,6 @@ class EmotionReader:
             raise MissingError(f"The tokenizer files in {path} are damaged. {REMEDY}") from error
         tied = [("^lm_head", "model.embed_tokens")] if config.tie_word_embeddings else []
         file = Checkpoint(path / "model.safetensors")
-        model = file.build(
-            lambda: Qwen3ForCausalLM(config), "", runtime.device, runtime.dtype, tied, whole=True
-        )
-        model.model.rotary_emb = type(model.model.rotary_emb)(config).to(
-            runtime.device
-        )  # computed, not stored
+        model = file.build(lambda: Qwen3ForCausalLM(config), "", runtime.device, runtime.dtype, tied, whole=True)
+        model.model.rotary_emb = type(model.model.rotary_emb)(config).to(runtime.device)  # computed, not stored
         self.model = model

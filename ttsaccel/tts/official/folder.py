@@ -55,9 +55,7 @@ BIGVGAN_CONFIG, BIGVGAN = (
     for name in ("config.json", "bigvgan_generator.pt")
 )
 CAMPPLUS = Auxiliary("funasr/campplus", "campplus_cn_common.bin", "campplus_cn_common.bin")
-MASKGCT = Auxiliary(
-    "amphion/MaskGCT", "semantic_codec/model.safetensors", "semantic_codec_model.safetensors"
-)
+MASKGCT = Auxiliary("amphion/MaskGCT", "semantic_codec/model.safetensors", "semantic_codec_model.safetensors")
 SHARED = (W2V_CONFIG, W2V_FEATURES, W2V, BIGVGAN_CONFIG, BIGVGAN, CAMPPLUS)
 AUXILIARY = {"1.5": (), "2": (*SHARED, MASKGCT), "2.5": SHARED}
 
@@ -67,20 +65,15 @@ class Folder:
 
     def __init__(self, source: Path | str) -> None:
         self.repo = source if isinstance(source, str) else None
-        path = (
-            hub.fetch(source, "config.yaml") if isinstance(source, str) else source / "config.yaml"
-        )
+        path = hub.fetch(source, "config.yaml") if isinstance(source, str) else source / "config.yaml"
         if not path.exists():
             raise MissingError(
-                f"{path} is missing, so {source} is not a model. Fill it with `ttsaccel "
-                "download --dir`."
+                f"{path} is missing, so {source} is not a model. Fill it with `ttsaccel download --dir`."
             )
         self.path, self.config = path.parent, Config(path)
         # `version` cannot be trusted: 1.0 has none, and some uploads of 2.5 say 2.0.
         multilingual = self.config.sizes("gpt", "number_text_tokens") == [60509]
-        expressive = self.config.get("s2mel", None) or self.config.get(
-            "gpt.emo_condition_module", None
-        )
+        expressive = self.config.get("s2mel", None) or self.config.get("gpt.emo_condition_module", None)
         self.version = "2.5" if multilingual else "2" if expressive else "1.5"
 
     def name_of(self, usual: str) -> str:
@@ -108,19 +101,13 @@ class Folder:
     def find(self, file: Auxiliary) -> Path | None:
         cache = self.path / "hf_cache"
         snapshots = cache.glob(f"models--{file.repo.replace('/', '--')}/snapshots/*/{file.name}")
-        return next(
-            (path for path in (cache / file.kept_as, *sorted(snapshots)) if path.exists()), None
-        )
+        return next((path for path in (cache / file.kept_as, *sorted(snapshots)) if path.exists()), None)
 
     def auxiliary(self, file: Auxiliary) -> Path:
         try:
             return check_file(self.find(file) or hub.fetch(file.repo, file.name))
         except hub.DownloadError as error:
-            place = (
-                ""
-                if self.repo
-                else f" The file can also be put at {self.path / 'hf_cache' / file.kept_as}."
-            )
+            place = "" if self.repo else f" The file can also be put at {self.path / 'hf_cache' / file.kept_as}."
             raise hub.DownloadError(f"{error}{place}") from error
 
     def gather(self) -> None:

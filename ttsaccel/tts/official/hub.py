@@ -34,11 +34,7 @@ def fetch(repo: str, name: str, folder: Path | None = None, force: bool = False)
             remedy = "Check the name, log in with `hf auth login` or set HF_ENDPOINT to a mirror"
         else:
             why = f"{type(cause).__name__}: {str(cause).strip().partition(chr(10))[0][:200]}"
-            remedy = (
-                "Check the connection and free disk space and try again, or set HF_ENDPOINT "
-                "to a mirror"
-            )
+            remedy = "Check the connection and free disk space and try again, or set HF_ENDPOINT to a mirror"
         raise DownloadError(
-            f"Could not download {name} from {repo} ({why}). {remedy}, or give a checkpoint "
-            "folder as the model."
+            f"Could not download {name} from {repo} ({why}). {remedy}, or give a checkpoint folder as the model."
         ) from error

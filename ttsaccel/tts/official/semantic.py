@@ -18,27 +18,16 @@ class Semantic:
         self.device, self.dtype = runtime.device, runtime.dtype
         settings = Config(folder.auxiliary(W2V_CONFIG))
         settings.sizes("", "hidden_size intermediate_size")
-        config = Wav2Vec2BertConfig.from_dict(
-            settings.values | {"num_hidden_layers": LAYERS, "mask_time_prob": 0.0}
-        )
-        self.extractor = SeamlessM4TFeatureExtractor.from_dict(
-            Config(folder.auxiliary(W2V_FEATURES)).values
-        )
+        config = Wav2Vec2BertConfig.from_dict(settings.values | {"num_hidden_layers": LAYERS, "mask_time_prob": 0.0})
+        self.extractor = SeamlessM4TFeatureExtractor.from_dict(Config(folder.auxiliary(W2V_FEATURES)).values)
         self.model = Checkpoint(folder.auxiliary(W2V)).build(
             lambda: Wav2Vec2BertModel(config), "", self.device, self.dtype, whole=True
         )
         statistics = Checkpoint(folder.file("wav2vec2bert_stats.pt"))
-        self.mean, self.variance = (
-            statistics.get(name, WIDTH).to(self.device) for name in ("mean", "var")
-        )
+        self.mean, self.variance = (statistics.get(name, WIDTH).to(self.device) for name in ("mean", "var"))
 
     def __call__(self, samples: Tensor) -> Tensor:
         """16 kHz to [1, frames, WIDTH], at 50 frames a second."""
         inputs = self.extractor(samples.numpy(), sampling_rate=16000, return_tensors="pt")
-        x, mask = (
-            inputs["input_features"].to(self.device, self.dtype),
-            inputs["attention_mask"].to(self.device),
-        )
-        return (
-            self.model(x, attention_mask=mask)[0].to(torch.float32) - self.mean
-        ) / self.variance.sqrt()
+        x, mask = (inputs["input_features"].to(self.device, self.dtype), inputs["attention_mask"].to(self.device))
+        return (self.model(x, attention_mask=mask)[0].to(torch.float32) - self.mean) / self.variance.sqrt()

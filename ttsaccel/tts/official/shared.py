@@ -13,9 +13,7 @@ from ttsaccel.tts.official.config import Config
 
 
 def gpt_sizes(config: Config, file: Checkpoint, prefix: int, position_offset: int) -> Sizes:
-    names = (
-        "layers model_dim heads number_text_tokens max_text_tokens number_mel_codes max_mel_tokens"
-    )
+    names = "layers model_dim heads number_text_tokens max_text_tokens number_mel_codes max_mel_tokens"
     layers, width, heads, text_ids, text_length, codes, code_length = config.sizes("gpt", names)
     config.expect(
         "gpt",
@@ -40,13 +38,7 @@ def gpt_sizes(config: Config, file: Checkpoint, prefix: int, position_offset: in
 
 
 def clip_encoder(
-    config: Config,
-    file: Checkpoint,
-    runtime: Runtime,
-    kind: str,
-    features: int,
-    count: int,
-    width: int,
+    config: Config, file: Checkpoint, runtime: Runtime, kind: str, features: int, count: int, width: int
 ) -> nn.Sequential:
     """A conformer and a perceiver. `kind` is "" for the speaker's and "emo_" for the emotion's."""
     section = f"gpt.{kind}condition_module"
@@ -100,6 +92,4 @@ def vocoder(
     values: dict[str, Any] = {name: get(key) for name, key in keys.items()}
     values |= {"tanh": get("use_tanh_at_final", True), "last_bias": get("use_bias_at_final", True)}
     sizes = bigvgan.VocoderSizes(inputs=inputs, speaker=speaker, **values)
-    return file.build(
-        lambda: bigvgan.BigVGAN(sizes), "", runtime.device, audio_dtype(runtime), bigvgan.NAMES
-    )
+    return file.build(lambda: bigvgan.BigVGAN(sizes), "", runtime.device, audio_dtype(runtime), bigvgan.NAMES)

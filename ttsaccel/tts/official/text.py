@@ -36,13 +36,8 @@ def read_glossary(folder: Path) -> Glossary:
     for term, value in entries.items():
         readings = value if isinstance(value, Mapping) else dict.fromkeys(LANGUAGE_IDS, value)
         if not all(isinstance(text, str) and text for text in (term, *readings.values())):
-            raise InputError(
-                f"The entry {term!r} in {path} must be text with a text reading. Put both in "
-                "quotes."
-            )
-        glossary[term.lower()] = {
-            str(lang).lower(): str(reading) for lang, reading in readings.items()
-        }
+            raise InputError(f"The entry {term!r} in {path} must be text with a text reading. Put both in quotes.")
+        glossary[term.lower()] = {str(lang).lower(): str(reading) for lang, reading in readings.items()}
     return glossary
 
 
@@ -61,8 +56,7 @@ class Official(Frontend):
         # Longest first, and never inside a longer Latin word.
         terms = "|".join(map(re.escape, sorted(glossary, key=len, reverse=True)))
         self.terms = re.compile(
-            rf"(?:(?<![A-Za-z])|(?![A-Za-z]))(?:{terms or '(?!)'})(?:(?![A-Za-z])|(?<![A-Za-z]))",
-            re.IGNORECASE,
+            rf"(?:(?<![A-Za-z])|(?![A-Za-z]))(?:{terms or '(?!)'})(?:(?![A-Za-z])|(?<![A-Za-z]))", re.IGNORECASE
         )
 
     def language(self, text: str) -> str:
@@ -74,11 +68,7 @@ class Official(Frontend):
 
         def sentence(part: str) -> str:
             own = lang
-            if (
-                lang == "zh"
-                and not re.search(f"[{HAN}]", part)
-                and re.search("[A-Za-z]{2}.* [A-Za-z]", part)
-            ):
+            if lang == "zh" and not re.search(f"[{HAN}]", part) and re.search("[A-Za-z]{2}.* [A-Za-z]", part):
                 own = "zh" if language.is_pinyin(part) else "en"
             return between(MARK, part, lambda words: self.spell(words, own))
 
@@ -87,11 +77,7 @@ class Official(Frontend):
     def spell(self, text: str, lang: str) -> str:
         text = self.terms.sub(lambda m: self.glossary.get(m[0].lower(), {}).get(lang, m[0]), text)
         if lang == "en":  # lower-case syllables are pinyin even here; A4 and CO2 are not
-            return between(
-                rf"(?=[a-z]{{2}})(?:{PINYIN.pattern})(?!\w)",
-                english.expand_is(text),
-                english.normalize,
-            )
+            return between(rf"(?=[a-z]{{2}})(?:{PINYIN.pattern})(?!\w)", english.expand_is(text), english.normalize)
         if lang == "zh":
             return chinese.normalize(english.expand_is(text))
         return spanish.normalize(text) if lang == "es" else text
@@ -105,29 +91,21 @@ class Bilingual(Official):
 
         super().__init__(sizes, glossary)
         try:
-            self.tokenizer = SentencePieceProcessor(
-                model_proto=path.read_bytes()
-            )  # it cannot open every path
+            self.tokenizer = SentencePieceProcessor(model_proto=path.read_bytes())  # it cannot open every path
         except RuntimeError as error:
             raise MissingError(f"{path} is truncated or damaged. {REMEDY}") from error
         if len(self.tokenizer) > sizes.text_ids:
-            raise MissingError(
-                f"{path} has more tokens than this GPT. Is it from another model? {REMEDY}"
-            )
+            raise MissingError(f"{path} has more tokens than this GPT. Is it from another model? {REMEDY}")
 
     def prepare(self, text: str, lang: str, normalize: bool) -> str:
         # These versions take pinyin in place of a character, which is all that a Chinese mark asks.
-        text = re.sub(
-            MARK, lambda m: f" {m[2]} " if all(map(PINYIN.fullmatch, m[2].split())) else m[0], text
-        )
+        text = re.sub(MARK, lambda m: f" {m[2]} " if all(map(PINYIN.fullmatch, m[2].split())) else m[0], text)
         text = self.normalize(drop_marks(text), lang) if normalize else drop_marks(text)
         return clean.strip_accents(clean.unify_punctuation(text))
 
     def can_say(self, character: str) -> bool:
         # Digits are only known as part of a toned syllable.
-        return character in " 12345" or self.tokenizer.unk_id() not in self.tokenizer.encode(
-            character.upper()
-        )
+        return character in " 12345" or self.tokenizer.unk_id() not in self.tokenizer.encode(character.upper())
 
     def encode(self, text: str, lang: str) -> list[int]:
         return self.tokenizer.encode(" ".join(re.sub(f"([{CJK}])", r" \1 ", text).upper().split()))
@@ -145,11 +123,7 @@ class Multilingual(Official):
             pairs = map(bytes.split, filter(None, path.read_bytes().splitlines()))
             ranks = {base64.b64decode(token): int(rank) for token, rank in pairs}
             self.tokenizer = tiktoken.Encoding(
-                path.name,
-                pat_str=GPT2_WORDS,
-                mergeable_ranks=ranks,
-                special_tokens={},
-                explicit_n_vocab=RANKS,
+                path.name, pat_str=GPT2_WORDS, mergeable_ranks=ranks, special_tokens={}, explicit_n_vocab=RANKS
             )
         except (ValueError, AssertionError) as error:
             raise MissingError(f"{path} is truncated or damaged. {REMEDY}") from error
@@ -160,20 +134,14 @@ class Multilingual(Official):
         return between(MARK, text, lambda words: case(clean.unify_punctuation(words)))
 
     def encode(self, text: str, lang: str) -> list[int]:
-        text = re.sub(
-            MARK, lambda m: f" {m[2]} " if re.fullmatch("[\u3040-\u30ff]+", m[2]) else m[0], text
-        )
+        text = re.sub(MARK, lambda m: f" {m[2]} " if re.fullmatch("[\u3040-\u30ff]+", m[2]) else m[0], text)
         plain, *rest = re.split(MARK, f" {text}")
 
         def words(part: str) -> list[int]:
             return self.tokenizer.encode_ordinary(japanese_words(part) if lang == "ja" else part)
 
         # Cantonese has an embedding but no token of its own, so its tag is spelt out.
-        ids = (
-            words(f"<|yue|>{plain}")
-            if lang == "yue"
-            else [FIRST_LANGUAGE + LANGUAGE_IDS[lang], *words(plain)]
-        )
+        ids = words(f"<|yue|>{plain}") if lang == "yue" else [FIRST_LANGUAGE + LANGUAGE_IDS[lang], *words(plain)]
         for word, reading, after in zip(rest[::3], rest[1::3], rest[2::3], strict=True):
             mark = HAN_MARK if re.search(f"[{HAN}]", word) else LATIN_MARK
             ids += [mark, *self.tokenizer.encode_ordinary(reading.upper()), mark, *words(after)]
@@ -194,6 +162,4 @@ def tagger() -> Any:
 
 def japanese_words(text: str) -> str:
     with TAGGER_LOCK:
-        return re.sub(
-            "[^ ]+", lambda run: " ".join(word.surface for word in tagger()(run[0])), text
-        )
+        return re.sub("[^ ]+", lambda run: " ".join(word.surface for word in tagger()(run[0])), text)

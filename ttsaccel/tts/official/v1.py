@@ -40,10 +40,7 @@ class V1(Family):
 
     def __init__(self, folder: Folder, runtime: Runtime) -> None:
         config, self.device = folder.config, runtime.device
-        gpt, sound = (
-            Checkpoint(folder.file("gpt.pth")),
-            Checkpoint(folder.file("bigvgan_generator.pth")),
-        )
+        gpt, sound = (Checkpoint(folder.file("gpt.pth")), Checkpoint(folder.file("bigvgan_generator.pth")))
         sizes = shared.gpt_sizes(config, gpt, LATENTS, position_offset=0)
         [speaker] = config.sizes("bigvgan", "speaker_embedding_dim")
         self.text = Bilingual(folder.file("bpe.model"), sizes, {})
@@ -52,21 +49,15 @@ class V1(Family):
             lambda: ecapa.Ecapa(MELS, speaker), "speaker_encoder.", self.device, rename=ecapa.NAMES
         )
         self.vocoder = shared.vocoder(config, "bigvgan", sound, runtime, sizes.width, speaker)
-        self.encoder = gpt.fingerprint("conditioning|perceiver") + sound.fingerprint(
-            "speaker_encoder"
-        )
+        self.encoder = gpt.fingerprint("conditioning|perceiver") + sound.fingerprint("speaker_encoder")
         self.gpt = SpeechGPT(gpt, sizes, runtime)  # last: its cache is sized from what is left
 
     def encode_voice(self, clip: Clip) -> Features:
         samples = torch.tensor(clip.samples[: int(self.clip_seconds * clip.rate)])
-        mel = features.htk_mel(features.sinc_resample(samples, clip.rate, self.sample_rate)).to(
-            self.device
-        )
+        mel = features.htk_mel(features.sinc_resample(samples, clip.rate, self.sample_rate)).to(self.device)
         return {"conditioning": self.speaker(mel.mT)[0], "speaker": self.ecapa(mel)}
 
-    def render(
-        self, take: Take, voice: Features, options: Options, generator: torch.Generator
-    ) -> Tensor:
+    def render(self, take: Take, voice: Features, options: Options, generator: torch.Generator) -> Tensor:
         codes, latents = shorten_silence(take.codes), take.hidden_states
         if latents is None or codes != take.codes:
             latents = self.gpt.latents(take.prompt, codes)

@@ -19,9 +19,7 @@ from ttsaccel.tts.text.frontend import Piece
 
 MELS = 80
 MEL_FRAMES_PER_FEATURE = 1.72
-CODEC_SIZES = (
-    "hidden_size codebook_size codebook_dim vocos_dim vocos_intermediate_dim vocos_num_layers"
-)
+CODEC_SIZES = "hidden_size codebook_size codebook_dim vocos_dim vocos_intermediate_dim vocos_num_layers"
 
 
 def flow_sizes(config: Config) -> flow.FlowSizes:
@@ -32,9 +30,7 @@ def flow_sizes(config: Config) -> flow.FlowSizes:
         zero_prompt_speech_token=False,
     )  # fmt: skip
     config.expect("s2mel.wavenet", dilation_rate=1)
-    config.expect(
-        "s2mel.length_regulator", is_discrete=False, vector_quantize=False, f0_condition=False
-    )
+    config.expect("s2mel.length_regulator", is_discrete=False, vector_quantize=False, f0_condition=False)
     config.expect("s2mel.preprocess_params", sr=22050)
     config.expect(
         "s2mel.preprocess_params.spect_params",
@@ -66,10 +62,7 @@ class Expressive(Family):
     def __init__(self, folder: Folder, runtime: Runtime) -> None:
         config, self.device = folder.config, runtime.device
         gpt, s2mel = Checkpoint(folder.file("gpt.pth")), Checkpoint(folder.file("s2mel.pth"))
-        sizes, shapes = (
-            shared.gpt_sizes(config, gpt, self.speaker_vectors + 2, position_offset=1),
-            flow_sizes(config),
-        )
+        sizes, shapes = (shared.gpt_sizes(config, gpt, self.speaker_vectors + 2, position_offset=1), flow_sizes(config))
         self.load_own(folder, runtime, gpt, s2mel, sizes, shapes.style)
         self.emotion = Emotion(folder, gpt, runtime, sizes.width, shapes.style)
         self.semantic = semantic.Semantic(folder, runtime)
@@ -81,30 +74,16 @@ class Expressive(Family):
             len(config.get("s2mel.length_regulator.sampling_ratios")),
         )
         self.regulator = s2mel.build(
-            lambda: flow.LengthRegulator(semantic.WIDTH, shapes.content, depth),
-            "length_regulator.",
-            *where,
+            lambda: flow.LengthRegulator(semantic.WIDTH, shapes.content, depth), "length_regulator.", *where
         )
         self.flow = s2mel.build(lambda: flow.Flow(shapes), "cfm.estimator.", *where, flow.NAMES)
-        sound = (
-            Config(folder.auxiliary(files.BIGVGAN_CONFIG)),
-            "",
-            Checkpoint(folder.auxiliary(files.BIGVGAN)),
-        )
+        sound = (Config(folder.auxiliary(files.BIGVGAN_CONFIG)), "", Checkpoint(folder.auxiliary(files.BIGVGAN)))
         self.vocoder = shared.vocoder(*sound, runtime, MELS)
-        self.encoder = gpt.fingerprint("conditioning|perceiver|emo|spk") + s2mel.fingerprint(
-            "length_regulator"
-        )
+        self.encoder = gpt.fingerprint("conditioning|perceiver|emo|spk") + s2mel.fingerprint("length_regulator")
         self.gpt = SpeechGPT(gpt, sizes, runtime)  # last: its cache is sized from what is left
 
     def load_own(
-        self,
-        folder: Folder,
-        runtime: Runtime,
-        gpt: Checkpoint,
-        s2mel: Checkpoint,
-        sizes: Sizes,
-        style: int,
+        self, folder: Folder, runtime: Runtime, gpt: Checkpoint, s2mel: Checkpoint, sizes: Sizes, style: int
     ) -> None:
         raise NotImplementedError
 
@@ -119,8 +98,7 @@ class Expressive(Family):
     def encode_voice(self, clip: Clip) -> Features:
         # Upstream reaches 16 kHz by two routes, and the features differ enough to matter.
         at_22k, as_clip = (
-            torch.tensor(resample(clip, rate)[: int(self.clip_seconds * rate)])
-            for rate in (self.sample_rate, 16000)
+            torch.tensor(resample(clip, rate)[: int(self.clip_seconds * rate)]) for rate in (self.sample_rate, 16000)
         )
         at_16k = features.sinc_resample(at_22k, self.sample_rate, 16000)
         heard, mel = self.semantic(at_16k), features.slaney_mel(at_22k)
@@ -135,16 +113,10 @@ class Expressive(Family):
             "emotion_as_clip": self.emotion.encode(self.semantic(as_clip))[0],
         }
 
-    def condition(
-        self, voice: Features, emotion: Features | None, text: str, options: Options
-    ) -> Tensor:
-        return torch.cat(
-            [voice["speaker"] + self.emotion.choose(voice, emotion, text, options), self.suffix]
-        )
+    def condition(self, voice: Features, emotion: Features | None, text: str, options: Options) -> Tensor:
+        return torch.cat([voice["speaker"] + self.emotion.choose(voice, emotion, text, options), self.suffix])
 
-    def render(
-        self, take: Take, voice: Features, options: Options, generator: torch.Generator
-    ) -> Tensor:
+    def render(self, take: Take, voice: Features, options: Options, generator: torch.Generator) -> Tensor:
         content = self.content(take)
         frames = max(1, int(content.shape[1] * MEL_FRAMES_PER_FEATURE * options.duration_factor))
         known, prompt, style = (voice[name].to(self.device) for name in ("content", "mel", "style"))
@@ -159,13 +131,7 @@ class V2(Expressive):
     speaker_vectors = 32
 
     def load_own(
-        self,
-        folder: Folder,
-        runtime: Runtime,
-        gpt: Checkpoint,
-        s2mel: Checkpoint,
-        sizes: Sizes,
-        style: int,
+        self, folder: Folder, runtime: Runtime, gpt: Checkpoint, s2mel: Checkpoint, sizes: Sizes, style: int
     ) -> None:
         self.text = Bilingual(folder.file("bpe.model"), sizes, read_glossary(folder.path))
         self.suffix = gpt.get("speed_emb.weight", 2, sizes.width).float().flip(0)
@@ -196,27 +162,15 @@ class V25(Expressive):
     speaker_vectors = 1
 
     def load_own(
-        self,
-        folder: Folder,
-        runtime: Runtime,
-        gpt: Checkpoint,
-        s2mel: Checkpoint,
-        sizes: Sizes,
-        style: int,
+        self, folder: Folder, runtime: Runtime, gpt: Checkpoint, s2mel: Checkpoint, sizes: Sizes, style: int
     ) -> None:
         self.text = Multilingual(folder.file(files.TIKTOKEN), sizes, read_glossary(folder.path))
         self.suffix = torch.zeros(2, sizes.width)
         self.languages = gpt.get("lang_embedding.weight", 107, sizes.width).float()
-        self.speaker = gpt.build(
-            lambda: nn.Linear(style, sizes.width), "spk_emb_proj.", self.device
-        )
+        self.speaker = gpt.build(lambda: nn.Linear(style, sizes.width), "spk_emb_proj.", self.device)
         shapes = folder.config.sizes("semantic_codec", CODEC_SIZES)
         self.codec = Checkpoint(folder.file("codec.pth")).build(
-            lambda: codec.Dequantiser(*shapes),
-            "",
-            self.device,
-            shared.audio_dtype(runtime),
-            codec.NAMES,
+            lambda: codec.Dequantiser(*shapes), "", self.device, shared.audio_dtype(runtime), codec.NAMES
         )
 
     def reference(self, heard: Tensor, style: Tensor) -> tuple[Tensor, Tensor]:

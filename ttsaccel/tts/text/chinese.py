@@ -7,8 +7,7 @@ from ttsaccel.tts.text.numbers import spell
 
 # wetext gets the stretches between these: it would read a tone as a number and a hyphen as minus.
 KEPT = re.compile(
-    rf"({PINYIN.pattern}|(?<=[A-Za-z])-|-(?=[A-Za-z])|[，。！？；、\"“”（）()\\]|(?<!\d)[,;!?])",
-    re.IGNORECASE,
+    rf"({PINYIN.pattern}|(?<=[A-Za-z])-|-(?=[A-Za-z])|[，。！？；、\"“”（）()\\]|(?<!\d)[,;!?])", re.IGNORECASE
 )
 
 

@@ -19,14 +19,7 @@ INVISIBLE = re.compile("[\ufe00-\ufe0f\u20e3]")
 FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF10, 0xFF5B) if chr(code).isalnum()}
 FULL_WIDTH |= str.maketrans("％＄．−", "%$.-")
 # The only marks that the models were trained on.
-MARKS = {
-    ",": "：:；;，、",
-    ".": "。",
-    "!": "！",
-    "?": "？",
-    "-": "·—–～~",
-    "'": '“”"‘’()（）《》【】[]「」『』',
-}
+MARKS = {",": "：:；;，、", ".": "。", "!": "！", "?": "？", "-": "·—–～~", "'": '“”"‘’()（）《》【】[]「」『』'}
 PUNCTUATION = {ord(variant): mark for mark, variants in MARKS.items() for variant in variants}
 
 
@@ -41,9 +34,7 @@ def seconds(length: str) -> float:
         value = float(match[1]) / (1000 if match[2] == "ms" else 1)
         if value <= LONGEST_PAUSE:
             return value
-    raise InputError(
-        f"Write [pause:{length}] like [pause:1.5s] or [pause:300ms], up to {LONGEST_PAUSE} s."
-    )
+    raise InputError(f"Write [pause:{length}] like [pause:1.5s] or [pause:300ms], up to {LONGEST_PAUSE} s.")
 
 
 def clean(text: str) -> str:
@@ -63,10 +54,6 @@ def strip_accents(text: str) -> str:
     ligatures = dict(zip("ßæÆœŒøØłŁđĐ", "ss ae Ae oe Oe o O l L d D".split(), strict=True))
     return re.sub(
         "[À-ÖØ-öø-ɏḀ-ỿﬀ-ﬆ]",
-        lambda m: (
-            ligatures.get(m[0])
-            or unicodedata.normalize("NFKD", m[0]).encode("ascii", "ignore").decode()
-            or m[0]
-        ),
+        lambda m: ligatures.get(m[0]) or unicodedata.normalize("NFKD", m[0]).encode("ascii", "ignore").decode() or m[0],
         text,
     )

@@ -24,11 +24,7 @@ SPAN = re.compile(
     re.VERBOSE,
 )
 MONEY = re.compile(r"([$£€])(\d[\d,]{0,20})\.(\d\d)(?!\d| ?(?:thousand|[mb]illion|trillion))")
-COINS = {
-    "$": "dollar dollars cent cents",
-    "£": "pound pounds penny pence",
-    "€": "euro euros cent cents",
-}
+COINS = {"$": "dollar dollars cent cents", "£": "pound pounds penny pence", "€": "euro euros cent cents"}
 TITLES = {"Dr": "doctor", "Mr": "Mister", "Mrs": "Misses", "Ms": "Miz", "Prof": "Professor"}
 SYMBOLS = {
     "%": "percent",
@@ -53,9 +49,7 @@ PARTICIPLE = (
     r"\b(?:\w+(?:ed|en|wn|ght)|gone|done|got|had|made|said|told|left|put|"
     r"come|become|mean|do|say|want)\b"
 )
-CLEARLY_IS = re.compile(
-    rf"{SUBJECT}(?= (?:{COMPLEMENT}))(?![^.,;:?!]{{0,80}}{PARTICIPLE})", re.IGNORECASE
-)
+CLEARLY_IS = re.compile(rf"{SUBJECT}(?= (?:{COMPLEMENT}))(?![^.,;:?!]{{0,80}}{PARTICIPLE})", re.IGNORECASE)
 
 
 def expand_is(text: str) -> str:
@@ -64,9 +58,7 @@ def expand_is(text: str) -> str:
 
 def money(match: re.Match[str]) -> str:
     names, amounts = COINS[match[1]].split(), (int(match[2].replace(",", "")), int(match[3]))
-    parts = [
-        f"{cardinal(str(n), 'en')} {names[2 * i + (n != 1)]}" for i, n in enumerate(amounts) if n
-    ]
+    parts = [f"{cardinal(str(n), 'en')} {names[2 * i + (n != 1)]}" for i, n in enumerate(amounts) if n]
     return " ".join(parts) or f"zero {names[1]}"
 
 
@@ -97,6 +89,4 @@ def normalize(text: str) -> str:
     text = SPAN.sub(span, MONEY.sub(money, re.sub(r"(?<=\d)–(?=\d)", "-", text)))
     text = re.sub(r"\d+", lambda m: f" {cardinal(m[0], 'en')} ", text)
     symbols = f"[{''.join(SYMBOLS)}]"
-    return re.sub(
-        rf" ?({symbols})(?=(\w)?)", lambda m: f" {SYMBOLS[m[1]]}{' ' if m[2] else ''}", text
-    )
+    return re.sub(rf" ?({symbols})(?=(\w)?)", lambda m: f" {SYMBOLS[m[1]]}{' ' if m[2] else ''}", text)

@@ -65,14 +65,9 @@ class Frontend:
                     pending = None
             if pause is not None:
                 pending = (pending or 0) + pause
-        note = (
-            f"This model ({', '.join(self.languages)}) cannot say {''.join(sorted(lost)[:20])!r}."
-        )
+        note = f"This model ({', '.join(self.languages)}) cannot say {''.join(sorted(lost)[:20])!r}."
         if not pieces:
-            raise InputError(
-                "The text has nothing to speak. "
-                + (note if lost else "It is empty, or only symbols.")
-            )
+            raise InputError("The text has nothing to speak. " + (note if lost else "It is empty, or only symbols."))
         if lost:
             warnings.warn(f"{note} Those characters are left out.", stacklevel=2)
         return Script(pieces, pending or 0)
@@ -81,8 +76,5 @@ class Frontend:
 def drop_marks(text: str) -> str:
     """For models that have no pronunciation marks."""
     if match := re.search(MARK, text):
-        warnings.warn(
-            f"Only IndexTTS 2.5 follows marks like {match[0]}; the word is read as usual.",
-            stacklevel=2,
-        )
+        warnings.warn(f"Only IndexTTS 2.5 follows marks like {match[0]}; the word is read as usual.", stacklevel=2)
     return re.sub(MARK, r"\1", text)

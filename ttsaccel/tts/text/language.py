@@ -26,9 +26,7 @@ ENGLISH = set(
 def is_pinyin(text: str) -> bool:
     """Mostly toned syllables. A4 or CO2 alone is not."""
     syllables, words = PINYIN.findall(text), re.findall(r"[A-Za-zü]+", text)
-    return 2 * len(syllables) > len(words) and any(
-        len(s) > 3 or (s.islower() and len(s) > 2) for s in syllables
-    )
+    return 2 * len(syllables) > len(words) and any(len(s) > 3 or (s.islower() and len(s) > 2) for s in syllables)
 
 
 def detect(text: str) -> str:

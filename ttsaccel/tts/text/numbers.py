@@ -27,9 +27,7 @@ def spell(text: str, lang: str) -> str:
 
     core = text.strip()
     try:
-        said = (
-            Normalizer(lang=lang, operator="tn").normalize(core) if len(core) <= LONGEST else core
-        )
+        said = Normalizer(lang=lang, operator="tn").normalize(core) if len(core) <= LONGEST else core
     except Exception:  # assertions, mostly
         said = core
     if lang == "zh":

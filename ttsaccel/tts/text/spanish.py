@@ -11,9 +11,7 @@ COINS = {
     "£": "libra libras penique peniques",
 }
 AMOUNT = rf"({NUMBER})(?:[.,](\d\d?))?(?!\d)"
-MONTHS = (
-    "enero febrero marzo abril mayo junio julio agosto septiembre octubre noviembre diciembre"
-).split()
+MONTHS = ("enero febrero marzo abril mayo junio julio agosto septiembre octubre noviembre diciembre").split()
 NOT_NOUNS = "de del y o a al en por para con que es son más menos coma".split()
 
 
@@ -31,15 +29,8 @@ def said(digits: str, noun: str = "") -> str:
 
 def money(sign: str, whole: str, cents: str | None) -> str:
     names, amounts = COINS[sign].split(), [whole, str(int((cents or "0").ljust(2, "0")))]
-    parts = [
-        f"{said(n, names[2 * i])} {names[2 * i + (n != '1')]}"
-        for i, n in enumerate(amounts)
-        if n != "0"
-    ]
-    return (
-        re.sub("(millón|millones) (?=[edl][uói])", r"\1 de ", " con ".join(parts))
-        or f"cero {names[1]}"
-    )
+    parts = [f"{said(n, names[2 * i])} {names[2 * i + (n != '1')]}" for i, n in enumerate(amounts) if n != "0"]
+    return re.sub("(millón|millones) (?=[edl][uói])", r"\1 de ", " con ".join(parts)) or f"cero {names[1]}"
 
 
 def ordinal(match: re.Match[str]) -> str:
@@ -51,27 +42,18 @@ def normalize(text: str) -> str:
     text = re.sub(rf"(?<![\d.,]){AMOUNT} ?([€$£])", lambda m: money(m[3], m[1], m[2]), text)
     text = re.sub(rf"([€$£]) ?{AMOUNT}", lambda m: money(m[1], m[2], m[3]), text)
     text = re.sub(
-        r"\b0?(\d\d?)/0?([1-9]|1[0-2])/(\d{4})\b",
-        lambda m: f"{m[1]} de {MONTHS[int(m[2]) - 1]} de {m[3]}",
-        text,
+        r"\b0?(\d\d?)/0?([1-9]|1[0-2])/(\d{4})\b", lambda m: f"{m[1]} de {MONTHS[int(m[2]) - 1]} de {m[3]}", text
     )
     text = re.sub(
         r"\b(\d\d?):([0-5]\d)\b",
-        lambda m: (
-            f"{said(str(int(m[1])), 'horas')} "
-            + ("en punto" if m[2] == "00" else f"y {said(str(int(m[2])))}")
-        ),
+        lambda m: f"{said(str(int(m[1])), 'horas')} " + ("en punto" if m[2] == "00" else f"y {said(str(int(m[2])))}"),
         text,
     )
     text = re.sub(r"\b(\d{1,3})\.?([ºª])(?![CF])", ordinal, text)
     text = re.sub(r" ?%", " por ciento", re.sub(r"(?<![\w-])-(?=\d)", "menos ", text))
 
     def number(match: re.Match[str]) -> str:
-        return (
-            f"{said(match[1])} coma {said(match[2])}"
-            if match[2]
-            else said(match[1], match[3] or "")
-        )
+        return f"{said(match[1])} coma {said(match[2])}" if match[2] else said(match[1], match[3] or "")
 
     return re.sub(
         rf"({NUMBER})(?:[.,](\d+))?(?=(?: ([a-zà-ÿ]+))?)",

@@ -8,10 +8,7 @@ import numpy as np
 
 from ttsaccel.errors import InputError
 
-CJK = (
-    "\u1100-\u11ff\u2e80-\ua4cf\ua840-\ud7af\uf900-\ufaff\ufe30-\ufe4f\uff65-\uffdc"
-    "\U00020000-\U0002ffff"
-)
+CJK = "\u1100-\u11ff\u2e80-\ua4cf\ua840-\ud7af\uf900-\ufaff\ufe30-\ufe4f\uff65-\uffdc\U00020000-\U0002ffff"
 MARK = r"<([^|<>\n]{1,100})\|([^<>\n]{1,300})>"  # a pronunciation: <word|READING>
 STOPS, BREAKS = ".!?…؟", ",-،"
 # An atom is never cut: a mark, a CJK character or a word, with the punctuation that follows it.
@@ -63,9 +60,4 @@ def split(text: str, count: Callable[[str], int], limit: int, slack: int = 0) ->
         parts.append("".join(atoms[previous[end] : end]))
         end = previous[end]
     # Token counts add up only nearly, so a part may still be over.
-    return [
-        piece
-        for part in reversed(parts)
-        if part.strip()
-        for piece in split(part, count, limit, slack + 1)
-    ]
+    return [piece for part in reversed(parts) if part.strip() for piece in split(part, count, limit, slack + 1)]
