@@ -182,6 +182,17 @@ def test_a_wrong_kernel_falls_back_with_a_warning(triton, graphs, pretend_cuda, 
     assert "2.8.4" in fallbacks["flash with graphs"]
 
 
+def test_a_lost_cache_write_in_decoding_is_caught(triton, monkeypatch):
+    real = triton.norm_qkv
+    monkeypatch.setattr(triton, "norm_qkv", lambda x, norm, w, kv, cells: real(x, norm, w, kv, cells * (len(x) > 16)))
+    with pytest.raises(UnavailableError, match=r"self-check: (logits|the cache)"):
+        build(backend="triton", graphs=False, precision="bfloat16")
+
+
+def test_the_self_check_covers_wide_batches(graphs):
+    assert build(backend="torch", graphs=True, max_rows=20)._scheduler.runner.lanes.step[:17].min() >= 1
+
+
 def test_a_stale_graph_falls_back_to_eager_steps(graphs, pretend_cuda, monkeypatch):
     monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda self: None)
     with pytest.warns(UserWarning, match="the captured step"):

@@ -37,8 +37,10 @@ def launch_everything(dtype, int8):
     lanes, kv = Lanes.zeros(129, 8194, 1280, 2454, 16, cpu), model.new_cache(1, 1024)
     for count in buckets(128):
         rows = torch.zeros(count, dtype=torch.int32)
-        model.choose(model.decode(lanes, rows, kv, Shape(count, 2454, True))[2], lanes, rows)
+        for variant in model.variants():
+            model.choose(model.decode(lanes, rows, kv, Shape(count, *variant))[2], lanes, rows)
         model.prefill(torch.zeros(count, 1280), [0, count], kv, rows)
+    model.ops.snake(torch.zeros(1, 24, 1000), *map(torch.zeros, (24, 24, 12, 12)))
 
 
 def describe(kernel):
@@ -52,6 +54,7 @@ def describe(kernel):
         "name": kernel.name,
         "shared": kernel.metadata.shared,
         "spilled": int(re.search(r"STACK:(\d+)", usage)[1]),
+        "registers": int(re.search(r"REG:(\d+)", usage)[1]),
         "wide_loads": bool(re.search(r"ld\.global\S*\.v4|cp\.async", ptx)),
         "tensor_cores": "mma" in ptx,
     }

@@ -6,7 +6,11 @@ import sys
 import pytest
 
 SHARED_KB = {80: 163, 86: 99, 89: 99, 90: 227, 120: 99}
-KERNELS = {"embed", "linear", "prefill", "decode", "merge", "propose", "advance"}
+KERNELS = {"embed", "linear", "prefill", "decode", "beams", "merge", "propose", "advance", "snake"}
+TENSOR_CORES = {"linear", "prefill", "beams"}
+WIDE_LOADS = {*TENSOR_CORES, "decode", "propose"}
+# A thread's registers. At 168, three programs of four warps fit on a multiprocessor.
+REGISTERS = {"linear": 168, "decode": 168, "beams": 168, "snake": 64}
 
 
 @pytest.mark.slow
@@ -21,7 +25,7 @@ def test_every_kernel_compiles_within_its_budget(triton, capability):
         assert kernel["shared"] <= 1024 * SHARED_KB[capability], kernel
         if kernel["dtype"] != "float32":
             assert kernel["spilled"] == 0, kernel
-            if kernel["name"] in ("linear_kernel", "prefill_kernel"):
-                assert kernel["tensor_cores"], kernel
-            if kernel["name"] in ("linear_kernel", "prefill_kernel", "decode_kernel", "propose_kernel"):
-                assert kernel["wide_loads"], kernel
+            name = kernel["name"].removesuffix("_kernel")
+            assert kernel["registers"] <= REGISTERS.get(name, 255), kernel
+            assert kernel["tensor_cores"] or name not in TENSOR_CORES, kernel
+            assert kernel["wide_loads"] or name not in WIDE_LOADS, kernel

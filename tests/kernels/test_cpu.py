@@ -33,10 +33,10 @@ def test_a_row_is_the_same_in_any_batch_on_any_number_of_threads(monkeypatch):
     backend = NumbaBackend(Decoder.from_transformers(models.tiny(192, 3)), CPU, "int8")
     x = torch.randn(80, 192, generator=torch.Generator().manual_seed(0))
     backend.model.threads = 1
-    whole = encode(backend, x)
+    whole = encode(backend, x)[0]
     backend.model.threads = 5
     for rows in [*range(1, 10), 65, 80]:
-        assert torch.equal(encode(backend, x[:rows]), whole[:rows])
+        assert torch.equal(encode(backend, x[:rows])[0], whole[:rows])
 
 
 def test_the_largest_sums_do_not_overflow():

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from tests.support import GPU, error
-from ttsaccel.kernels import plain
+from ttsaccel.kernels import cpu, plain
 from ttsaccel.kernels.weights import Linear, Norm
 
 TOLERANCE = {torch.float32: 1e-5, torch.float16: 2e-3, torch.bfloat16: 1.5e-2}
@@ -85,6 +85,38 @@ def test_decode_attention(triton, dtype, lengths, heads, size):
     k, v = kv[:, :, history[rows[row], : lengths[row]]].float()
     expected = (q[row, :, None].float() @ k.mT * size**-0.5).softmax(-1) @ v
     assert error(twin[row], expected.flatten()) < TOLERANCE[dtype]
+
+
+@each_dtype
+@pytest.mark.parametrize(
+    "requests",  # beams, length, and how much of it they share
+    [[(3, 300, 290)], [(1, 70, 0), (2, 0, 0), (4, 129, 64), (2, 5, 4)], [(16, 70, 3)] * 2 + [(1, 9, 0)]],
+)
+def test_beam_attention(triton, dtype, requests):
+    count = sum(beams for beams, _, _ in requests) + 1  # and a padding row
+    history, rows = random(count, 304).argsort(1).int(), integers(range(count - 1, -1, -1))
+    history += 304 * rows[:, None]  # no two beams have a cell in common, until they are made to
+    beam, beams, lengths = ([], [], [])
+    for size, length, agreed in requests:
+        lanes = rows[len(beam) : len(beam) + size]
+        history[lanes, :agreed] = history[lanes[0], :agreed].clone()
+        beam, beams, lengths = ([*beam, *range(size)], beams + [size] * size, lengths + [length] * size)
+    q, kv = random(count, 3, 2, 24, dtype=dtype)[:, 0], random(2, 2, 304 * count, 24, dtype=dtype)
+    given = (q, kv, history, rows, integers([*lengths, 0]))
+    ours = triton.beam_attention(*given, *(integers([0, *field[::-1]]) for field in (beam, beams)))
+    assert error(ours, plain.decode_attention(*given)) < TOLERANCE[dtype]
+
+
+@pytest.mark.parametrize("length", [1, 2, 7, 496, 497, 2048, 2049, 2050, 4099])
+@pytest.mark.parametrize("kernels", ["triton", "cpu"])
+def test_snake(request, kernels, length):
+    ops, device = (request.getfixturevalue("triton"), GPU) if kernels == "triton" else (cpu, "cpu")
+    frequency, gain = torch.tensor([0.1, 1, 9]), torch.tensor([3, 1, 0.2])
+    given = [
+        t.to(device) for t in (3 * random(2, 3, length), frequency, gain, random(1, 1, 12), random(1, 2, 12)[:, 1:])
+    ]
+    with torch.backends.cudnn.flags(allow_tf32=False):
+        assert error(ops.snake(*given), plain.snake(*given)) < 1e-5
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)

@@ -1,17 +1,27 @@
 """Runs a recorded case through `infer`, and notes each stage under the kit's name for it."""
 
 import json
+import wave
 from collections import defaultdict
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
 
 from ttsaccel.tts.nets import features
+from ttsaccel.tts.nets.solver import Solver
 from ttsaccel.tts.official.semantic import Semantic
 from ttsaccel.tts.text.frontend import Piece, Script
 
 GREEDY = {"do_sample": False, "num_beams": 1}
+
+
+def read_clip(path):
+    """Without soundfile, which a bare GPU machine may lack."""
+    with wave.open(str(path)) as file:
+        samples = np.frombuffer(file.readframes(file.getnframes()), "<i2")
+        return samples.reshape(-1, file.getnchannels()), file.getframerate()
 
 
 def read_case(kit, version, name):
@@ -19,7 +29,7 @@ def read_case(kit, version, name):
     case = json.loads((folder / "cases.json").read_text("utf-8"))["cases"][name]
     for holder, key in ((case, "voice"), (case["options"], "emo_audio_prompt")):
         if key in holder:
-            holder[key] = kit / "clips" / holder[key]
+            holder[key] = read_clip(kit / "clips" / holder[key])
     return case, load_file(folder / f"{name}.safetensors")
 
 
@@ -39,10 +49,11 @@ def run(tts, case, recorded, **options):
 
         patch.setattr(owner, attribute, watched)
 
-    def recorded_noise(content, prompt, style, noise, steps):
-        drawn = recorded[f"{len(calls['mel'])}.noise"][..., prompt.shape[2] :]
-        assert drawn.shape == noise.shape
-        return content, prompt, style, drawn.to(noise.device), steps
+    def recorded_noise(problems, steps):
+        [problem] = problems
+        drawn = recorded[f"{len(calls['mel'])}.noise"][..., problem.prompt.shape[2] :]
+        assert drawn.shape == problem.noise.shape
+        return [problem._replace(noise=drawn.to(tts.device))], steps
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(tts, "_script", lambda *_: Script(pieces, 0))
@@ -68,8 +79,10 @@ def run(tts, case, recorded, **options):
             watch("codec", family.codec)
             watch("latent", family.gpt, "latents")
             watch("regulator", family.regulator)
-            watch("velocity", family.flow, "velocity")
-            watch("mel", family.flow, change=recorded_noise)
+            patch.setattr(family, "render_batch", 1)  # batches and graphs have a test of their own
+            patch.setattr(family, "flow", Solver(family.flow.model, graphs=False))
+            watch("velocity", family.flow.model, "velocity")
+            watch("mel", family, "flow", recorded_noise)
         speech = tts.infer("x", case["voice"], **case["options"] | GREEDY | options)
 
     def given(name, call=0, argument=0):
@@ -105,7 +118,11 @@ def run(tts, case, recorded, **options):
             own["latent"] = given("vocoder", i).mT
         else:
             last = i - len(pieces)
-            own |= {"semantic": given("regulator", last), "condition": made("regulator", last), "mel": made("mel", i)}
+            own |= {
+                "semantic": given("regulator", last),
+                "condition": made("regulator", last),
+                "mel": made("mel", i)[0],
+            }
             own["first_velocity"] = made("velocity", 25 * i).mT
             own |= {"latent": made("latent", i)[None]} if tts.model == "2" else {}
         stages |= {f"{i}.{name}": value for name, value in own.items()}

@@ -9,11 +9,12 @@ import torch
 
 from tests.kernels.test_sampling import make_lanes
 from tests.official import folders, recorder
-from tests.support import CPU, GPU, error
+from tests.support import CPU, GPU, error, intercept
 from ttsaccel import IndexTTS
 from ttsaccel.accel import Engine, Sampling
 from ttsaccel.kernels import cpu, plain
 from ttsaccel.kernels.state import Lanes
+from ttsaccel.tts.checkpoint import Checkpoint
 from ttsaccel.tts.gpt import read_decoder
 
 TRIMMED = [("1.5", "english"), ("2", "english"), ("2.5", "chinese_emotion_audio")]
@@ -67,13 +68,12 @@ def test_every_stage(load, small, monkeypatch, version, name, whole):
     assert steps.max() <= 2
 
     gpt = tts._family.gpt
-    head = read_decoder(small(version, whole) / "gpt.pth", gpt.sizes)
+    head = read_decoder(Checkpoint(small(version, whole) / "gpt.pth"), gpt.sizes)
     for i, (segment, prompt) in enumerate(zip(case["segments"], prompts, strict=True)):
         check_decoding(gpt.engine, head, prompt, segment, recorded, f"{i}.", version)
         for kind in ("greedy", "beam"):
-            [result] = load(version, whole, accel=False)._family.gpt.engine.generate(
-                [prompt], [replace(SEARCH, **DECODING[kind])]
-            )
+            baseline = load(version, whole, accel=False)._family.gpt.engine
+            result = baseline.submit(prompt, replace(SEARCH, **DECODING[kind])).result()
             assert result.tokens == segment["decoding"][kind]["codes"]
         if "cached" in segment:  # what upstream's 1.5 does in half precision: it skips position 1
             engine = Engine(replace(head, position_offset=1), device=GPU, precision="float32", cache_bytes=2**26)
@@ -122,15 +122,15 @@ def check_decoding(engine, decoder, prompt, segment, recorded, prefix, version):
 def test_lower_precision_stays_close(small, monkeypatch, version, name, precision, limit):
     tts = IndexTTS(small(version), device=GPU, precision=precision)
     case, recorded = recorder.read_case(folders.TRIMMED, version, name)
-    codes, generate = case["segments"][0]["codes"], tts.engine.generate
-    head = read_decoder(small(version) / "gpt.pth", tts._family.gpt.sizes).head
+    codes = case["segments"][0]["codes"]
+    head = read_decoder(Checkpoint(small(version) / "gpt.pth"), tts._family.gpt.sizes).head
 
-    def same_codes(prompts, settings):  # one flipped near-tie would change all that follows
-        [result] = generate(prompts, [replace(settings[0], max_new_tokens=1, output_hidden_states=True)])
+    def same_codes(decode, sampling):  # one flipped near-tie would change all that follows
+        result = decode(replace(sampling, max_new_tokens=1, output_hidden_states=True))
         assert error(result.hidden_states.cpu() @ head.weight.float().T + head.bias, recorded["0.logits"][:1]) < limit
-        return [replace(result, tokens=codes, finish_reason="stop", hidden_states=None)]
+        return replace(result, tokens=codes, finish_reason="stop", hidden_states=None)
 
-    monkeypatch.setattr(tts.engine, "generate", same_codes)
+    intercept(monkeypatch, tts, same_codes)
     if version == "2":  # likewise for the reference's codes, most of which must survive
         quantise = tts._family.codec.forward
 

@@ -84,7 +84,7 @@ def test_2_5_as_first_uploaded_with_auxiliary_models_in_old_snapshots(copy, load
     (folder / "hf_cache" / "w2v-bert-2.0").rename(snapshots / "0123abc")
     tts = quick(folder)
     assert tts.model == "2.5"
-    assert torch.equal(tts._family.flow.conv2.weight, load("2.5")._family.flow.conv2.weight.cpu())
+    assert torch.equal(tts._family.flow.model.conv2.weight, load("2.5")._family.flow.model.conv2.weight.cpu())
 
 
 @pytest.mark.filterwarnings("ignore:.*was cut off")

@@ -1,7 +1,6 @@
 """Emotion, speed, silence and saved voices on the official families."""
 
 import json
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,7 +8,7 @@ import torch
 from safetensors.torch import load_file
 
 from tests.official import folders
-from tests.support import error
+from tests.support import error, intercept
 from ttsaccel import IndexTTS, InputError
 from ttsaccel.accel import Result
 from ttsaccel.tts.official import emotion_text
@@ -115,14 +114,8 @@ def test_ten_paragraphs_on_1_5_have_no_long_gap(load, monkeypatch):
     """The worst cases: much silence, and just too little to be cut, meeting at a join."""
     tts, quiet, rendered = load("1.5"), [SILENCE], []
     takes = [[7, *quiet * 30], [*quiet * 30, 9], [7, *quiet * 200, 9], [7, *quiet * 30, 9], [*quiet * 25, 7]] * 2
-    monkeypatch.setattr(
-        tts.engine,
-        "generate",
-        lambda prompts, _: [
-            replace(Result([*codes, 8193], [], "stop", 0), hidden_states=torch.zeros(len(codes) + 1, 256))
-            for codes in takes
-        ],
-    )
+    results = (Result([*codes, 8193], [], "stop", 0, None, torch.zeros(len(codes) + 1, 256)) for codes in takes)
+    intercept(monkeypatch, tts, lambda decode, sampling: next(results))
     monkeypatch.setattr(
         tts._family.gpt, "latents", lambda prompt, codes: rendered.append(codes) or torch.zeros(len(codes), 256)
     )

@@ -117,6 +117,7 @@ def test_the_sound_recordings_texts(version):
         ("会议14:30开始", "会议十四点三十分开始"),
         ("**Done** 🎉 see you", "Done see you"),
         ("他说了3遍。I have 3 cats.", "他说了三遍.I have three cats."),
+        ("他说了3遍：“I have 3 cats.”", "他说了三遍,'I have three cats.'"),
         ("Ask zhang1 about the 2 bikes.", "Ask zhang1 about the two bikes."),
     ],
 )
@@ -165,6 +166,8 @@ def test_japanese_names_its_extra(monkeypatch):
 def test_what_a_model_cannot_say_is_reported():
     with pytest.raises(InputError, match="cannot say"):
         pieces("1.5", "صباح الخير")
+    with pytest.warns(UserWarning, match="cannot say '３'"):
+        assert frontend("1.5").script("3 of ma3", "en", False, 120).pieces[0].text == "of ma3"
     with pytest.warns(UserWarning, match="Only IndexTTS 2.5"):
         assert pieces("1.5", "I <read|R EH1 D> it.")[0].text == "I read it."
 

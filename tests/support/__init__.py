@@ -1,4 +1,5 @@
 import os
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -23,3 +24,14 @@ def error(ours, theirs):
     ours, theirs = (torch.as_tensor(t).detach().cpu().double() for t in (ours, theirs))
     assert ours.shape == theirs.shape
     return float((ours - theirs).norm() / theirs.norm())
+
+
+def intercept(monkeypatch, tts, answer):
+    """Each request's result becomes `answer(decode, sampling)`, where `decode(sampling)` is the real one."""
+    submit = tts.engine.submit
+
+    def fake(prompt, sampling):
+        result = answer(lambda settings: submit(prompt, settings).result(), sampling)
+        return SimpleNamespace(result=lambda: result, cancel=lambda: None)
+
+    monkeypatch.setattr(tts.engine, "submit", fake)

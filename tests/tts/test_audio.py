@@ -61,6 +61,7 @@ def test_arrays_of_any_layout(tts):
         torch.tensor(mono)[None],
         np.stack([mono, mono], 1),
         (mono * 32768).astype(np.int16),
+        torch.tensor(mono).half(),
     ):
         assert tts.voice((samples, 16000)).clip.samples == pytest.approx(mono, abs=1e-4)
 
@@ -112,8 +113,9 @@ def test_an_unusable_reference_says_why(tts, tmp_path, samples, cause):
         (b"ffconcat version 1.0\nfile a.wav\n", "not audio"),
         ((16000, tone(1, 16000)), "sample rate"),
         ((tone(1, 16000) * 32767, 16000), "-1 to 1"),
+        (([[0.1, 0.2], [0.3]], 16000), "same length"),
     ],
-    ids=["empty", "junk", "playlist", "swapped", "unscaled"],
+    ids=["empty", "junk", "playlist", "swapped", "unscaled", "ragged"],
 )
 def test_other_bad_sources(tts, source, cause):
     with pytest.raises(InputError, match=cause):

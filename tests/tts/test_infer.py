@@ -12,7 +12,7 @@ import soundfile
 import torch
 
 import ttsaccel
-from tests.support import GPU, pretrained
+from tests.support import GPU, intercept, pretrained
 from training.evaluate import SENTENCES, error_rate
 from training.judge import Judge
 from ttsaccel import IndexTTS, InputError, MissingError, SynthesisError
@@ -86,14 +86,38 @@ def test_transformers_repeats_a_seed_and_leaves_the_global_generator_alone():
 
 
 def test_long_text_decodes_together_with_progress(tts, monkeypatch):
-    batches, reports, generate = [], [], tts.engine.generate
-    monkeypatch.setattr(tts.engine, "generate", lambda p, s: batches.append(len(p)) or generate(p, s))
+    events, reports, submit, render = [], [], tts.engine.submit, tts._family.render
+    monkeypatch.setattr(tts.engine, "submit", lambda *args: events.append("submit") or submit(*args))
+    monkeypatch.setattr(tts._family, "render", lambda take: events.append("render") or render(take))
     speech = tts.infer(LONG, seed=0, interval_silence=300, progress=lambda *counts: reports.append(counts))
     count = len(speech.segments)
-    assert batches == [count] and count > 3
+    assert events == ["submit"] * count + ["render"] * count and count > 3
     assert reports == [(done, count) for done in range(count + 1)]
     assert [s.text for s in speech.segments] == tts.preview(LONG)
     assert speech.segments[1].start - speech.segments[0].end == pytest.approx(0.3, abs=1e-4)
+
+
+def test_overlapped_rendering_starts_early_and_changes_nothing(tts, monkeypatch):
+    expected, unread, submit = tts.infer(LONG, seed=0), [], tts.engine.submit
+
+    def watched(*args):
+        unread.append(request := submit(*args))
+        result = request.result
+        request.result = lambda: unread.remove(request) or result()
+        return request
+
+    monkeypatch.setattr(tts.engine, "submit", watched)
+    monkeypatch.setattr(tts._family, "overlaps", True)  # as on a GPU
+    monkeypatch.setattr(tts._family, "render_batch", 2)
+    pending = []
+    speech = tts.infer(LONG, seed=0, progress=lambda *_: pending.append(len(unread)))
+    assert pending[1] == len(speech.segments) - 2 > 0
+    assert np.array_equal(speech.audio, expected.audio)
+
+    monkeypatch.setattr(tts._family, "render", lambda take: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        tts.infer(LONG)
+    assert unread and all(request.cancelled for request in unread)
 
 
 def test_a_pause_tag_is_silence(tts):
@@ -119,14 +143,13 @@ def test_a_short_word_stays_short_over_100_seeds(tts):
 
 @pytest.mark.parametrize("runaways", [1, 3])
 def test_a_runaway_is_retried_with_a_derived_seed_then_flagged(tts, monkeypatch, recwarn, runaways):
-    asked, generate = [], tts.engine.generate
+    asked = []
 
-    def babble(prompts, settings):
-        asked.extend(settings)
-        [result] = generate(prompts, settings)
-        return [replace(result, finish_reason="length") if len(asked) <= runaways else result]
+    def babble(decode, sampling):
+        asked.append(sampling)
+        return replace(decode(sampling), finish_reason="length" if len(asked) <= runaways else "stop")
 
-    monkeypatch.setattr(tts.engine, "generate", babble)
+    intercept(monkeypatch, tts, babble)
     [segment] = tts.infer("Right.", seed=0).segments
     assert len({s.seed for s in asked}) == min(runaways + 1, 3)
     assert (segment.finish_reason == "length") == (runaways == 3) == any("cut off" in str(w.message) for w in recwarn)

@@ -30,6 +30,16 @@ from ttsaccel.tts.text.split import split
         ("the 1990s, a 3-year-old, COVID-19", "the nineteen nineties, a three-year-old, COVID-nineteen"),
         ("v2.5.1 is .5 bigger", "v two point five point one is zero point five bigger"),
         ("Chapter XIV. The Book I read", "Chapter fourteen. The Book I read"),
+        (
+            "In the 1800s, 100s came; 1939–1945",
+            "In the eighteen hundreds, hundreds came; nineteen thirty nine to nineteen forty five",
+        ),
+        ("3m high, US$5m, 5¢", "three m high, US five million dollars, five cents"),
+        (
+            "(555) 123-4567 or 100-1000",
+            "five five five, one two three, four five six seven or one hundred to one thousand",
+        ),
+        ("1½ or 2 1/2 cups, 50/50", "one and one half or two and one half cups, fifty fifty"),
         ('AT&T said "5"', 'AT and T said "five"'),
     ],
 )
@@ -56,6 +66,11 @@ def test_an_s_that_may_not_be_is_stays(text):
     [
         ("Tengo 21 años, 1 casa y 200 personas.", "Tengo veintiún años, una casa y doscientas personas."),
         ("1.500 libros y 3,5 kilos en 1 día", "mil quinientos libros y tres coma cinco kilos en un día"),
+        (
+            "En 1991 había; el capítulo 1 empieza 21 contra 3",
+            "En mil novecientos noventa y uno había; el capítulo uno empieza veintiuno contra tres",
+        ),
+        ("$2 millones o $1,500 el 1er día", "dos millones de dólares o mil quinientos dólares el primer día"),
         ("Cuesta 12,50 € o $1.", "Cuesta doce euros con cincuenta céntimos o un dólar."),
         (
             "A las 7:45, el 8% de 1999",
@@ -72,6 +87,7 @@ def test_spanish(text, spoken):
 
 
 def test_chinese():
+    assert chinese.normalize("第2名，2月2日，2个") == "第二名，二月二日，两个"
     assert chinese.normalize("会议14:30开始，讀lü4和ju2。") == "会议十四点三十分开始，读lv4和jv2。"
 
 
@@ -94,6 +110,10 @@ def test_no_digit_is_left_and_nothing_raises(text):
         ("ni3 hao3", "zh"),
         ("東京駅に行きます。", "ja"),
         ("Tengo 25 años.", "es"),
+        ("Quiero comprar 5 manzanas rojas.", "es"),
+        ("Voy a comprar 2 kilos de pan a 3 euros.", "es"),
+        ("Call Al.", "en"),
+        ("El Niño brings 20 storms.", "en"),
         ("El tren sale a las ocho.", "es"),
         ("صباح الخير", "ar"),
     ],
@@ -106,7 +126,8 @@ def test_language(text, lang):
     ("text", "cleaned"),
     [
         ("**Done** 🎉 see you", "Done see you"),
-        ("# Title\n- _one_ `two`\n> [three](https://example.org/x) 👨‍👩‍👧👍🏽❤️", "Title one two three"),
+        ("# Title\n- _one_ `two`\n> [three](https://example.org/x) 👨‍👩‍👧👍🏽❤️", "Title. one two three"),
+        ("CHAPTER I\r\n\r\nA line that\r\nwraps.\n\nEnd\n\n", "CHAPTER I. A line that wraps. End"),
         ("soft\xadly\u200b, snake_case, ２*３\x00", "softly, snake_case, 2×3"),
     ],
 )

@@ -17,6 +17,8 @@ from ttsaccel.kernels.plain.linear import normalise
 from ttsaccel.kernels.state import Lanes
 from ttsaccel.kernels.weights import Linear, own_copy
 
+Attend = Callable[[Tensor, Tensor], Tensor]  # from a layer's qkv and cache
+
 
 class Shape(NamedTuple):
     """What a captured step has fixed."""
@@ -85,7 +87,7 @@ class TorchBackend(Backend):
         """The twin reads its whole span, so short contexts get graphs of their own."""
         return [(span, True) for span in (512, 1024) if span < self.context] + super().variants()
 
-    def forward(self, x: Tensor, kv: Tensor, cells: Tensor, attend: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+    def forward(self, x: Tensor, kv: Tensor, cells: Tensor, attend: Attend) -> Tensor:
         for index, layer in enumerate(self.layers):
             cache = kv[index % len(kv)]
             qkv = self.ops.norm_qkv(x, layer.attention_norm, layer.qkv, cache, cells)
@@ -98,9 +100,7 @@ class TorchBackend(Backend):
     def prefill_attention(self, qkv: Tensor, starts: Tensor, bounds: list[int]) -> Tensor:
         return self.ops.prefill_attention(qkv, starts, bounds)
 
-    def decode_attention(
-        self, lanes: Lanes, rows: Tensor, lengths: Tensor, shape: Shape
-    ) -> Callable[[Tensor, Tensor], Tensor]:
+    def decode_attention(self, lanes: Lanes, rows: Tensor, lengths: Tensor, shape: Shape) -> Attend:
         history = lanes.history[:, : shape.span]
         return lambda qkv, kv: self.ops.decode_attention(qkv[:, 0], kv, history, rows, lengths)
 
@@ -122,7 +122,13 @@ class TritonBackend(TorchBackend):
         super().__init__(decoder, device, precision)
 
     def variants(self) -> list[tuple[int, bool]]:
-        return [(self.context, True)]
+        return [(self.context, False), (self.context, True)]
+
+    def decode_attention(self, lanes: Lanes, rows: Tensor, lengths: Tensor, shape: Shape) -> Attend:
+        if not shape.forked:
+            return super().decode_attention(lanes, rows, lengths, shape)
+        tables = (lanes.history, rows, lengths, lanes.beam, lanes.beams)
+        return lambda qkv, kv: self.ops.beam_attention(qkv[:, 0], kv, *tables)
 
 
 class FlashBackend(TritonBackend):
@@ -135,15 +141,10 @@ class FlashBackend(TritonBackend):
         self.page = self.flash.PAGE
         super().__init__(decoder, device, precision)
 
-    def variants(self) -> list[tuple[int, bool]]:
-        return [(self.context, False), (self.context, True)]
-
     def prefill_attention(self, qkv: Tensor, starts: Tensor, bounds: list[int]) -> Tensor:
         return self.flash.prefill_attention(qkv, starts, bounds)
 
-    def decode_attention(
-        self, lanes: Lanes, rows: Tensor, lengths: Tensor, shape: Shape
-    ) -> Callable[[Tensor, Tensor], Tensor]:
+    def decode_attention(self, lanes: Lanes, rows: Tensor, lengths: Tensor, shape: Shape) -> Attend:
         if shape.forked:
             return super().decode_attention(lanes, rows, lengths, shape)
         pages = lanes.pages[rows]

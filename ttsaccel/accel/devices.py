@@ -1,5 +1,6 @@
 """Which device and number format to use, and copies that do not make the host wait."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -60,6 +61,28 @@ def working_on(device: torch.device) -> Iterator[None]:
             yield
         if theirs != ours:
             theirs.wait_stream(ours)
+
+
+class SideStream:
+    """Runs later stages beside the engine's stream, one at a time, which bounds their memory."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._stream = torch.cuda.Stream(device) if device.type == "cuda" else None
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        """Inputs must outlive the block: it ends only when its work has, and they may then be reused."""
+        if self._stream is None:
+            yield
+            return
+        with self._lock:
+            self._stream.wait_stream(torch.cuda.current_stream())
+            try:
+                with torch.cuda.stream(self._stream):
+                    yield
+            finally:
+                self._stream.synchronize()
 
 
 def upload(tensor: Tensor, device: torch.device) -> Tensor:

@@ -25,7 +25,7 @@ class Engine:
     backend: "flash", "triton", "numba" or "torch"; by default the fastest that works.
     graphs: whether steps are CUDA graphs; by default they are on CUDA.
     max_rows: the largest batch, where each beam is a row; 32 on a CPU, else 128.
-    cache_bytes: the paged cache's budget; 40% of free memory on CUDA, else 2 GiB.
+    cache_bytes: the paged cache's budget; 35% of free memory on CUDA, else 2 GiB.
     """
 
     def __init__(

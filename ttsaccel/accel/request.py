@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from torch import Tensor
+from torch import OutOfMemoryError, Tensor
 
 from ttsaccel.accel.trellis import Trellis
 from ttsaccel.errors import SynthesisError
@@ -44,7 +44,8 @@ class Request:
             pass
         if isinstance(self._outcome, Result):
             return self._outcome
-        raise SynthesisError(f"Decoding failed: {self._outcome}") from self._outcome
+        remedy = " Lower cache_bytes." if isinstance(self._outcome, OutOfMemoryError) else ""
+        raise SynthesisError(f"Decoding failed: {self._outcome}{remedy}") from self._outcome
 
     def __iter__(self) -> Iterator[int]:
         count = steps = 0

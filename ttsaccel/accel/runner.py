@@ -13,7 +13,7 @@ from ttsaccel.errors import InputError
 from ttsaccel.kernels.state import LOG_STEPS, Lanes
 
 CPU_CACHE_BYTES = 2 << 30
-GPU_CACHE_SHARE = 0.4  # of free memory; the rest is for activations and the caller's other models
+GPU_CACHE_SHARE = 0.35  # of free memory; the rest is for activations and the caller's other models
 
 
 class Runner:
@@ -34,6 +34,7 @@ class Runner:
         if cache_bytes is None:
             cache_bytes = CPU_CACHE_BYTES
             if self.device.type == "cuda":
+                torch.cuda.empty_cache()  # what loading left in torch's pool is free too
                 cache_bytes = int(GPU_CACHE_SHARE * torch.cuda.mem_get_info(self.device)[0])
         self.page_count = min(cache_bytes // self.page_bytes - 1, max_rows * self.page_table.shape[1])
         if self.page_count < 1:

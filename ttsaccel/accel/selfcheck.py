@@ -11,59 +11,77 @@ from ttsaccel.kernels import plain
 from ttsaccel.kernels.state import Lanes
 
 STEPS = 3
-# Relative errors: rounding through a whole model stays well inside these; a wrong kernel gives
-# about 1.
+# Batches of (beams, prompt length) that between them reach each kind of kernel.
+BATCHES = [[(1, 150)], [(3, 150)], [(1, 2 + i) for i in range(17)]]
+# Relative errors. Rounding through a whole model stays well inside these.
 TOLERANCES = {torch.float32: 0.01, torch.float16: 0.03, torch.bfloat16: 0.1}
 
 
 def check(runner: Runner) -> None:
     """Raises on a difference. Borrows the lanes and pages, so no request may be running."""
     model = runner.model
-    assert isinstance(model, TorchBackend)
     twin = TorchBackend.__new__(TorchBackend)
     twin.__dict__ |= vars(model) | {"ops": plain}  # the same weights
-    length = min(20, len(model.positions) // 2)
-    for beams in sorted({1, min(3, runner.max_rows, runner.page_count // 2 or 1)}):
-        sampling = Sampling(max_new_tokens=STEPS, num_beams=beams, top_k=30, top_p=0.8, repetition_penalty=2, seed=1)
-        for size in (length, 2):  # a tiny cache takes the shorter prompt
-            job = Job([(37 * i + 11) % model.vocab for i in range(size)], sampling, model)
-            if sum(job.pages_short(STEPS)) <= runner.page_count:
-                break
-        numbers = iter(range(1, runner.page_count + 1))
-        job.lanes = list(range(beams))
-        job.pages = [[next(numbers) for _ in range(count)] for count in job.pages_short(STEPS)]
-        runner.map_pages(job)
-        runner.start([job])
-        close("prefill", encode(model, job.prompt), encode(twin, job.prompt), model)
+    longest = min(len(model.positions) // 2, runner.page_count * model.page // 2)
+    for batch in BATCHES:
+        jobs = []
+        for seed, (beams, length) in enumerate(batch):
+            sampling = Sampling(
+                max_new_tokens=STEPS, num_beams=beams, top_k=30, top_p=0.8, repetition_penalty=2, seed=seed
+            )
+            jobs.append(Job([(37 * i + 11) % model.vocab for i in range(min(length, longest))], sampling, model))
+        rows, pages = sum(job.beams for job in jobs), sum(sum(job.pages_short(STEPS)) for job in jobs)
+        if rows > runner.max_rows or pages > runner.page_count:
+            continue  # this engine will never see such a batch
+        lanes, numbers = iter(range(rows)), iter(range(1, pages + 1))
+        for job in jobs:
+            job.lanes = [next(lanes) for _ in range(job.beams)]
+            job.pages = [[next(numbers) for _ in range(count)] for count in job.pages_short(STEPS)]
+            runner.map_pages(job)
+        used = runner.kv[:, :, :, : (pages + 1) * model.page].zero_()
+        runner.start(jobs)
+        for ours, theirs in zip(encode(model, jobs[0].prompt), encode(twin, jobs[0].prompt), strict=True):
+            close("prefill", ours, theirs, model)
         for _ in range(STEPS):
-            check_step(runner, twin, job)
-            job.launched += 1
+            check_step(runner, twin, jobs, used)
 
 
-def encode(model: Backend, x: Tensor) -> Tensor:
-    cells = torch.arange(len(x), dtype=torch.int32, device=x.device)
-    return model.prefill(x.clone(), [0, len(x)], model.new_cache(1, len(x)), cells)
+def encode(model: Backend, x: Tensor) -> tuple[Tensor, Tensor]:
+    """The hidden states, and the last layer's keys and values."""
+    cells, kv = torch.arange(1, len(x) + 1, dtype=torch.int32, device=x.device), model.new_cache(1, len(x) + 1)
+    return model.prefill(x.clone(), [0, len(x)], kv.zero_(), cells), kv
 
 
-def check_step(runner: Runner, twin: Backend, job: Job) -> None:
-    shape = runner.line_up([job])
+def check_step(runner: Runner, twin: Backend, jobs: list[Job], kv: Tensor) -> None:
+    """The twin, the kernels and the graph each start from the same state, with the new cells blank."""
+    shape, count = runner.line_up(jobs), sum(job.beams for job in jobs)
     rows, before = runner.rows[: shape.rows], runner.lanes.clone()
     expected = before.clone()
-    expected_logits = twin.decode(expected, rows, runner.kv, shape)[2]
+    cells, _, expected_logits = twin.decode(expected, rows, runner.kv, shape)
+    cells = cells[cells > 0]
+    expected_kv = kv[:, :, :, cells]
+
+    def compare(what: str, chosen: Lanes) -> None:
+        close(f"the cache after {what}", kv[:, :, :, cells], expected_kv, twin)
+        same_choices(what, runner.lanes, chosen)
+
+    kv[:, :, :, cells] = 0
     logits = runner.step(shape)
-    close("logits", logits[: job.beams], expected_logits[: job.beams], twin)
+    close("logits", logits[:count], expected_logits[:count], twin)
     twin.choose(logits, expected, rows)  # from the same logits, or a near-tie could flip
-    same_choices("sampling", runner.lanes, expected)
+    compare("sampling", expected)
     if runner.graphs:
-        eager = runner.lanes.clone()
+        eager, kv[:, :, :, cells] = runner.lanes.clone(), 0
         for field, saved in zip(runner.lanes, before, strict=True):
             field.copy_(saved)
         runner.graphs[shape].replay()
-        same_choices("the captured step", runner.lanes, eager)
+        compare("the captured step", eager)
+    for job in jobs:
+        job.launched += 1
 
 
 def close(what: str, ours: Tensor, theirs: Tensor, model: Backend) -> None:
-    error = float((ours - theirs).norm() / theirs.norm())
+    error = float((ours.float() - theirs.float()).norm() / theirs.float().norm().clamp_min(1e-30))
     if not error <= TOLERANCES[model.cache_dtype]:
         raise RuntimeError(f"self-check: {what} and its twin differ by {error:.2g}")
 

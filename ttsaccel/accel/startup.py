@@ -18,20 +18,24 @@ from ttsaccel.accel.runner import Runner
 from ttsaccel.errors import InputError, UnavailableError
 
 
-def obstacle(name: str, decoder: Decoder, device: torch.device, precision: str) -> str | None:
-    """Why this backend does not apply, if it does not."""
-    if name == "torch":
-        return None
-    if name == "numba":
-        return None if (device.type, precision) == ("cpu", "int8") else "it runs int8 on a CPU only"
+def triton_obstacle(device: torch.device) -> str | None:
     if device.type != "cuda" and os.environ.get("TRITON_INTERPRET") != "1":
         return "it needs a CUDA GPU"
     if device.type == "cuda" and (capability := torch.cuda.get_device_capability(device)) < (8, 0):
         return "it needs compute capability 8.0, and this GPU has {}.{}".format(*capability)
     if importlib.util.find_spec("triton") is None:
         return "Triton is not installed (on Windows: pip install triton-windows)"
-    if name == "triton":
+    return None
+
+
+def obstacle(name: str, decoder: Decoder, device: torch.device, precision: str) -> str | None:
+    """Why this backend does not apply, if it does not."""
+    if name == "torch":
         return None
+    if name == "numba":
+        return None if (device.type, precision) == ("cpu", "int8") else "it runs int8 on a CPU only"
+    if (reason := triton_obstacle(device)) or name == "triton":
+        return reason
     try:
         version = importlib.metadata.version("flash-attn")
     except importlib.metadata.PackageNotFoundError:
@@ -74,7 +78,7 @@ def start(
                 raise
             except torch.OutOfMemoryError as error:
                 raise UnavailableError(
-                    f"The engine does not fit on {device}. Lower cache_bytes or max_rows, or use precision='int8'."
+                    f"The engine does not fit on {device}. Lower cache_bytes, or use precision='int8'."
                 ) from error
             except Exception as error:  # compilers and drivers raise anything
                 reason = f"{type(error).__name__}: {error}"

@@ -5,6 +5,7 @@ import warnings
 
 import typer
 
+from ttsaccel.cli.bench import bench
 from ttsaccel.cli.doctor import doctor
 from ttsaccel.cli.download import download
 from ttsaccel.cli.preview import preview
@@ -18,7 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (say, preview, download, doctor):
+for command in (say, preview, download, doctor, bench):
     app.command()(command)
 
 

@@ -43,6 +43,7 @@ def say(
     device: shared.Device = None,
     precision: shared.Precision = "auto",
     backend: shared.Backend = "auto",
+    cache_bytes: Annotated[int | None, Option(help="The most memory for the engine's cache.")] = None,
 ) -> None:
     """Speak text to an audio file."""
     words = shared.read_text(text, file, encoding)
@@ -65,7 +66,7 @@ def say(
         if clip and output.exists() and Path(clip).exists() and output.samefile(clip):
             raise InputError(f"The output would overwrite the reference clip {clip}.")
     output_path(output)
-    tts = IndexTTS(model, accel=accel, device=device, precision=precision, backend=backend)
+    tts = IndexTTS(model, accel=accel, device=device, precision=precision, backend=backend, cache_bytes=cache_bytes)
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("Speaking", visible=False)

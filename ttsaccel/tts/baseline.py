@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -58,8 +59,14 @@ class Baseline:
         self.device, self.dtype = device, dtype
         self.stop_id, self.penalised_ids = decoder.stop_id, list(decoder.penalised_ids)
 
-    def generate(self, prompts: Sequence[Tensor], sampling: Sequence[Sampling]) -> list[Result]:
-        return [self._generate(*pair) for pair in zip(prompts, sampling, strict=True)]
+    def submit(self, prompt: Tensor, sampling: Sampling) -> SimpleNamespace:
+        """The work is done when the result is asked for."""
+
+        def result() -> Result:
+            [tokens] = self.generate(prompt[None], sampling)
+            return Result(tokens, [], "stop" if tokens[-1] == self.stop_id else "length", sampling.seed or 0)
+
+        return SimpleNamespace(result=result, cancel=lambda: None)
 
     @torch.inference_mode()
     def encode(self, prompts: Sequence[Tensor]) -> list[Tensor]:
@@ -72,23 +79,24 @@ class Baseline:
         return states
 
     @torch.inference_mode()
-    def _generate(self, prompt: Tensor, s: Sampling) -> Result:
+    def generate(self, prompts: Tensor, s: Sampling, **options: Any) -> list[list[int]]:
+        """For prompts of one length, [batch, length, width]. `options` go to transformers."""
+        batch, length, _ = prompts.shape
         # The ids are never embedded. They give the prompt's length, and what the penalty has seen.
-        ids = torch.tensor([(self.penalised_ids * len(prompt))[: len(prompt)]], device=self.device)
-        options: dict[str, float] = {"do_sample": not s.greedy, "num_beams": s.num_beams}
+        ids = torch.tensor([(self.penalised_ids * length)[:length]] * batch, device=self.device)
+        options |= {"do_sample": not s.greedy, "num_beams": int(s.num_beams), "max_new_tokens": int(s.max_new_tokens)}
+        options |= {"repetition_penalty": float(s.repetition_penalty), "attention_mask": torch.ones_like(ids)}
         if not s.greedy:
             options |= {"temperature": float(s.temperature), "top_k": int(s.top_k), "top_p": s.top_p}
         if s.num_beams > 1:
             options["length_penalty"] = s.length_penalty
-        devices = [] if self.device.type == "cpu" else [self.device]
-        with LOCK, torch.random.fork_rng(devices, device_type=self.device.type):
+        with (
+            LOCK,
+            torch.random.fork_rng([] if self.device.type == "cpu" else [self.device], device_type=self.device.type),
+        ):
             torch.manual_seed(s.seed or 0)
-            self.positions.prompt_length = len(prompt)
+            self.positions.prompt_length = length
             output = self.model.generate(
-                ids, inputs_embeds=prompt[None].to(self.device, self.dtype),
-                attention_mask=torch.ones_like(ids),
-                max_new_tokens=s.max_new_tokens, repetition_penalty=float(s.repetition_penalty),
-                **options,
-            )  # fmt: skip
-        tokens = output[0, len(prompt) :].tolist()
-        return Result(tokens, [], "stop" if tokens[-1] == self.stop_id else "length", s.seed or 0)
+                ids, inputs_embeds=prompts.to(self.device, self.dtype), use_cache=True, **options
+            )
+        return output[:, length:].tolist()

@@ -72,6 +72,10 @@ class Checkpoint:
             content = content[inner[0]]
         self.tensors = flatten(content if isinstance(content, Mapping) else {"tensor": content})
 
+    def again(self) -> "Checkpoint":
+        """A second mapping of the file, whose pages are let go with it."""
+        return Checkpoint(self.path)
+
     def get(self, name: str, *shape: int) -> Tensor:
         """Folds weight norm, and takes a convolution of width 1 as a matrix."""
         if name in self.tensors:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
+import torch
 
 from ttsaccel import checks
 from ttsaccel.errors import InputError
@@ -47,7 +48,12 @@ def read(source: Path | bytes | tuple[Any, Any], longest: float) -> Clip:
 
 def from_array(samples: Any, rate: Any, seconds: float) -> Clip:
     checks.number("The sample rate in (samples, rate)", rate, 4000, 768000, whole=True)
-    array = np.asarray(samples.detach().cpu() if hasattr(samples, "detach") else samples)
+    if isinstance(samples, torch.Tensor):
+        samples = samples.detach().to("cpu", torch.float32 if samples.is_floating_point() else samples.dtype)
+    try:
+        array = np.asarray(samples)
+    except ValueError as error:
+        raise InputError("Every channel of the samples must have the same length.") from error
     if array.ndim not in (1, 2) or not (array.dtype.kind == "f" or array.dtype in (np.int16, np.int32)):
         raise InputError("Samples must be float, int16 or int32, with at most two dimensions.")
     if array.ndim == 2 and 0 < len(array) < array.shape[1]:
@@ -97,7 +103,13 @@ def decode_container(file: BinaryIO, name: str, seconds: float) -> tuple[np.ndar
 def resample(clip: Clip, rate: int) -> np.ndarray:
     if clip.rate == rate:
         return clip.samples
-    import soxr
+    try:
+        import soxr
+    except ImportError:  # the GPU report runs from a source tree, with few packages
+        from ttsaccel.tts.nets.features import sinc_resample
+
+        warnings.warn("soxr is not installed, so a voice differs a little from upstream's.", stacklevel=2)
+        return sinc_resample(torch.tensor(clip.samples), clip.rate, rate).numpy()
 
     # librosa's length, which the official models' features depend on.
     length = -(-len(clip.samples) * rate // clip.rate)

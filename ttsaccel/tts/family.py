@@ -1,12 +1,13 @@
 """What a kind of model must provide. `synthesis` does the rest."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
 
+from ttsaccel.accel.devices import SideStream
 from ttsaccel.tts.clips import Clip
-from ttsaccel.tts.gpt import SpeechGPT
+from ttsaccel.tts.gpt import Runtime, SpeechGPT
 from ttsaccel.tts.options import EXPRESSIVE, Options
 from ttsaccel.tts.text.frontend import Frontend, Piece
 
@@ -15,25 +16,37 @@ Features = dict[str, Tensor]
 
 @dataclass
 class Take:
-    """One decoded segment."""
+    """One segment. Decoding fills in the last three fields."""
 
+    text: str
     prompt: Tensor
-    codes: list[int]  # never empty, and without the stop token
+    voice: Features
+    seed: int
+    codes: list[int] = field(default_factory=list)  # without the stop token
+    finish_reason: str = ""
     hidden_states: Tensor | None = None  # one for each code, if the family asked
+
+    def generator(self) -> torch.Generator:
+        """The source of all noise in rendering. On the CPU, so that every device draws the same."""
+        return torch.Generator().manual_seed(self.seed)
 
 
 class Family:
     name: str
     sample_rate: int
     codes_per_second: float
-    usual_most_codes: int  # the cap on a segment when max_mel_tokens is not given
     clip_seconds: float = 30  # of a reference
     defaults = Options()
     refused: tuple[str, ...] = EXPRESSIVE
     wants_hidden_states = False
+    render_batch = 1  # takes that `render_all` is given at once
     encoder: str  # identifies the weights behind `encode_voice`
     text: Frontend
     gpt: SpeechGPT
+
+    def __init__(self, runtime: Runtime) -> None:
+        self.device, self.side = runtime.device, SideStream(runtime.device)
+        self.overlaps = runtime.accel and runtime.device.type != "cpu"  # rendering, with decoding
 
     def encode_voice(self, clip: Clip) -> Features:
         raise NotImplementedError
@@ -45,6 +58,9 @@ class Family:
     def prompt(self, conditioning: Tensor, piece: Piece) -> Tensor:
         return self.gpt.prompt(conditioning, piece.ids)
 
-    def render(self, take: Take, voice: Features, options: Options, generator: torch.Generator) -> Tensor:
-        """[samples]. All noise comes from `generator`, which is on the CPU."""
+    def render(self, take: Take) -> Tensor:
+        """[samples], in float32."""
         raise NotImplementedError
+
+    def render_all(self, takes: list[Take], options: Options) -> list[Tensor]:
+        return [self.render(take) for take in takes]

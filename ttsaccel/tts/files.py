@@ -18,6 +18,8 @@ def writable(path: PathLike) -> Path:
         raise InputError(f"The output must be a path, not {type(path).__name__}.")
     target = Path(path).expanduser()
     try:
+        if "\0" in str(target):
+            raise ValueError("it holds a null character")
         target.parent.mkdir(parents=True, exist_ok=True)
         if target.is_dir() or not os.access(target.parent, os.W_OK):
             raise OSError("it is a folder" if target.is_dir() else "the folder is read-only")

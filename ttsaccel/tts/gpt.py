@@ -1,7 +1,6 @@
 """The speech GPT that every family has: its prompt, and who decodes it."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -45,9 +44,8 @@ class Sizes:
     penalised_ids: tuple[int, ...] = ()  # beside the start token
 
 
-def read_decoder(path: Path, sizes: Sizes) -> Decoder:
-    """Maps the file afresh, so that its pages are let go once the engine has its own copy."""
-    file, width = Checkpoint(path), sizes.width
+def read_decoder(file: Checkpoint, sizes: Sizes) -> Decoder:
+    width = sizes.width
     shapes = {"gpt.ln_f": [width], "final_norm": [width]}
     for index in range(sizes.layers):
         matrices = {"attn.c_attn": (1, 3), "attn.c_proj": (1, 1), "mlp.c_fc": (1, 4), "mlp.c_proj": (4, 1)}
@@ -79,7 +77,8 @@ class SpeechGPT:
         self._text_positions = file.get("text_pos_embedding.emb.weight", sizes.text_positions, sizes.width)
         self._codes = file.get("mel_embedding.weight", sizes.codes, sizes.width)
         self._code_positions = file.get("mel_pos_embedding.emb.weight", sizes.code_positions, sizes.width)
-        decoder = read_decoder(file.path, sizes)
+        self._file = file
+        decoder = self.read_decoder()
         self.engine: Engine | Baseline
         if runtime.accel:
             self.engine = Engine(
@@ -92,6 +91,10 @@ class SpeechGPT:
         else:
             self.engine = Baseline(decoder, runtime.device, runtime.dtype)
 
+    def read_decoder(self) -> Decoder:
+        """From a mapping of its own, which is let go once the engine has made its copy."""
+        return read_decoder(self._file.again(), self.sizes)
+
     def prompt(self, conditioning: Tensor, ids: list[int], language: Tensor | float = 0.0) -> Tensor:
         """[conditioning, start-text, text, stop-text, start], as [length, width]."""
         ids = [TEXT_START, *ids, TEXT_STOP]
@@ -101,7 +104,10 @@ class SpeechGPT:
     def latents(self, prompt: Tensor, codes: list[int]) -> Tensor:
         """The second pass: for each code, the state that predicts it, with no position skipped."""
         x = torch.cat([prompt[:-1], self._embed([self.start, *codes[:-1]])])
-        return self.engine.encode([x])[0][-len(codes) :]
+        [states] = self.engine.encode([x])
+        if states.is_cuda:  # made on the engine's stream, which must not reuse them while ours reads
+            states.record_stream(torch.cuda.current_stream())
+        return states[-len(codes) :]
 
     def _embed(self, codes: list[int]) -> Tensor:
         return self._codes[codes].float() + self._code_positions[: len(codes)].float()

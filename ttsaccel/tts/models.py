@@ -47,16 +47,20 @@ def load(model: PathLike | None, runtime: Runtime) -> Family:
             raise
         warnings.warn(f"Using the small built-in model nano, which does not clone voices. {error}", stacklevel=3)
         return Nano(runtime)
+    family = build(folder, runtime)
+    if runtime.device.type == "cpu" and family.name != "1.5":
+        mention_speed()
+    return family
+
+
+def build(folder: Folder, runtime: Runtime) -> Family:
     if folder.version == "1.5":
         from ttsaccel.tts.official.v1 import V1
 
         return V1(folder, runtime)
     from ttsaccel.tts.official.v2 import V2, V25
 
-    family = (V2 if folder.version == "2" else V25)(folder, runtime)
-    if runtime.device.type == "cpu":
-        mention_speed()
-    return family
+    return (V2 if folder.version == "2" else V25)(folder, runtime)
 
 
 @functools.cache

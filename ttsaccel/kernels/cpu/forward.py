@@ -6,17 +6,15 @@ earlier phases are done. So one thread alone can finish, and there is no pool to
 
 from typing import NamedTuple
 
-import numpy as np
-
 from ttsaccel.kernels.cpu import intrinsics as op
 from ttsaccel.kernels.cpu.attention import attend
 from ttsaccel.kernels.cpu.jit import Array, shared
 from ttsaccel.kernels.cpu.linear import PANEL, TILE_ROWS, gelu, normalise, quantise, tile_product
+from ttsaccel.kernels.cpu.threads import CLAIMED, DONE, wait
 
 # A stage is one matrix. The head is two: its int8 weights, then what they lost to rounding.
 QKV, PROJECT, UP, DOWN, HEAD, HEAD_REST = range(6)
 PREPARE, MULTIPLY, ATTEND = range(3)  # a stage's phases
-CLAIMED, DONE = 0, 16  # counters, on cache lines of their own
 ROW_BLOCK = 64  # rows whose inputs stay in cache while panels go by
 
 
@@ -83,15 +81,7 @@ def multiply(model: Model, batch: Batch, stage: int, panel: int, first: int, til
 
 
 @shared
-def wait(counters: Array, tasks: int) -> None:
-    spins = 0
-    while op.atomic_read(counters, DONE) < tasks:
-        spins += 1
-        op.pause(spins > 2000)
-
-
-@shared
-def forward(model: Model, batch: Batch, logits: bool, counters: Array, threads: int, scratch: Array) -> None:
+def forward(model: Model, batch: Batch, logits: bool, threads: int, counters: Array, scratch: Array) -> None:
     """Returns when all is done. `scratch` is this thread's own."""
     rows, heads, size = len(batch.x), batch.kv.shape[2], batch.kv.shape[4]
     blocks = (rows + ROW_BLOCK - 1) // ROW_BLOCK
@@ -128,7 +118,3 @@ def forward(model: Model, batch: Batch, logits: bool, counters: Array, threads: 
                 task = op.atomic_increment(counters, CLAIMED)
             begin += count
     wait(counters, begin)
-
-
-def new_counters() -> Array:
-    return np.zeros(2 * DONE, np.int64)

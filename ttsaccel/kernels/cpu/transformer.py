@@ -1,9 +1,6 @@
 """Packs a transformer for `forward`, and runs it on several threads."""
 
-import functools
-import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import torch
@@ -14,6 +11,7 @@ from ttsaccel.kernels.cpu import forward as fw
 from ttsaccel.kernels.cpu.intrinsics import CHANNELS
 from ttsaccel.kernels.cpu.jit import Array
 from ttsaccel.kernels.cpu.linear import PANEL, PREFETCH, TILE_ROWS, pack
+from ttsaccel.kernels.cpu.threads import together
 from ttsaccel.kernels.weights import Layer, Linear, Norm, quantise
 
 WORK_FOR_A_THREAD = 8_000_000  # multiplications; for fewer, waking it costs more than it saves
@@ -59,7 +57,6 @@ class Transformer:
         self._store(-2, head, heads)
         self._store(-1, Linear(head.weight - coarse * scale[:, None], torch.zeros(self.vocab)), heads)
         self.threads = torch.get_num_threads()
-        self._pools: dict[int, ThreadPoolExecutor] = {}
 
     def _store(self, stage: int, linear: Linear, heads: int) -> None:
         kind, inputs, outputs, weight_at, scale_at = self.model.stages[stage]
@@ -95,13 +92,5 @@ class Transformer:
         )
         threads = min(self.threads, 1 + rows * len(self.model.weights) // WORK_FOR_A_THREAD)
         scratch = np.empty((threads, padded(max(lengths.max(), TILE_ROWS * PANEL)) + 32), np.float32)
-        join = functools.partial(fw.forward, self.model, batch, logits, fw.new_counters(), threads)
-        for own in scratch[1:]:
-            self._pool().submit(join, own)
-        join(scratch[0])
+        together(fw.forward, (self.model, batch, logits, threads), scratch)
         return torch.from_numpy(batch.normed), torch.from_numpy(batch.y[:, : self.vocab])
-
-    def _pool(self) -> ThreadPoolExecutor:
-        if os.getpid() not in self._pools:  # threads do not survive a fork
-            self._pools = {os.getpid(): ThreadPoolExecutor(self.threads - 1, "ttsaccel-cpu")}
-        return self._pools[os.getpid()]

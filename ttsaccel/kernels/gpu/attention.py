@@ -1,11 +1,14 @@
 """Triton twins of `plain.attention`, by online softmax."""
 
 from itertools import pairwise
+from typing import Any
 
 import torch
 import triton
 import triton.language as tl
 from torch import Tensor
+
+from ttsaccel.kernels.state import MAX_BEAMS
 
 FLOOR = tl.constexpr(-1e30)  # a running maximum starts finite, so that no -inf meets -inf
 
@@ -91,6 +94,55 @@ def decode_kernel(
 
 
 @triton.jit
+def beams_kernel(
+    Out: tl.tensor, Masses: tl.tensor, Q: tl.tensor, KV: tl.tensor, History: tl.tensor,
+    Rows: tl.tensor, Lengths: tl.tensor, Beam: tl.tensor, Beams: tl.tensor, q_stride: tl.tensor,
+    head_stride: tl.tensor, history_stride: tl.tensor, scale: tl.float32, HEADS: tl.constexpr,
+    SIZE: tl.constexpr, BLOCK_D: tl.constexpr, BLOCK: tl.constexpr, SPLITS: tl.constexpr,
+    MAX_BEAMS: tl.constexpr,
+) -> None:  # fmt: skip
+    """As `decode_kernel`, but a request's first row attends for all its beams.
+
+    A block of the context on which they agree is read once. Others are read beam by beam.
+    """
+    row, head, split = tl.program_id(0), tl.program_id(1), tl.program_id(2)
+    leader = tl.load(Rows + row)
+    if tl.load(Beam + leader) == 0:
+        length, beams = tl.load(Lengths + row), tl.maximum(tl.load(Beams + leader), 1)
+        b, d = tl.arange(0, MAX_BEAMS), tl.arange(0, BLOCK_D)
+        is_query = (b < beams)[:, None] & (d < SIZE)
+        q = tl.load(Q + (row + b[:, None]) * q_stride + head * SIZE + d, is_query, 0.0)
+        histories = History + tl.load(Rows + row + b, b < beams, leader)[:, None] * history_stride
+        keys = KV + head.to(tl.int64) * head_stride + d[None, :]
+        values = KV + (HEADS + head).to(tl.int64) * head_stride + d[None, :]
+        top, total = tl.full((MAX_BEAMS,), FLOOR, tl.float32), tl.zeros((MAX_BEAMS,), tl.float32)
+        out = tl.zeros((MAX_BEAMS, BLOCK_D), tl.float32)
+        for first in range(split * BLOCK, length, SPLITS * BLOCK):
+            # Beams that share a position share all before it, so the block's last one tells.
+            ends = tl.load(histories + tl.minimum(first + BLOCK, length) - 1)
+            agreed = tl.min(ends) == tl.max(ends)
+            j = first + tl.arange(0, BLOCK)
+            is_key = (j < length)[:, None] & (d < SIZE)
+            for beam in range(0, tl.where(agreed, 1, beams)):
+                history = History + tl.load(Rows + row + beam) * history_stride
+                cell = tl.load(history + j, j < length, 0)[:, None]
+                k = tl.load(keys + cell * SIZE, is_key, 0.0)
+                v = tl.load(values + cell * SIZE, is_key, 0.0)
+                scores = tl.dot(q, tl.trans(k), input_precision="ieee") * scale
+                reads = (agreed | (b == beam))[:, None] & (j < length)
+                scores = tl.where(reads, scores, -float("inf"))
+                new_top = tl.maximum(top, tl.max(scores, 1))
+                shares, fade = tl.exp(scores - new_top[:, None]), tl.exp(top - new_top)
+                out = tl.dot(shares.to(v.dtype), v, out * fade[:, None], input_precision="ieee")
+                total, top = total * fade + tl.sum(shares, 1), new_top
+        part, mass = ((row + b) * HEADS + head) * SPLITS + split, tl.maximum(total, 1e-30)
+        mean = (out / mass[:, None]).to(Out.dtype.element_ty)
+        tl.store(Out + part[:, None] * SIZE + d, mean, is_query)
+        if SPLITS > 1:
+            tl.store(Masses + part, top + tl.log(mass), b < beams)
+
+
+@triton.jit
 def merge_kernel(
     Out: tl.tensor, Parts: tl.tensor, Masses: tl.tensor, SIZE: tl.constexpr, BLOCK_D: tl.constexpr,
     SPLITS: tl.constexpr,
@@ -105,15 +157,30 @@ def merge_kernel(
 
 
 def decode_attention(q: Tensor, kv: Tensor, history: Tensor, rows: Tensor, lengths: Tensor) -> Tensor:
+    splits = 8 if len(q) <= 4 else 4 if len(q) <= 8 else 1  # few rows cannot fill a GPU alone
+    return launch(decode_kernel, splits, q, kv, history, (rows, lengths))
+
+
+def beam_attention(
+    q: Tensor, kv: Tensor, history: Tensor, rows: Tensor, lengths: Tensor, beam: Tensor, beams: Tensor
+) -> Tensor:
+    """The same result, for a batch with beams. `beam` and `beams` are the lanes' fields."""
+    splits = 8 if len(q) <= 12 else 4 if len(q) <= 32 else 1
+    return launch(beams_kernel, splits, q, kv, history, (rows, lengths, beam, beams), MAX_BEAMS)
+
+
+def launch(
+    kernel: Any, splits: int, q: Tensor, kv: Tensor, history: Tensor, tables: tuple[Tensor, ...], *constants: int
+) -> Tensor:
     count, heads, size = q.shape
     out = parts = masses = q.new_empty(count, heads * size)
-    splits = 8 if count <= 4 else 4 if count <= 8 else 1  # few rows cannot fill a GPU alone
     if splits > 1:
         parts = q.new_empty(count * heads * splits, size, dtype=torch.float32)
         masses = parts.new_empty(len(parts))
-    decode_kernel[count, heads, splits](
-        parts, masses, q, kv, history, rows, lengths, q.stride(0), kv.stride(1), history.stride(0),
-        size**-0.5, heads, size, padded(size), 64 if size <= 64 else 32, splits, num_warps=4,
+    kernel[count, heads, splits](
+        parts, masses, q, kv, history, *tables, q.stride(0), kv.stride(1), history.stride(0),
+        size**-0.5, heads, size, padded(size), 64 if size <= 64 else 32, splits, *constants,
+        num_warps=4, num_stages=2,
     )  # fmt: skip
     if splits > 1:
         merge_kernel[(count * heads,)](out, parts, masses, size, padded(size), splits, num_warps=1)

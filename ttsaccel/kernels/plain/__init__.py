@@ -8,6 +8,7 @@ from ttsaccel.kernels.plain.attention import decode_attention, prefill_attention
 from ttsaccel.kernels.plain.embed import embed
 from ttsaccel.kernels.plain.linear import add_linear, head, norm_gelu, norm_qkv
 from ttsaccel.kernels.plain.propose import propose
+from ttsaccel.kernels.plain.snake import snake
 
 __all__ = [
     "add_linear",
@@ -19,4 +20,5 @@ __all__ = [
     "norm_qkv",
     "prefill_attention",
     "propose",
+    "snake",
 ]

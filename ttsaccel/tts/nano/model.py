@@ -24,10 +24,10 @@ class Nano(Family):
     name = "nano"
     sample_rate = timbre.RATE
     codes_per_second = timbre.RATE / (FRAMES_PER_UNIT * HOP)
-    usual_most_codes = SIZES.code_positions - 1
     defaults = Options(interval_silence=100)
 
     def __init__(self, runtime: Runtime) -> None:
+        super().__init__(runtime)
         file = Checkpoint(DATA / "gpt.safetensors")
         self.gpt = SpeechGPT(file, SIZES, runtime)
         self.encoder = file.fingerprint("voice")
@@ -46,6 +46,6 @@ class Nano(Family):
         conditioning = self.voice_weight @ timbre.prompt_features(described) + self.voice_bias
         return {"timbre": described, "conditioning": conditioning.view(SIZES.conditioning, -1)}
 
-    def render(self, take: Take, voice: Features, options: Options, generator: torch.Generator) -> Tensor:
-        samples = self.vocoder.speak(torch.tensor(take.codes), voice["timbre"], generator)
+    def render(self, take: Take) -> Tensor:
+        samples = self.vocoder.speak(torch.tensor(take.codes), take.voice["timbre"], take.generator())
         return torch.tanh(samples)  # rounds off the rare pulse that would clip

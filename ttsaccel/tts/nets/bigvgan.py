@@ -1,13 +1,19 @@
 """BigVGAN: from GPT latents and a speaker in 1.5, and from a mel spectrogram in 2 and 2.5."""
 
-from collections.abc import Sequence
+import math
+import operator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
+import torch
 from torch import Tensor, nn
 
 from ttsaccel.kernels.plain.snake import snake
 from ttsaccel.tts.nets.layers import Conv, Upsample, parameter
 
+PART = 2**19  # samples, about 23 s
+SNAKE_REACH = 6
 NAMES = [
     (r"^(ups\.\d+)\.", r"\1.0."),
     (r"\.(alpha|beta)$", r".act.\1"),
@@ -28,15 +34,24 @@ class VocoderSizes:
     tanh: bool = True
     last_bias: bool = True
 
+    @property
+    def reach(self) -> int:
+        """No sample depends on an input frame further away than this."""
+        pairs = zip(self.kernels, self.dilations, strict=True)
+        block = max(sum((kernel // 2) * (d + 1) + 2 * SNAKE_REACH for d in dilations) for kernel, dilations in pairs)
+        levels = zip(self.rate_kernels, accumulate(self.rates, operator.mul), strict=True)
+        return 4 + math.ceil(sum((block + kernel) / rate for kernel, rate in levels))
+
 
 class Snake(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
         self.alpha, self.beta = parameter(channels), parameter(channels)  # logarithms
         self.up, self.down = parameter(1, 1, 12), parameter(1, 1, 12)
+        self.kernel: Callable[..., Tensor] = snake
 
     def forward(self, x: Tensor) -> Tensor:
-        return snake(x, self.alpha.exp(), 1 / (self.beta.exp() + 1e-9), self.up, self.down)
+        return self.kernel(x, self.alpha.exp(), 1 / (self.beta.exp() + 1e-9), self.up, self.down)
 
 
 class Residual(nn.Module):
@@ -72,7 +87,23 @@ class BigVGAN(nn.Module):
             self.cond_layer = nn.Conv1d(sizes.speaker, sizes.width, 1)
             self.conds = nn.ModuleList(nn.Conv1d(sizes.speaker, width, 1) for width in widths)
 
+    def use(self, kernel: Callable[..., Tensor]) -> None:
+        """A fused twin of `plain.snake`."""
+        for module in self.modules():
+            if isinstance(module, Snake):
+                module.kernel = kernel
+
     def forward(self, x: Tensor, speaker: Tensor | None = None) -> Tensor:
+        """Long input goes in overlapping parts, which bounds memory and changes nothing."""
+        hop, reach, parts = math.prod(self.sizes.rates), self.sizes.reach, []
+        frames = max(1, PART // hop)
+        for start in range(0, x.shape[2], frames):
+            lead = min(start, reach)
+            samples = self.part(x[..., start - lead : start + frames + reach], speaker)
+            parts.append(samples[lead * hop : (lead + frames) * hop])
+        return torch.cat(parts)
+
+    def part(self, x: Tensor, speaker: Tensor | None) -> Tensor:
         count = len(self.sizes.kernels)
         x = self.conv_pre(x) + (0 if speaker is None else self.cond_layer(speaker))
         for level, up in enumerate(self.ups):

@@ -8,7 +8,6 @@ from torch.nn import functional as F
 
 from ttsaccel.tts.nets.layers import Conv, Linear, attend, parameter
 
-GUIDANCE = 0.7
 NAMES = [
     (r"\.(wqkv|wo)\.", r".attention.\1."),
     (r"\.(w[123])\.", r".feed_forward.\1."),
@@ -82,11 +81,11 @@ class Block(nn.Module):
         if takes_skip:
             self.skip_in_linear = Linear(2 * width, width)
 
-    def forward(self, x: Tensor, norms: Tensor, turns: Tensor) -> Tensor:
+    def forward(self, x: Tensor, norms: Tensor, turns: Tensor, mask: Tensor | None) -> Tensor:
         qkv = self.wqkv(timed_norm(x, norms[0])).unflatten(2, (3, -1))
         pairs = torch.view_as_complex(qkv[:, :, :2].unflatten(3, (self.heads, -1, 2)))
         q, k = torch.view_as_real(pairs * turns[:, None, None]).flatten(3).unbind(2)
-        x = x + self.wo(attend(q, k, qkv[:, :, 2], self.heads, self.wo.weight.dtype))
+        x = x + self.wo(attend(q, k, qkv[:, :, 2], self.heads, self.wo.weight.dtype, mask=mask))
         y = timed_norm(x, norms[1])
         return x + self.w2(F.silu(self.w1(y)) * self.w3(y))
 
@@ -123,22 +122,6 @@ class Flow(nn.Module):
         self.wavenet = WaveNet(width, sizes.wavenet_depth, sizes.wavenet_kernel)
         self.final_modulation, self.conv2 = nn.Linear(width, 2 * width), nn.Linear(width, mels)
 
-    def forward(self, content: Tensor, prompt: Tensor, style: Tensor, noise: Tensor, steps: int) -> Tensor:
-        """The mel that continues `prompt`, [1, mels, new frames], from noise of that shape.
-
-        `content` is [1, prompt and new frames, content]; `prompt` is [1, mels, frames].
-        """
-        spans = torch.linspace(0, 1, steps + 1).diff()
-        times = [torch.zeros(())]
-        for span in spans[:-1]:  # summed in float32 as upstream does: the clock multiplies errors by 1000
-            times.append(times[-1] + span)
-        tables = self.timetable(torch.stack(times).to(noise.device))
-        given, turns, x = self.given(content, prompt, style), self.turns(content), noise.mT
-        for span, *row in zip(spans.tolist(), *tables, strict=True):
-            guided, free = self.velocity(x, given, turns, *row)
-            x = x + span * ((1 + GUIDANCE) * guided - GUIDANCE * free)
-        return x.mT
-
     def timetable(self, times: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """What depends on time alone, by step: norms, WaveNet biases, the last modulation."""
         clock = self.t_embedder(times)
@@ -157,31 +140,38 @@ class Flow(nn.Module):
         joined = torch.cat([prompt, self.cond_projection(content), style], 2)
         return F.linear(joined, merge.weight[:, self.sizes.mels :], merge.bias)
 
-    def turns(self, content: Tensor) -> Tensor:
+    def turns(self, frames: int) -> Tensor:
         size = self.sizes.width // self.sizes.heads
         rates = 1 / 10000 ** (torch.arange(0, size, 2) / size)
-        angles = torch.arange(content.shape[1])[:, None] * rates
-        return torch.polar(torch.ones_like(angles), angles).to(content.device)
+        angles = torch.arange(frames)[:, None] * rates
+        return torch.polar(torch.ones_like(angles), angles)
 
     def velocity(
-        self, x: Tensor, given: Tensor, turns: Tensor, norms: Tensor, biases: Tensor, modulation: Tensor
+        self,
+        x: Tensor,
+        given: Tensor,
+        turns: Tensor,
+        mask: Tensor | None,
+        norms: Tensor,
+        biases: Tensor,
+        modulation: Tensor,
     ) -> Tensor:
-        """For the new frames, [1, new, mels], with and without conditions.
+        """For x [batch, new, mels]: [2 batch, new, mels], with conditions and then without.
 
-        The prompt's state is zero.
+        The state of the frames before the new ones is zero.
         """
         new = x.shape[1]
         x = F.pad(x, (0, 0, given.shape[1] - new, 0))
-        y = given + F.linear(x, self.cond_x_merge_linear.weight[:, : self.sizes.mels])
+        y = given + F.linear(x, self.cond_x_merge_linear.weight[:, : self.sizes.mels]).repeat(2, 1, 1)
         skips: list[Tensor] = []
         for index, block in enumerate(self.layers):
             if isinstance(merge := getattr(block, "skip_in_linear", None), Linear):
                 y = merge(torch.cat([y, skips.pop()], 2))
-            y = block(y, norms[2 * index :], turns)
+            y = block(y, norms[2 * index :], turns, mask)
             if index < len(self.layers) // 2:
                 skips.append(y)
         # From here on nothing looks further than the WaveNet reaches.
-        y, x = (t[:, -(new + self.wavenet.reach) :] for t in (y, x.expand(2, -1, -1)))
+        y, x = (t[:, -(new + self.wavenet.reach) :] for t in (y, x.repeat(2, 1, 1)))
         y = self.skip_linear(torch.cat([timed_norm(y, norms[-1]), x], 2))
         y = (self.wavenet(self.conv1(y).mT, biases).mT + self.res_projection(y))[:, -new:]
         shift, scale = modulation.chunk(2)

@@ -61,7 +61,15 @@ class Table(nn.Module):
         self.weight = parameter(*shape)
 
 
-def attend(q: Tensor, k: Tensor, v: Tensor, heads: int, dtype: torch.dtype, scale: float | None = None) -> Tensor:
-    """Unmasked attention on [batch, length, width]."""
+def attend(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    heads: int,
+    dtype: torch.dtype,
+    scale: float | None = None,
+    mask: Tensor | None = None,
+) -> Tensor:
+    """On [batch, length, width], with every position looking both ways."""
     q, k, v = (t.to(dtype).unflatten(2, (heads, -1)).transpose(1, 2) for t in (q, k, v))
-    return F.scaled_dot_product_attention(q, k, v, scale=scale).transpose(1, 2).flatten(2)
+    return F.scaled_dot_product_attention(q, k, v, mask, scale=scale).transpose(1, 2).flatten(2)

@@ -24,8 +24,8 @@ def read_settings(path: Path, remedy: str = REMEDY) -> Any:
 
 
 class Config:
-    def __init__(self, path: Path) -> None:
-        self.path, self.values = path, read_settings(check_file(path))
+    def __init__(self, path: Path, values: Any = None) -> None:
+        self.path, self.values = path, values or read_settings(check_file(path))
 
     def get(self, key: str, default: Any = REQUIRED) -> Any:
         value = self.values

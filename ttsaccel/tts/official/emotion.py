@@ -26,7 +26,7 @@ class Emotion:
             raise MissingError(f"emo_num in {folder.config.path} must be {len(EMOTIONS)} counts.")
         # For each kind, examples: a speaker's style, and that speaker's vector.
         self.styles, self.vectors = (
-            Checkpoint(folder.file(name)).get("tensor", sum(counts), size).float().split(counts)
+            folder.weights(name).get("tensor", sum(counts), size).float().split(counts)
             for name, size in (("feat1.pt", style), ("feat2.pt", width))
         )
         self.reader = EmotionReader(folder, runtime)

@@ -20,6 +20,7 @@ INDEX = {name: index for names in (LABELS, EMOTIONS) for index, name in enumerat
 SAD, MELANCHOLIC, CALM = INDEX["sad"], INDEX["melancholic"], INDEX["calm"]
 GLOOM = re.compile("低落|melanchol(?:y|ic)|depress(?:ion|ed)|gloomy", re.IGNORECASE)
 REPLY_TOKENS = 256  # a whole reply takes about 80
+ROOM = 4 << 30  # with less free on the GPU, the model would crowd out rendering, and runs on the CPU
 LONGEST_TEXT = 2000  # characters; a book's emotion is judged from its start
 
 
@@ -74,6 +75,8 @@ class EmotionReader:
     def _load(self) -> None:
         from transformers import AutoTokenizer, Qwen3Config, Qwen3ForCausalLM
 
+        if self.runtime.device.type == "cuda" and torch.cuda.mem_get_info(self.runtime.device)[0] < ROOM:
+            self.runtime = Runtime(torch.device("cpu"), "float32")
         path, runtime = self.folder.qwen(), self.runtime
         config = Qwen3Config.from_dict(Config(path / "config.json").values)
         self.stop = Config(path / "generation_config.json").get("eos_token_id", None)

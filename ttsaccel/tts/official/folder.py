@@ -4,9 +4,12 @@ from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 from ttsaccel.errors import MissingError
-from ttsaccel.tts.checkpoint import REMEDY, check_file
+from ttsaccel.tts.checkpoint import REMEDY, Checkpoint, check_file
+from ttsaccel.tts.gpt import Sizes
 from ttsaccel.tts.official import hub
 from ttsaccel.tts.official.config import Config
+from ttsaccel.tts.official.text import Bilingual, Multilingual, read_glossary
+from ttsaccel.tts.text.frontend import Frontend
 
 REPOS = {version: f"IndexTeam/IndexTTS-{version}" for version in ("1.5", "2", "2.5")}
 TIKTOKEN = "multilingual_zh_ja_yue_char_del.tiktoken"
@@ -109,6 +112,18 @@ class Folder:
         except hub.DownloadError as error:
             place = "" if self.repo else f" The file can also be put at {self.path / 'hf_cache' / file.kept_as}."
             raise hub.DownloadError(f"{error}{place}") from error
+
+    def weights(self, file: str | Auxiliary) -> Checkpoint:
+        return Checkpoint(self.file(file) if isinstance(file, str) else self.auxiliary(file))
+
+    def settings(self, file: Auxiliary) -> Config:
+        return Config(self.auxiliary(file))
+
+    def frontend(self, sizes: Sizes) -> Frontend:
+        glossary = {} if self.version == "1.5" else read_glossary(self.path)
+        if self.version == "2.5":
+            return Multilingual(self.file(TIKTOKEN), sizes, glossary)
+        return Bilingual(self.file("bpe.model"), sizes, glossary)
 
     def gather(self) -> None:
         """Finds or fetches all that loading needs, so that a gap shows early."""

@@ -4,10 +4,9 @@ import torch
 from torch import Tensor
 from transformers import SeamlessM4TFeatureExtractor, Wav2Vec2BertConfig, Wav2Vec2BertModel
 
-from ttsaccel.tts.checkpoint import Checkpoint
 from ttsaccel.tts.gpt import Runtime
-from ttsaccel.tts.official.config import Config
 from ttsaccel.tts.official.folder import W2V, W2V_CONFIG, W2V_FEATURES, Folder
+from ttsaccel.tts.official.shared import audio_dtype
 
 LAYERS = 17  # the later ones are never read
 WIDTH = 1024
@@ -15,15 +14,15 @@ WIDTH = 1024
 
 class Semantic:
     def __init__(self, folder: Folder, runtime: Runtime) -> None:
-        self.device, self.dtype = runtime.device, runtime.dtype
-        settings = Config(folder.auxiliary(W2V_CONFIG))
+        self.device, self.dtype = runtime.device, audio_dtype(runtime)
+        settings = folder.settings(W2V_CONFIG)
         settings.sizes("", "hidden_size intermediate_size")
         config = Wav2Vec2BertConfig.from_dict(settings.values | {"num_hidden_layers": LAYERS, "mask_time_prob": 0.0})
-        self.extractor = SeamlessM4TFeatureExtractor.from_dict(Config(folder.auxiliary(W2V_FEATURES)).values)
-        self.model = Checkpoint(folder.auxiliary(W2V)).build(
+        self.extractor = SeamlessM4TFeatureExtractor.from_dict(folder.settings(W2V_FEATURES).values)
+        self.model = folder.weights(W2V).build(
             lambda: Wav2Vec2BertModel(config), "", self.device, self.dtype, whole=True
         )
-        statistics = Checkpoint(folder.file("wav2vec2bert_stats.pt"))
+        statistics = folder.weights("wav2vec2bert_stats.pt")
         self.mean, self.variance = (statistics.get(name, WIDTH).to(self.device) for name in ("mean", "var"))
 
     def __call__(self, samples: Tensor) -> Tensor:

@@ -1,11 +1,17 @@
 """Loading the parts that the versions have in common."""
 
+import importlib
+import warnings
+from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
+from ttsaccel.accel.devices import working_on
+from ttsaccel.accel.startup import triton_obstacle
 from ttsaccel.errors import MissingError
+from ttsaccel.kernels import plain
 from ttsaccel.tts.checkpoint import Checkpoint
 from ttsaccel.tts.gpt import Runtime, Sizes
 from ttsaccel.tts.nets import bigvgan, conditioning
@@ -64,7 +70,7 @@ def clip_encoder(
 
 
 def audio_dtype(runtime: Runtime) -> torch.dtype:
-    """For the flow model and vocoder. bfloat16's 8 bits of mantissa would be audible."""
+    """For w2v-BERT, the flow model and the vocoder. bfloat16's 8 bits of mantissa are too few for them."""
     return torch.float32 if runtime.dtype == torch.float32 else torch.float16
 
 
@@ -92,4 +98,24 @@ def vocoder(
     values: dict[str, Any] = {name: get(key) for name, key in keys.items()}
     values |= {"tanh": get("use_tanh_at_final", True), "last_bias": get("use_bias_at_final", True)}
     sizes = bigvgan.VocoderSizes(inputs=inputs, speaker=speaker, **values)
-    return file.build(lambda: bigvgan.BigVGAN(sizes), "", runtime.device, audio_dtype(runtime), bigvgan.NAMES)
+    model = file.build(lambda: bigvgan.BigVGAN(sizes), "", runtime.device, audio_dtype(runtime), bigvgan.NAMES)
+    model.use(pick_snake(runtime))
+    return model
+
+
+def pick_snake(runtime: Runtime) -> Callable[..., Tensor]:
+    """The fused activation, if it applies here and agrees with its twin."""
+    on_cpu = runtime.device.type == "cpu"
+    if not runtime.accel or runtime.backend == "torch" or (not on_cpu and triton_obstacle(runtime.device)):
+        return plain.snake
+    try:
+        fused = importlib.import_module(f"ttsaccel.kernels.{'cpu' if on_cpu else 'gpu'}").snake
+        generator = torch.Generator().manual_seed(0)
+        trial = [torch.rand(shape, generator=generator) for shape in ([1, 2, 600], [2], [2], [1, 1, 12], [1, 1, 12])]
+        with working_on(runtime.device):
+            ours = fused(*(tensor.to(runtime.device) for tensor in trial))
+        torch.testing.assert_close(ours.cpu(), plain.snake(*trial), rtol=1e-3, atol=1e-3)
+    except Exception as error:  # compilers and drivers raise anything
+        warnings.warn(f"ttsaccel cannot use the fused vocoder kernel, and will be slower. {error}", stacklevel=2)
+        return plain.snake
+    return fused

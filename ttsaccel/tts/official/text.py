@@ -41,7 +41,7 @@ def read_glossary(folder: Path) -> Glossary:
     return glossary
 
 
-def between(pattern: str, text: str, change: Callable[[str], str]) -> str:
+def between(pattern: str | re.Pattern[str], text: str, change: Callable[[str], str]) -> str:
     """Changes what lies between the pattern's matches."""
     parts, at = [], 0
     for match in re.finditer(pattern, text):
@@ -72,7 +72,7 @@ class Official(Frontend):
                 own = "zh" if language.is_pinyin(part) else "en"
             return between(MARK, part, lambda words: self.spell(words, own))
 
-        return between("[。！？]", text, sentence)
+        return between("[。！？“”]|(?<!\\d)：", text, sentence)
 
     def spell(self, text: str, lang: str) -> str:
         text = self.terms.sub(lambda m: self.glossary.get(m[0].lower(), {}).get(lang, m[0]), text)
@@ -101,10 +101,11 @@ class Bilingual(Official):
         # These versions take pinyin in place of a character, which is all that a Chinese mark asks.
         text = re.sub(MARK, lambda m: f" {m[2]} " if all(map(PINYIN.fullmatch, m[2].split())) else m[0], text)
         text = self.normalize(drop_marks(text), lang) if normalize else drop_marks(text)
+        # The vocabulary has digits only in toned syllables. Full-width ones are reported as lost.
+        text = between(PINYIN, text, lambda words: words.translate(str.maketrans("12345", "１２３４５")))
         return clean.strip_accents(clean.unify_punctuation(text))
 
     def can_say(self, character: str) -> bool:
-        # Digits are only known as part of a toned syllable.
         return character in " 12345" or self.tokenizer.unk_id() not in self.tokenizer.encode(character.upper())
 
     def encode(self, text: str, lang: str) -> list[int]:

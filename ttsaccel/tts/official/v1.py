@@ -5,14 +5,12 @@ from itertools import groupby
 import torch
 from torch import Tensor
 
-from ttsaccel.tts.checkpoint import Checkpoint
 from ttsaccel.tts.clips import Clip
 from ttsaccel.tts.family import Family, Features, Take
 from ttsaccel.tts.gpt import Runtime, SpeechGPT
 from ttsaccel.tts.nets import ecapa, features
 from ttsaccel.tts.official import shared
 from ttsaccel.tts.official.folder import Folder
-from ttsaccel.tts.official.text import Bilingual
 from ttsaccel.tts.options import Options
 
 MELS, LATENTS = 100, 32
@@ -34,16 +32,16 @@ class V1(Family):
     name = "1.5"
     sample_rate = 24000
     codes_per_second = 24000 / 1024
-    usual_most_codes = 600
     defaults = Options(temperature=1.0, interval_silence=0)
     wants_hidden_states = True  # no position is skipped, so they are the latents
 
     def __init__(self, folder: Folder, runtime: Runtime) -> None:
-        config, self.device = folder.config, runtime.device
-        gpt, sound = (Checkpoint(folder.file("gpt.pth")), Checkpoint(folder.file("bigvgan_generator.pth")))
+        super().__init__(runtime)
+        config = folder.config
+        gpt, sound = (folder.weights("gpt.pth"), folder.weights("bigvgan_generator.pth"))
         sizes = shared.gpt_sizes(config, gpt, LATENTS, position_offset=0)
         [speaker] = config.sizes("bigvgan", "speaker_embedding_dim")
-        self.text = Bilingual(folder.file("bpe.model"), sizes, {})
+        self.text = folder.frontend(sizes)
         self.speaker = shared.clip_encoder(config, gpt, runtime, "", MELS, LATENTS, sizes.width)
         self.ecapa = sound.build(
             lambda: ecapa.Ecapa(MELS, speaker), "speaker_encoder.", self.device, rename=ecapa.NAMES
@@ -57,8 +55,8 @@ class V1(Family):
         mel = features.htk_mel(features.sinc_resample(samples, clip.rate, self.sample_rate)).to(self.device)
         return {"conditioning": self.speaker(mel.mT)[0], "speaker": self.ecapa(mel)}
 
-    def render(self, take: Take, voice: Features, options: Options, generator: torch.Generator) -> Tensor:
+    def render(self, take: Take) -> Tensor:
         codes, latents = shorten_silence(take.codes), take.hidden_states
         if latents is None or codes != take.codes:
             latents = self.gpt.latents(take.prompt, codes)
-        return self.vocoder(latents.T[None], voice["speaker"].to(self.device))
+        return self.vocoder(latents.T[None], take.voice["speaker"].to(self.device))

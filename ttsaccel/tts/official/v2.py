@@ -8,16 +8,18 @@ from ttsaccel.tts.clips import Clip, resample
 from ttsaccel.tts.family import Family, Features, Take
 from ttsaccel.tts.gpt import Runtime, Sizes, SpeechGPT
 from ttsaccel.tts.nets import campplus, codec, features, flow
+from ttsaccel.tts.nets.solver import Problem, Solver
 from ttsaccel.tts.official import folder as files
 from ttsaccel.tts.official import semantic, shared
 from ttsaccel.tts.official.config import Config
 from ttsaccel.tts.official.emotion import Emotion
 from ttsaccel.tts.official.folder import Folder
-from ttsaccel.tts.official.text import LANGUAGE_IDS, Bilingual, Multilingual, read_glossary
+from ttsaccel.tts.official.text import LANGUAGE_IDS
 from ttsaccel.tts.options import Options
 from ttsaccel.tts.text.frontend import Piece
 
 MELS = 80
+FLOW_BATCH = 4  # segments
 MEL_FRAMES_PER_FEATURE = 1.72
 CODEC_SIZES = "hidden_size codebook_size codebook_dim vocos_dim vocos_intermediate_dim vocos_num_layers"
 
@@ -53,32 +55,36 @@ class Expressive(Family):
     """What the two versions share."""
 
     sample_rate = 22050
-    usual_most_codes = 1500
     clip_seconds = 15
     refused = ()
     speaker_vectors: int
     suffix: Tensor  # two vectors that follow the speaker's
 
     def __init__(self, folder: Folder, runtime: Runtime) -> None:
-        config, self.device = folder.config, runtime.device
-        gpt, s2mel = Checkpoint(folder.file("gpt.pth")), Checkpoint(folder.file("s2mel.pth"))
+        super().__init__(runtime)
+        config = folder.config
+        gpt, s2mel = folder.weights("gpt.pth"), folder.weights("s2mel.pth")
         sizes, shapes = (shared.gpt_sizes(config, gpt, self.speaker_vectors + 2, position_offset=1), flow_sizes(config))
+        self.text = folder.frontend(sizes)
         self.load_own(folder, runtime, gpt, s2mel, sizes, shapes.style)
         self.emotion = Emotion(folder, gpt, runtime, sizes.width, shapes.style)
         self.semantic = semantic.Semantic(folder, runtime)
-        self.campplus = Checkpoint(folder.auxiliary(files.CAMPPLUS)).build(
+        self.campplus = folder.weights(files.CAMPPLUS).build(
             lambda: campplus.CamPlus(shapes.style), "", self.device, rename=campplus.NAMES
         )
-        where, depth = (
-            (self.device, shared.audio_dtype(runtime)),
-            len(config.get("s2mel.length_regulator.sampling_ratios")),
-        )
+        where = (self.device, shared.audio_dtype(runtime))
+        depth = len(config.get("s2mel.length_regulator.sampling_ratios"))
         self.regulator = s2mel.build(
             lambda: flow.LengthRegulator(semantic.WIDTH, shapes.content, depth), "length_regulator.", *where
         )
-        self.flow = s2mel.build(lambda: flow.Flow(shapes), "cfm.estimator.", *where, flow.NAMES)
-        sound = (Config(folder.auxiliary(files.BIGVGAN_CONFIG)), "", Checkpoint(folder.auxiliary(files.BIGVGAN)))
-        self.vocoder = shared.vocoder(*sound, runtime, MELS)
+        self.flow = Solver(
+            s2mel.build(lambda: flow.Flow(shapes), "cfm.estimator.", *where, flow.NAMES),
+            runtime.accel and self.device.type == "cuda",
+        )
+        self.render_batch = FLOW_BATCH if self.overlaps else 1  # on a CPU one segment fills the cores
+        self.vocoder = shared.vocoder(
+            folder.settings(files.BIGVGAN_CONFIG), "", folder.weights(files.BIGVGAN), runtime, MELS
+        )
         self.encoder = gpt.fingerprint("conditioning|perceiver|emo|spk") + s2mel.fingerprint("length_regulator")
         self.gpt = SpeechGPT(gpt, sizes, runtime)  # last: its cache is sized from what is left
 
@@ -116,13 +122,16 @@ class Expressive(Family):
     def condition(self, voice: Features, emotion: Features | None, text: str, options: Options) -> Tensor:
         return torch.cat([voice["speaker"] + self.emotion.choose(voice, emotion, text, options), self.suffix])
 
-    def render(self, take: Take, voice: Features, options: Options, generator: torch.Generator) -> Tensor:
+    def problem(self, take: Take, options: Options) -> Problem:
         content = self.content(take)
         frames = max(1, int(content.shape[1] * MEL_FRAMES_PER_FEATURE * options.duration_factor))
-        known, prompt, style = (voice[name].to(self.device) for name in ("content", "mel", "style"))
-        content = torch.cat([known, self.regulator(content, frames)], 1)
-        noise = torch.randn(1, MELS, frames, generator=generator).to(self.device)
-        return self.vocoder(self.flow(content, prompt, style, noise, options.flow_steps))
+        known, prompt, style = (take.voice[name].to(self.device) for name in ("content", "mel", "style"))
+        noise = torch.randn(1, MELS, frames, generator=take.generator()).to(self.device)
+        return Problem(torch.cat([known, self.regulator(content, frames)], 1), prompt, style, noise)
+
+    def render_all(self, takes: list[Take], options: Options) -> list[Tensor]:
+        mels = self.flow([self.problem(take, options) for take in takes], options.flow_steps)
+        return [self.vocoder(mel) for mel in mels]
 
 
 class V2(Expressive):
@@ -133,14 +142,13 @@ class V2(Expressive):
     def load_own(
         self, folder: Folder, runtime: Runtime, gpt: Checkpoint, s2mel: Checkpoint, sizes: Sizes, style: int
     ) -> None:
-        self.text = Bilingual(folder.file("bpe.model"), sizes, read_glossary(folder.path))
         self.suffix = gpt.get("speed_emb.weight", 2, sizes.width).float().flip(0)
         self.speaker = shared.clip_encoder(
             folder.config, gpt, runtime, "", semantic.WIDTH, self.speaker_vectors, sizes.width
         )
         shapes = folder.config.sizes("semantic_codec", CODEC_SIZES)
-        # In float32: rounding would flip some of the reference's codes.
-        self.codec = Checkpoint(folder.auxiliary(files.MASKGCT)).build(
+        # In float32: more rounding would flip more of the reference's codes.
+        self.codec = folder.weights(files.MASKGCT).build(
             lambda: codec.Quantiser(*shapes), "", self.device, rename=codec.NAMES
         )
         widths = [(sizes.width, 256), (256, 128), (128, semantic.WIDTH)]
@@ -164,12 +172,11 @@ class V25(Expressive):
     def load_own(
         self, folder: Folder, runtime: Runtime, gpt: Checkpoint, s2mel: Checkpoint, sizes: Sizes, style: int
     ) -> None:
-        self.text = Multilingual(folder.file(files.TIKTOKEN), sizes, read_glossary(folder.path))
         self.suffix = torch.zeros(2, sizes.width)
         self.languages = gpt.get("lang_embedding.weight", 107, sizes.width).float()
         self.speaker = gpt.build(lambda: nn.Linear(style, sizes.width), "spk_emb_proj.", self.device)
         shapes = folder.config.sizes("semantic_codec", CODEC_SIZES)
-        self.codec = Checkpoint(folder.file("codec.pth")).build(
+        self.codec = folder.weights("codec.pth").build(
             lambda: codec.Dequantiser(*shapes), "", self.device, shared.audio_dtype(runtime), codec.NAMES
         )
 

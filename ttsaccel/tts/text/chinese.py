@@ -21,5 +21,6 @@ def simplified(text: str) -> str:
 def normalize(text: str) -> str:
     parts = KEPT.split(simplified(text).replace("：", ":").replace("～", "~").replace("￥", "¥"))
     parts[::2] = [spell(part, "zh") if re.search(r"\d", part) else part for part in parts[::2]]
+    said = re.sub("(?<=第)两(?![百千万])|(?<=月)两(?=[日号])|两(?=月[一二三两四五六七八九十])", "二", "".join(parts))
     # The vocabularies spell the ü of ju, qu and xu as v.
-    return PINYIN.sub(lambda m: re.sub("(?i)(?<=[jqx])u|ü", "v", m[0]), "".join(parts))
+    return PINYIN.sub(lambda m: re.sub("(?i)(?<=[jqx])u|ü", "v", m[0]), said)

@@ -9,6 +9,8 @@ LONGEST_PAUSE = 600  # seconds
 PAUSE = re.compile(r"\[\s*pause\s*:([^\[\]]{0,40})\]", re.IGNORECASE)
 MARKDOWN = [
     (r"!?\[([^\[\]\n]{1,500})\]\((?:\w+://|[./#])[^()\s]{0,2000}\)", r"\1"),  # links
+    # A heading, an item or a paragraph that has no closing mark still ends in a pause.
+    (r"(?m)(?<=\w)[*_`]{0,3}[ \t]{0,8}(?=\r?\n[ \t]{0,8}(?:\r?\n\s*\S|(?:#{1,6}|[-*+•])[ \t]))", "."),
     (r"(?m)^[ \t]{0,8}(?:#{1,6}|[*+•>]|-(?! *\d))[ \t]+", ""),  # headings, bullets, quotations
     (r"(?<=\d)[ \t]?\*[ \t]?(?=\d)", "×"),
     (r"[*`]+|~~+|(?<!\w)_+|(?<!_)_+(?!\w)", ""),

@@ -4,6 +4,7 @@ wetext sees only the spans that hold them: in prose it reads "No." as "number", 
 """
 
 import re
+from typing import Any
 
 from ttsaccel.tts.text.numbers import cardinal, spell
 
@@ -33,12 +34,28 @@ SYMBOLS = {
     "=": "equals",
     "@": "at",
     "×": "times",
+    "÷": "divided by",
+    "±": "plus or minus",
+    "¢": "cents",
     "°": "degrees",
     "½": "one half",
     "¼": "one quarter",
     "¾": "three quarters",
 }
-SCALES = {"K": "thousand", "M": "million", "B": "billion"}
+PHONE = re.compile(r"(?<![\d-])(?:\((\d{3})\) ?)?(\d{3})-(?![1-9]\d00)(\d{4})(?![\d-])")
+# Into forms that are read properly.
+REWRITES: list[tuple[str, Any]] = [
+    (r"\bNo\. ?(?=\d)|#(?=\d)", "number "),
+    (r"(?<=[A-Za-z])(?=[$£€]\d)", " "),
+    (r"([$£€][\d.,]+)[kK]\b", r"\1 thousand"),
+    (r"([$£€][\d.,]+)[mM]\b", r"\1 million"),
+    (r"([$£€][\d.,]+)(?:B|bn)\b", r"\1 billion"),
+    (r"₹(\d[\d,]*\d|\d)", r"\1 rupees"),
+    (r"(?<![\w.])\.(?=\d)", "0."),
+    (r"(?<![\d/])(24/7|9/11|50/50|20/20)(?![\d/])", lambda m: m[0].replace("/", " ")),
+    (r"(?<=\d)(?: ?(?=[½¼¾])| (?=[1-7]/[2348](?![\d/])))", " and "),
+    (r"(?<=\d)–(?=\d)", "-"),
+]
 ROMAN = {"I": 1, "V": 5, "X": 10, "L": 50}
 
 # The models were trained on "it is" for "it's". But 's is also "has" and "does", and the
@@ -66,6 +83,14 @@ def span(match: re.Match[str]) -> str:
     if decade := re.fullmatch(r"(\d\d)?([1-9]0)s", match[0]):
         century = f"{cardinal(decade[1], 'en')} " if decade[1] else ""
         return century + re.sub("y$", "ie", cardinal(decade[2], "en")) + "s"
+    if many := re.fullmatch(r"(\d\d?)00s", match[0]):
+        return {"1": "hundreds", "10": "thousands", "20": "two thousands"}.get(
+            many[1], f"{cardinal(many[1], 'en')} hundreds"
+        )
+    if bare := re.fullmatch(r"(-?[\d.,]+)([msh])", match[0]):  # metres, minutes or millions: leave it open
+        return f"{normalize(bare[1])} {bare[2]}"
+    if years := re.fullmatch(r"((?:1\d|20)\d\d)-((?:1\d|20)\d\d)", match[0]):
+        return f"{spell(years[1], 'en')} to {spell(years[2], 'en')}"
     if re.fullmatch(r"[A-Za-z]*\d+(?:\.\d+){2,}", match[0]):  # a version or an address
         return " point ".join(spell(part, "en") for part in match[0].split("."))
     if large := re.fullmatch(r"([$£€])([\d.,]+) ?(thousand|[mb]illion|trillion)", match[0]):
@@ -83,10 +108,10 @@ def roman(match: re.Match[str]) -> str:
 def normalize(text: str) -> str:
     text = re.sub(rf"\b({'|'.join(TITLES)})\.?(?= [A-Z])", lambda m: TITLES[m[1]], text)
     text = re.sub(r"\b(War|Chapter|Part|Act|Book|Volume) (?!I [a-z'])([IVXL]{1,7})\b", roman, text)
-    text = re.sub(r"\bNo\. ?(?=\d)|#(?=\d)", "number ", text)
-    text = re.sub(r"([$£€][\d.,]+)([kKMB])\b", lambda m: f"{m[1]} {SCALES[m[2].upper()]}", text)
-    text = re.sub(r"(?<![\w.])\.(?=\d)", "0.", re.sub(r"\b24/7\b(?!/)", "24 7", text))
-    text = SPAN.sub(span, MONEY.sub(money, re.sub(r"(?<=\d)–(?=\d)", "-", text)))
+    for pattern, replacement in REWRITES:
+        text = re.sub(pattern, replacement, text)
+    text = PHONE.sub(lambda m: ", ".join(" ".join(group) for group in m.groups() if group), text)
+    text = SPAN.sub(span, MONEY.sub(money, text))
     text = re.sub(r"\d+", lambda m: f" {cardinal(m[0], 'en')} ", text)
     symbols = f"[{''.join(SYMBOLS)}]"
     return re.sub(rf" ?({symbols})(?=(\w)?)", lambda m: f" {SYMBOLS[m[1]]}{' ' if m[2] else ''}", text)

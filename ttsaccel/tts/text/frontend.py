@@ -1,6 +1,7 @@
 """The steps that every model's text goes through."""
 
 import re
+import unicodedata
 import warnings
 from dataclasses import dataclass
 from typing import ClassVar
@@ -57,7 +58,7 @@ class Frontend:
         for part, pause in stretches:
             words = self.prepare(part, spoken, normalize)
             unknown = {character for character in set(words) if not self.can_say(character)}
-            lost |= set(filter(str.isalnum, unknown))
+            lost |= {c for c in unknown if c.isalnum() or unicodedata.category(c) in ("Sc", "Sm")}
             words = " ".join(words.translate(dict.fromkeys(map(ord, unknown), " ")).split())
             for segment in split(words, count, limit - self.overhead):
                 if any(map(str.isalnum, segment)):

@@ -9,17 +9,18 @@ PINYIN = re.compile(
     r"(?:[iuüv]?(?:a(?:ng|[nio])?|e(?:ng|[nir])?|o(?:ng|u)?)|[iuüv](?:ng|n)?|iu|ui|ng)[1-5](?![\d%]|\.\d)",
     re.IGNORECASE,
 )
+# Common words that the other language lacks.
 SPANISH = set(
-    (
-        "el la los las un una unos de del que y en es está están por para con se su al lo "
-        "como más pero muy hay tengo tiene hola gracias buenos buenas días años yo mi sí cuesta"
-    ).split()
+    """el la los las un una unos unas de del que y en es está están por para con se su sus al lo le les como más pero
+    muy hay tengo tiene tienes tenemos hola gracias buenos buenas días años yo tú ella usted ellos nos te mi sí
+    cuesta quiero quiere puedo puede voy vamos va soy estoy fue era ser este esta esto eso cuando donde porque
+    también todo todos nada bien hoy ahora aquí hasta desde sobre entre hace hacer dijo comprar necesito veces
+    casa""".split()
 )
 ENGLISH = set(
-    (
-        "the a an of to and in is are was were it that this you i he she we they for on with "
-        "at be have has not my hello"
-    ).split()
+    """the an of to and in is are was were it that this you i she we they for on with at be have had not my hello his
+    her your our their from by as but or if so will would can could do does did what when where who how there
+    here call please yes get go up out about just""".split()
 )
 
 
@@ -41,5 +42,7 @@ def detect(text: str) -> str:
         return "ja" if 10 * kana > han else "zh"
     if is_pinyin(text):
         return "zh"
-    spanish = sum(word in SPANISH for word in words) + 2 * count("¿¡") + count("ñáíóú") / 2
-    return "es" if spanish > sum(word in ENGLISH for word in words) + (len(words) > 4) / 2 else "en"
+    # A capital inside a sentence is a name's, as in El Paso, and says nothing.
+    plain = re.sub(r"(?<=[a-z,] )[A-Z]\w+|^\w+ (?=[A-Z])", "", text).lower()
+    spanish = sum(word in SPANISH for word in re.findall(r"\w+", plain)) + len(re.findall("[¿¡ñáíóú]", plain))
+    return "es" if spanish > sum(word in ENGLISH for word in words) else "en"

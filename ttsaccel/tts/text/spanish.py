@@ -12,7 +12,11 @@ COINS = {
 }
 AMOUNT = rf"({NUMBER})(?:[.,](\d\d?))?(?!\d)"
 MONTHS = ("enero febrero marzo abril mayo junio julio agosto septiembre octubre noviembre diciembre").split()
-NOT_NOUNS = "de del y o a al en por para con que es son más menos coma".split()
+NOT_NOUNS = set(
+    "de del y o a al en por para con que es son más menos tras las los nos les sus contra hasta ya era".split()
+)
+# After these, a number is a name or a year, and agrees with nothing.
+LABEL = re.compile(r"\b(?:capítulo|número|página|año|parte|sala|línea|el|la|del|al) $", re.IGNORECASE)
 
 
 def said(digits: str, noun: str = "") -> str:
@@ -39,6 +43,9 @@ def ordinal(match: re.Match[str]) -> str:
 
 
 def normalize(text: str) -> str:
+    text = re.sub(r"\b([13])er\b", lambda m: "primer" if m[1] == "1" else "tercer", text)
+    text = re.sub(r"([€$£]) ?([\d.,]+) (millón|millones)", lambda m: f"{m[2]} {m[3]} de {COINS[m[1]].split()[1]}", text)
+    text = re.sub(r"([€$£] ?\d{1,3}),(\d{3})(?![\d,])", r"\1\2", text)
     text = re.sub(rf"(?<![\d.,]){AMOUNT} ?([€$£])", lambda m: money(m[3], m[1], m[2]), text)
     text = re.sub(rf"([€$£]) ?{AMOUNT}", lambda m: money(m[1], m[2], m[3]), text)
     text = re.sub(
@@ -53,7 +60,11 @@ def normalize(text: str) -> str:
     text = re.sub(r" ?%", " por ciento", re.sub(r"(?<![\w-])-(?=\d)", "menos ", text))
 
     def number(match: re.Match[str]) -> str:
-        return f"{said(match[1])} coma {said(match[2])}" if match[2] else said(match[1], match[3] or "")
+        if match[2]:
+            return f"{said(match[1])} coma {said(match[2])}"
+        noun, before = match[3] or "", match.string[max(0, match.start() - 12) : match.start()]
+        counts = (match[1] == "1") != noun.endswith("s") and not LABEL.search(before)
+        return said(match[1], noun if counts else "")
 
     return re.sub(
         rf"({NUMBER})(?:[.,](\d+))?(?=(?: ([a-zà-ÿ]+))?)",

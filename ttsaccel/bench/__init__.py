@@ -1,0 +1,1 @@
+"""`ttsaccel bench`: every contestant measured by turns, in one run."""

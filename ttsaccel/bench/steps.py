@@ -1,0 +1,92 @@
+"""The GPT alone: a decode step at several batch sizes, and prefill."""
+
+import time
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import median
+
+import torch
+from torch import Tensor
+
+from ttsaccel.accel import Decoder, Engine, Sampling
+from ttsaccel.accel.devices import working_on
+from ttsaccel.accel.job import Job
+from ttsaccel.bench.timing import Figures, now, seconds
+from ttsaccel.tts.baseline import Baseline
+
+BATCHES = {"1 row": (1, 1), "3 beams": (1, 3), "8 rows": (8, 1), "32 rows": (32, 1), "128 rows": (128, 1)}
+PREFILL = 80  # vectors
+
+
+@dataclass(frozen=True)
+class Batch:
+    prompts: Tensor  # [requests, context, width]
+    beams: int
+    steps: int  # that are timed
+
+    def sampling(self, tokens: int) -> Sampling:
+        """IndexTTS's defaults."""
+        return Sampling(
+            max_new_tokens=tokens,
+            num_beams=self.beams,
+            temperature=0.8,
+            top_k=30,
+            top_p=0.8,
+            repetition_penalty=10,
+            length_penalty=0,
+            seed=0,
+        )
+
+
+def engine_step(engine: Engine, batch: Batch) -> Figures:
+    """Drives the scheduler as the engine's thread does, and starts the clock once all have joined."""
+    scheduler, burst = engine._scheduler, engine._scheduler.runner.burst
+    bursts, joining = -(-batch.steps // burst), len(batch.prompts) * batch.prompts.shape[1] // 2048 + 2
+    with working_on(engine.device):
+        jobs = [Job(prompt, batch.sampling((joining + bursts + 1) * burst), engine._model) for prompt in batch.prompts]
+        if sum(sum(job.pages_short(job.limit)) + 2 * job.beams for job in jobs) > scheduler.pages.count:
+            return {}  # they would not all run at once
+        for job in jobs:
+            scheduler.add(job)
+        for _ in range(joining):
+            scheduler.step()
+        start = now(engine.device)
+        for _ in range(bursts):
+            scheduler.step()
+        elapsed, finished = now(engine.device) - start, len(jobs) - len(scheduler.running)
+        for job in jobs:
+            job.request.cancel()
+        scheduler.step()
+    if finished:
+        jobs[0].request.result()  # raises the cause, if it was an error
+        raise RuntimeError("a request ended while it was being timed")
+    return {"ms": 1000 * elapsed / (bursts * burst)}
+
+
+def baseline_step(baseline: Baseline, batch: Batch) -> Figures:
+    """transformers waits for the device at every token, so the host's clock is the step's."""
+    times = []
+
+    def note(ids: Tensor, scores: Tensor) -> Tensor:
+        times.append(time.perf_counter())
+        return scores
+
+    try:
+        baseline.generate(batch.prompts, batch.sampling(min(batch.steps, 16) + 2), logits_processor=[note])
+    except torch.OutOfMemoryError:
+        return {}
+    return {"ms": 1000 * median(later - earlier for earlier, later in pairwise(times[1:]))}
+
+
+def prefill(contestant: Engine | Baseline, prompt: Tensor) -> Figures:
+    return {"ms": 1000 * seconds(lambda: contestant.encode([prompt]), contestant.device)}
+
+
+def bytes_read(decoder: Decoder, engine: Engine, context: int) -> int:
+    """By a step of one row: the layers, the head in at least 16 bits, and the cache."""
+    size = 1 if engine.precision == "int8" else getattr(torch, engine.precision).itemsize
+    matrices = sum(
+        m.weight.numel() for layer in decoder.layers for m in (layer.qkv, layer.project, layer.up, layer.down)
+    )
+    cache = context * 2 * len(decoder.layers) * decoder.tokens.shape[1] * engine._model.cache_dtype.itemsize
+    return matrices * size + decoder.head.weight.numel() * max(size, 2) + cache

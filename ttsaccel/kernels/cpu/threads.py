@@ -1,0 +1,43 @@
+"""Helper threads for kernels that share out their own work."""
+
+import functools
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from ttsaccel.kernels.cpu import intrinsics as op
+from ttsaccel.kernels.cpu.jit import Array, shared
+
+CLAIMED, DONE = 0, 16  # counts of tasks, on cache lines of their own
+
+
+@functools.cache
+def pool(process: int) -> ThreadPoolExecutor:
+    """One for each process, as threads do not survive a fork. They start when first needed."""
+    return ThreadPoolExecutor(os.cpu_count(), "ttsaccel-cpu")
+
+
+def together(kernel: Callable[..., None], arguments: Sequence[Any], scratch: Array) -> None:
+    """Runs `kernel(*arguments, counters, row)` on a thread for each row of `scratch`.
+
+    The kernel claims tasks until none is left, then waits for all to be done. A helper that comes
+    late therefore finds nothing to do, and nobody waits for it.
+    """
+    counters = np.zeros(2 * DONE, np.int64)
+    try:
+        for own in scratch[1:]:
+            pool(os.getpid()).submit(kernel, *arguments, counters, own)
+    except RuntimeError:  # the main thread has ended, and pools take no more work
+        pass
+    kernel(*arguments, counters, scratch[0])
+
+
+@shared
+def wait(counters: Array, tasks: int) -> None:
+    spins = 0
+    while op.atomic_read(counters, DONE) < tasks:
+        spins += 1
+        op.pause(spins > 2000)
