@@ -17,11 +17,13 @@ def main() -> None:
     parser.add_argument("model")
     parser.add_argument("--voice")
     parser.add_argument("--codes", type=int, default=100, help="random weights never stop sooner")
+    parser.add_argument("--flow-steps", type=int, help="fewer save time and need the same memory")
     args = parser.parse_args()
     start = time.perf_counter()
     tts = IndexTTS(args.model, device="cpu")
     loaded = time.perf_counter() - start
-    speech = tts.infer("The garden gate was left open again.", args.voice, seed=0, max_mel_tokens=args.codes)
+    options = {"seed": 0, "max_mel_tokens": args.codes, "flow_steps": args.flow_steps}
+    speech = tts.infer("The garden gate was left open again.", args.voice, **options)
     # Unlike getrusage's figure, this one does not inherit the parent process's peak.
     [peak_kib] = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
     figures = {"load": loaded, **speech.timings, "duration": speech.duration, "peak_gb": int(peak_kib) * 1024 / 1e9}

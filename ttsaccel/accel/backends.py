@@ -63,6 +63,9 @@ class Backend:
         """One position of each row: its cell, hidden state and logits."""
         raise NotImplementedError
 
+    def keep(self, table: Tensor, cells: Tensor, hidden: Tensor) -> None:
+        table[cells] = hidden
+
     def choose(self, logits: Tensor, lanes: Lanes, rows: Tensor) -> None:
         self.ops.advance(self.ops.propose(logits, lanes, rows), lanes, rows, self.stop_id)
 
@@ -169,6 +172,10 @@ class NumbaBackend(Backend):
         x, cells, lengths = self.ops.embed(lanes, rows, self.tokens, self.positions, self.page)
         starts = rows.numpy() * lanes.history.shape[1]
         return cells, *self.model(x, kv, cells, lanes.history, starts, lengths.numpy(), True)
+
+    def keep(self, table: Tensor, cells: Tensor, hidden: Tensor) -> None:
+        """Not by torch: its threads would go on spinning for milliseconds, on the cores that ours need."""
+        table.numpy()[cells.numpy()] = hidden.numpy()
 
 
 BACKENDS = {kind.name: kind for kind in (FlashBackend, TritonBackend, NumbaBackend, TorchBackend)}

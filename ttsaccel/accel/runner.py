@@ -52,7 +52,7 @@ class Runner:
         """One token for every row, with no word from the host. Returns the logits."""
         rows = self.rows[: shape.rows]
         cells, hidden, logits = self.model.decode(self.lanes, rows, self.kv, shape)
-        self.hidden[cells] = hidden
+        self.model.keep(self.hidden, cells, hidden)
         self.model.choose(logits, self.lanes, rows)
         return logits
 

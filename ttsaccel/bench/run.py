@@ -11,7 +11,7 @@ import torch
 from ttsaccel.accel import Decoder, Engine
 from ttsaccel.accel.startup import obstacle
 from ttsaccel.bench import steps
-from ttsaccel.bench.bandwidth import read_bandwidth
+from ttsaccel.bench.bandwidth import bandwidth_test
 from ttsaccel.bench.stages import Speaker
 from ttsaccel.bench.timing import Figures, by_turns, peak_memory
 from ttsaccel.tts.baseline import Baseline
@@ -79,6 +79,16 @@ def engines(decoder: Decoder, runtime: Runtime) -> dict[str, Engine]:
     return built
 
 
+def bandwidth_share(decoder: Decoder, engine: Engine, batch: steps.Batch, rounds: int) -> Iterator[Row]:
+    """The two take many short turns, since a shared machine's bandwidth changes by the second."""
+    contestants = {"read": bandwidth_test(engine.device), "step": functools.partial(steps.engine_step, engine, batch)}
+    results = by_turns(contestants, 3 * rounds)
+    best, gigabytes = results["read"]["GB/s"], steps.bytes_read(decoder, engine, batch.prompts.shape[1]) / 1e9
+    yield Row("best read bandwidth", "GB/s", {OURS: best})
+    if results["step"]:
+        yield Row("share of it at 1 row", "%", {OURS: 100 * gigabytes / (results["step"]["ms"] / 1000) / best})
+
+
 def gpt_alone(decoder: Decoder, runtime: Runtime, rounds: int) -> Iterator[Row]:
     decoder, on_cpu = replace(decoder, stop_id=None), runtime.device.type == "cpu"
     ours, baseline = engines(decoder, runtime), Baseline(decoder, runtime.device, runtime.dtype)
@@ -95,10 +105,8 @@ def gpt_alone(decoder: Decoder, runtime: Runtime, rounds: int) -> Iterator[Row]:
         context = min(80, 1024 // requests) if on_cpu else min(400, decoder.context // 2)
         batch = steps.Batch(noise(requests, context, width), beams, (16 if requests <= 8 else 4) if on_cpu else 32)
         step, their_step = (functools.partial(f, batch=batch) for f in (steps.engine_step, steps.baseline_step))
-        yield (row := race(f"step, {label}, context {context}", step, their_step))
-        if label == "1 row" and OURS in row.values:
-            best, read = read_bandwidth(runtime.device), steps.bytes_read(decoder, ours[OURS], context)
-            yield Row("best read bandwidth", "GB/s", {OURS: best / 1e9})
-            yield Row("share of it at 1 row", "%", {OURS: 100 * read / (row.values[OURS] / 1000) / best})
+        yield race(f"step, {label}, context {context}", step, their_step)
+        if label == "1 row":
+            yield from bandwidth_share(decoder, ours[OURS], batch, rounds)
     prefill = functools.partial(steps.prefill, prompt=noise(steps.PREFILL, width))
     yield race(f"prefill, {steps.PREFILL} vectors", prefill, prefill)

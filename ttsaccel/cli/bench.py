@@ -14,13 +14,14 @@ from ttsaccel.cli import shared
 from ttsaccel.errors import InputError
 
 
-def table(rows: list[dict[str, Any]]) -> str:
-    """Markdown. The ratio is how many times longer `accel=False` takes."""
+def table(rows: list[dict[str, Any]], rivals: list[str]) -> str:
+    """Markdown. The ratio is how many times longer the fastest rival takes."""
     names = list(dict.fromkeys(name for row in rows for name in row["values"]))
     lines = [["", "unit", *names, "ratio"]]
     for row in rows:
         values = row["values"]
-        ratio = f"{values['accel=False'] / values['engine']:.1f}x" if {"engine", "accel=False"} <= set(values) else ""
+        theirs = [values[name] for name in rivals if name in values]
+        ratio = f"{min(theirs) / values['engine']:.1f}x" if theirs and "engine" in values else ""
         cells = [f"{values[name]:.{3 if values[name] < 1000 else 5}g}" if name in values else "" for name in names]
         lines.append([row["name"], row["unit"], *cells, ratio])
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
@@ -80,4 +81,6 @@ def bench(
         decoder = load(Runtime(torch.device("cpu"), "float32", accel=False)).gpt.read_decoder()
         keep(run.gpt_alone(decoder, runtime, rounds))
     heading = ", ".join(f"{name} {value}" for name, value in about.items())
-    typer.echo(json.dumps({"about": about, "rows": rows}, indent=1) if as_json else f"{heading}\n\n{table(rows)}")
+    typer.echo(
+        json.dumps({"about": about, "rows": rows}, indent=1) if as_json else f"{heading}\n\n{table(rows, [run.THEIRS])}"
+    )

@@ -106,10 +106,12 @@ class Checkpoint:
         dtype: torch.dtype = torch.float32,
         rename: Iterable[tuple[str, str]] = (),
         whole: bool = False,
+        copy: bool = False,
     ) -> Module:
         """Reads only what the module has. `rename` turns its names into the file's.
 
-        `dtype` goes to the `Mixed` layers, or with `whole` to all.
+        `dtype` goes to the `Mixed` layers, or with `whole` to all. Where most weights are folded, `copy`
+        takes the rest as well, so that the file's pages can be let go.
         """
         with torch.device("meta"):
             module = make()
@@ -121,7 +123,7 @@ class Checkpoint:
                 stored = re.sub(pattern, replacement, stored)
             kind = dtype if whole or isinstance(owner, Mixed) else torch.float32
             if stored not in loaded:
-                loaded[stored] = self.get(prefix + stored, *empty.shape).to(device, kind)
+                loaded[stored] = self.get(prefix + stored, *empty.shape).to(device, kind, copy=copy)
             state[name] = loaded[stored]
         module.load_state_dict(state, assign=True)
         return module.eval().requires_grad_(False)

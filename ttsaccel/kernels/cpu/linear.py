@@ -22,7 +22,7 @@ VECTOR = 16 if WIDE else 8  # int32 sums in a register
 PANEL = 2 * VECTOR
 TILE_ROWS = 8 if WIDE else 4  # as many as leave their sums in registers
 RUN = 512  # inputs summed in int32: 512 * 127 * 32767 is just below 2^31
-PREFETCH = 2048  # bytes
+PREFETCH = 4096  # bytes
 
 
 def pack(weight: Tensor, out: Tensor) -> None:

@@ -116,5 +116,5 @@ def propose_rows(offers: Any, logits: Array, lanes: Any, rows: Array) -> None:
 def propose(logits: Tensor, lanes: Lanes, rows: Tensor) -> Candidates:
     key, score, logprob = np.full((3, len(rows), CANDIDATES), -np.inf, np.float32)
     offers = [key, score, np.zeros(key.shape, np.int32), logprob]
-    propose_rows(Candidates._make(offers), logits.contiguous().numpy(), arrays(lanes), rows.numpy())
+    propose_rows(Candidates._make(offers), np.ascontiguousarray(logits.numpy()), arrays(lanes), rows.numpy())
     return Candidates._make(map(torch.from_numpy, offers))

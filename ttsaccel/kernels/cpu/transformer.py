@@ -21,6 +21,12 @@ def padded(size: int) -> int:
     return -(-size // CHANNELS) * CHANNELS
 
 
+def aligned(size: int) -> Array:
+    """From numpy, which asks for huge pages, and starting on a cache line."""
+    block = np.empty(size + 64, np.int8)
+    return block[-block.ctypes.data % 64 :][:size]
+
+
 def widen(tensor: Tensor, dim: int, groups: int = 1) -> Tensor:
     """Pads each of `groups` equal parts of a dimension with zeros to a multiple of CHANNELS."""
     size = tensor.shape[dim] // groups
@@ -42,7 +48,7 @@ class Transformer:
         every_norm = [*(n for layer in layers for n in (layer.attention_norm, layer.mlp_norm)), *norms]
         self.model = fw.Model(
             stages=np.column_stack([kinds, inputs, outputs, *starts]),
-            weights=torch.empty(int(inputs @ outputs) + PREFETCH, dtype=torch.int8).numpy(),
+            weights=aligned(int(inputs @ outputs) + PREFETCH),
             scales=np.empty(outputs.sum(), np.float32),
             biases=np.empty(outputs.sum(), np.float32),
             norms=torch.stack([torch.stack(n.to(torch.device("cpu"))[:2]) for n in every_norm]).numpy(),

@@ -1,17 +1,33 @@
 """Mixed precision: products run in the weights' type, and everything between them in float32."""
 
+import platform
 from typing import Literal
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ttsaccel.tts.checkpoint import Mixed
 
+ONEDNN = platform.machine().lower() in ("x86_64", "amd64") and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+QUERIES_AT_ONCE = 512  # their scores stay in cache
+
+
+def takes_onednn(x: Tensor) -> bool:
+    """torch gives float32 products to MKL, which leaves an AMD processor's wide vectors unused."""
+    return ONEDNN and x.is_cpu and x.dtype == torch.float32 and x.numel() >= 16 * x.shape[-1] and not x.requires_grad
+
+
+def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    if takes_onednn(x):
+        return torch.ops.mkldnn._linear_pointwise(x.contiguous(), weight.contiguous(), bias, "none", [], "")
+    return F.linear(x, weight, bias)
+
 
 class Linear(nn.Linear, Mixed):
     def forward(self, input: Tensor) -> Tensor:
-        return super().forward(input.to(self.weight.dtype)).float()
+        return product(input.to(self.weight.dtype), self.weight, self.bias).float()
 
 
 class Conv(nn.Conv1d, Mixed):
@@ -72,4 +88,11 @@ def attend(
 ) -> Tensor:
     """On [batch, length, width], with every position looking both ways."""
     q, k, v = (t.to(dtype).unflatten(2, (heads, -1)).transpose(1, 2) for t in (q, k, v))
+    if mask is None and takes_onednn(q) and q.shape[2] > QUERIES_AT_ONCE:
+        q, out = q * (scale or q.shape[3] ** -0.5), v.new_empty(len(q), q.shape[2], heads, v.shape[3])
+        for row, head in np.ndindex(len(q), heads):
+            keys, values = k[row, head].contiguous(), v[row, head].T.contiguous()
+            parts = [product(product(part, keys).softmax(1), values) for part in q[row, head].split(QUERIES_AT_ONCE)]
+            out[row, :, head] = torch.cat(parts)
+        return out.flatten(2)
     return F.scaled_dot_product_attention(q, k, v, mask, scale=scale).transpose(1, 2).flatten(2)

@@ -5,6 +5,7 @@ from torch import Tensor
 from transformers import SeamlessM4TFeatureExtractor, Wav2Vec2BertConfig, Wav2Vec2BertModel
 
 from ttsaccel.tts.gpt import Runtime
+from ttsaccel.tts.nets.layers import Linear
 from ttsaccel.tts.official.folder import W2V, W2V_CONFIG, W2V_FEATURES, Folder
 from ttsaccel.tts.official.shared import audio_dtype
 
@@ -22,6 +23,9 @@ class Semantic:
         self.model = folder.weights(W2V).build(
             lambda: Wav2Vec2BertModel(config), "", self.device, self.dtype, whole=True
         )
+        for module in self.model.modules():
+            if type(module) is torch.nn.Linear and self.dtype == torch.float32:
+                module.__class__ = Linear  # the same product, by the faster route on a CPU
         statistics = folder.weights("wav2vec2bert_stats.pt")
         self.mean, self.variance = (statistics.get(name, WIDTH).to(self.device) for name in ("mean", "var"))
 

@@ -98,7 +98,9 @@ def vocoder(
     values: dict[str, Any] = {name: get(key) for name, key in keys.items()}
     values |= {"tanh": get("use_tanh_at_final", True), "last_bias": get("use_bias_at_final", True)}
     sizes = bigvgan.VocoderSizes(inputs=inputs, speaker=speaker, **values)
-    model = file.build(lambda: bigvgan.BigVGAN(sizes), "", runtime.device, audio_dtype(runtime), bigvgan.NAMES)
+    model = file.build(
+        lambda: bigvgan.BigVGAN(sizes), "", runtime.device, audio_dtype(runtime), bigvgan.NAMES, copy=True
+    )
     model.use(pick_snake(runtime))
     return model
 

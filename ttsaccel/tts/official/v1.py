@@ -44,7 +44,7 @@ class V1(Family):
         self.text = folder.frontend(sizes)
         self.speaker = shared.clip_encoder(config, gpt, runtime, "", MELS, LATENTS, sizes.width)
         self.ecapa = sound.build(
-            lambda: ecapa.Ecapa(MELS, speaker), "speaker_encoder.", self.device, rename=ecapa.NAMES
+            lambda: ecapa.Ecapa(MELS, speaker), "speaker_encoder.", self.device, rename=ecapa.NAMES, copy=True
         )
         self.vocoder = shared.vocoder(config, "bigvgan", sound, runtime, sizes.width, speaker)
         self.encoder = gpt.fingerprint("conditioning|perceiver") + sound.fingerprint("speaker_encoder")

@@ -1,0 +1,57 @@
+"""The share of a CPU step that is neither a matrix product nor attention, at IndexTTS's size.
+
+The same steps run on a model whose matrices have no outputs and whose rows attend to one position.
+What is left is the scheduler, embedding, norms, quantising, sampling and the threads' meetings. The
+bias, GELU and residual that end a product's tile count as part of that product.
+"""
+
+import functools
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from ttsaccel.accel import Engine
+from ttsaccel.bench import steps
+from ttsaccel.bench.timing import Figures, by_turns
+from ttsaccel.kernels.cpu import transformer
+from ttsaccel.tts.gpt import read_decoder
+from ttsaccel.tts.official.shared import gpt_sizes
+from ttsaccel.tts.official.stand_in import RandomWeights, StandIn
+
+
+def hollow_step(engine: Engine, batch: steps.Batch) -> Figures:
+    together = transformer.together
+
+    def hollow(kernel: Any, arguments: Any, scratch: Any) -> None:
+        model, work, *rest = arguments
+        stages = model.stages.copy()
+        stages[:, 2] = 0
+        work.y[:] = logits[: work.y.shape[1]]  # so that sampling has its usual work
+        together(
+            kernel, (model._replace(stages=stages), work._replace(lengths=work.lengths.clip(0, 1)), *rest), scratch
+        )
+
+    logits = torch.randn(10000).numpy()
+    transformer.together = hollow
+    try:
+        return steps.engine_step(engine, batch)
+    finally:
+        transformer.together = together
+
+
+def main() -> None:
+    weights = RandomWeights()
+    decoder = read_decoder(weights, gpt_sizes(StandIn("1.5").config, weights, 32, 0))
+    engine = Engine(replace(decoder, stop_id=None), device="cpu")
+    for name in ("1 row", "3 beams", "8 rows"):
+        requests, beams = steps.BATCHES[name]
+        batch = steps.Batch(torch.randn(requests, 80, 1280), beams, 24)
+        ways = {"whole": steps.engine_step, "rest": hollow_step}
+        results = by_turns({label: functools.partial(way, engine, batch) for label, way in ways.items()}, 5)
+        whole, rest = (results[label]["ms"] for label in ways)
+        print(f"{name}: {rest:.2f} of {whole:.1f} ms, {rest / whole:.1%}")
+
+
+if __name__ == "__main__":
+    main()
