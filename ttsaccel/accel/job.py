@@ -25,7 +25,8 @@ def embed_prompt(prompt: Prompt, model: Backend) -> tuple[Tensor, list[int]]:
     if isinstance(prompt, Tensor) and prompt.is_floating_point():
         if prompt.ndim != 2 or prompt.shape[1] != model.width:
             raise InputError(f"Embeddings must be [length, {model.width}], not {list(prompt.shape)}.")
-        x = prompt.detach().to(model.device, torch.float32, copy=True).contiguous()
+        x = prompt.detach().to(torch.float32, copy=True).contiguous()
+        x = upload(x, model.device) if x.is_cpu else x.to(model.device)
     else:
         given = prompt.tolist() if isinstance(prompt, Tensor | np.ndarray) else prompt
         if not isinstance(given, list | tuple | range) or not all(isinstance(i, Integral) for i in given):
