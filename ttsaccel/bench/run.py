@@ -81,7 +81,10 @@ def engines(decoder: Decoder, runtime: Runtime) -> dict[str, Engine]:
 
 def bandwidth_share(decoder: Decoder, engine: Engine, batch: steps.Batch, rounds: int) -> Iterator[Row]:
     """The two take many short turns, since a shared machine's bandwidth changes by the second."""
-    contestants = {"read": bandwidth_test(engine.device), "step": functools.partial(steps.engine_step, engine, batch)}
+    contestants: dict[str, Any] = {
+        "read": bandwidth_test(engine.device),
+        "step": functools.partial(steps.engine_step, engine, batch),
+    }
     results = by_turns(contestants, 3 * rounds)
     best, gigabytes = results["read"]["GB/s"], steps.bytes_read(decoder, engine, batch.prompts.shape[1]) / 1e9
     yield Row("best read bandwidth", "GB/s", {OURS: best})
