@@ -14,6 +14,7 @@ import tempfile
 import time
 from dataclasses import replace
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import ctranslate2
@@ -88,11 +89,12 @@ class Llama:
         self.decode([(sequence, position) for sequence in range(requests) for position in range(CONTEXT)], False)
         for beam in range(1, beams):
             llama_cpp.llama_memory_seq_cp(self.memory, 0, beam, -1, -1)
-        for step in range(-2, STEPS):
-            if step == 0:
-                start = time.perf_counter()
-            self.decode([(sequence, CONTEXT + 2 + step) for sequence in range(requests * beams)], True)
-        return {"ms": 1000 * (time.perf_counter() - start) / STEPS}
+        times = []
+        for step in range(STEPS):
+            start = time.perf_counter()
+            self.decode([(sequence, CONTEXT + step) for sequence in range(requests * beams)], True)
+            times.append(time.perf_counter() - start)
+        return {"ms": 1000 * median(times)}
 
 
 class CTranslate:

@@ -26,7 +26,8 @@ MODEL_TESTS = [
     "tests/official/test_conformance.py::test_every_stage[1.5-english-False]",
     "tests/official/test_conformance.py::test_lower_precision_stays_close",
 ]
-OFFLINE = ["-k", "not distilgpt2"]
+# Left out: what needs a download, and the recordings of 2 and 2.5, which need soxr.
+OFFLINE = ["-k", "not distilgpt2 and (not lower_precision or 1.5)"]
 # Seconds, and commands that run side by side: most of a test's time is the compiler's, on one core.
 PHASES = [
     (

@@ -29,7 +29,7 @@ def test_its_parts_need_only_the_listed_packages(tmp_path):
             *gpu_report.PYTEST,
             *every,
             "-k",
-            "(every_stage and 1.5) or (several_segments and 2.5) or (close and 2-english-int8)",
+            "(every_stage and 1.5) or (several_segments and 2.5) or (half_precision and 2.5)",
         ],
     ]
     for command in commands:

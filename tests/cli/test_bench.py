@@ -70,7 +70,7 @@ def test_timed_steps_run_the_whole_batch(monkeypatch):
     monkeypatch.setattr(engine._scheduler.runner, "step", lambda shape: sizes.append(shape.rows) or step(shape))
     monkeypatch.setattr(steps, "now", lambda device: clock.append(len(sizes)) or len(sizes))
     assert steps.engine_step(engine, steps.Batch(torch.randn(4, 10, 48), 3, 7)) == {"ms": 1000}
-    assert sizes[clock[0] : clock[1]] == [12] * 7
+    assert sizes[clock[0] : clock[-1]] == [12] * 7
     assert engine.pages[0] == engine.pages[1]
     assert steps.bytes_read(decoder, engine, 10) == 2 * 12 * 48**2 + 2 * 50 * 48 + 10 * 2 * 2 * 48 * 2
 

@@ -2,6 +2,7 @@
 
 import copy
 import weakref
+from dataclasses import replace
 
 import pytest
 import torch
@@ -9,6 +10,7 @@ from torch._subclasses import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from tests.official import folders, recorder
 from tests.support import CPU, GPU, error
 from ttsaccel import IndexTTS
 from ttsaccel.accel import graphs as capture
@@ -91,6 +93,23 @@ def test_default_settings_speak_several_segments(small, version):
     assert [len(s.codes) for s in first.segments] == [4] * 5 and first.audio.std() > 0
     assert GPU != CPU or (first.audio == second.audio).all()
     assert tts.engine.pages[0] == tts.engine.pages[1]
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:soxr")
+@pytest.mark.parametrize("version", ["2", "2.5"])
+def test_half_precision_renders_as_float32_does(load, small, version):
+    exact, half = load(version), IndexTTS(small(version), device=GPU, precision="float16", cache_bytes=2**28)
+    clip = recorder.read_clip(folders.TRIMMED / "clips" / "english_22k.wav")
+    voice, sounds = exact.voice(clip).features, []
+    for name in ("speaker", "emotion_as_clip"):
+        assert error(half.voice(clip).features[name], voice[name]) < 0.01
+    for family in (half._family, exact._family):
+        prompt = family.gpt.prompt(family.condition(voice, None, "", family.defaults), [5, 6, 7])
+        takes = [Take("", prompt, voice, 0, [*range(count)]) for count in (3, 8)]
+        with torch.inference_mode(), family.side():
+            sounds.append(torch.cat(family.render_all(takes, replace(family.defaults, flow_steps=3))))
+    assert error(*sounds) < 0.01
 
 
 class Meter(TorchDispatchMode):

@@ -50,17 +50,21 @@ def engine_step(engine: Engine, batch: Batch) -> Figures:
             scheduler.add(job)
         for _ in range(joining):
             scheduler.step()
-        start = now(engine.device)
-        for _ in range(bursts):
+        # A CPU's steps are timed singly, and the median counts, as for the baseline. A GPU's overlap the host's work.
+        times = [now(engine.device)]
+        for index in range(bursts):
             scheduler.step()
-        elapsed, finished = now(engine.device) - start, len(jobs) - len(scheduler.running)
+            if burst == 1 or index == bursts - 1:
+                times.append(now(engine.device))
+        finished = len(jobs) - len(scheduler.running)
         for job in jobs:
             job.request.cancel()
         scheduler.step()
     if finished:
         jobs[0].request.result()  # raises the cause, if it was an error
         raise RuntimeError("a request ended while it was being timed")
-    return {"ms": 1000 * elapsed / (bursts * burst)}
+    elapsed = median(later - earlier for earlier, later in pairwise(times))
+    return {"ms": 1000 * elapsed / (1 if burst == 1 else bursts * burst)}
 
 
 def baseline_step(baseline: Baseline, batch: Batch) -> Figures:

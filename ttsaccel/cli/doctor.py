@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import platform
+import wave
 
 import typer
 
@@ -35,9 +36,11 @@ def doctor(
         ", ".join(f"{name} {installed(name)}" for name in ("torch", "transformers", "numba", "triton", "flash-attn")),
     )
 
+    import numpy as np
     import torch
 
     from ttsaccel.tts.indextts import IndexTTS
+    from ttsaccel.tts.voices import BUILT_IN
 
     tts = IndexTTS(model, device=device, precision=precision, backend=backend)
     engine = tts.engine
@@ -59,7 +62,9 @@ def doctor(
     show("cache", f"{engine.pages[1]} pages, for up to {engine.max_rows} rows")
     for name, reason in engine.fallbacks.items():
         show("fallback", f"not {name}: {reason}")
-    first, warm = (tts.infer(SENTENCE, seed=0) for _ in range(2))
+    with wave.open(str(BUILT_IN["alto"])) as file:  # a broken audio library must not hide the rest
+        voice = np.frombuffer(file.readframes(file.getnframes()), "<i2"), file.getframerate()
+    first, warm = (tts.infer(SENTENCE, voice, seed=0) for _ in range(2))
     for label, speech in (("first run", first), ("second run", warm)):
         stages = ", ".join(f"{stage} {seconds:.3f} s" for stage, seconds in speech.timings.items())
         show(label, f"{stages}, for {speech.duration:.1f} s of speech")

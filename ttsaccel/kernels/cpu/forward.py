@@ -81,6 +81,12 @@ def multiply(model: Model, batch: Batch, stage: int, panel: int, first: int, til
 
 
 @shared
+def boundary(part: int, parts: int, panels: int) -> int:
+    """Parts shrink: long runs of weights first, then short ones that let the threads end together."""
+    return panels - panels * (parts - part) ** 2 // parts**2
+
+
+@shared
 def forward(model: Model, batch: Batch, logits: bool, threads: int, counters: Array, scratch: Array) -> None:
     """Returns when all is done. `scratch` is this thread's own."""
     rows, heads, size = len(batch.x), batch.kv.shape[2], batch.kv.shape[4]
@@ -88,7 +94,7 @@ def forward(model: Model, batch: Batch, logits: bool, threads: int, counters: Ar
     task, begin = op.atomic_increment(counters, CLAIMED), 0
     for stage in range(len(model.stages)):
         kind, panels = model.stages[stage, 0], model.stages[stage, 2] // PANEL
-        parts = min(panels, 4 * threads)  # long runs of weights, yet some slack for a slow core
+        parts = min(panels, 4 * threads)
         for phase in range(3):
             if phase == PREPARE:
                 count = 0 if kind == HEAD_REST else rows
@@ -104,7 +110,7 @@ def forward(model: Model, batch: Batch, logits: bool, threads: int, counters: Ar
                 if phase == PREPARE:
                     prepare(model, batch, stage, index)
                 elif phase == MULTIPLY:
-                    for panel in range(part * panels // parts, (part + 1) * panels // parts):
+                    for panel in range(boundary(part, parts, panels), boundary(part + 1, parts, panels)):
                         for row in range(first, last, TILE_ROWS):
                             multiply(model, batch, stage, panel, row, scratch)
                 else:  # a head's rows run together, so beams find their shared history in cache

@@ -8,6 +8,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from ttsaccel.kernels.gpu.budget import REGISTERS
 from ttsaccel.kernels.state import MAX_BEAMS
 
 FLOOR = tl.constexpr(-1e30)  # a running maximum starts finite, so that no -inf meets -inf
@@ -180,7 +181,7 @@ def launch(
     kernel[count, heads, splits](
         parts, masses, q, kv, history, *tables, q.stride(0), kv.stride(1), history.stride(0),
         size**-0.5, heads, size, padded(size), 64 if size <= 64 else 32, splits, *constants,
-        num_warps=4, num_stages=2,
+        num_warps=4, num_stages=2, **REGISTERS,
     )  # fmt: skip
     if splits > 1:
         merge_kernel[(count * heads,)](out, parts, masses, size, padded(size), splits, num_warps=1)

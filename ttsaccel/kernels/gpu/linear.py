@@ -5,6 +5,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from ttsaccel.kernels.gpu.budget import REGISTERS
 from ttsaccel.kernels.plain import linear as plain
 from ttsaccel.kernels.weights import Linear, Norm
 
@@ -83,7 +84,7 @@ def launch(
     head_stride, size = (0, 0) if kv is None else (kv.stride(1), kv.shape[3])
     linear_kernel[triton.cdiv(outputs, block_n), triton.cdiv(rows, block_m)](
         out, x, *linear, gain, shift, kv, cells, rows, head_stride, eps, outputs, inputs, size,
-        then, block_m, block_n, block_k, num_warps=4, num_stages=3 if norm else 4,
+        then, block_m, block_n, block_k, num_warps=4, num_stages=4, **REGISTERS,
     )  # fmt: skip
     return out
 
