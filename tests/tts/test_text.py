@@ -34,6 +34,8 @@ from ttsaccel.tts.text.split import split
             "In the 1800s, 100s came; 1939–1945",
             "In the eighteen hundreds, hundreds came; nineteen thirty nine to nineteen forty five",
         ),
+        ("21 ℃, № 4", "twenty one degrees Celsius, number four"),
+        ("3 µm, 8 ㎡", "three micrometers, eight square meters"),
         ("3m high, US$5m, 5¢", "three m high, US five million dollars, five cents"),
         (
             "(555) 123-4567 or 100-1000",
@@ -125,6 +127,7 @@ def test_language(text, lang):
 @pytest.mark.parametrize(
     ("text", "cleaned"),
     [
+        ("\x1b[32mGreen\x1b[0m", "Green"),
         ("**Done** 🎉 see you", "Done see you"),
         ("# Title\n- _one_ `two`\n> [three](https://example.org/x) 👨‍👩‍👧👍🏽❤️", "Title. one two three"),
         ("CHAPTER I\r\n\r\nA line that\r\nwraps.\n\nEnd\n\n", "CHAPTER I. A line that wraps. End"),

@@ -7,7 +7,8 @@ from ttsaccel.errors import InputError
 
 LONGEST_PAUSE = 600  # seconds
 PAUSE = re.compile(r"\[\s*pause\s*:([^\[\]]{0,40})\]", re.IGNORECASE)
-MARKDOWN = [
+MARKUP = [
+    (r"\x1b\[[\d;]{0,40}m", ""),  # a terminal's colours
     (r"!?\[([^\[\]\n]{1,500})\]\((?:\w+://|[./#])[^()\s]{0,2000}\)", r"\1"),  # links
     # A heading, an item or a paragraph that has no closing mark still ends in a pause.
     (r"(?m)(?<=\w)[*_`]{0,3}[ \t]{0,8}(?=\r?\n[ \t]{0,8}(?:\r?\n\s*\S|(?:#{1,6}|[-*+•])[ \t]))", "."),
@@ -41,7 +42,7 @@ def seconds(length: str) -> float:
 
 def clean(text: str) -> str:
     text = unicodedata.normalize("NFC", text).translate(FULL_WIDTH)
-    for pattern, replacement in MARKDOWN:
+    for pattern, replacement in MARKUP:
         text = re.sub(pattern, replacement, text)
     text = " ".join(PICTURES.sub(" ", INVISIBLE.sub("", text)).split())
     return " ".join("".join(c for c in text if unicodedata.category(c)[0] != "C").split())

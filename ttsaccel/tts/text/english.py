@@ -46,6 +46,10 @@ PHONE = re.compile(r"(?<![\d-])(?:\((\d{3})\) ?)?(\d{3})-(?![1-9]\d00)(\d{4})(?!
 # Into forms that are read properly.
 REWRITES: list[tuple[str, Any]] = [
     (r"\bNo\. ?(?=\d)|#(?=\d)", "number "),
+    ("№ ?", "number "),
+    ("[℃℉]", lambda m: "°C" if m[0] == "℃" else "°F"),
+    (r"(?<=\d) ?(?:㎡|m²)", " square meters"),
+    (r"(?<=\d) ?[µμ]m\b", " micrometers"),
     (r"(?<=[A-Za-z])(?=[$£€]\d)", " "),
     (r"([$£€][\d.,]+)[kK]\b", r"\1 thousand"),
     (r"([$£€][\d.,]+)[mM]\b", r"\1 million"),
