@@ -1,0 +1,59 @@
+import os
+
+import pytest
+
+from ttsaccel import InputError, UnavailableError, cluster
+
+CPUS, GPUS = {"CPU": 6}, {"CPU": 32, "GPU": 4}
+
+
+def share(engines, device, *nodes, **claimed):
+    free = {kind: sum(node.get(kind, 0) for node in nodes) - claimed.get(kind, 0) for kind in ("CPU", "GPU")}
+    options, device = cluster.share(engines, device, list(nodes), free)
+    return options["num_gpus"], options["num_cpus"], device
+
+
+def test_an_engine_gets_a_gpu_or_its_part_of_the_cores():
+    assert share(4, None, CPUS, GPUS) == (1, 4, "cuda")
+    assert share(2, "cuda", {"CPU": 1, "GPU": 2}) == (1, 0, "cuda")
+    assert share(2, "cpu", GPUS) == (0, 16, "cpu")
+    assert share(3, None, CPUS, CPUS) == (0, 3, "cpu")  # four cores each would fit only two
+    assert share(2, None, CPUS, CPU=4) == (0, 1, "cpu")
+
+
+@pytest.mark.parametrize(
+    ("engines", "device", "node", "message"),
+    [(5, None, GPUS, "GPU: 5 asked for, 4 free"), (1, "cuda", CPUS, "0 free"), (7, None, CPUS, "core: 7 asked for, 6")],
+)
+def test_engines_that_cannot_fit_are_refused(engines, device, node, message):
+    with pytest.raises(UnavailableError, match=message):
+        share(engines, device, node)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error"),
+    [
+        ((0,), InputError),
+        ((1, None, "cuda:1"), InputError),
+        ((1, "ray://127.0.0.1:1"), InputError),
+        ((1, "no port"), InputError),
+        ((10**6,), UnavailableError),
+    ],
+)
+def test_refusals_come_before_ray_starts(arguments, error, monkeypatch):
+    monkeypatch.setattr("ray._private.node.Node.__init__", lambda *_, **__: pytest.fail("Ray was started"))
+    with pytest.raises(error), cluster.connect(*arguments):
+        pass
+    assert "RAY_ENABLE_UV_RUN_RUNTIME_ENV" not in os.environ
+
+
+def test_workers_are_told_the_model_that_this_process_means(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("TTSACCEL_MODEL", raising=False)
+    assert cluster.portable(None) is None
+    for folder in ("checkpoints", "nano"):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "config.yaml").touch()
+    assert cluster.portable(None) == str(tmp_path / "checkpoints")
+    monkeypatch.setenv("TTSACCEL_MODEL", "nano")
+    assert [cluster.portable(name) for name in (None, "owner/repo")] == ["nano", "owner/repo"]
