@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import torch
 
-from tests.support import models
+from tests.support import models, reference
 from ttsaccel import InputError, SynthesisError, UnavailableError
 from ttsaccel.accel import Decoder, Engine, Sampling
 
@@ -163,3 +163,13 @@ def test_an_absent_device_or_a_foreign_model_is_named():
     model.config.activation_function = "relu"
     with pytest.raises(InputError, match="relu"):
         Engine.from_transformers(model)
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_shared_weights_are_read_in_place(shared):
+    model, sampling = models.tiny(), Sampling(max_new_tokens=9, seed=0)
+    engine = Engine(replace(Decoder.from_transformers(model), shared=shared), device="cpu", precision="float32")
+    ours = [engine._model.layers[0].up.weight, engine._model.head.weight, engine._model.tokens]
+    theirs = [model.transformer.h[0].mlp.c_fc.weight, model.lm_head.weight, model.transformer.wte.weight]
+    assert [a.data_ptr() == b.data_ptr() for a, b in zip(ours, theirs, strict=True)] == [shared] * 3
+    assert engine.submit([9], sampling).result().tokens == reference.decode(model, [9], sampling)[0]

@@ -15,7 +15,7 @@ from ttsaccel.accel.devices import activation_dtype, upload
 from ttsaccel.kernels import plain
 from ttsaccel.kernels.plain.linear import normalise
 from ttsaccel.kernels.state import Lanes
-from ttsaccel.kernels.weights import Linear, own_copy
+from ttsaccel.kernels.weights import Linear, borrow, borrow_contiguous, own_copy
 
 Attend = Callable[[Tensor, Tensor], Tensor]  # from a layer's qkv and cache
 
@@ -43,8 +43,10 @@ class Backend:
         self.vocab, self.width = decoder.head.weight.shape
         self.stop_id = -1 if decoder.stop_id is None else decoder.stop_id
         self.position_offset, self.penalised_ids = decoder.position_offset, decoder.penalised_ids
+        # torch takes a matrix in any layout. Our own kernels need each output's weights in a row.
+        self.place = (borrow if self.ops is plain else borrow_contiguous) if decoder.shared else own_copy
         self.tokens, self.positions = (
-            own_copy(table, device, torch.float32) for table in (decoder.tokens, decoder.positions)
+            self.place(table, device, torch.float32) for table in (decoder.tokens, decoder.positions)
         )
 
     def variants(self) -> list[tuple[int, bool]]:
@@ -78,11 +80,11 @@ class TorchBackend(Backend):
         super().__init__(decoder, device, precision)
         self.cache_dtype = activation_dtype(precision, device)
         self.head_size = self.width // self.heads
-        self.layers = [layer.to(device, self.cache_dtype, precision == "int8") for layer in decoder.layers]
+        self.layers = [layer.to(device, self.cache_dtype, precision == "int8", self.place) for layer in decoder.layers]
         self.final_norms = [norm.to(device) for norm in decoder.final_norms]
         # torch would round a half-precision head's logits; Triton keeps its sums in float32.
-        head = decoder.head.to(device, torch.float32 if self.ops is plain else self.cache_dtype)
-        if extra := -self.vocab % 16:  # aligns the rows of logits
+        head = decoder.head.to(device, torch.float32 if self.ops is plain else self.cache_dtype, place=self.place)
+        if (extra := -self.vocab % 16) and self.place is not borrow:  # aligns the rows of logits
             head = Linear(F.pad(head.weight, (0, 0, 0, extra)), F.pad(head.bias, (0, extra)))
         self.head = head
 

@@ -17,6 +17,9 @@ class Decoder:
     With `position_offset=None`, positions count through the prompt and on, as in GPT-2. With an
     integer, an embedding prompt has its positions added already and ends in the start token, at
     position 0; new token k (from 1) then takes position k + position_offset.
+
+    With `shared=True` the engine reads these tensors in place wherever their device, type and layout
+    suit its kernels, and they must not change while it lives. Otherwise it keeps copies.
     """
 
     layers: Sequence[Layer]
@@ -29,6 +32,7 @@ class Decoder:
     stop_id: int | None = None
     position_offset: int | None = None
     penalised_ids: Sequence[int] = ()  # count as already seen, as a prompt's own ids do
+    shared: bool = False
 
     @classmethod
     def from_transformers(cls, model: Any) -> "Decoder":

@@ -1,9 +1,26 @@
 """A transformer's weights, as kernels take them."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+
+Place = Callable[[Tensor, torch.device, torch.dtype], Tensor]
+
+
+def own_copy(tensor: Tensor, device: torch.device, dtype: torch.dtype) -> Tensor:
+    """Contiguous, and never a view: one view would keep a whole checkpoint file mapped."""
+    return tensor.detach().to(device, dtype, copy=True).contiguous()
+
+
+def borrow(tensor: Tensor, device: torch.device, dtype: torch.dtype) -> Tensor:
+    """The same storage, unless the device or the type differs."""
+    return tensor.detach().to(device, dtype)
+
+
+def borrow_contiguous(tensor: Tensor, device: torch.device, dtype: torch.dtype) -> Tensor:
+    return borrow(tensor, device, dtype).contiguous()
 
 
 class Norm(NamedTuple):
@@ -21,12 +38,12 @@ class Linear(NamedTuple):
     bias: Tensor
     scale: Tensor | None = None  # [outputs], when the weight is int8
 
-    def to(self, device: torch.device, dtype: torch.dtype, int8: bool = False) -> "Linear":
+    def to(self, device: torch.device, dtype: torch.dtype, int8: bool = False, place: Place = own_copy) -> "Linear":
         bias = own_copy(self.bias, device, dtype)
         if int8:
             weight, scale = quantise(self.weight.detach().to(device))
             return Linear(weight.contiguous(), bias, scale)
-        return Linear(own_copy(self.weight, device, dtype), bias)
+        return Linear(place(self.weight, device, dtype), bias)
 
 
 class Layer(NamedTuple):
@@ -37,17 +54,12 @@ class Layer(NamedTuple):
     up: Linear
     down: Linear
 
-    def to(self, device: torch.device, dtype: torch.dtype, int8: bool) -> "Layer":
+    def to(self, device: torch.device, dtype: torch.dtype, int8: bool, place: Place = own_copy) -> "Layer":
         def move(linear: Linear) -> Linear:
-            return linear.to(device, dtype, int8)
+            return linear.to(device, dtype, int8, place)
 
         first, second = self.attention_norm.to(device), self.mlp_norm.to(device)
         return Layer(first, move(self.qkv), move(self.project), second, move(self.up), move(self.down))
-
-
-def own_copy(tensor: Tensor, device: torch.device, dtype: torch.dtype) -> Tensor:
-    """Contiguous, and never a view: one view would keep a whole checkpoint file mapped."""
-    return tensor.detach().to(device, dtype, copy=True).contiguous()
 
 
 def quantise(weight: Tensor) -> tuple[Tensor, Tensor]:
