@@ -89,7 +89,7 @@ def test_any_order_of_events_leaks_nothing_and_changes_no_result(stop, runs_ahea
             for _ in range(count):
                 self.scheduler.step()
                 for job in self.scheduler.running:
-                    self.streamed[job] += job.trellis.final_tokens(len(self.streamed[job]))
+                    self.streamed[job] += job.trellis.final().tokens[len(self.streamed[job]) :]
 
         @rule(which=st.integers(0, 9))
         def cancel(self, which):

@@ -10,13 +10,16 @@ from torch import Tensor
 
 from ttsaccel import checks
 from ttsaccel.accel import startup
+from ttsaccel.accel.backends import Backend
 from ttsaccel.accel.decoder import Decoder
 from ttsaccel.accel.devices import pick_device, pick_precision, working_on
 from ttsaccel.accel.job import Job, Prompt, embed_prompt
 from ttsaccel.accel.request import Request, Result
 from ttsaccel.accel.sampling import Sampling
 from ttsaccel.accel.scheduler import Scheduler
-from ttsaccel.errors import InputError, SynthesisError
+from ttsaccel.errors import InputError, SynthesisError, UnavailableError
+
+THREAD = "ttsaccel-engine"
 
 
 class Engine:
@@ -52,7 +55,7 @@ class Engine:
                 decoder, self.device, self.precision, backend, graphs, self.max_rows, cache_bytes
             )
         self.backend, self.buckets = runner.model.name, runner.buckets
-        self._model, self._scheduler = runner.model, Scheduler(runner)
+        self._open: Scheduler | None = Scheduler(runner)
         self._lock = threading.Lock()
         self._worker: threading.Thread | None = None
 
@@ -63,6 +66,23 @@ class Engine:
         checks.known_keywords(options, list(cls.__init__.__kwdefaults__ or ()))
         options.setdefault("device", decoder.tokens.device)
         return cls(decoder, **options)
+
+    def close(self) -> None:
+        """Fails what is unfinished, and lets go of the weights and the cache."""
+        with self._lock:
+            self._open, worker = None, self._worker
+        if worker is not None:
+            worker.join()
+
+    @property
+    def _scheduler(self) -> Scheduler:
+        if (scheduler := self._open) is None:
+            raise UnavailableError("This engine is closed.")
+        return scheduler
+
+    @property
+    def _model(self) -> Backend:
+        return self._scheduler.runner.model
 
     @property
     def pages(self) -> tuple[int, int]:
@@ -112,17 +132,18 @@ class Engine:
             for job in jobs:
                 self._scheduler.add(job)
             if self._worker is None or not self._worker.is_alive():
-                self._worker = threading.Thread(target=self._work, name="ttsaccel-engine", daemon=False)
+                self._worker = threading.Thread(target=self._work, args=[self._scheduler], name=THREAD, daemon=False)
                 self._worker.start()
         return [job.request for job in jobs]
 
-    def _work(self) -> None:
+    def _work(self, scheduler: Scheduler) -> None:
         """Ends when idle, so an engine needs no closing and is freed like any object."""
-        scheduler = self._scheduler
         try:
             with working_on(self.device):
                 while True:
                     with self._lock:
+                        if self._open is None or exiting():
+                            scheduler.fail([*scheduler.running, *scheduler.waiting], RuntimeError("it was closed"))
                         if not scheduler.busy:
                             self._worker = None
                             return
@@ -131,3 +152,10 @@ class Engine:
             with self._lock:
                 self._worker = None
                 scheduler.fail([*scheduler.running, *scheduler.waiting], SynthesisError(repr(error)))
+
+
+def exiting() -> bool:
+    """Whether the program has ended, by Ctrl-C perhaps, and waits only for engines."""
+    if threading.main_thread().is_alive():
+        return False
+    return all(thread.daemon or thread.name == THREAD or not thread.is_alive() for thread in threading.enumerate())

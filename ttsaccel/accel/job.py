@@ -59,7 +59,7 @@ class Job:
             )
         self.seed = secrets.randbits(32) if sampling.seed is None else int(sampling.seed)
         self.trellis = Trellis(self.limit, self.beams)
-        self.request = Request(self.trellis)
+        self.request = Request(self.seed)
         self.launched = 0  # steps sent to the device; the trellis may lag
         self.lanes: list[int] = []
         self.pages: list[list[int]] = [[] for _ in range(self.beams)]

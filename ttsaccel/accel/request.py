@@ -7,7 +7,6 @@ from typing import Literal
 
 from torch import OutOfMemoryError, Tensor
 
-from ttsaccel.accel.trellis import Trellis
 from ttsaccel.errors import SynthesisError
 
 
@@ -15,7 +14,7 @@ from ttsaccel.errors import SynthesisError
 class Result:
     tokens: list[int]  # with the stop token, if there is one
     logprobs: list[float]  # the model's own, before penalty and filters
-    finish_reason: Literal["stop", "length", "cancelled"]
+    finish_reason: Literal["stop", "length", "cancelled"] | None  # None from `so_far`, while it runs
     seed: int
     score: float | None = None  # what beams are ranked by
     hidden_states: Tensor | None = None  # [tokens, width]: what the head saw for each token
@@ -24,9 +23,10 @@ class Result:
 class Request:
     """Iterate over it for tokens as they become final, or wait for `result()`. Any thread may."""
 
-    def __init__(self, trellis: Trellis) -> None:
+    def __init__(self, seed: int) -> None:
         self.cancelled = False
-        self._trellis = trellis
+        self._final = Result([], [], None, seed)
+        self._wanted: list[int] = []  # the counts that callers of `so_far` wait for
         self._outcome: Result | BaseException | None = None
         self._changed = threading.Condition()
         self._ended = threading.Event()
@@ -47,24 +47,33 @@ class Request:
         remedy = " Lower cache_bytes." if isinstance(self._outcome, OutOfMemoryError) else ""
         raise SynthesisError(f"Decoding failed: {self._outcome}{remedy}") from self._outcome
 
-    def __iter__(self) -> Iterator[int]:
-        count = steps = 0
-        while True:
-            with self._changed:
-                while not self.done and self._trellis.steps == steps:
+    def so_far(self, at_least: int) -> Result:
+        """Waits until that many tokens are final, and returns all that are; or the result, if it ends first."""
+        with self._changed:
+            self._wanted.append(at_least)
+            try:
+                while not self.done and len(self._final.tokens) < at_least:
                     self._changed.wait(0.2)
-            if self.done:
-                yield from self.result().tokens[count:]
-                return
-            steps = self._trellis.steps
-            tokens = self._trellis.final_tokens(count)
+            finally:
+                self._wanted.remove(at_least)
+        return self.result() if self.done else self._final
+
+    def __iter__(self) -> Iterator[int]:
+        count = 0
+        while tokens := self.so_far(count + 1).tokens[count:]:
             count += len(tokens)
             yield from tokens
 
-    def _publish(self, outcome: Result | BaseException | None = None) -> None:
-        """For the scheduler: there are new steps, or an outcome."""
+    def _awaited(self, count: int) -> bool:
+        """For the scheduler: whether this many final tokens would wake anyone."""
+        return any(len(self._final.tokens) < wanted <= count for wanted in self._wanted.copy())
+
+    def _publish(self, outcome: Result | BaseException) -> None:
+        """For the scheduler: more final tokens, or the end."""
         with self._changed:
-            if outcome is not None:
+            if isinstance(outcome, Result) and outcome.finish_reason is None:
+                self._final = outcome
+            else:
                 self._outcome = outcome
                 self._ended.set()
             self._changed.notify_all()

@@ -128,10 +128,16 @@ class Scheduler:
                 self._finish(job, SynthesisError(cause))
                 continue
             job.trellis.extend(log[job.lanes], int(steps[job.lanes[0]]))
-            if status == state.RUNNING:
-                job.request._publish()
-            else:
+            if status != state.RUNNING:
                 self._finish(job, self._result(job, status == state.AT_LIMIT))
+            elif job.request._awaited(job.trellis.steps):
+                self._share(job)
+
+    def _share(self, job: Job) -> None:
+        path = job.trellis.final()
+        if job.request._awaited(len(path.tokens)):
+            hidden = self.runner.hidden_states(job, path.beams) if job.sampling.output_hidden_states else None
+            job.request._publish(Result(path.tokens, path.logprobs, None, job.seed, hidden_states=hidden))
 
     def _result(self, job: Job, at_limit: bool) -> Result:
         path = job.trellis.winner(at_limit, job.sampling.length_penalty, self.runner.model.stop_id)

@@ -19,6 +19,7 @@ class Trellis:
     def __init__(self, limit: int, beams: int) -> None:
         self.log = np.empty((limit, beams, state.LOG_FIELDS), np.float32)
         self.steps = 0
+        self._final = self.trace(0, 0)
 
     def extend(self, ring: np.ndarray, steps: int) -> None:
         """Reads on to `steps` from the device's log, [beams, LOG_STEPS, LOG_FIELDS]."""
@@ -39,20 +40,21 @@ class Trellis:
             beam = int(self.log[step, beam, state.PARENT])
         return entries
 
-    def final_tokens(self, start: int) -> list[int]:
-        """From `start` on, the tokens on which the live beams and the best finished one agree."""
-        steps = self.steps  # read once: another thread extends the log
-        if steps <= start:
-            return []
-        ended_at, ended_beam, ended_score = self.best_ending(steps)
-        beams = set(np.flatnonzero(self.log[steps - 1, :, state.SCORE] > -np.inf).tolist())
-        for length in range(steps, start, -1):
+    def final(self) -> Path:
+        """What the live beams and the best finished one agree on."""
+        if not self.steps:
+            return Path([], [], [], 0.0, False)
+        ended_at, ended_beam, ended_score = self.best_ending(self.steps)
+        beams = set(np.flatnonzero(self.log[self.steps - 1, :, state.SCORE] > -np.inf).tolist())
+        for length in range(self.steps, len(self._final), -1):
             if ended_score > -np.inf and length == ended_at:
                 beams.add(ended_beam)
             if len(beams) == 1 and (ended_score == -np.inf or length <= ended_at):
-                return self.trace(length, beams.pop(), start)[:, state.TOKEN].astype(int).tolist()
+                self._final = np.vstack([self._final, self.trace(length, beams.pop(), len(self._final))])
+                break
             beams = {int(self.log[length - 1, beam, state.PARENT]) for beam in beams}
-        return []
+        tokens, parents = self._final[:, [state.TOKEN, state.PARENT]].T.astype(int).tolist()
+        return Path(tokens, self._final[:, state.LOGPROB].tolist(), parents, 0.0, False)
 
     def winner(self, at_limit: bool, length_penalty: float, stop_id: int) -> Path:
         length, beam, score = self.best_ending(self.steps)
