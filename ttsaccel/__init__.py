@@ -8,6 +8,7 @@ from ttsaccel.errors import Error, InputError, MissingError, SynthesisError, Una
 if TYPE_CHECKING:
     from ttsaccel.tts.indextts import IndexTTS
     from ttsaccel.tts.speech import Segment, Speech
+    from ttsaccel.tts.streaming import Stream
     from ttsaccel.tts.voice import Voice
 
 __version__ = "0.1.0"
@@ -18,11 +19,12 @@ __all__ = [
     "MissingError",
     "Segment",
     "Speech",
+    "Stream",
     "SynthesisError",
     "UnavailableError",
     "Voice",
 ]
-_LAZY = {"IndexTTS": "indextts", "Segment": "speech", "Speech": "speech", "Voice": "voice"}
+_LAZY = {"IndexTTS": "indextts", "Segment": "speech", "Speech": "speech", "Stream": "streaming", "Voice": "voice"}
 
 
 def __getattr__(name: str) -> Any:

@@ -15,5 +15,5 @@ MODULES = {
 def need(extra: str, purpose: str) -> None:
     if missing := [name for name in MODULES[extra] if importlib.util.find_spec(name) is None]:
         raise UnavailableError(
-            f"{purpose} needs {', '.join(missing)}. In ttsaccel's folder, run: pip install \".[{extra}]\""
+            f'{purpose} needs {", ".join(missing)}. In ttsaccel\'s folder, run: pip install ".[{extra}]"'
         )

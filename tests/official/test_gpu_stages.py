@@ -106,9 +106,12 @@ def test_half_precision_renders_as_float32_does(load, small, version):
         assert error(half.voice(clip).features[name], voice[name]) < 0.01
     for family in (half._family, exact._family):
         prompt = family.gpt.prompt(family.condition(voice, None, "", family.defaults), [5, 6, 7])
-        takes = [Take("", prompt, voice, 0, [*range(count)]) for count in (3, 8)]
+        takes = [
+            Take("", prompt, voice, 0, replace(family.defaults, flow_steps=3), 1, [*range(count)], "stop")
+            for count in (3, 8)
+        ]
         with torch.inference_mode(), family.side():
-            sounds.append(torch.cat(family.render_all(takes, replace(family.defaults, flow_steps=3))))
+            sounds.append(torch.cat(family.render_all(takes)))
     assert error(*sounds) < 0.01
 
 
@@ -146,7 +149,7 @@ def test_2_5_fits_a_6_gb_card(monkeypatch):
         family = models.build(StandIn("2.5"), Runtime(device, "float16", backend="torch"))
         weights, most = meter.now, family.gpt.most_codes
         voice = {"content": torch.zeros(1, 1291, 512), "mel": torch.zeros(1, 80, 1291), "style": torch.zeros(1, 192)}
-        problems = [family.problem(Take("", None, voice, 0, [0] * most), family.defaults) for _ in range(FLOW_BATCH)]
+        problems = [family.problem(Take("", None, voice, 0, family.defaults, 1, [0] * most)) for _ in range(FLOW_BATCH)]
         meter.peak = 0
         mels = family.flow(problems, 1)
         flow, meter.peak = meter.peak - weights, 0  # a graph keeps this for good

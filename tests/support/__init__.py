@@ -32,6 +32,6 @@ def intercept(monkeypatch, tts, answer):
 
     def fake(prompt, sampling):
         result = answer(lambda settings: submit(prompt, settings).result(), sampling)
-        return SimpleNamespace(result=lambda: result, cancel=lambda: None)
+        return SimpleNamespace(result=lambda: result, so_far=lambda count: result, cancel=lambda: None)
 
     monkeypatch.setattr(tts.engine, "submit", fake)

@@ -14,7 +14,7 @@ from safetensors.torch import load_file, save_file
 
 from ttsaccel import InputError, Speech
 from ttsaccel.tts import clips, voices
-from ttsaccel.tts.speech import SUFFIXES
+from ttsaccel.tts.formats import SUFFIXES
 
 ALTO = clips.read(voices.BUILT_IN["alto"], 30)
 
@@ -123,7 +123,7 @@ def test_other_bad_sources(tts, source, cause):
 
 
 @pytest.mark.parametrize("rate", [22050, 24000])
-@pytest.mark.parametrize("suffix", SUFFIXES)
+@pytest.mark.parametrize("suffix", [suffix for suffix in SUFFIXES if suffix != ".pcm"])  # it has no header to read
 def test_a_tone_reads_back_at_its_amplitude(tmp_path, suffix, rate):
     path = speech_of(tone(2, rate), rate).save(tmp_path / f"tone{suffix.upper()}")
     clip = clips.read(path, 30)
@@ -132,7 +132,7 @@ def test_a_tone_reads_back_at_its_amplitude(tmp_path, suffix, rate):
     assert np.abs(np.fft.rfft(middle)).argmax() == 220
     assert len(clip.samples) / clip.rate == pytest.approx(2, abs=0.1)
     signature = {".wav": b"RIFF", ".flac": b"fLaC", ".ogg": b"vorbis", ".opus": b"OpusHead", ".m4a": b"ftypM4A"}
-    assert signature.get(suffix, b"\xff") in path.read_bytes()[:64]
+    assert signature.get(suffix.replace("m4b", "m4a"), b"\xff") in path.read_bytes()[:64]
 
 
 def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):

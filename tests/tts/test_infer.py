@@ -115,7 +115,7 @@ def test_overlapped_rendering_starts_early_and_changes_nothing(tts, monkeypatch)
     assert np.array_equal(speech.audio, expected.audio)
 
     monkeypatch.setattr(tts._family, "render", lambda take: 1 / 0)
-    with pytest.raises(ZeroDivisionError):
+    with pytest.raises(SynthesisError, match="ZeroDivisionError"):
         tts.infer(LONG)
     assert unread and all(request.cancelled for request in unread)
 

@@ -1,5 +1,6 @@
 """A whole model: each stage, real-time factor and time to first audio."""
 
+import time
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,10 +10,12 @@ import torch
 
 from ttsaccel.accel.devices import working_on
 from ttsaccel.bench.timing import Figures, now, seconds
+from ttsaccel.errors import Error
 from ttsaccel.tts import synthesis
 from ttsaccel.tts.clips import Clip
 from ttsaccel.tts.family import Family
-from ttsaccel.tts.synthesis import Timings, Utterance
+from ttsaccel.tts.streaming import Chunker, Stream
+from ttsaccel.tts.utterance import Timings, Utterance
 
 SENTENCE = "The garden gate was left open again, and the geese got out. "  # about 4 s
 REFERENCE_SECONDS = 5
@@ -47,24 +50,33 @@ class Speaker:
         with working_on(self.family.device):
             self.voice = {name: t.float().cpu() for name, t in self.family.encode_voice(self.clip).items()}
 
-    def speak(self, length: float) -> tuple[float, float]:
-        """One segment of `length` seconds. Returns the time taken, and the length that came out."""
-        family, self.timings = self.family, Timings()
+    def utterance(self, length: float) -> Utterance:
+        """One segment of `length` seconds."""
+        family = self.family
         options = replace(family.defaults, max_mel_tokens=round(length * family.codes_per_second), seed=0)
         text = (SENTENCE * 10)[: round(length * len(SENTENCE) / 4)]
-        start = now(family.device)
-        with working_on(family.device), warnings.catch_warnings():
+        utterance = Utterance(family, options, family.text.script(text, "en", False, family.text.longest), self.voice)
+        utterance.condition(text)
+        return utterance
+
+    def speak(self, length: float) -> tuple[float, float]:
+        """Returns the time taken, and the length that came out."""
+        self.timings, start = Timings(), now(self.family.device)
+        [speech] = synthesis.speak(self.family, [self.utterance(length)])
+        if isinstance(speech, Error):
+            raise speech
+        self.timings["gpt"] = speech.timings["gpt"]
+        return now(self.family.device) - start, speech.duration
+
+    def first_audio(self, length: float) -> float:
+        start = now(self.family.device)
+        with Stream(Chunker(self.utterance(length))) as stream, warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*was cut off")
-            script = family.text.script(text, "en", False, family.text.longest)
-            utterance = Utterance(script, self.voice, family.condition(self.voice, None, text, options), 0)
-            [speech] = synthesis.speak(family, [utterance], options, self.timings, None)
-        return now(family.device) - start, speech.duration
+            next(stream)
+            return time.perf_counter() - start
 
     def measure(self, length: float) -> Figures:
-        voice, (first, _), (total, spoken) = (
-            seconds(self.encode_voice, self.family.device),
-            self.speak(1),
-            self.speak(length),
-        )
-        stages = {name: value for name, value in self.timings.items() if name != "audio"}
+        voice, first = seconds(self.encode_voice, self.family.device), self.first_audio(length)
+        total, spoken = self.speak(length)
+        stages = {"gpt": self.timings["gpt"]} | self.timings
         return {"voice": voice, **stages, "total": total, "real-time factor": total / spoken, "first audio": first}

@@ -17,12 +17,10 @@ def preview(
     """Print text as it will be spoken, one segment a line."""
     words = shared.read_text(text, file, encoding)
 
-    from ttsaccel.tts.indextts import IndexTTS
+    from ttsaccel.tts.planner import Planner
 
-    # Without the engine, the weights are mapped and never read.
-    tts = IndexTTS(model, accel=False, device="cpu")
     limit = max_text_tokens_per_segment
-    for segment in tts.preview(
+    for segment in Planner(model).preview(
         words, lang=lang, max_text_tokens_per_segment=limit, text_normalization=text_normalization
     ):
         typer.echo(segment)

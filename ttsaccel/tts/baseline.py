@@ -1,5 +1,6 @@
 """`accel=False`: the same decoder run by `transformers.generate`, one prompt at a time."""
 
+import functools
 import threading
 from collections.abc import Sequence
 from types import SimpleNamespace
@@ -62,11 +63,15 @@ class Baseline:
     def submit(self, prompt: Tensor, sampling: Sampling) -> SimpleNamespace:
         """The work is done when the result is asked for."""
 
+        @functools.cache
         def result() -> Result:
             [tokens] = self.generate(prompt[None], sampling)
             return Result(tokens, [], "stop" if tokens[-1] == self.stop_id else "length", sampling.seed or 0)
 
-        return SimpleNamespace(result=result, cancel=lambda: None)
+        return SimpleNamespace(result=result, so_far=lambda count: result(), cancel=lambda: None)
+
+    def close(self) -> None:
+        """It has no thread and no cache."""
 
     @torch.inference_mode()
     def encode(self, prompts: Sequence[Tensor]) -> list[Tensor]:

@@ -10,6 +10,7 @@ import torch
 
 from ttsaccel import checks
 from ttsaccel.errors import InputError
+from ttsaccel.tts.notices import notice
 
 SHORTEST = 0.3  # seconds
 SILENCE = 1e-3  # peak, -60 dB
@@ -42,7 +43,7 @@ def read(source: Path | bytes | tuple[Any, Any], longest: float) -> Clip:
     if np.ptp(clip.samples[: int(longest * clip.rate)]) < 2 * SILENCE:
         raise InputError(f"{name} is silent" + (f" for its first {longest:g} s." if seconds > longest else "."))
     if seconds > longest:
-        warnings.warn(f"{name} is trimmed to its first {longest:g} s.", stacklevel=2)
+        notice(f"{name} is trimmed to its first {longest:g} s.")
     return clip
 
 

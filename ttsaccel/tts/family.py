@@ -1,6 +1,8 @@
-"""What a kind of model must provide. `synthesis` does the rest."""
+"""What a kind of model must provide. `synthesis` and `streaming` do the rest."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,17 +16,20 @@ from ttsaccel.tts.text.frontend import Frontend, Piece
 Features = dict[str, Tensor]
 
 
-@dataclass
+@dataclass(eq=False)
 class Take:
-    """One segment. Decoding fills in the last three fields."""
+    """One segment. Decoding fills in the fields from `codes` on."""
 
     text: str
     prompt: Tensor
     voice: Features
     seed: int
+    options: Options
+    speed: float = 1.0
     codes: list[int] = field(default_factory=list)  # without the stop token
-    finish_reason: str = ""
+    finish_reason: str = ""  # empty while more codes may come
     hidden_states: Tensor | None = None  # one for each code, if the family asked
+    retries: int = 0
 
     def generator(self) -> torch.Generator:
         """The source of all noise in rendering. On the CPU, so that every device draws the same."""
@@ -39,8 +44,11 @@ class Family:
     defaults = Options()
     refused: tuple[str, ...] = EXPRESSIVE
     wants_hidden_states = False
+    sets_speed = False  # whether rendering follows `take.speed`; if not, its sound is stretched
     render_batch = 1  # takes that `render_all` is given at once
+    lookahead: int  # how many codes `parts` trails by
     encoder: str  # identifies the weights behind `encode_voice`
+    weights: str  # and the others
     text: Frontend
     gpt: SpeechGPT
 
@@ -58,9 +66,24 @@ class Family:
     def prompt(self, conditioning: Tensor, piece: Piece) -> Tensor:
         return self.gpt.prompt(conditioning, piece.ids)
 
-    def render(self, take: Take) -> Tensor:
-        """[samples], in float32."""
+    def length(self, take: Take) -> int:
+        """How many samples its codes make at speed 1."""
+        return round(len(take.codes) * self.sample_rate / self.codes_per_second)
+
+    def parts(self, take: Take) -> Iterator[Tensor]:
+        """[samples] in float32: each time, what the codes that `take` has gained have made final."""
         raise NotImplementedError
 
-    def render_all(self, takes: list[Take], options: Options) -> list[Tensor]:
+    def render(self, take: Take) -> Tensor:
+        return next(self.parts(take))
+
+    def render_all(self, takes: list[Take]) -> list[Tensor]:
         return [self.render(take) for take in takes]
+
+
+class Outline(NamedTuple):
+    """What is known of a model before its weights are read."""
+
+    family: type[Family]
+    text: Frontend
+    most_codes: int

@@ -43,6 +43,10 @@ class Sizes:
     position_offset: int
     penalised_ids: tuple[int, ...] = ()  # beside the start token
 
+    @property
+    def most_codes(self) -> int:
+        return self.code_positions - 1
+
 
 def read_decoder(file: Checkpoint, sizes: Sizes) -> Decoder:
     width = sizes.width
@@ -72,7 +76,7 @@ class SpeechGPT:
 
     def __init__(self, file: Checkpoint, sizes: Sizes, runtime: Runtime) -> None:
         self.sizes, self.start, self.stop = sizes, sizes.codes - 2, sizes.codes - 1
-        self.most_codes = sizes.code_positions - 1
+        self.most_codes = sizes.most_codes
         self._text = file.get("text_embedding.weight", sizes.text_ids, sizes.width)
         self._text_positions = file.get("text_pos_embedding.emb.weight", sizes.text_positions, sizes.width)
         self._codes = file.get("mel_embedding.weight", sizes.codes, sizes.width)

@@ -1,30 +1,38 @@
 """`IndexTTS`: the one object that most users need."""
 
+import gc
+import hashlib
 import os
 import secrets
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import AsyncGenerator, AsyncIterable, Callable, Generator, Iterable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from itertools import count
+from typing import Any, Self
 
 import torch
 
 from ttsaccel import checks
 from ttsaccel.accel import Engine
 from ttsaccel.accel.devices import pick_device, pick_precision, working_on
-from ttsaccel.errors import Error, InputError, SynthesisError
-from ttsaccel.tts import models, synthesis
+from ttsaccel.errors import Error, InputError, UnavailableError
+from ttsaccel.tts import asynchronous, models, notices, synthesis
+from ttsaccel.tts.failures import failures_named
+from ttsaccel.tts.family import Family, Outline
 from ttsaccel.tts.files import PathLike
 from ttsaccel.tts.gpt import Runtime
-from ttsaccel.tts.options import Options, resolve
+from ttsaccel.tts.planner import Planner
 from ttsaccel.tts.speech import SUFFIXES, Speech, output_path
-from ttsaccel.tts.synthesis import Progress, Timings, Utterance
-from ttsaccel.tts.text.frontend import Script
+from ttsaccel.tts.streaming import Arriving, Chunker, Stream
+from ttsaccel.tts.utterance import Utterance
 from ttsaccel.tts.voice import Voice
 from ttsaccel.tts.voices import BUILT_IN, Source, Voices
 
+Progress = Callable[[int, int], object]
 
-class IndexTTS:
+
+class IndexTTS(Planner):
     """Text and a voice to speech. One instance may be used from many threads.
 
     model: "2.5", "2", "1.5", "nano", a checkpoint folder or a hub id. By default TTSACCEL_MODEL,
@@ -59,10 +67,38 @@ class IndexTTS:
             if any(asked.values()):
                 raise InputError(f"{max(asked, key=asked.__getitem__)} needs accel=True.")
             self.precision = self.precision.replace("int8", "float32")
-        with failures_named():
-            self._family = models.load(model, Runtime(self.device, self.precision, accel, backend, cache_bytes))
-        self._voices = Voices(self._family)
-        self.model, self.sample_rate = self._family.name, self._family.sample_rate
+        with failures_named("Loading the model"):
+            family = models.load(model, Runtime(self.device, self.precision, accel, backend, cache_bytes))
+        self._open: Voices | None = Voices(family)
+        self._outline = Outline(type(family), family.text, family.gpt.most_codes)
+        identity = repr((family.name, family.encoder, family.weights, self.precision, accel))
+        self.fingerprint = hashlib.sha256(identity.encode()).hexdigest()[:16]  # of all that decides how it sounds
+
+    def close(self) -> None:
+        """Fails what is under way, and frees the model's memory."""
+        if (voices := self._open) is not None:
+            self._open = None
+            voices.family.gpt.engine.close()
+            del voices
+            gc.collect()
+            if self.device.type == "cuda":
+                torch.cuda.empty_cache()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    @property
+    def _voices(self) -> Voices:
+        if (voices := self._open) is None:
+            raise UnavailableError("This IndexTTS is closed.")
+        return voices
+
+    @property
+    def _family(self) -> Family:
+        return self._voices.family
 
     @property
     def engine(self) -> Engine | None:
@@ -72,12 +108,8 @@ class IndexTTS:
 
     def voice(self, source: Source = None) -> Voice:
         """From a clip or saved voice's path, bytes, (samples, rate) or a built-in name."""
-        with failures_named(), working_on(self.device):
+        with failures_named("Encoding the voice"), working_on(self.device):
             return self._voices.get(source)
-
-    def preview(self, text: str, **options: Any) -> list[str]:
-        """The segments as they will be spoken."""
-        return [piece.text for piece in self._script(text, self._options(options)).pieces]
 
     def infer(
         self,
@@ -117,48 +149,88 @@ class IndexTTS:
             raise InputError(f"Got {len(texts)} texts but {len(voices)} voices.")
         return self._speak(texts, voices, options, progress)
 
+    def infer_each(self, calls: Iterable[Mapping[str, Any]]) -> Generator[Speech | Error, None, None]:
+        """For each dict of `text`, `voice` and options, in order: its speech, or the error that it alone met.
+
+        It reads ahead only as far as the batch needs. Warnings are left in each speech, and not shown.
+        """
+
+        def prepared(call: Mapping[str, Any]) -> Utterance | Error:
+            try:
+                if not isinstance(call, Mapping):
+                    raise InputError(f"infer_each takes dicts, not {type(call).__name__}.")
+                options = dict(call)
+                return self._utterance(options.pop("text", None), options.pop("voice", None), options)
+            except Error as error:
+                return error
+
+        return synthesis.speak(self._family, map(prepared, calls))
+
+    def stream(self, text: str | Iterable[str], voice: Source = None, *, exact: bool = False, **options: Any) -> Stream:
+        """Speech in chunks, the first while decoding goes on. The text may still be arriving.
+
+        exact: one chunk a segment. Only then do IndexTTS 2 and 2.5 sound just as `infer` does.
+        """
+        checks.flag("exact", exact)
+        if options.get("duration") is not None:
+            raise InputError("A stream cannot honour duration, as its length is known only at the end. Use speed.")
+        if isinstance(text, str | bytes) or not isinstance(text, Iterable):
+            return Stream(Chunker(self._utterance(text, voice, options), exact))
+        utterance = self._utterance(text, voice, options, arriving=True)
+        plan = partial(self._script, options=utterance.options, may_be_silent=True)
+        return Stream(Chunker(utterance, exact, Arriving(text, plan)))
+
+    def astream(
+        self, text: str | Iterable[str] | AsyncIterable[str], voice: Source = None, **options: Any
+    ) -> AsyncGenerator[Speech, None]:
+        """`stream`, for `async for`."""
+        return asynchronous.chunks(lambda parts: self.stream(parts, voice, **options), text)
+
     def _speak(
-        self, texts: Sequence[str], sources: list[Source], given: dict[str, Any], progress: Progress | None
+        self, texts: Sequence[str], sources: list[Source], options: dict[str, Any], progress: Progress | None
     ) -> list[Speech]:
-        options, timings, family = self._options(given), Timings(), self._family
+        self._options(options)
         if progress is not None and not callable(progress):
             raise InputError("progress must be a function of (done, total).")
-        for text, source in zip(texts, sources, strict=True):
-            check_order(text, source)
-        with timings.of("text"):
-            scripts = [self._script(text, options) for text in texts]
-        with failures_named(), working_on(self.device):
-            with timings.of("voice"):
-                voices = {id(source): source for source in [*sources, options.emo_audio_prompt] if source is not None}
-                features = {key: self._voices.get(source).features for key, source in voices.items()}
-                emotion, utterances = features.get(id(options.emo_audio_prompt)), []
-                for text, script, source in zip(texts, scripts, sources, strict=True):
-                    seed = secrets.randbits(32) if options.seed is None else int(options.seed)
-                    voice = features.get(id(source)) or self._voices.get(None).features
-                    conditioning = family.condition(voice, emotion, text, replace(options, seed=seed))
-                    utterances.append(Utterance(script, voice, conditioning, seed))
-            return synthesis.speak(family, utterances, options, timings, progress)
+        known: dict[int, Voice] = {}
+        utterances = [self._utterance(*pair, options, known=known) for pair in zip(texts, sources, strict=True)]
+        total, done = sum(len(utterance.script.pieces) for utterance in utterances), count()
+        report = (lambda: progress(next(done), total)) if progress else lambda: None
+        report()
+        speeches = []
+        with closing(synthesis.speak(self._family, utterances, report)) as outcomes:
+            for outcome in outcomes:
+                if isinstance(outcome, Error):
+                    raise outcome
+                speeches.append(outcome)
+                for message in outcome.warnings:
+                    notices.show(message)
+        return speeches
 
-    def _options(self, given: dict[str, Any]) -> Options:
-        family = self._family
-        options = resolve(given, family.defaults, family.name, family.refused)
-        checks.number(
-            "max_text_tokens_per_segment", options.max_text_tokens_per_segment, 8, family.text.longest, whole=True
-        )
-        if options.max_mel_tokens is not None:
-            checks.number("max_mel_tokens", options.max_mel_tokens, 1, family.gpt.most_codes, whole=True)
-        if options.lang is not None:
-            checks.one_of(f"With model {family.name}, lang", options.lang, family.text.languages)
-        return options
-
-    def _script(self, text: str, options: Options) -> Script:
-        if not isinstance(text, str):
-            raise InputError(
-                f"The text must be a str, not {type(text).__name__}. The text comes first, then the voice."
-            )
-        return self._family.text.script(
-            text, options.lang, options.text_normalization, options.max_text_tokens_per_segment
-        )
+    def _utterance(
+        self,
+        text: Any,
+        source: Source,
+        given: dict[str, Any],
+        arriving: bool = False,
+        known: dict[int, Voice] | None = None,  # by the source's id, so that a batch reads each clip once
+    ) -> Utterance:
+        options, voices = self._options(given), {} if known is None else known
+        check_order(text, source)
+        seed = secrets.randbits(32) if options.seed is None else int(options.seed)
+        utterance = Utterance(self._family, replace(options, seed=seed))
+        if not arriving:
+            with utterance.stage("text"):
+                utterance.script = self._script(text, options)
+        with utterance.stage("voice"):
+            for clip in [source] if options.emo_audio_prompt is None else [source, options.emo_audio_prompt]:
+                voices[id(clip)] = voices.get(id(clip)) or self._voices.get(clip)
+        utterance.voice = voices[id(source)].features
+        if options.emo_audio_prompt is not None:
+            utterance.emotion = voices[id(options.emo_audio_prompt)].features
+        if not arriving:
+            utterance.condition(text)
+        return utterance
 
 
 def check_order(text: object, voice: object) -> None:
@@ -174,15 +246,3 @@ def check_order(text: object, voice: object) -> None:
         and not (is_voice(voice) or os.path.isfile(voice))
     ):
         raise InputError(f"{text!r} looks like the voice. The text comes first: infer(text, voice).")
-
-
-@contextmanager
-def failures_named() -> Iterator[None]:
-    try:
-        yield
-    except Error:
-        raise
-    except torch.OutOfMemoryError as error:
-        raise SynthesisError(
-            "The device ran out of memory. Lower cache_bytes or max_text_tokens_per_segment, or use precision='int8'."
-        ) from error

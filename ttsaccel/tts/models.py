@@ -5,12 +5,13 @@ import os
 import re
 import warnings
 from pathlib import Path
+from typing import Any
 
 from ttsaccel.errors import InputError, MissingError
-from ttsaccel.tts.family import Family
+from ttsaccel.tts.family import Family, Outline
 from ttsaccel.tts.files import PathLike
 from ttsaccel.tts.gpt import Runtime
-from ttsaccel.tts.nano.model import Nano
+from ttsaccel.tts.nano.model import SIZES, Nano, read_frontend
 from ttsaccel.tts.official.folder import REPOS, Folder
 from ttsaccel.tts.official.hub import DownloadError
 
@@ -32,20 +33,28 @@ def locate(model: PathLike) -> Path | str:
     )
 
 
-def load(model: PathLike | None, runtime: Runtime) -> Family:
+def find(model: PathLike | None, whole: bool) -> Folder | None:
+    """None stands for nano. `whole` fetches every file now, so that a gap shows early."""
     if model is None:
         model = os.environ.get("TTSACCEL_MODEL") or None
     if model is None and Path("checkpoints/config.yaml").exists():
         model = "checkpoints"
     if model == "nano":
-        return Nano(runtime)
+        return None
     try:
         folder = Folder(locate(DEFAULT if model is None else model))
-        folder.gather()
+        if whole:
+            folder.gather()
     except DownloadError as error:
         if model is not None:
             raise
-        warnings.warn(f"Using the small built-in model nano, which does not clone voices. {error}", stacklevel=3)
+        warnings.warn(f"Using the small built-in model nano, which does not clone voices. {error}", stacklevel=4)
+        return None
+    return folder
+
+
+def load(model: PathLike | None, runtime: Runtime) -> Family:
+    if (folder := find(model, whole=True)) is None:
         return Nano(runtime)
     family = build(folder, runtime)
     if runtime.device.type == "cpu" and family.name != "1.5":
@@ -53,14 +62,27 @@ def load(model: PathLike | None, runtime: Runtime) -> Family:
     return family
 
 
+def outline(model: PathLike | None) -> Outline:
+    if (folder := find(model, whole=False)) is None:
+        return Outline(Nano, read_frontend(), SIZES.most_codes)
+    from ttsaccel.tts.official.shared import gpt_sizes
+
+    sizes = gpt_sizes(folder.config, None, prefix=0, position_offset=0)  # neither bears on text or codes
+    return Outline(kind_of(folder), folder.frontend(sizes), sizes.most_codes)
+
+
 def build(folder: Folder, runtime: Runtime) -> Family:
+    return kind_of(folder)(folder, runtime)
+
+
+def kind_of(folder: Folder) -> Any:
     if folder.version == "1.5":
         from ttsaccel.tts.official.v1 import V1
 
-        return V1(folder, runtime)
+        return V1
     from ttsaccel.tts.official.v2 import V2, V25
 
-    return (V2 if folder.version == "2" else V25)(folder, runtime)
+    return V2 if folder.version == "2" else V25
 
 
 @functools.cache

@@ -41,6 +41,9 @@ class Options:
     interval_silence: float = 200  # ms
     lang: str | None = None
     text_normalization: bool = True
+    speed: float = 1.0
+    duration: float | None = None  # seconds
+    max_speed: float = 1.5  # to meet a duration
     duration_factor: float = 1.0
     flow_steps: int = 25
     emo_audio_prompt: Any = None
@@ -68,12 +71,27 @@ def resolve(given: Mapping[str, Any], defaults: Options, model: str, refused: Co
     options = dataclasses.replace(defaults, **given)
     options.sampling()
     checks.number("interval_silence", options.interval_silence, 0, 600_000)
-    checks.number("duration_factor", options.duration_factor, 0.25, 4)
+    check_pace(options)
     checks.number("flow_steps", options.flow_steps, 1, 200, whole=True)
     for name in ("text_normalization", "use_emo_text", "use_random"):
         checks.flag(name, getattr(options, name))
     check_emotion(options)
     return options
+
+
+def check_pace(options: Options) -> None:
+    checks.number("speed", options.speed, 0.25, 4)
+    checks.number("duration_factor", options.duration_factor, 0.25, 4)
+    checks.number("max_speed", options.max_speed, 1, 4)
+    if options.duration is not None:
+        checks.number("duration", options.duration, 0.001, 3600)
+    elif options.max_speed != Options.max_speed:
+        raise InputError("max_speed needs duration.")
+    given = [
+        name for name in ("speed", "duration", "duration_factor") if getattr(options, name) != getattr(Options, name)
+    ]
+    if len(given) > 1:
+        raise InputError(f"Give only one of {' and '.join(given)}.")
 
 
 def check_emotion(options: Options) -> None:

@@ -1,76 +1,175 @@
-"""From scripts to speech: decode the segments together, render each, and join them."""
+"""From utterances to speech: decode their segments together, render each, and join them."""
 
-import time
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 
 import numpy as np
-from torch import Tensor
 
-from ttsaccel.errors import SynthesisError
-from ttsaccel.tts.family import Family, Features, Take
-from ttsaccel.tts.options import Options
+from ttsaccel.errors import Error
+from ttsaccel.tts.family import Family, Take
+from ttsaccel.tts.finishing import Finisher
 from ttsaccel.tts.speech import Segment, Speech
-from ttsaccel.tts.takes import decode, derive
-from ttsaccel.tts.text.frontend import Script
+from ttsaccel.tts.takes import Decoding
+from ttsaccel.tts.utterance import Utterance
 
-FADE = 0.02  # seconds at each segment's end
-Progress = Callable[[int, int], object]
+SLOWEST = 0.75  # to fill a `duration`. Slower sounds drunk, so silence fills the rest
 
 
-class Timings(dict[str, float]):
+@dataclass(eq=False)
+class Work:
+    """An utterance under way."""
+
+    utterance: Utterance
+    held: list[Take] = field(default_factory=list)  # decoded, and waiting to learn their speed
+    parts: list[tuple[np.ndarray, Segment]] = field(default_factory=list)
+    error: Error | None = None
+
+    @property
+    def done(self) -> bool:
+        return self.error is not None or len(self.parts) == len(self.utterance.script.pieces)
+
     @contextmanager
-    def of(self, stage: str) -> Iterator[None]:
-        start = time.perf_counter()
-        yield
-        self[stage] = self.get(stage, 0) + time.perf_counter() - start
+    def stage(self, name: str) -> Iterator[None]:
+        """A failure ends this utterance and no other."""
+        try:
+            with self.utterance.stage(name):
+                yield
+        except Error as error:
+            self.error = error
 
+    def silences(self) -> list[int]:
+        """Samples ahead of each piece, and after the last."""
+        script, rate = self.utterance.script, self.utterance.family.sample_rate
+        return [*(self.utterance.gap(*pair) for pair in enumerate(script.pieces)), int(rate * script.final_pause)]
 
-@dataclass
-class Utterance:
-    script: Script
-    voice: Features
-    conditioning: Tensor
-    seed: int
-    parts: list[tuple[np.ndarray, list[int], str]] = field(default_factory=list)  # audio, codes, finish reason
+    def release(self, take: Take) -> list[Take]:
+        """The takes that can be rendered, now that this one is decoded. Those of a `duration` share one speed."""
+        family, options = self.utterance.family, self.utterance.options
+        if options.duration is None:
+            return [take]
+        self.held.append(take)
+        if len(self.held) < len(self.utterance.script.pieces):
+            return []
+        room = round(options.duration * family.sample_rate) - sum(self.silences())
+        speed = min(max(sum(map(family.length, self.held)) / max(room, 1), SLOWEST), options.max_speed)
+        for take in self.held:
+            take.speed = speed
+        return self.held
+
+    def speech(self) -> Speech:
+        utterance, chunks, at = self.utterance, [], 0
+        rate, duration, segments = utterance.family.sample_rate, utterance.options.duration, []
+        *gaps, final = self.silences()
+        for gap, (samples, s) in zip(gaps, self.parts, strict=True):
+            chunks += [np.zeros(gap, np.float32), samples]
+            start, at = at + gap, at + gap + len(samples)
+            segments.append(Segment(s.text, start / rate, at / rate, s.codes, s.finish_reason, s.retries))
+        spare = 0 if duration is None else round(duration * rate) - at - final
+        chunks.append(np.zeros(final + max(spare, 0), np.float32))
+        overflow = max(-spare, 0) / rate
+        if overflow:
+            limit = utterance.options.max_speed
+            utterance.warnings.append(f"The speech runs {overflow:.2f} s past {duration:g} s at max_speed={limit:g}.")
+        about = (rate, utterance.seed, utterance.family.name, dict(utterance.timings))
+        return Speech(np.concatenate(chunks), *about, segments, utterance.warnings, overflow)
 
 
 def speak(
-    family: Family, utterances: list[Utterance], options: Options, timings: Timings, progress: Progress | None
-) -> list[Speech]:
-    queue = [(u, piece, derive(u.seed, i)) for u in utterances for i, piece in enumerate(u.script.pieces)]
-    takes = (Take(piece.text, family.prompt(u.conditioning, piece), u.voice, seed) for u, piece, seed in queue)
-    report, done = progress or (lambda done, total: None), 0
-    report(0, len(queue))
-    with closing(decode(family, takes, options)) as groups:
-        while done < len(queue):
-            with timings.of("gpt"):
-                group = next(groups)
-            with timings.of("audio"), family.side():
-                sounds = [sound.cpu().numpy() for sound in family.render_all(group, options)]
-            for take, samples in zip(group, sounds, strict=True):
-                queue[done][0].parts.append((finish(samples, family.sample_rate), take.codes, take.finish_reason))
-                report(done := done + 1, len(queue))
-    return [join(family, utterance, options, timings) for utterance in utterances]
+    family: Family, utterances: Iterable[Utterance | Error], rendered: Callable[[], object] = lambda: None
+) -> Generator[Speech | Error, None, None]:
+    """Yields each one's outcome, in order. It reads ahead only as far as the batch needs."""
+    pending: deque[Work | Error] = deque()
+
+    def started() -> Iterator[tuple[Work, Decoding] | None]:
+        for utterance in utterances:
+            pending.append(work := utterance if isinstance(utterance, Error) else Work(utterance))
+            if isinstance(work, Work):
+                for index, piece in enumerate(work.utterance.script.pieces):
+                    with work.stage("gpt"):
+                        decoding = Decoding(family, work.utterance.take(index, piece))
+                    if work.error:
+                        break
+                    yield work, decoding
+            if isinstance(work, Error) or work.error:
+                yield None  # a failure counts as reading ahead too
+
+    def flush(at_least: int) -> Iterator[Speech | Error]:
+        while True:
+            while pending and (isinstance(first := pending[0], Error) or first.done):
+                pending.popleft()
+                yield first if isinstance(first, Error) else first.error or first.speech()
+            if len(ready) < at_least:
+                return
+            group = [ready.popleft() for _ in range(min(len(ready), family.render_batch))]
+            for _ in render(family, [(work, take) for work, take in group if not work.error]):
+                rendered()
+
+    ready: deque[tuple[Work, Take]] = deque()
+    with closing(decode(family, started())) as decoded:
+        for released in decoded:
+            ready.extend(released)
+            yield from flush(family.render_batch)
+        yield from flush(1)
 
 
-def finish(samples: np.ndarray, rate: int) -> np.ndarray:
-    if not np.isfinite(samples).all():
-        raise SynthesisError("The vocoder's output holds NaN or infinity. Try precision='float32'.")
-    fade = min(len(samples), round(FADE * rate))
-    samples[len(samples) - fade :] *= np.linspace(1, 0, fade, dtype=np.float32)
-    return samples.clip(-1, 1)
+def decode(
+    family: Family, source: Iterator[tuple[Work, Decoding] | None]
+) -> Generator[list[tuple[Work, Take]], None, None]:
+    """Yields the takes in order. Closing it cancels the rest.
+
+    Off a CPU, decoding goes on while the caller renders. On a CPU the two would only share the
+    cores, so each window of takes is decoded to its end first.
+    """
+
+    def rows(entry: tuple[Work, Decoding] | None) -> int:
+        return entry[1].take.options.num_beams if entry else 1
+
+    started: deque[tuple[Work, Decoding] | None] = deque()
+    try:
+        while True:
+            # Enough to keep the batch full, yet a book's prompts are never all in memory.
+            room = 2 * family.gpt.engine.max_rows - sum(map(rows, started))
+            while room > 0 and (entry := next(source, False)) is not False:
+                started.append(entry)  # type: ignore[arg-type]
+                room -= rows(started[-1])
+            if not started:
+                return
+            released = []
+            for _ in range(1 if family.overlaps else len(started)):
+                if entry := started[0]:
+                    work, decoding = entry
+                    if not work.error:
+                        with work.stage("gpt"):
+                            decoding.advance()
+                            released += [(work, take) for take in work.release(decoding.take)]
+                    decoding.cancel()
+                started.popleft()
+            yield released
+    finally:
+        for _, decoding in filter(None, started):
+            decoding.cancel()
 
 
-def join(family: Family, utterance: Utterance, options: Options, timings: Timings) -> Speech:
-    rate, chunks, at = family.sample_rate, [], 0
-    segments: list[Segment] = []
-    for piece, (samples, codes, reason) in zip(utterance.script.pieces, utterance.parts, strict=True):
-        usual = options.interval_silence / 1000 if segments else 0
-        gap = int(rate * (usual if piece.pause is None else piece.pause))
-        chunks += [np.zeros(gap, np.float32), samples]
-        segments.append(Segment(piece.text, (at + gap) / rate, (at + gap + len(samples)) / rate, codes, reason))
-        at += gap + len(samples)
-    chunks.append(np.zeros(int(rate * utterance.script.final_pause), np.float32))
-    return Speech(np.concatenate(chunks), rate, utterance.seed, family.name, dict(timings), segments)
+def render(family: Family, group: list[tuple[Work, Take]]) -> list[Take]:
+    """Returns those that succeeded. If a group fails, each is tried alone: less memory may be enough."""
+    if not group:
+        return []
+    try:
+        with group[0][0].utterance.stage("audio"):
+            with family.side():
+                sounds = [sound.cpu().numpy() for sound in family.render_all([take for _, take in group])]
+            sounds = [
+                Finisher(family.sample_rate, 1 if family.sets_speed else take.speed)(sound, last=True)
+                for sound, (_, take) in zip(sounds, group, strict=True)
+            ]
+    except Error as error:
+        if len(group) == 1:
+            group[0][0].error = error
+            return []
+    else:
+        for samples, (work, take) in zip(sounds, group, strict=True):
+            work.parts.append((samples, Segment(take.text, 0, 0, take.codes, take.finish_reason, take.retries)))
+        return [take for _, take in group]
+    return [take for pair in group if not pair[0].error for take in render(family, [pair])]

@@ -1,16 +1,13 @@
-"""Gets each segment's codes from the GPT, and retries the takes that run away."""
+"""Gets a segment's codes from the GPT, and retries a take that runs away."""
 
 import hashlib
-import warnings
-from collections import deque
-from collections.abc import Generator, Iterable
 from dataclasses import replace
-from itertools import islice
 from typing import Any
 
+from ttsaccel.accel import Result
 from ttsaccel.errors import SynthesisError
 from ttsaccel.tts.family import Family, Take
-from ttsaccel.tts.options import Options
+from ttsaccel.tts.notices import notice
 
 ATTEMPTS = 3
 
@@ -28,58 +25,59 @@ def code_budget(family: Family, text: str) -> int:
 class Decoding:
     """One take on its way through the engine."""
 
-    def __init__(self, family: Family, take: Take, options: Options) -> None:
-        self.family, self.take, self.options = family, take, options
-        self.request = self._submit(0)
+    def __init__(self, family: Family, take: Take) -> None:
+        self.family, self.take, self.cancelled = family, take, False
+        self.request = self._submit()
 
-    def _submit(self, attempt: int) -> Any:
+    def cancel(self) -> None:
+        self.cancelled = True
+        self.request.cancel()
+
+    def advance(self, count: int | None = None, may_retry: bool = True) -> None:
+        """Waits until the take has its first `count` tokens, or all."""
+        take = self.take
+        while True:
+            result = self.request.result() if count is None else self.request.so_far(count + 1)
+            if not (may_retry and self._went_wrong(result)):
+                break
+            take.retries += 1
+            self.request = self._submit()
+            if self.cancelled:  # by another thread, just now
+                self.request.cancel()
+        # Exactly `count`, so that chunks never depend on how far the engine happens to be.
+        tokens = result.tokens[:count]
+        take.codes, take.hidden_states = self._codes(tokens), None
+        if result.hidden_states is not None and take.codes == tokens[: len(take.codes)]:
+            take.hidden_states = result.hidden_states[: len(take.codes)]
+        if len(tokens) < len(result.tokens):
+            return
+        take.finish_reason = str(result.finish_reason)
+        if not take.codes:
+            raise SynthesisError(f"The model said nothing for {take.text!r}. Try another seed or voice.")
+        if take.finish_reason == "length":
+            remedy = "Try another seed, a higher max_mel_tokens or a lower max_text_tokens_per_segment."
+            notice(f"{take.text[:60]!r} was cut off after {len(take.codes)} codes. {remedy}")
+
+    def _went_wrong(self, result: Result) -> bool:
+        options = self.take.options
+        if (
+            result.finish_reason in (None, "cancelled")
+            or options.sampling().greedy
+            or self.take.retries + 1 == ATTEMPTS
+        ):
+            return False
+        return not self._codes(result.tokens) or (result.finish_reason == "length" and not options.max_mel_tokens)
+
+    def _codes(self, tokens: list[int]) -> list[int]:
+        """A start token has no sound, like the stop token, and only a lost model emits it."""
+        return [code for code in tokens if code < self.family.gpt.start]
+
+    def _submit(self) -> Any:
+        take = self.take
         sampling = replace(
-            self.options.sampling(),
-            seed=derive(self.take.seed, attempt),
-            max_new_tokens=self.options.max_mel_tokens or code_budget(self.family, self.take.text),
+            take.options.sampling(),
+            seed=derive(take.seed, take.retries),
+            max_new_tokens=take.options.max_mel_tokens or code_budget(self.family, take.text),
             output_hidden_states=self.family.wants_hidden_states,
         )
-        return self.family.gpt.engine.submit(self.take.prompt, sampling)
-
-    def finish(self) -> Take:
-        take, attempts = self.take, 1 if self.options.sampling().greedy else ATTEMPTS
-        for attempt in range(1, attempts + 1):
-            result = self.request.result()
-            # A start token has no sound, like the stop token, and only a lost model emits it.
-            codes = [code for code in result.tokens if code < self.family.gpt.start]
-            if attempt == attempts or (codes and (result.finish_reason == "stop" or self.options.max_mel_tokens)):
-                break
-            self.request = self._submit(attempt)
-        if not codes:
-            raise SynthesisError(f"The model said nothing for {take.text!r}. Try another seed or voice.")
-        if result.finish_reason == "length":
-            remedy = "Try another seed, a higher max_mel_tokens or a lower max_text_tokens_per_segment."
-            warnings.warn(f"{take.text[:60]!r} was cut off after {len(codes)} codes. {remedy}", stacklevel=2)
-        take.codes, take.finish_reason = codes, result.finish_reason
-        if result.hidden_states is not None and codes == result.tokens[: len(codes)]:
-            take.hidden_states = result.hidden_states[: len(codes)]
-        return take
-
-
-def decode(family: Family, takes: Iterable[Take], options: Options) -> Generator[list[Take], None, None]:
-    """Yields the takes in order, in groups to render together. Closing it cancels the rest.
-
-    Off a CPU, decoding goes on while the caller renders. On a CPU the two would only share the
-    cores, so each window of takes is decoded to its end first.
-    """
-    # Enough to keep the batch full, yet a book's prompts are never all in memory.
-    window = max(family.render_batch, 2 * family.gpt.engine.max_rows // options.num_beams)
-    source, started = iter(takes), deque[Decoding]()
-    try:
-        while True:
-            started.extend(Decoding(family, take, options) for take in islice(source, window - len(started)))
-            if not started:
-                return
-            done = [job.finish() for job in islice(started, family.render_batch if family.overlaps else window)]
-            for _ in done:
-                started.popleft()
-            for first in range(0, len(done), family.render_batch):
-                yield done[first : first + family.render_batch]
-    finally:
-        for job in started:
-            job.request.cancel()
+        return self.family.gpt.engine.submit(take.prompt, sampling)

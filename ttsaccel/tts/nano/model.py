@@ -1,5 +1,7 @@
 """nano as a model family. The GPT runs on the chosen device; the rest is too small to need it."""
 
+from collections.abc import Iterator
+
 import safetensors.torch
 import torch
 from torch import Tensor
@@ -11,7 +13,7 @@ from ttsaccel.tts.gpt import Runtime, Sizes, SpeechGPT
 from ttsaccel.tts.nano import timbre
 from ttsaccel.tts.nano.phones import DATA, TEXT_IDS, Speller
 from ttsaccel.tts.nano.text import Phones
-from ttsaccel.tts.nano.vocoder import FRAMES_PER_UNIT, HOP, UNITS, Vocoder
+from ttsaccel.tts.nano.vocoder import FRAMES_PER_UNIT, HOP, REACH, UNITS, Vocoder
 from ttsaccel.tts.options import Options
 
 SIZES = Sizes(
@@ -20,25 +22,32 @@ SIZES = Sizes(
 )  # fmt: skip
 
 
+def read_frontend() -> Phones:
+    with torch.random.fork_rng(devices=[]):  # building on the meta device takes longer than all this
+        speller = Speller().eval()
+    speller.load_state_dict(safetensors.torch.load_file(DATA / "speller.safetensors"))
+    return Phones(speller)
+
+
 class Nano(Family):
     name = "nano"
     sample_rate = timbre.RATE
     codes_per_second = timbre.RATE / (FRAMES_PER_UNIT * HOP)
     defaults = Options(interval_silence=100)
+    lookahead = REACH
 
     def __init__(self, runtime: Runtime) -> None:
         super().__init__(runtime)
         file = Checkpoint(DATA / "gpt.safetensors")
         self.gpt = SpeechGPT(file, SIZES, runtime)
-        self.encoder = file.fingerprint("voice")
+        self.encoder, self.weights = file.fingerprint("voice"), file.fingerprint("")
         outputs = SIZES.conditioning * SIZES.width
         self.voice_weight = file.get("voice.weight", outputs, 1 + timbre.BANDS).float()
         self.voice_bias = file.get("voice.bias", outputs).float()
-        with torch.random.fork_rng(devices=[]):  # building on the meta device takes longer than all this
-            self.vocoder, speller = Vocoder().eval(), Speller().eval()
+        with torch.random.fork_rng(devices=[]):
+            self.vocoder = Vocoder().eval()
         self.vocoder.load_state_dict(safetensors.torch.load_file(DATA / "vocoder.safetensors"))
-        speller.load_state_dict(safetensors.torch.load_file(DATA / "speller.safetensors"))
-        self.text = Phones(speller)
+        self.text = read_frontend()
 
     def encode_voice(self, clip: Clip) -> Features:
         samples = resample(clip, self.sample_rate)[: int(self.clip_seconds * self.sample_rate)]
@@ -46,6 +55,9 @@ class Nano(Family):
         conditioning = self.voice_weight @ timbre.prompt_features(described) + self.voice_bias
         return {"timbre": described, "conditioning": conditioning.view(SIZES.conditioning, -1)}
 
-    def render(self, take: Take) -> Tensor:
-        samples = self.vocoder.speak(torch.tensor(take.codes), take.voice["timbre"], take.generator())
-        return torch.tanh(samples)  # rounds off the rare pulse that would clip
+    def parts(self, take: Take) -> Iterator[Tensor]:
+        end = 0
+        while True:
+            start, end = end, max(end, len(take.codes) - (0 if take.finish_reason else REACH))
+            samples = self.vocoder.speak(torch.tensor(take.codes), take.voice["timbre"], take.generator(), start, end)
+            yield torch.tanh(samples)  # rounds off the rare pulse that would clip

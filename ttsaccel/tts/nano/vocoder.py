@@ -21,6 +21,7 @@ from ttsaccel.tts.nano.timbre import (
 UNITS = 1024
 FRAMES_PER_UNIT = 4
 HOP = 256
+REACH = 7  # no sample depends on a unit further ahead
 # A frame: log amplitude at 64 mel points, pitch contour, voicing, aperiodicity at 4 FFT bins.
 FRAME_PARTS = [64, 1, 1, 4]
 NOISE_BINS = [24, 70, 140, 280]
@@ -56,12 +57,18 @@ class Vocoder(nn.Module):
         x = self.up(x).view(len(units), units.shape[1] * FRAMES_PER_UNIT, -1)
         return self.head(self.frame_blocks(x)).float() + self.mean_frames[base, None]
 
-    def speak(self, units: Tensor, timbre: Tensor, generator: torch.Generator) -> Tensor:
-        """[units] to [units * 1024] samples."""
-        base = int(timbre[0] < math.log(NEUTRAL_HZ))
-        frames = self(units[None], torch.tensor([base]))
-        frames = F.interpolate(frames.mT, size=2 * frames.shape[1] + 1, mode="linear")[0].T
-        envelope, contour, voicing, aperiodicity = frames.split(FRAME_PARTS, dim=1)
+    def speak(
+        self, units: Tensor, timbre: Tensor, generator: torch.Generator, start: int = 0, end: int | None = None
+    ) -> Tensor:
+        """1,024 samples for each of the units from `start` to `end`."""
+        base, end = int(timbre[0] < math.log(NEUTRAL_HZ)), len(units) if end is None else end
+        frames = spread(self(units[None], torch.tensor([base]))[0].T, 2)[:, 1:-1].T  # 8 a unit, and one more
+        # The pulses' phase needs every pitch so far. The filters ring on for a unit.
+        pitch = (timbre[0] + frames[:, FRAME_PARTS[0]] / CONTOUR_SCALE).exp()
+        per_unit, first = 2 * FRAMES_PER_UNIT, max(start - 1, 0)
+        sources = excitation(pitch[: end * per_unit + 2], generator, first * FRAMES_PER_UNIT * HOP)
+        frames = frames[first * per_unit : end * per_unit + 1]
+        envelope, _, voicing, aperiodicity = frames.split(FRAME_PARTS, dim=1)
 
         # Regression blurs the formants, so sharpen everything but the overall slope.
         detail = dct_matrix(FRAME_PARTS[0])[:, 3:]
@@ -78,21 +85,31 @@ class Vocoder(nn.Module):
         breath = F.pad(aperiodicity.clamp(0, 1), (1, 0))
         breath = F.pad(breath, (0, 1), value=1.0)
         breath = breath @ interpolation(bins[[0, *NOISE_BINS, -1]], bins)
-        pitch = (timbre[0] + contour[:, 0] / CONTOUR_SCALE).exp()
-        return synthesise(log_gain + equaliser, pitch, voiced * breath**2 + 1 - voiced, generator)
+        samples = synthesise(log_gain + equaliser, voiced * breath**2 + 1 - voiced, sources)
+        return samples[(start - first) * FRAMES_PER_UNIT * HOP :]
 
 
-def synthesise(log_gain: Tensor, pitch: Tensor, noise_share: Tensor, generator: torch.Generator) -> Tensor:
-    """Filter pulses and noise. Gain and share are [frames, bins], at half of HOP."""
-    hop = HOP // 2
-    length = (len(pitch) + 1) * hop
-    hz = F.interpolate(pitch[None, None].double(), size=length, mode="linear")[0, 0]
-    phase = (2 * math.pi * torch.cumsum(hz / RATE, 0)).remainder(2 * math.pi).clamp(1e-6)
-    harmonics = (RATE / 2 / hz).floor()
+def spread(x: Tensor, factor: int) -> Tensor:
+    """[channels, n] to [channels, (n + 1) * factor + 1]: lines between the points, and level beyond them."""
+    padded = F.pad(x[None], (1, 1), mode="replicate")
+    return F.interpolate(padded, size=(x.shape[1] + 1) * factor + 1, mode="linear", align_corners=True)[0]
+
+
+def excitation(pitch: Tensor, generator: torch.Generator, start: int) -> Tensor:
+    """Pulses and noise, [2, samples] from `start` on, for a pitch given at half of HOP."""
+    hz = spread(pitch[None].double(), HOP // 2)[0, :-1]
+    noise = torch.randn(len(hz), generator=generator)[start:]
+    phase = (2 * math.pi * torch.cumsum(hz / RATE, 0)[start:]).remainder(2 * math.pi).clamp(1e-6)
+    harmonics = (RATE / 2 / hz[start:]).floor()
     dirichlet = torch.sin((harmonics + 0.5) * phase) / (2 * torch.sin(phase / 2)) - 0.5
-    pulses = (dirichlet * (2 / harmonics).sqrt()).float()
-    sources = torch.stack([pulses, torch.randn(length, generator=generator)])
-    periodic, noise = torch.fft.rfft(sources.unfold(1, HOP, hop) * torch.hann_window(HOP), FFT)
+    return torch.stack([(dirichlet * (2 / harmonics).sqrt()).float(), noise])
+
+
+def synthesise(log_gain: Tensor, noise_share: Tensor, sources: Tensor) -> Tensor:
+    """Filters the pulses and the noise. Gain and share are [frames, bins], at half of HOP."""
+    hop = HOP // 2
+    windows = sources.unfold(1, HOP, hop)[:, : len(log_gain)]
+    periodic, noise = torch.fft.rfft(windows * torch.hann_window(HOP), FFT)
 
     # Folding the cepstrum onto positive times gives the minimum-phase filter.
     cepstrum = torch.fft.irfft(log_gain)[:, : FFT // 2 + 1]

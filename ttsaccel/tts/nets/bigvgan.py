@@ -93,13 +93,13 @@ class BigVGAN(nn.Module):
             if isinstance(module, Snake):
                 module.kernel = kernel
 
-    def forward(self, x: Tensor, speaker: Tensor | None = None) -> Tensor:
-        """Long input goes in overlapping parts, which bounds memory and changes nothing."""
-        hop, reach, parts = math.prod(self.sizes.rates), self.sizes.reach, []
-        frames = max(1, PART // hop)
-        for start in range(0, x.shape[2], frames):
-            lead = min(start, reach)
-            samples = self.part(x[..., start - lead : start + frames + reach], speaker)
+    def forward(self, x: Tensor, speaker: Tensor | None = None, start: int = 0, end: int | None = None) -> Tensor:
+        """The frames from `start` to `end`. Long input goes in overlapping parts, which changes nothing."""
+        hop, reach, parts = math.prod(self.sizes.rates), self.sizes.reach, [x.new_zeros(0, dtype=torch.float32)]
+        most, end = max(1, PART // hop), x.shape[2] if end is None else end
+        for at in range(start, end, most):
+            lead, frames = min(at, reach), min(most, end - at)
+            samples = self.part(x[..., at - lead : at + frames + reach], speaker)
             parts.append(samples[lead * hop : (lead + frames) * hop])
         return torch.cat(parts)
 

@@ -18,7 +18,7 @@ from ttsaccel.tts.nets import bigvgan, conditioning
 from ttsaccel.tts.official.config import Config
 
 
-def gpt_sizes(config: Config, file: Checkpoint, prefix: int, position_offset: int) -> Sizes:
+def gpt_sizes(config: Config, file: Checkpoint | None, prefix: int, position_offset: int) -> Sizes:
     names = "layers model_dim heads number_text_tokens max_text_tokens number_mel_codes max_mel_tokens"
     layers, width, heads, text_ids, text_length, codes, code_length = config.sizes("gpt", names)
     config.expect(
@@ -29,7 +29,7 @@ def gpt_sizes(config: Config, file: Checkpoint, prefix: int, position_offset: in
         stop_text_token=1,
         condition_type="conformer_perceiver",
     )
-    if f"gpt.h.{layers}.ln_1.weight" in file.tensors or width % heads:
+    if file and (f"gpt.h.{layers}.ln_1.weight" in file.tensors or width % heads):
         raise MissingError(
             f"{file.path} does not have the {layers} layers of {heads} heads that "
             f"{config.path} says. Use its own config."

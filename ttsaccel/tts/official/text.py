@@ -8,7 +8,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from ttsaccel.errors import InputError, MissingError, UnavailableError
+from ttsaccel import extras
+from ttsaccel.errors import InputError, MissingError
 from ttsaccel.tts.checkpoint import REMEDY
 from ttsaccel.tts.gpt import Sizes
 from ttsaccel.tts.official.config import read_settings
@@ -151,13 +152,9 @@ class Multilingual(Official):
 
 @functools.cache
 def tagger() -> Any:
-    try:
-        import fugashi
-        import unidic_lite  # noqa: F401
-    except ImportError as error:
-        raise UnavailableError(
-            "Japanese needs the `ja` extra: pip install 'ttsaccel[ja]', or '.[ja]' in a clone."
-        ) from error
+    extras.need("ja", "Japanese")
+    import fugashi
+
     return fugashi.Tagger()
 
 

@@ -1,5 +1,6 @@
 """IndexTTS 1.5 and 1.0: the GPT's latents go straight to the vocoder."""
 
+from collections.abc import Iterator
 from itertools import groupby
 
 import torch
@@ -28,6 +29,19 @@ def shorten_silence(codes: list[int]) -> list[int]:
     return [code for run in runs for code in run]
 
 
+def settled(codes: list[int]) -> list[int]:
+    """What `shorten_silence` will keep, whatever codes follow."""
+    if codes.count(SILENCE) > MUCH_SILENCE:
+        return shorten_silence(codes)
+    kept: list[int] = []
+    for index, (code, group) in enumerate(groupby(codes)):
+        run = list(group)
+        kept += run[:SHORT_SILENCE] if code == SILENCE else run
+        if code == SILENCE and index and len(run) > SHORT_SILENCE:  # later silence decides if it is cut
+            break
+    return kept
+
+
 class V1(Family):
     name = "1.5"
     sample_rate = 24000
@@ -48,6 +62,7 @@ class V1(Family):
         )
         self.vocoder = shared.vocoder(config, "bigvgan", sound, runtime, sizes.width, speaker)
         self.encoder = gpt.fingerprint("conditioning|perceiver") + sound.fingerprint("speaker_encoder")
+        self.weights, self.lookahead = gpt.fingerprint("") + sound.fingerprint(""), self.vocoder.sizes.reach
         self.gpt = SpeechGPT(gpt, sizes, runtime)  # last: its cache is sized from what is left
 
     def encode_voice(self, clip: Clip) -> Features:
@@ -55,8 +70,14 @@ class V1(Family):
         mel = features.htk_mel(features.sinc_resample(samples, clip.rate, self.sample_rate)).to(self.device)
         return {"conditioning": self.speaker(mel.mT)[0], "speaker": self.ecapa(mel)}
 
-    def render(self, take: Take) -> Tensor:
-        codes, latents = shorten_silence(take.codes), take.hidden_states
-        if latents is None or codes != take.codes:
-            latents = self.gpt.latents(take.prompt, codes)
-        return self.vocoder(latents.T[None], take.voice["speaker"].to(self.device))
+    def length(self, take: Take) -> int:
+        return 1024 * len(shorten_silence(take.codes))
+
+    def parts(self, take: Take) -> Iterator[Tensor]:
+        end = 0
+        while True:
+            codes, latents = (shorten_silence if take.finish_reason else settled)(take.codes), take.hidden_states
+            start, end = end, max(end, len(codes) - (0 if take.finish_reason else self.lookahead))
+            if latents is None or codes != take.codes[: len(codes)]:
+                latents = self.gpt.latents(take.prompt, codes)
+            yield self.vocoder(latents[: len(codes)].T[None], take.voice["speaker"].to(self.device), start, end)

@@ -1,5 +1,9 @@
 """IndexTTS 2 and 2.5: codes to semantic features, flow matching to a mel, and a vocoder."""
 
+import math
+from collections.abc import Iterator
+from itertools import groupby
+
 import torch
 from torch import Tensor, nn
 
@@ -21,6 +25,8 @@ from ttsaccel.tts.text.frontend import Piece
 MELS = 80
 FLOW_BATCH = 4  # segments
 MEL_FRAMES_PER_FEATURE = 1.72
+FEATURES_PER_SECOND, HOP = 50, 256
+UNSETTLED = 24  # mel frames at a stream's end, made without knowing what follows, and made again next time
 CODEC_SIZES = "hidden_size codebook_size codebook_dim vocos_dim vocos_intermediate_dim vocos_num_layers"
 
 
@@ -57,6 +63,7 @@ class Expressive(Family):
     sample_rate = 22050
     clip_seconds = 15
     refused = ()
+    sets_speed = True
     speaker_vectors: int
     suffix: Tensor  # two vectors that follow the speaker's
 
@@ -86,6 +93,9 @@ class Expressive(Family):
             folder.settings(files.BIGVGAN_CONFIG), "", folder.weights(files.BIGVGAN), runtime, MELS
         )
         self.encoder = gpt.fingerprint("conditioning|perceiver|emo|spk") + s2mel.fingerprint("length_regulator")
+        self.weights = gpt.fingerprint("") + s2mel.fingerprint("")
+        trail = (UNSETTLED + self.vocoder.sizes.reach) * HOP / self.sample_rate
+        self.lookahead = math.ceil(trail * self.codes_per_second)
         self.gpt = SpeechGPT(gpt, sizes, runtime)  # last: its cache is sized from what is left
 
     def load_own(
@@ -122,16 +132,36 @@ class Expressive(Family):
     def condition(self, voice: Features, emotion: Features | None, text: str, options: Options) -> Tensor:
         return torch.cat([voice["speaker"] + self.emotion.choose(voice, emotion, text, options), self.suffix])
 
-    def problem(self, take: Take, options: Options) -> Problem:
-        content = self.content(take)
-        frames = max(1, int(content.shape[1] * MEL_FRAMES_PER_FEATURE * options.duration_factor))
-        known, prompt, style = (take.voice[name].to(self.device) for name in ("content", "mel", "style"))
-        noise = torch.randn(1, MELS, frames, generator=take.generator()).to(self.device)
-        return Problem(torch.cat([known, self.regulator(content, frames)], 1), prompt, style, noise)
+    def frames(self, take: Take) -> float:
+        return len(take.codes) * FEATURES_PER_SECOND / self.codes_per_second * MEL_FRAMES_PER_FEATURE
 
-    def render_all(self, takes: list[Take], options: Options) -> list[Tensor]:
-        mels = self.flow([self.problem(take, options) for take in takes], options.flow_steps)
-        return [self.vocoder(mel) for mel in mels]
+    def length(self, take: Take) -> int:
+        return math.ceil(self.frames(take) * HOP)
+
+    def problem(self, take: Take) -> Problem:
+        frames = max(1, int(self.frames(take) * take.options.duration_factor / take.speed))
+        known, prompt, style = (take.voice[name].to(self.device) for name in ("content", "mel", "style"))
+        noise = torch.randn(1, frames, MELS, generator=take.generator()).mT  # a frame's is the same at any length
+        content = torch.cat([known, self.regulator(self.content(take), frames)], 1)
+        return Problem(content, prompt, style, noise.to(self.device))
+
+    def render_all(self, takes: list[Take]) -> list[Tensor]:
+        sounds = []
+        for steps, group in groupby(takes, lambda take: take.options.flow_steps):
+            sounds += [self.vocoder(mel) for mel in self.flow([self.problem(take) for take in group], steps)]
+        return sounds
+
+    def parts(self, take: Take) -> Iterator[Tensor]:
+        """The mel so far joins the reference as the prompt, so each part continues the last."""
+        mel, end = torch.zeros(1, MELS, 0, device=self.device), 0
+        while True:
+            whole, made = self.problem(take), mel.shape[2]
+            fresh = whole.noise.shape[2] - made - (0 if take.finish_reason else UNSETTLED)
+            if fresh > 0:
+                rest = whole._replace(prompt=torch.cat([whole.prompt, mel], 2), noise=whole.noise[..., made:])
+                mel = torch.cat([mel, self.flow([rest], take.options.flow_steps)[0][..., :fresh]], 2)
+            start, end = end, max(end, mel.shape[2] - (0 if take.finish_reason else self.vocoder.sizes.reach))
+            yield self.vocoder(mel, None, start, end)
 
 
 class V2(Expressive):

@@ -2,13 +2,16 @@
 
 import re
 import unicodedata
-import warnings
 from dataclasses import dataclass
 from typing import ClassVar
 
 from ttsaccel.errors import InputError
+from ttsaccel.tts.notices import notice
 from ttsaccel.tts.text import clean
 from ttsaccel.tts.text.split import MARK, split
+
+LONGEST_TEXT = 2_000_000  # characters: some 35 hours of speech
+MOST_SILENCE = 3600  # seconds of pauses in one text
 
 
 @dataclass
@@ -45,8 +48,12 @@ class Frontend:
     def can_say(self, character: str) -> bool:
         return True
 
-    def script(self, text: str, lang: str | None, normalize: bool, limit: int) -> Script:
+    def script(self, text: str, lang: str | None, normalize: bool, limit: int, may_be_silent: bool = False) -> Script:
+        if len(text) > LONGEST_TEXT:
+            raise InputError(f"The text has {len(text):,} characters; the limit is {LONGEST_TEXT:,}. Give it in parts.")
         stretches = [(clean.clean(part), pause) for part, pause in clean.split_at_pauses(text)]
+        if sum(pause or 0 for _, pause in stretches) > MOST_SILENCE:
+            raise InputError(f"The text's pauses add up to more than {MOST_SILENCE} s.")
         spoken = lang or self.language(" ".join(part for part, _ in stretches))
         pieces: list[Piece] = []
         pending: float | None = None
@@ -67,15 +74,15 @@ class Frontend:
             if pause is not None:
                 pending = (pending or 0) + pause
         note = f"This model ({', '.join(self.languages)}) cannot say {''.join(sorted(lost)[:20])!r}."
-        if not pieces:
+        if not pieces and not may_be_silent:
             raise InputError("The text has nothing to speak. " + (note if lost else "It is empty, or only symbols."))
         if lost:
-            warnings.warn(f"{note} Those characters are left out.", stacklevel=2)
+            notice(f"{note} Those characters are left out.")
         return Script(pieces, pending or 0)
 
 
 def drop_marks(text: str) -> str:
     """For models that have no pronunciation marks."""
     if match := re.search(MARK, text):
-        warnings.warn(f"Only IndexTTS 2.5 follows marks like {match[0]}; the word is read as usual.", stacklevel=2)
+        notice(f"Only IndexTTS 2.5 follows marks like {match[0]}; the word is read as usual.")
     return re.sub(MARK, r"\1", text)

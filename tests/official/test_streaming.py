@@ -1,0 +1,80 @@
+"""Streams and durations on the official families."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.official import folders
+from tests.support import error, intercept
+from ttsaccel.accel import Result
+from ttsaccel.tts.official.v1 import SILENCE, settled, shorten_silence
+from ttsaccel.tts.planner import Planner
+
+VOICE = folders.TRIMMED / "clips" / "english_22k.wav"
+pytestmark = pytest.mark.filterwarnings("ignore:.*was cut off")
+
+
+def joined(chunks):
+    return np.concatenate([chunk.audio for chunk in chunks])
+
+
+def test_chunks_of_1_5_join_to_the_unstreamed_speech(load):
+    tts, options = load("1.5"), {"seed": 0, "max_mel_tokens": 80}
+    chunks = list(tts.stream("Hello.", VOICE, **options))
+    assert len(chunks) == 3 and chunks[0].duration < 0.5
+    assert error(joined(chunks), tts.infer("Hello.", VOICE, **options).audio) < 1e-4
+
+
+def test_a_stream_of_1_5_shortens_silence_as_infer_does(load, monkeypatch):
+    tts, codes = load("1.5"), [*range(45), *[SILENCE] * 20, 3, *[SILENCE] * 15, *range(20)]
+    intercept(monkeypatch, tts, lambda *_: Result(codes, [], "stop", 0))
+    whole = tts.infer("Hello.", VOICE)
+    assert len(whole.audio) == 1024 * (len(codes) - 15)
+    assert error(joined(tts.stream("Hello.", VOICE)), whole.audio) < 1e-4
+
+
+@given(st.lists(st.tuples(st.sampled_from([1, SILENCE]), st.integers(1, 18)), min_size=1, max_size=7))
+def test_settled_codes_are_never_taken_back(runs):
+    codes = [code for code, count in runs for _ in range(count)]
+    for length in range(len(codes)):
+        kept = settled(codes[:length])
+        assert kept == shorten_silence(codes)[: len(kept)]
+
+
+@pytest.mark.parametrize("version", ["2", "2.5"])
+def test_a_flow_stream_is_the_vocoder_s_reading_of_one_mel(load, version, monkeypatch):
+    """So no join has a step, although the mel differs from the unstreamed one."""
+    tts, mels = load(version), []
+    vocoder, forward = tts._family.vocoder, tts._family.vocoder.forward
+    options = {"seed": 0, "max_mel_tokens": int(2.4 * tts._family.codes_per_second), "flow_steps": 2}
+    whole = tts.infer("Hello.", VOICE, **options)
+    [exact] = tts.stream("Hello.", VOICE, exact=True, **options)
+    assert error(exact.audio, whole.audio) < 1e-5
+    monkeypatch.setattr(vocoder, "forward", lambda mel, *rest: mels.append(mel) or forward(mel, *rest))
+    chunks = list(tts.stream("Hello.", VOICE, **options))
+    assert len(chunks) == 3 and chunks[0].duration < 0.5
+    assert len(joined(chunks)) == len(whole.audio) and chunks[-1].segments == whole.segments
+    with torch.inference_mode():
+        assert error(joined(chunks)[:-441], forward(mels[-1])[:-441]) < 1e-4
+
+
+@pytest.mark.parametrize("version", folders.VERSIONS)
+def test_a_duration_is_met(load, version):
+    tts = load(version)
+    options = {"seed": 0, "max_mel_tokens": int(tts._family.codes_per_second)}
+    options |= {"flow_steps": 1} if version != "1.5" else {}
+    speech = tts.infer("Hello.", VOICE, duration=0.8, **options)
+    assert (len(speech.audio), speech.overflow) == (round(0.8 * tts.sample_rate), 0)
+    assert 0.8 - 0.012 < speech.segments[0].end <= 0.8
+    assert tts.infer("Hello.", VOICE, speed=2, **options).duration == pytest.approx(0.5, abs=0.02)
+
+
+@pytest.mark.parametrize("version", folders.VERSIONS)
+def test_the_planner_reads_no_weights(load, small, version, monkeypatch):
+    tts = load(version)
+    monkeypatch.setattr("ttsaccel.tts.checkpoint.read", None)
+    planner = Planner(small(version))
+    assert (planner.model, planner.defaults, planner.sample_rate) == (version, tts.defaults, tts.sample_rate)
+    assert planner.preview("It cost $12.50.") == tts.preview("It cost $12.50.")

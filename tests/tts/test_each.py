@@ -1,0 +1,78 @@
+"""Many calls through one engine, failures among them, and the end of an `IndexTTS`."""
+
+import itertools
+import threading
+import warnings
+import weakref
+
+import numpy as np
+import pytest
+import torch
+
+from ttsaccel import IndexTTS, InputError, MissingError, Speech, SynthesisError, UnavailableError
+from ttsaccel.tts.planner import Planner
+
+
+def test_each_call_is_as_infer_gives_it_and_fails_alone(tts):
+    calls = [
+        {"text": "🎉"},
+        {"text": "One. [pause:1s] Two.", "seed": 1, "duration": 2.5},
+        {"text": "Three.", "voice": "absent.wav"},
+        {"text": "Four 你.", "voice": "baritone", "seed": 2, "num_beams": 1, "temperature": 1.2},
+        "Five.",
+    ]
+    with warnings.catch_warnings(action="error"):
+        outcomes = list(tts.infer_each(calls))
+    assert [type(outcome) for outcome in outcomes] == [InputError, Speech, MissingError, Speech, InputError]
+    assert outcomes[1].warnings == [] and "cannot say" in outcomes[3].warnings[0]
+    with pytest.warns(UserWarning, match="cannot say"):
+        assert all(np.array_equal(outcomes[i].audio, tts.infer(**calls[i]).audio) for i in (1, 3))
+
+
+@pytest.mark.parametrize("text", ["No.", "🎉"])
+def test_it_reads_only_a_batch_ahead_and_leaves_the_caller_s_state_alone(tts, text):
+    count = itertools.count()
+    outcomes = tts.infer_each({"text": text, "seed": seed} for seed in count)
+    next(outcomes)
+    assert not torch.is_inference_mode_enabled()
+    assert tts.engine.max_rows / 3 < next(count) <= 2 * tts.engine.max_rows
+
+
+@pytest.mark.parametrize("fault", [torch.OutOfMemoryError("full"), KeyError("odd")])
+def test_a_failure_in_a_rendered_group_fails_only_its_own_call(tts, monkeypatch, fault):
+    render = tts._family.render
+
+    def failing(take):
+        if take.text == "Two.":
+            raise fault
+        return render(take)
+
+    monkeypatch.setattr(tts._family, "render", failing)
+    monkeypatch.setattr(tts._family, "overlaps", True)  # as on a GPU
+    monkeypatch.setattr(tts._family, "render_batch", 3)
+    outcomes = list(tts.infer_each({"text": text} for text in ["One.", "Two. [pause:1s] And more.", "Three.", "Four."]))
+    assert [type(outcome) for outcome in outcomes] == [Speech, SynthesisError, Speech, Speech]
+    assert ("odd" if isinstance(fault, KeyError) else "cache_bytes") in str(outcomes[1])
+
+
+def test_the_planner_agrees_with_the_model(tts):
+    planner = Planner("nano")
+    assert (planner.model, planner.defaults, planner.languages) == ("nano", tts.defaults, ("en",))
+    assert "speed" in planner.keywords and "emo_vector" not in planner.keywords
+    assert planner.preview("It cost $12.50.", **planner.defaults) == tts.preview("It cost $12.50.")
+    with pytest.raises(InputError, match="max_mel_tokens"):
+        planner.preview("Hi.", max_mel_tokens=tts._family.gpt.most_codes + 1)
+
+
+def test_closing_frees_memory_and_threads(tts):
+    with IndexTTS("nano", device="cpu", precision="float32") as other:
+        other.infer("Yes.")
+        held = [weakref.ref(part) for part in (other._family, other.engine._scheduler.runner)]
+        engine, before = other.engine, set(threading.enumerate())
+        request = engine.submit(torch.zeros(3, 192))
+        assert other.fingerprint != tts.fingerprint
+    other.close()
+    assert [ref() for ref in held] == [None, None] and request.done
+    assert set(threading.enumerate()) <= before
+    with pytest.raises(UnavailableError, match="closed"):
+        other.infer("Yes.")

@@ -1,0 +1,66 @@
+"""Checks and plans a request without the model's weights."""
+
+import dataclasses
+from typing import Any
+
+from ttsaccel import checks
+from ttsaccel.errors import InputError
+from ttsaccel.tts import models
+from ttsaccel.tts.family import Outline
+from ttsaccel.tts.files import PathLike
+from ttsaccel.tts.options import Options, resolve
+from ttsaccel.tts.text.frontend import Script
+
+
+class Planner:
+    """The part of `IndexTTS` that needs only a model's config and tokenizer."""
+
+    def __init__(self, model: PathLike | None = None) -> None:
+        self._outline: Outline = models.outline(model)
+
+    @property
+    def model(self) -> str:
+        return self._outline.family.name
+
+    @property
+    def sample_rate(self) -> int:
+        return self._outline.family.sample_rate
+
+    @property
+    def languages(self) -> tuple[str, ...]:
+        return self._outline.text.languages
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        """Each keyword that this model honours, and its default."""
+        family = self._outline.family
+        return {
+            name: value for name, value in dataclasses.asdict(family.defaults).items() if name not in family.refused
+        }
+
+    @property
+    def keywords(self) -> frozenset[str]:
+        return frozenset(self.defaults)
+
+    def preview(self, text: str, **options: Any) -> list[str]:
+        """The segments as they will be spoken."""
+        return [piece.text for piece in self._script(text, self._options(options)).pieces]
+
+    def _options(self, given: dict[str, Any]) -> Options:
+        family, text, most_codes = self._outline
+        options = resolve(given, family.defaults, family.name, family.refused)
+        checks.number("max_text_tokens_per_segment", options.max_text_tokens_per_segment, 8, text.longest, whole=True)
+        if options.max_mel_tokens is not None:
+            checks.number("max_mel_tokens", options.max_mel_tokens, 1, most_codes, whole=True)
+        if options.lang is not None:
+            checks.one_of(f"With model {family.name}, lang", options.lang, text.languages)
+        return options
+
+    def _script(self, text: str, options: Options, may_be_silent: bool = False) -> Script:
+        if not isinstance(text, str):
+            raise InputError(
+                f"The text must be a str, not {type(text).__name__}. The text comes first, then the voice."
+            )
+        return self._outline.text.script(
+            text, options.lang, options.text_normalization, options.max_text_tokens_per_segment, may_be_silent
+        )

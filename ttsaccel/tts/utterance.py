@@ -1,0 +1,66 @@
+"""One call's text, voice and settings, and what has come of them so far."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from torch import Tensor
+
+from ttsaccel.accel.devices import working_on
+from ttsaccel.tts import notices
+from ttsaccel.tts.failures import failures_named
+from ttsaccel.tts.family import Family, Features, Take
+from ttsaccel.tts.options import Options
+from ttsaccel.tts.takes import derive
+from ttsaccel.tts.text.frontend import Piece, Script
+
+STAGES = {"text": "Reading the text", "voice": "Encoding the voice", "gpt": "Decoding", "audio": "Rendering"}
+
+
+class Timings(dict[str, float]):
+    @contextmanager
+    def of(self, stage: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self[stage] = self.get(stage, 0) + time.perf_counter() - start
+
+
+@dataclass(eq=False)
+class Utterance:
+    family: Family
+    options: Options  # with a seed
+    script: Script = field(default_factory=lambda: Script([], 0))
+    voice: Features = field(default_factory=dict)
+    emotion: Features | None = None
+    conditioning: Tensor = field(init=False)
+    timings: Timings = field(default_factory=Timings)
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def seed(self) -> int:
+        return int(self.options.seed or 0)
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        """Times the work, collects its warnings and names its failures. Never yield inside it."""
+        with (
+            failures_named(STAGES[name]),
+            notices.collecting(self.warnings),
+            self.timings.of(name),
+            working_on(self.family.device),
+        ):
+            yield
+
+    def condition(self, text: str) -> None:
+        with self.stage("voice"):
+            self.conditioning = self.family.condition(self.voice, self.emotion, text, self.options)
+
+    def take(self, index: int, piece: Piece) -> Take:
+        prompt = self.family.prompt(self.conditioning, piece)
+        return Take(piece.text, prompt, self.voice, derive(self.seed, index), self.options, self.options.speed)
+
+    def gap(self, index: int, piece: Piece) -> int:
+        """The samples of silence ahead of a piece."""
+        usual = self.options.interval_silence / 1000 if index else 0
+        return int(self.family.sample_rate * (usual if piece.pause is None else piece.pause))
