@@ -5,6 +5,7 @@ import warnings
 
 import typer
 
+from ttsaccel.cli.batch import batch
 from ttsaccel.cli.bench import bench
 from ttsaccel.cli.doctor import doctor
 from ttsaccel.cli.download import download
@@ -19,7 +20,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (say, preview, download, doctor, bench):
+for command in (say, preview, batch, download, doctor, bench):
     app.command()(command)
 
 

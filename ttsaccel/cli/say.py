@@ -9,41 +9,37 @@ from typer import Option
 from ttsaccel.cli import shared
 from ttsaccel.errors import InputError
 
-SAMPLING_HELP = "As in transformers; the default is the model's."
-Real = Annotated[float | None, Option(help=SAMPLING_HELP)]
-Whole = Annotated[int | None, Option(help=SAMPLING_HELP)]
-
 
 def say(
     text: shared.Text = None,
-    voice: Annotated[str | None, Option("--voice", "-v", help="A clip, a saved voice, alto or baritone.")] = None,
+    voice: shared.Voice = None,
     output: Annotated[Path, Option("--output", "-o", help="The format follows the extension.")] = Path("speech.wav"),
     file: shared.TextFile = None,
     encoding: shared.Encoding = None,
     model: shared.Model = None,
     seed: Annotated[int | None, Option(help="Repeats an earlier result.")] = None,
     lang: shared.Lang = None,
-    emotion_audio: Annotated[str | None, Option(help="Take the emotion from this clip.")] = None,
-    emotion_text: Annotated[str | None, Option(help="Take the emotion from this description.")] = None,
-    emotion_vector: Annotated[
-        str | None,
-        Option(help=("8 weights, with commas: happy, angry, sad, afraid, disgusted, melancholic, surprised, calm.")),
-    ] = None,
-    emotion_weight: Annotated[float | None, Option(help="How much of that emotion, 0 to 1.")] = None,
-    duration_factor: Annotated[float | None, Option(help="Above 1 is slower.")] = None,
-    temperature: Real = None,
-    top_k: Whole = None,
-    top_p: Real = None,
-    num_beams: Whole = None,
-    repetition_penalty: Real = None,
-    max_mel_tokens: Annotated[int | None, Option(help="The most codes in a segment.")] = None,
+    emotion_audio: shared.EmotionAudio = None,
+    emotion_text: shared.EmotionText = None,
+    emotion_vector: shared.EmotionVector = None,
+    emotion_weight: shared.EmotionWeight = None,
+    duration: Annotated[float | None, Option(help="Fit the speech to this many seconds.")] = None,
+    max_speed: shared.MaxSpeed = None,
+    speed: shared.Speed = None,
+    duration_factor: shared.DurationFactor = None,
+    temperature: shared.Real = None,
+    top_k: shared.Whole = None,
+    top_p: shared.Real = None,
+    num_beams: shared.Whole = None,
+    repetition_penalty: shared.Real = None,
+    max_mel_tokens: shared.MelTokens = None,
     max_text_tokens_per_segment: shared.SegmentTokens = None,
     text_normalization: shared.Normalize = True,
-    accel: Annotated[bool, Option(help="Decode with our engine, or with transformers.")] = True,
+    accel: shared.Accel = True,
     device: shared.Device = None,
     precision: shared.Precision = "auto",
     backend: shared.Backend = "auto",
-    cache_bytes: Annotated[int | None, Option(help="The most memory for the engine's cache.")] = None,
+    cache_bytes: shared.CacheBytes = None,
 ) -> None:
     """Speak text to an audio file."""
     words = shared.read_text(text, file, encoding)
@@ -74,11 +70,11 @@ def say(
             words, voice, output, seed=seed, lang=lang,
             emo_audio_prompt=emotion_audio, emo_text=emotion_text,
             emo_vector=vector, emo_alpha=emotion_weight, duration_factor=duration_factor,
-            temperature=temperature,
-            top_k=top_k, top_p=top_p, num_beams=num_beams, repetition_penalty=repetition_penalty,
+            duration=duration, max_speed=max_speed, speed=speed,
+            temperature=temperature, top_k=top_k, top_p=top_p, num_beams=num_beams,
+            repetition_penalty=repetition_penalty,
             max_mel_tokens=max_mel_tokens, max_text_tokens_per_segment=max_text_tokens_per_segment,
             text_normalization=text_normalization,
-            progress=lambda done,
-            total: bar.update(task, completed=done, total=total, visible=total > 1),
+            progress=lambda done, total: bar.update(task, completed=done, total=total, visible=total > 1),
         )  # fmt: skip
     typer.echo(f"{output}: {speech.duration:.1f} s, model {speech.model}, seed {speech.seed}")

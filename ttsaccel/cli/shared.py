@@ -22,6 +22,23 @@ Normalize = Annotated[
     bool, Option("--text-normalization/--no-text-normalization", help="Spell out numbers and symbols.")
 ]
 SegmentTokens = Annotated[int | None, Option(help="Longer text is split. [default: 120]")]
+MelTokens = Annotated[int | None, Option(help="The most codes in a segment.")]
+Accel = Annotated[bool, Option(help="Decode with our engine, or with transformers.")]
+CacheBytes = Annotated[int | None, Option(help="The most memory for the engine's cache.")]
+Voice = Annotated[str | None, Option("--voice", "-v", help="A clip, a saved voice, alto or baritone.")]
+EmotionAudio = Annotated[str | None, Option(help="Take the emotion from this clip.")]
+EmotionText = Annotated[str | None, Option(help="Take the emotion from this description.")]
+EmotionVector = Annotated[
+    str | None,
+    Option(help="8 weights, with commas: happy, angry, sad, afraid, disgusted, melancholic, surprised, calm."),
+]
+EmotionWeight = Annotated[float | None, Option(help="How much of that emotion, 0 to 1.")]
+Speed = Annotated[float | None, Option(help="0.25 to 4. Above 1 is faster.")]
+MaxSpeed = Annotated[float | None, Option(help="The fastest that speech is made to fit a duration. [default: 1.5]")]
+DurationFactor = Annotated[float | None, Option(help="Above 1 is slower.")]
+SAMPLING_HELP = "As in transformers; the default is the model's."
+Real = Annotated[float | None, Option(help=SAMPLING_HELP)]
+Whole = Annotated[int | None, Option(help=SAMPLING_HELP)]
 
 MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",

@@ -1,0 +1,110 @@
+"""The records of a JSON Lines, CSV or TSV file, with their lines."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+from ttsaccel.batch.readers import fields
+from ttsaccel.batch.rows import Findings, Place, count_rows
+from ttsaccel.errors import InputError
+
+Record = tuple[Place, dict[str, Any]]
+ONE_COLUMN = "\0"  # as a separator: no text holds it
+SEPARATORS = (ONE_COLUMN, ",", ";", "\t", "|")
+HEADER_WITHIN = 100  # lines
+
+
+def json_lines(text: str, findings: Findings) -> list[Record]:
+    records = []
+    lines = ((number, line) for number, line in enumerate(io.StringIO(text), 1) if line.strip())
+    for count, (number, line) in enumerate(lines, 1):
+        count_rows(count)
+        try:
+            record = json.loads(line.strip(), object_pairs_hook=without_repeats)
+        except InputError as error:
+            findings.problem(Place(number), error)
+        except (ValueError, RecursionError) as error:
+            findings.problem(Place(number), f"This is not JSON: {getattr(error, 'msg', 'it is too large')}.")
+        else:
+            if isinstance(record, dict):
+                records.append((Place(number), record))
+            else:
+                findings.problem(Place(number), 'Each line must be one object, like {"text": "Hello."}.')
+    return records
+
+
+def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    record = {}
+    for name, value in pairs:
+        if name in record:
+            raise InputError(f"{name[:80]!r} is given twice.")
+        record[name] = value
+    return record
+
+
+def column(cell: str) -> str:
+    return re.sub(r"[\s_-]+", "_", cell.strip().lower())
+
+
+def find_header(text: str) -> tuple[int, str]:
+    """Its line and its separator: those that give the most known columns. Titles and `sep=` come above it."""
+    best, found = 0, None
+    for number, line in enumerate(islice(io.StringIO(text), HEADER_WITHIN), 1):
+        for separator in SEPARATORS:
+            names = {column(cell.strip().strip('"')) for cell in line[:10_000].split(separator)}
+            if names & {"text", "text_file"} and (known := len(names & fields.FIELDS.keys())) > best:
+                best, found = known, (number, separator)
+    if found is None:
+        raise InputError(f"No header row with a column named text or text_file is in the first {HEADER_WITHIN} lines.")
+    return found
+
+
+def cells_of(text: str, first: int, separator: str, quoted: bool = True) -> Iterator[tuple[Place, list[str]]]:
+    reader = csv.reader(
+        islice(io.StringIO(text), first - 1, None),
+        delimiter=separator,
+        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+        skipinitialspace=True,
+        strict=True,
+    )
+    line, count = first, -1
+    try:
+        for cells in reader:
+            if any(cells := [cell.strip() for cell in cells]):
+                count_rows(count := count + 1)
+                yield Place(line), cells
+            line = first + reader.line_num
+    except csv.Error as error:
+        if "field limit" in str(error):
+            raise InputError(f"A cell on line {line} is too long. Close its quote, or use text_file.") from error
+        raise InputError(f'Line {line} has a stray quote. Put the cell in quotes, and write "" for each.') from error
+
+
+def spreadsheet(text: str, findings: Findings) -> list[Record]:
+    first, separator = find_header(text)
+    table = None
+    if separator in (ONE_COLUMN, "\t"):  # these are often saved with no quoting, so a quote may be part of the text
+        with suppress(InputError):
+            table = list(cells_of(text, first, separator))
+    (top, header), *body = table or cells_of(text, first, separator, separator not in (ONE_COLUMN, "\t"))
+    names, seen, records = [column(cell) for cell in header], set(), []
+    for name in names:
+        if name and not name.startswith("#"):
+            if name in seen:
+                findings.problem(top, f"Column {name[:80]!r} is there twice.")
+            elif name not in fields.FIELDS:
+                findings.problem(top, f"{fields.unknown(name, 'column')} To keep it as a note, start it with #.")
+            seen.add(name)
+    for place, cells in body:
+        if cells == header:
+            continue
+        if any(cell and (at >= len(names) or not names[at]) for at, cell in enumerate(cells)):
+            findings.problem(place, f"A cell has no column. Name it, or put text that holds {separator!r} in quotes.")
+        elif record := {n: cell for n, cell in zip(names, cells, strict=False) if cell and n in fields.FIELDS}:
+            records.append((place, record))
+    return records

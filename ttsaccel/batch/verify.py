@@ -1,0 +1,102 @@
+"""Has Whisper listen to takes, and measures how far what it hears is from their text."""
+
+import difflib
+import unicodedata
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import torch
+
+from ttsaccel.accel.devices import pick_device
+from ttsaccel.batch.readers import tags
+from ttsaccel.batch.rows import Row
+from ttsaccel.batch.takes import Take
+from ttsaccel.errors import InputError, MissingError, SynthesisError
+from ttsaccel.tts import notices
+from ttsaccel.tts.clips import Clip, resample
+from ttsaccel.tts.planner import Planner
+from ttsaccel.tts.text.language import detect
+
+MOST_MISMATCH = 0.2  # of a segment's letters
+RATE, WINDOW = 16000, 30  # Whisper's, in Hz and seconds
+BATCH = 8
+
+
+class Listener:
+    def __init__(self, name: str, device: Any, planner: Planner) -> None:
+        from transformers import WhisperForConditionalGeneration, WhisperProcessor
+
+        self.name, self.planner, self.device = name, planner, pick_device(device)
+        self.dtype = torch.float16 if self.device.type == "cuda" else torch.float32
+        try:
+            self.processor = WhisperProcessor.from_pretrained(name)
+            self.model = WhisperForConditionalGeneration.from_pretrained(name, dtype=self.dtype).to(self.device)
+        except (OSError, ValueError) as error:
+            cause = str(error).strip().splitlines()[0]
+            raise MissingError(f"Cannot load Whisper from {name}; see --verify-model. {cause}") from error
+
+    def judge(self, takes: list[tuple[Row, Take, np.ndarray]]) -> None:
+        """Fills in what each take was heard as. A segment at a time, or a long row would hide a lost sentence."""
+        heard = self.transcribe(
+            (Clip(samples[int(start * take.rate) : int(end * take.rate)], take.rate), language_of(row))
+            for row, take, samples in takes
+            for start, end, _ in take.segments
+        )
+        for row, take, _ in takes:
+            texts = list(islice(heard, len(take.segments)))
+            worst = max(
+                self.mismatch(row, spoken, text) for (*_, spoken), text in zip(take.segments, texts, strict=True)
+            )
+            take.listener, take.heard, take.mismatch = self.name, " ".join(texts), round(worst, 3)
+
+    def transcribe(self, clips: Iterable[tuple[Clip, str]]) -> Iterator[str]:
+        source = iter(clips)
+        while group := list(islice(source, BATCH)):
+            sounds = [resample(clip, RATE) for clip, _ in group]
+            # Past its window Whisper moves on by its own timestamps. Each kind has a call, so that neighbours
+            # do not change what is heard.
+            texts: dict[int, str] = {}
+            for long in (False, True):
+                if chosen := [i for i, sound in enumerate(sounds) if (len(sound) > WINDOW * RATE) == long]:
+                    heard = self._generate([sounds[i] for i in chosen], [group[i][1] for i in chosen], long)
+                    texts |= dict(zip(chosen, heard, strict=True))
+            yield from (texts[i].strip() for i in range(len(group)))
+
+    def _generate(self, sounds: list[np.ndarray], languages: list[str], long: bool) -> list[str]:
+        shape = {"truncation": False, "padding": "longest"} if long else {}
+        inputs = self.processor(sounds, sampling_rate=RATE, return_tensors="pt", return_attention_mask=True, **shape)
+        known = getattr(self.model.generation_config, "lang_to_id", None)  # English-only models have none
+        told = {"language": [name if f"<|{name}|>" in known else "zh" for name in languages]} if known else {}
+        try:
+            tokens = self.model.generate(**inputs.to(self.device, self.dtype), return_timestamps=long, **told)
+        except torch.OutOfMemoryError as error:
+            raise SynthesisError("Whisper ran out of memory. Lower cache_bytes, or see --verify-model.") from error
+        return self.processor.batch_decode(tokens, skip_special_tokens=True)
+
+    def mismatch(self, row: Row, spoken: str, heard: str) -> float:
+        """Whisper writes numbers in digits or in words, so what it heard is also read as the model would."""
+        readings = [heard]
+        with suppress(InputError), notices.collecting([]):
+            readings.append(" ".join(self.planner.preview(heard, lang=row.options.get("lang"))))
+        wanted = [tags.unmarked(spoken), tags.unmarked(tags.untagged(row.text))]
+        return min(distance(letters(text), letters(reading)) for text in wanted for reading in readings)
+
+
+def language_of(row: Row) -> str:
+    return row.options.get("lang") or detect(tags.untagged(row.text))
+
+
+def letters(text: str) -> str:
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", text).casefold()))
+
+
+def distance(wanted: str, heard: str) -> float:
+    """The share of letters that differ, 0 to 1."""
+    longest = max(len(wanted), len(heard), 1)
+    if min(len(wanted), len(heard)) < longest / 4:
+        return 1
+    same = sum(block.size for block in difflib.SequenceMatcher(None, wanted, heard, False).get_matching_blocks())
+    return (longest - same) / longest

@@ -1,0 +1,171 @@
+"""`ttsaccel batch`"""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from ttsaccel.cli import shared
+from ttsaccel.errors import InputError, SynthesisError
+
+if TYPE_CHECKING:
+    from ttsaccel.batch import Report
+
+Hidden = Annotated[bool | None, Option(hidden=True)]  # upstream's, so that its command lines run
+LOG_EVERY = 60  # seconds, where there is no terminal for a bar
+MOST_WARNINGS = 20  # rows, unless verbose
+
+
+def batch(
+    file: Annotated[Path | None, Argument(help="JSONL, CSV, TSV, TXT, Markdown, EPUB, SRT, VTT or ASS.")] = None,
+    batch_file: Annotated[Path | None, Option(help="The same, under upstream's name.")] = None,
+    output: Annotated[Path | None, Option("--output", "-o", help="Join everything in this file.")] = None,
+    output_dir: Annotated[Path | None, Option(help="Write a numbered file for each row or chapter here.")] = None,
+    output_prefix: Annotated[str | None, Option(help="Starts the name of each numbered file.")] = None,
+    format: Annotated[str | None, Option(help="Of the numbered files, such as mp3. [default: wav]")] = None,
+    concat: Annotated[bool, Option("--concat", help="Upstream's flag; --output implies it.")] = False,
+    voice: shared.Voice = None,
+    voices: Annotated[Path | None, Option(help="A folder of voices, each named after its file.")] = None,
+    speaker: Annotated[list[str] | None, Option(metavar="NAME=VOICE", help="Names a voice. May be repeated.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Check the file, and show what would be spoken.")] = False,
+    force: Annotated[bool, Option("--force", help="Replace files that this job did not write.")] = False,
+    seed: Annotated[int, Option(help="Each row's seed derives from this, its text and its voice.")] = 0,
+    encoding: Annotated[str | None, Option(help="Of a file that is not Unicode. By default it is detected.")] = None,
+    paragraph_pause: Annotated[float | None, Option(help="Seconds, in a book. [default: 0.7]")] = None,
+    loudness: Annotated[float | None, Option(metavar="LUFS", help="Bring each row to this, such as -20.")] = None,
+    srt: Annotated[bool, Option("--srt", help="Write subtitles beside each output.")] = False,
+    report: Annotated[Path | None, Option(help="Write each row's result to this CSV or JSON file.")] = None,
+    verify: Annotated[bool, Option("--verify", help="Retake or flag rows that Whisper hears otherwise.")] = False,
+    verify_model: Annotated[str | None, Option(help="[default: openai/whisper-large-v3-turbo]")] = None,
+    workers: Annotated[int | None, Option(help="Spread the rows over this many engines, on Ray.")] = None,
+    ray_address: Annotated[str | None, Option(help="Join this cluster: HOST:PORT or auto.")] = None,
+    verbose: Annotated[bool, Option("--verbose", help="List every row at the end.")] = False,
+    lang: shared.Lang = None,
+    emotion_audio: shared.EmotionAudio = None,
+    emotion_text: shared.EmotionText = None,
+    emotion_vector: shared.EmotionVector = None,
+    emotion_weight: shared.EmotionWeight = None,
+    speed: shared.Speed = None,
+    max_speed: shared.MaxSpeed = None,
+    duration_factor: shared.DurationFactor = None,
+    temperature: shared.Real = None,
+    top_k: shared.Whole = None,
+    top_p: shared.Real = None,
+    num_beams: shared.Whole = None,
+    repetition_penalty: shared.Real = None,
+    max_mel_tokens: shared.MelTokens = None,
+    max_text_tokens_per_segment: shared.SegmentTokens = None,
+    text_normalization: shared.Normalize = True,
+    model: shared.Model = None,
+    model_dir: Annotated[str | None, Option(help="--model, under upstream's name.")] = None,
+    accel: shared.Accel = True,
+    device: shared.Device = None,
+    precision: shared.Precision = "auto",
+    backend: shared.Backend = "auto",
+    cache_bytes: shared.CacheBytes = None,
+    fp16: Hidden = None,
+    keep_temp: Hidden = None,
+    deepspeed: Hidden = None,
+    cuda_kernel: Hidden = None,
+    torch_compile: Hidden = None,
+) -> None:
+    """Render a manifest, a book or subtitles. Run it again to resume."""
+    path, settings = translated(dict(locals()))
+
+    from ttsaccel.batch import render
+
+    try:
+        with shown_progress() as progress:
+            result = render(path, progress=progress, **settings)
+    except KeyboardInterrupt:
+        typer.echo("Stopped. The same command goes on from here.", err=True)
+        raise typer.Exit(130) from None
+    summarise(result, dry_run, verbose)
+
+
+def translated(flags: dict[str, Any]) -> tuple[Path, dict[str, Any]]:
+    """The file, and the keywords of `render`."""
+    for ours, theirs in (("file", "batch_file"), ("model", "model_dir")):
+        if (value := flags.pop(theirs)) is not None:
+            if flags[ours] is not None:
+                raise InputError(f"The {ours} is given twice, once as --{theirs.replace('_', '-')}.")
+            flags[ours] = value
+    if (file := flags.pop("file")) is None:
+        raise InputError("Give the file to render.")
+    if (fp16 := flags.pop("fp16")) is not None:
+        if flags["precision"] != "auto":
+            raise InputError("Give --fp16 or --precision, not both.")
+        flags["precision"] = "float16" if fp16 else "float32"
+    for name in ("deepspeed", "cuda_kernel", "torch_compile"):
+        if flags.pop(name):
+            typer.echo(f"Note: --{name.replace('_', '-')} has no effect; ttsaccel uses its own kernels.", err=True)
+    if flags.pop("keep_temp"):
+        typer.echo("Note: --keep-temp has no effect; each row's audio is always kept, in .ttsaccel/takes.", err=True)
+    pairs = [pair.partition("=") for pair in flags.pop("speaker") or []]
+    if not all(name.strip() and voice for name, _, voice in pairs):
+        raise InputError("Write --speaker like Anna=anna.wav.")
+    del flags["verbose"]
+    flags["text_normalization"] = None if flags["text_normalization"] else False
+    return file, flags | {"speakers": {name.strip(): voice for name, _, voice in pairs}}
+
+
+@contextmanager
+def shown_progress() -> Iterator[Callable[[int, int], None]]:
+    from rich import progress
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    columns = (
+        "{task.description}",
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeRemainingColumn(),
+    )
+    # Rows end in bursts, so the pace is taken over minutes.
+    bar = progress.Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal, speed_estimate_period=900
+    )
+    task, logged = bar.add_task("Checking and loading", total=None, start=False), time.monotonic()
+
+    def show(done: int, total: int) -> None:
+        nonlocal logged
+        if not bar.tasks[0].started:  # rows from earlier runs say nothing of the pace
+            bar.reset(task, total=total, completed=done, description="Rendering")
+        bar.update(task, completed=done)
+        if not console.is_terminal and time.monotonic() - logged > LOG_EVERY:
+            logged, left = time.monotonic(), bar.tasks[0].time_remaining
+            typer.echo(f"{done} of {total} rows" + (f", {timedelta(seconds=left)} left" if left else ""), err=True)
+
+    with bar:
+        yield show
+
+
+def summarise(report: "Report", dry_run: bool, verbose: bool) -> None:
+    for row in report.rows if dry_run or verbose else []:
+        typer.echo(printable(f"{row.where} [{row.voice}] -> {row.output}: {' | '.join(row.spoken)}"))
+    warned = [f"{row.where}: {' '.join(row.warnings)}" for row in report.rows if row.warnings]
+    if warned[MOST_WARNINGS:] and not verbose:
+        warned[MOST_WARNINGS:] = [f"{len(warned) - MOST_WARNINGS} more rows have warnings. See --report or --verbose."]
+    failed = [f"{row.where}: {row.error}" for row in report.failures]
+    for label, messages in (("Note", report.notes), ("Warning", warned), ("Failed", failed)):
+        for message in messages:
+            typer.echo(printable(f"{label}: {message}"), err=True)
+    if dry_run:
+        typer.echo(f"{len(report.rows)} rows are ready for model {report.model}.")
+        return
+    length = timedelta(seconds=round(sum(row.duration for row in report.rows)))
+    files = report.files[0] if len(report.files) == 1 else f"{len(report.files)} files"
+    good = len(report.rows) - len(failed)
+    typer.echo(f"{files}: {good} rows, {length} of speech, {report.rendered} rendered now, model {report.model}")
+    if failed:
+        raise SynthesisError(f"{len(failed)} of {len(report.rows)} rows failed. The same command tries only those.")
+
+
+def printable(text: str) -> str:
+    """A file's words must not steer the terminal."""
+    return "".join(c if c.isprintable() else " " for c in text)
