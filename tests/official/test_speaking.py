@@ -119,9 +119,9 @@ def test_ten_paragraphs_on_1_5_have_no_long_gap(load, monkeypatch):
     monkeypatch.setattr(
         tts._family.gpt, "latents", lambda prompt, codes: rendered.append(codes) or torch.zeros(len(codes), 256)
     )
-    monkeypatch.setattr(tts._family, "vocoder", lambda latents, speaker: torch.zeros(1024 * latents.shape[2]))
+    monkeypatch.setattr(tts._family, "vocoder", lambda latents, *_: torch.zeros(1024 * latents.shape[2]))
     speech = tts.infer("A short paragraph.\n\n" * 10, VOICE, max_text_tokens_per_segment=20)
     assert [round((s.end - s.start) * 24000 / 1024) for s in speech.segments] == [11, 11, 12, 32, 11] * 2
-    assert len(rendered) == 8, "shortened takes need a second pass, and no others do"
+    assert len(rendered) == 6, "takes shortened before their end need a second pass, and no others do"
     heard = "".join("s" if code == SILENCE else " " for take in takes for code in shorten_silence(take))
     assert max(map(len, heard.split())) * 1024 / 24000 <= 1.5

@@ -16,12 +16,25 @@ VOICE = folders.TRIMMED / "clips" / "english_22k.wav"
 pytestmark = pytest.mark.filterwarnings("ignore:.*was cut off")
 
 
+def endless(monkeypatch, tts):
+    """Random weights stop when they like. These take the codes asked for, whatever they draw."""
+
+    def answer(decode, sampling):
+        return Result([*range(100, 100 + sampling.max_new_tokens)], [], "length", 0)
+
+    intercept(monkeypatch, tts, answer)
+    return tts
+
+
 def joined(chunks):
     return np.concatenate([chunk.audio for chunk in chunks])
 
 
 def test_chunks_of_1_5_join_to_the_unstreamed_speech(load):
-    tts, options = load("1.5"), {"seed": 0, "max_mel_tokens": 80}
+    tts, options = (
+        load("1.5"),
+        {"seed": 0, "max_mel_tokens": 70, "num_beams": 1, "top_k": 0, "top_p": 1, "temperature": 9},
+    )
     chunks = list(tts.stream("Hello.", VOICE, **options))
     assert len(chunks) == 3 and chunks[0].duration < 0.5
     assert error(joined(chunks), tts.infer("Hello.", VOICE, **options).audio) < 1e-4
@@ -46,7 +59,7 @@ def test_settled_codes_are_never_taken_back(runs):
 @pytest.mark.parametrize("version", ["2", "2.5"])
 def test_a_flow_stream_is_the_vocoder_s_reading_of_one_mel(load, version, monkeypatch):
     """So no join has a step, although the mel differs from the unstreamed one."""
-    tts, mels = load(version), []
+    tts, mels = endless(monkeypatch, load(version)), []
     vocoder, forward = tts._family.vocoder, tts._family.vocoder.forward
     options = {"seed": 0, "max_mel_tokens": int(2.4 * tts._family.codes_per_second), "flow_steps": 2}
     whole = tts.infer("Hello.", VOICE, **options)
@@ -61,8 +74,8 @@ def test_a_flow_stream_is_the_vocoder_s_reading_of_one_mel(load, version, monkey
 
 
 @pytest.mark.parametrize("version", folders.VERSIONS)
-def test_a_duration_is_met(load, version):
-    tts = load(version)
+def test_a_duration_is_met(load, version, monkeypatch):
+    tts = endless(monkeypatch, load(version))
     options = {"seed": 0, "max_mel_tokens": int(tts._family.codes_per_second)}
     options |= {"flow_steps": 1} if version != "1.5" else {}
     speech = tts.infer("Hello.", VOICE, duration=0.8, **options)

@@ -74,7 +74,7 @@ def test_the_chunks_join_to_the_unstreamed_speech(tts, text, options):
     assert error(joined(chunks), whole.audio) < 1e-3
     assert [segment for chunk in chunks for segment in chunk.segments] == whole.segments
     assert {chunk.seed for chunk in chunks} == {1} and all(len(chunk.audio) for chunk in chunks)
-    assert chunks[0].duration < 0.6
+    assert chunks[0].duration < 0.6 / min(1, options.get("speed", 1))
     assert sum(chunk.audio.any() for chunk in chunks) == 4 or "exact" not in options
 
 

@@ -31,6 +31,7 @@ FORMATS = {
 }
 SUFFIXES = tuple(FORMATS)
 BLOCK = 65536  # samples. Vorbis overflows its stack on a long write
+MILLISECOND = Fraction(1, 1000)
 Chapter = tuple[str, float, float]  # title, start and end in seconds
 
 
@@ -98,16 +99,15 @@ class Writer:
         elif kind.container == "wav":
             options["rf64"] = "auto"  # past 4 GB
         self._container: Any = av.open(self._sink, "w", format=kind.container, container_options=options)  # type: ignore[call-overload]
-        self._stream = self._container.add_stream(kind.codec, rate=self._rate, layout="mono")
+        self._stream: Any = self._container.add_stream(kind.codec, rate=self._rate, layout="mono")
         self._stream.bit_rate = kind.bit_rate
-        if chapters:
-            self._container.set_chapters(
-                [
-                    {"id": i, "start": round(1000 * start), "end": round(1000 * end), "time_base": Fraction(1, 1000)}
-                    | {"metadata": {"title": title}}
-                    for i, (title, start, end) in enumerate(chapters)
-                ]
+        marks: Any = [
+            dict(
+                id=i, start=round(1000 * start), end=round(1000 * end), time_base=MILLISECOND, metadata={"title": title}
             )
+            for i, (title, start, end) in enumerate(chapters)
+        ]
+        self._container.set_chapters(marks)
         self._container.start_encoding()
 
     def write(self, samples: np.ndarray) -> None:

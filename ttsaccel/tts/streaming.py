@@ -99,7 +99,7 @@ class Chunker:
         while not take.finish_reason and not self.closed.is_set():
             if self.at or self.exact:  # the first sound waits for no other segment
                 self._start(1 + AHEAD)
-            count += round(self.seconds * family.codes_per_second * max(1, take.speed))
+            count += round(self.seconds * family.codes_per_second * take.speed)
             self.seconds = min(2 * self.seconds, LONGEST_CHUNK)
             with self.utterance.stage("gpt"):
                 started.decoding.advance(None if self.exact else count, may_retry=not take.codes)

@@ -76,13 +76,16 @@ class Work:
         return Speech(np.concatenate(chunks), *about, segments, utterance.warnings, overflow)
 
 
+Started = tuple[Work, Decoding] | None  # None for an utterance that failed first: it counts as reading ahead too
+
+
 def speak(
     family: Family, utterances: Iterable[Utterance | Error], rendered: Callable[[], object] = lambda: None
 ) -> Generator[Speech | Error, None, None]:
     """Yields each one's outcome, in order. It reads ahead only as far as the batch needs."""
     pending: deque[Work | Error] = deque()
 
-    def started() -> Iterator[tuple[Work, Decoding] | None]:
+    def started() -> Iterator[Started]:
         for utterance in utterances:
             pending.append(work := utterance if isinstance(utterance, Error) else Work(utterance))
             if isinstance(work, Work):
@@ -93,7 +96,7 @@ def speak(
                         break
                     yield work, decoding
             if isinstance(work, Error) or work.error:
-                yield None  # a failure counts as reading ahead too
+                yield None
 
     def flush(at_least: int) -> Iterator[Speech | Error]:
         while True:
@@ -114,26 +117,25 @@ def speak(
         yield from flush(1)
 
 
-def decode(
-    family: Family, source: Iterator[tuple[Work, Decoding] | None]
-) -> Generator[list[tuple[Work, Take]], None, None]:
+def decode(family: Family, source: Iterator[Started]) -> Generator[list[tuple[Work, Take]], None, None]:
     """Yields the takes in order. Closing it cancels the rest.
 
     Off a CPU, decoding goes on while the caller renders. On a CPU the two would only share the
     cores, so each window of takes is decoded to its end first.
     """
 
-    def rows(entry: tuple[Work, Decoding] | None) -> int:
+    def rows(entry: Started) -> int:
         return entry[1].take.options.num_beams if entry else 1
 
-    started: deque[tuple[Work, Decoding] | None] = deque()
+    started: deque[Started] = deque()
     try:
         while True:
             # Enough to keep the batch full, yet a book's prompts are never all in memory.
             room = 2 * family.gpt.engine.max_rows - sum(map(rows, started))
-            while room > 0 and (entry := next(source, False)) is not False:
-                started.append(entry)  # type: ignore[arg-type]
-                room -= rows(started[-1])
+            for entry in source if room > 0 else ():
+                started.append(entry)
+                if (room := room - rows(entry)) <= 0:
+                    break
             if not started:
                 return
             released = []
