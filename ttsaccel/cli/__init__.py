@@ -11,6 +11,7 @@ from ttsaccel.cli.doctor import doctor
 from ttsaccel.cli.download import download
 from ttsaccel.cli.preview import preview
 from ttsaccel.cli.say import say
+from ttsaccel.cli.serve import serve
 from ttsaccel.errors import Error
 
 app = typer.Typer(
@@ -20,7 +21,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (say, preview, batch, download, doctor, bench):
+for command in (say, preview, batch, serve, download, doctor, bench):
     app.command()(command)
 
 

@@ -1,0 +1,48 @@
+import threading
+
+import pytest
+
+from tests.server.serving import PATIENCE, in_thread
+from ttsaccel import IndexTTS
+from ttsaccel.server import speaker
+
+
+@pytest.fixture(scope="package")
+def tts():
+    with IndexTTS("nano", device="cpu") as tts:
+        yield tts
+
+
+@pytest.fixture(scope="package")
+def client(tts, tmp_path_factory):
+    with in_thread(tts, tmp_path_factory.mktemp("server") / "声音 files") as client:
+        yield client
+
+
+class Gate:
+    """Holds each speech at its chunk number `at` until opened, and then raises `error` if there is one."""
+
+    def __init__(self):
+        self.at, self.error, self.open, self.held, self.chunks = 1, None, threading.Event(), 0, 0
+
+
+@pytest.fixture
+def gate(monkeypatch):
+    gate = Gate()
+
+    class Writer(speaker.Writer):
+        count = 0
+
+        def write(self, samples):
+            if self.count == gate.at:
+                gate.held += 1
+                assert gate.open.wait(PATIENCE)
+                if gate.error:
+                    raise gate.error("No memory.")
+            self.count += 1
+            gate.chunks += 1
+            super().write(samples)
+
+    monkeypatch.setattr(speaker, "Writer", Writer)
+    yield gate
+    gate.open.set()

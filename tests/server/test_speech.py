@@ -1,0 +1,198 @@
+import base64
+import io
+import re
+import socket
+import typing
+from pathlib import Path
+from urllib.parse import unquote
+
+import numpy as np
+import openai
+import pytest
+import soundfile
+from openai.types.audio import SpeechModel, speech_create_params
+
+from tests.server.serving import ASK, CLIP, decode, events, refused, same_sound
+from ttsaccel.server import schema
+from ttsaccel.server.speaker import About
+from ttsaccel.server.voices import STOCK, Store
+from ttsaccel.tts.voices import BUILT_IN
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*was not used", "ignore:.*cut off", "ignore:.*cannot say")
+DATA = "data:audio/wav;base64," + base64.b64encode(CLIP).decode()
+SENTENCE = "The garden gate was left open again."
+
+
+@pytest.fixture(scope="module")
+def hello(tts):
+    return tts.infer("Hello.", seed=1)
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "media"),
+    [
+        (openai.omit, "mp3", "mpeg"),
+        ("opus", "opus", "ogg"),
+        ("aac", "aac", "aac"),
+        ("flac", "flac", "flac"),
+        ("wav", "pcm_s16le", "wav"),
+    ],
+)
+def test_the_official_client_gets_each_format(client, hello, name, codec, media):
+    reply = client.openai.audio.speech.create(**ASK, response_format=name, extra_body={"seed": 1})
+    samples, rate, found = decode(reply.content)
+    assert (found, reply.response.headers["content-type"]) == (codec, f"audio/{media}")
+    assert 0 <= len(samples) / rate - hello.duration + 0.001 < 0.12  # lossy codecs pad
+    assert np.square(samples).sum() / rate == pytest.approx(np.square(hello.audio).sum() / hello.sample_rate, rel=0.2)
+
+
+def test_audio_arrives_before_the_rest_is_made(client, tts, gate):
+    create = client.openai.audio.speech.with_streaming_response.create
+    with create(**ASK | {"input": SENTENCE}, response_format="pcm") as reply:
+        parts = reply.iter_bytes()
+        first = next(parts)
+        assert gate.chunks == 1 and reply.headers["transfer-encoding"] == "chunked"
+        gate.open.set()
+        same_sound(first + b"".join(parts), tts.infer(SENTENCE, seed=int(reply.headers["x-seed"])))
+
+
+def test_events_carry_the_audio_and_then_the_usage(client, hello):
+    create = client.openai.audio.speech.with_streaming_response.create
+    with create(**ASK, response_format="pcm", stream_format="sse", extra_body={"seed": 1}) as reply:
+        assert reply.headers["content-type"] == "text/event-stream"
+        *deltas, done = events(reply.iter_lines())
+    assert {delta["type"] for delta in deltas} == {"speech.audio.delta"} and done["type"] == "speech.audio.done"
+    same_sound(b"".join(base64.b64decode(delta["audio"]) for delta in deltas), hello)
+    codes = len(hello.segments[0].codes)
+    assert done["usage"] == {"input_tokens": 6, "output_tokens": codes, "total_tokens": 6 + codes}
+
+
+@pytest.mark.parametrize("fields", [{"response_format": "flac"}, {"response_format": "wav", "stream": False}])
+def test_a_whole_file_states_its_length(client, hello, fields):
+    reply = client.say(**fields)
+    assert int(reply.headers["content-length"]) == len(reply.content)
+    assert soundfile.info(io.BytesIO(reply.content)).frames == len(hello.audio)
+
+
+def test_flac_streams_if_asked(client, hello):
+    reply = client.say(response_format="flac", stream_format="audio")
+    assert "content-length" not in reply.headers and len(decode(reply.content)[0]) == len(hello.audio)
+
+
+def test_everything_that_the_specification_names_is_known(client):
+    fields = typing.get_type_hints(speech_create_params.SpeechCreateParams)
+    assert set(fields) <= set(schema.Body.model_fields)
+    [voices] = [kind for kind in typing.get_args(speech_create_params.Voice) if typing.get_args(kind)]
+    assert set(typing.get_args(voices)) == set(STOCK) - set(BUILT_IN)
+    for name in typing.get_args(SpeechModel):
+        assert client.openai.models.retrieve(name).root == "nano"
+    assert [model.id for model in client.openai.models.list()][:2] == ["nano", "tts-1"]
+    with pytest.raises(openai.NotFoundError) as caught:
+        client.openai.audio.speech.create(**ASK | {"model": "2.5"})
+    assert (caught.value.code, caught.value.param) == ("model_not_found", "model")
+
+
+@pytest.mark.parametrize(
+    ("fields", "options"),
+    [
+        ({"voice": {"id": "Onyx"}, "model": "nano"}, {"voice": "baritone"}),
+        ({"voice": None, "ref_audio": DATA, "speed": None, "instructions": ""}, {"voice": "baritone"}),
+        ({"speed": 2}, {"speed": 2}),
+        ({"extra_params": {"num_beams": 1, "temperature": 1, "lang": "en"}}, {"num_beams": 1, "temperature": 1}),
+    ],
+)
+def test_fields_reach_the_model(client, tts, fields, options):
+    reply = client.say(**fields)
+    same_sound(reply.content, tts.infer("Hello.", seed=1, **options))
+    assert "x-warning" not in reply.headers
+
+
+def test_what_cannot_be_used_is_reported(client, hello):
+    reply = client.say(instructions="Speak cheerfully.")
+    same_sound(reply.content, hello)
+    assert reply.headers["x-warning"] == "instructions was not used: model nano has no emotion control."
+    assert "voice was not used" in client.say(ref_audio=DATA).headers["x-warning"]
+    assert "cut off" in events(client.say(max_new_tokens=3, stream_format="sse").iter_lines())[-1]["warnings"][0]
+    assert "好" in unquote(client.say(input="Hello 好 there, my friend.").headers["x-warning"])
+
+
+def test_instructions_are_the_emotion_where_the_model_has_one(tmp_path):
+    def order(**fields):
+        body = schema.Body(**ASK, instructions="Sadly.", seed=1, **fields)
+        made = schema.order(body, About("2.5", frozenset({"emo_text"})), Store(tmp_path))
+        return made.options, len(made.warnings)
+
+    assert order() == ({"seed": 1, "emo_text": "Sadly."}, 0)
+    assert order(extra_params={"emo_alpha": 0.5}) == ({"seed": 1, "emo_text": "Sadly.", "emo_alpha": 0.5}, 0)
+    assert order(extra_params={"emo_audio": DATA}) == ({"seed": 1, "emo_audio_prompt": CLIP}, 1)
+
+
+@pytest.mark.parametrize(
+    ("fields", "param", "words"),
+    [
+        ({"input": ""}, None, "nothing to speak"),
+        ({"input": "🎉🎉"}, None, "nothing to speak"),
+        ({"input": "a" * 4097}, "input", "4096"),
+        ({"input": 5}, "input", "string"),
+        ({"input": "Go. [pause:soon]"}, None, "[pause:1.5s]"),
+        ({"input": "Go." + "[pause:600s]" * 2}, "input", "add up"),
+        ({"model": None}, "model", "string"),
+        ({"voice": None}, "voice", "Give voice"),
+        ({"voice": "nobody"}, "voice", "no voice 'nobody'"),
+        ({"voice": {"name": "alto"}}, "voice", "must be a name"),
+        ({"response_format": "ogg"}, "response_format", "'mp3'"),
+        ({"speed": 4.5}, "speed", "4"),
+        ({"speed": "2"}, "speed", "number"),
+        ({"seed": -1}, None, "seed"),
+        ({"seed": 10**30}, None, "seed"),
+        ({"max_new_tokens": 10**6}, None, "max_mel_tokens"),
+        ({"sped": 2}, "sped", "Unknown field"),
+        ({"stream": False, "stream_format": "sse"}, "stream", "cannot be used"),
+        ({"ref_audio": "data:audio/wav;base64,@@"}, "ref_audio", "base64"),
+        ({"ref_audio": "data:audio/wav;base64,é"}, "ref_audio", "base64"),
+        ({"ref_audio": "data:audio/wav;base64,AAAA"}, None, "not audio"),
+        ({"extra_params": {"emo_text": "sad"}}, None, "cannot honour emo_text"),
+        ({"extra_params": {"num_beams": 999}}, None, "num_beams"),
+        ({"extra_params": {"lang": "xx"}}, None, "lang"),
+        ({"extra_params": {"emo_vector": [0] * 10**5}}, None, "too many"),
+    ],
+)
+def test_bad_fields_are_named(client, fields, param, words):
+    error = refused(client.say(**fields), 400, words)
+    assert (error["param"], error["type"]) == (param, "invalid_request_error")
+    assert client.queue.length == 0
+
+
+@pytest.mark.parametrize("body", [b"", b"[]", b"{", b"\xff", b"[" * 10**5, b'{"input": "\\ud800"}'], ids=len)
+def test_a_body_that_is_not_an_object_is_refused(client, body):
+    refused(client.http.post("/v1/audio/speech", content=body), 400, "JSON object")
+
+
+def test_other_mistakes_have_the_same_shape(client):
+    refused(client.http.post("/audio/speech"), 404, "/v1/audio/speech")
+    refused(client.http.get("/v1/audio/speech"), 405, "POST")
+    refused(client.http.post("/v1/audio/speech?speed=2", json=ASK), 400, "JSON body")
+
+
+def test_no_field_opens_a_path_or_a_url(client):
+    with socket.create_server(("127.0.0.1", 0)) as trap:
+        path = BUILT_IN["alto"]
+        for place in (str(path), path.as_uri(), f"http://127.0.0.1:{trap.getsockname()[1]}/me.wav"):
+            refused(client.say(voice=place[-200:]), 400, "no voice")
+            refused(client.say(ref_audio=place), 400, "no path or URL")
+            refused(client.say(extra_params={"emo_audio": place}), 400, "no path or URL")
+            refused(client.say(extra_params={"emo_audio_prompt": place}), 400, "Unknown field")
+            refused(client.upload("list", f"#EXTM3U\n#EXTINF:5,\n{place}\n".encode()), 400, "not audio")
+        trap.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            trap.accept()
+
+
+def test_the_manuals_example_runs(client, tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs" / "server.md").read_text("utf-8")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    Path("me.wav").write_bytes(CLIP)
+    [example] = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    exec(example.replace("http://127.0.0.1:8000", client.url), {})
+    assert len(decode(Path("hello.mp3").read_bytes())[0]) > 10000 and Path("mine.pcm").stat().st_size > 20000

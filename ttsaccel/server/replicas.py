@@ -1,0 +1,162 @@
+"""Engines as replicas on Ray Serve, which places them, balances orders among them and replaces those that die.
+
+HTTP stays in this process. So keys, limits, metrics and the voice folder are one each, and a voice travels with
+its order. Serve's own HTTP proxy is not used: it would hold a body of any size before the app saw it.
+"""
+
+import asyncio
+import re
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing, contextmanager
+from typing import Any
+
+from ttsaccel import cluster, errors
+from ttsaccel.errors import Error, UnavailableError
+from ttsaccel.server.errors import Refusal
+from ttsaccel.server.speaker import About, Local, Order, Piece
+from ttsaccel.tts.indextts import IndexTTS
+from ttsaccel.tts.planner import Planner
+from ttsaccel.tts.voice import Voice
+
+ATTEMPTS = 3  # an order that itself kills replicas must not go on to kill them all for ever
+QUIET = {"log_level": "WARNING", "enable_access_log": False}
+
+
+class Replica:
+    """Returns our errors as values: raised, each would be wrapped, and logged with a traceback."""
+
+    def __init__(self, settings: dict[str, Any], threads: int) -> None:
+        keep_to_node_address()
+        self.local = Local(IndexTTS(**settings), threads)
+        self.local.warm()
+
+    async def about(self) -> About:
+        return self.local.about
+
+    async def speak(self, order: Order) -> AsyncGenerator[Piece | Error, None]:
+        try:
+            async with aclosing(self.local.speak(order)) as pieces:
+                async for piece in pieces:
+                    yield piece
+        except Error as error:
+            yield error
+
+    async def voice(self, clip: bytes) -> Voice | Error:
+        try:
+            return await self.local.voice(clip)
+        except Error as error:
+            return error
+
+    async def pages(self) -> list[tuple[int, int]]:
+        return await self.local.pages()
+
+
+def keep_to_node_address() -> None:
+    """After our constructor, Serve opens a gRPC port on every interface, even on a local Ray. No setting stops it."""
+    import ray
+    from ray._common.network_utils import build_address
+    from ray.serve._private import replica
+
+    bind, address = replica.add_port_to_grpc_server, build_address(ray.util.get_node_ip_address(), 0)
+    replica.add_port_to_grpc_server = lambda server, _: bind(server, address)
+
+
+class Replicas:
+    def __init__(self, handle: Any) -> None:
+        self.handle, self.streaming = handle, handle.options(stream=True)
+        self.about: About = handle.about.remote().result()
+
+    async def speak(self, order: Order) -> AsyncGenerator[Piece, None]:
+        """An order whose replica dies goes to another, unless some of its audio has gone out."""
+        from ray.exceptions import RayActorError
+
+        begun = False
+        for _ in range(ATTEMPTS):
+            pieces = self.streaming.speak.remote(order)
+            try:
+                async for piece in pieces:
+                    if isinstance(piece, Error):
+                        raise piece
+                    begun = True
+                    yield piece
+                return
+            except RayActorError:
+                if begun:
+                    break
+            except (asyncio.CancelledError, GeneratorExit):
+                pieces.cancel()
+                raise
+        raise lost()
+
+    async def voice(self, clip: bytes) -> Voice:
+        from ray.exceptions import RayActorError
+
+        for _ in range(ATTEMPTS):
+            try:
+                voice = await self.handle.voice.remote(clip)
+            except RayActorError:
+                continue
+            if isinstance(voice, Error):
+                raise voice
+            return voice
+        raise lost()
+
+    async def engines(self) -> int:
+        from ray import serve
+
+        app = (await asyncio.to_thread(serve.status)).applications.get(self.handle.app_name)
+        return sum(d.replica_states.get("RUNNING", 0) for d in app.deployments.values()) if app else 0
+
+    async def pages(self) -> list[tuple[int, int]]:
+        from ray.serve.exceptions import RayServeException
+
+        try:
+            answers = await self.handle.broadcast("pages").results_async(timeout_s=5, return_exceptions=True)
+        except (TimeoutError, RayServeException):
+            return []
+        return [pages for answer in answers if isinstance(answer, list) for pages in answer]
+
+
+def lost() -> Refusal:
+    return Refusal(503, "The engine stopped in the middle of this request. Send it again.", code="engine_lost")
+
+
+@contextmanager
+def deployed(name: str, count: int, address: str | None, depth: int, settings: dict[str, Any]) -> Iterator[Replicas]:
+    """`settings` are keywords of `IndexTTS`. On a cluster, other applications are left as they were."""
+    # With no model named, each replica would choose for itself, and some might fall back to nano.
+    model = cluster.portable(settings["model"]) or Planner().model
+    with cluster.connect(count, address, settings["device"]) as share:
+        from ray import serve
+
+        deployment = serve.deployment(
+            Replica,
+            num_replicas=count,
+            ray_actor_options=share.options,
+            max_ongoing_requests=depth,  # the app's queue is the only one
+            max_constructor_retry_count=3,
+            health_check_period_s=2,
+            graceful_shutdown_wait_loop_s=0.1,
+            logging_config=QUIET,
+        )
+        application = deployment.bind(settings | {"model": model, "device": share.device}, depth)
+        serve.start(proxy_location="Disabled", logging_config=QUIET)
+        try:
+            try:
+                handle = serve.run(application, name=name, route_prefix=None)
+            except RuntimeError as error:
+                raise cause(str(error)) from error
+            yield Replicas(handle)
+        finally:
+            if address:
+                serve.delete(name)
+                if not serve.status().applications:
+                    serve.shutdown()  # or whoever comes next would inherit a Serve with no HTTP proxy
+
+
+def cause(report: str) -> Error:
+    """Serve reports a constructor's failure as the text of a traceback."""
+    if ours := re.findall(r"^ttsaccel\.errors\.(\w+): (.*)", report, re.MULTILINE):
+        kind, message = ours[-1]
+        return getattr(errors, kind)(message)
+    return UnavailableError(f"The replicas did not start. {report}")

@@ -1,0 +1,154 @@
+"""The body of a speech request, checked and turned into an `Order`."""
+
+import base64
+import re
+import secrets
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from ttsaccel.server import limits
+from ttsaccel.server.errors import Refusal
+from ttsaccel.server.speaker import About, Order
+from ttsaccel.server.voices import Store
+from ttsaccel.tts.official.folder import REPOS
+from ttsaccel.tts.text.clean import split_at_pauses
+
+OPENAI_MODELS = ("tts-1", "tts-1-hd", "gpt-4o-mini-tts")
+Text = Annotated[str, Field(max_length=limits.TEXT)]
+Name = Annotated[str, Field(max_length=200)]
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+
+class VoiceId(Strict):
+    id: Name
+
+
+class Extra(Strict):
+    """Keywords of `stream`, which checks their values. They are listed because some of its others take a path."""
+
+    lang: Name | None = None
+    text_normalization: bool | None = None
+    emo_audio: str | None = None
+    emo_vector: Annotated[list[float], Field(max_length=8)] | None = None
+    emo_text: Text | None = None
+    emo_alpha: float | None = None
+    use_emo_text: bool | None = None
+    use_random: bool | None = None
+    do_sample: bool | None = None
+    temperature: float | None = None
+    top_k: int | None = None
+    top_p: float | None = None
+    num_beams: int | None = None
+    repetition_penalty: float | None = None
+    length_penalty: float | None = None
+    max_text_tokens_per_segment: int | None = None
+    duration_factor: float | None = None
+    flow_steps: int | None = None
+    exact: bool | None = None
+
+
+class Body(Strict):
+    """Null stands for the default."""
+
+    model: Name
+    input: Text
+    voice: Name | VoiceId | None = None
+    response_format: Literal["mp3", "opus", "aac", "flac", "wav", "pcm"] | None = None
+    speed: Annotated[float, Field(ge=0.25, le=4)] | None = None
+    instructions: Text | None = None
+    stream_format: Literal["audio", "sse"] | None = None
+    # The rest are vllm-omni's.
+    stream: bool | None = None
+    ref_audio: str | None = None
+    seed: int | None = None
+    max_new_tokens: Annotated[int, Field(ge=1)] | None = None
+    extra_params: Extra | None = None
+
+    @property
+    def whole(self) -> bool:
+        """Many programs cannot open a FLAC file whose header lacks the length, so FLAC streams only if asked."""
+        if self.stream is None:
+            return self.response_format == "flac" and self.stream_format is None
+        return not self.stream
+
+
+def parse(data: bytes) -> Body:
+    if data.count(b",") > 4 * limits.TEXT:  # millions of tiny values would take gigabytes to parse
+        raise Refusal(400, f"The body holds too many values, or a text of over {limits.TEXT} characters.")
+    try:
+        return Body.model_validate_json(data)
+    except ValidationError as error:
+        first = error.errors(include_input=False)[0]
+    path = [str(part) for part in first["loc"]]
+    if not path:
+        raise Refusal(400, f"The body must be a JSON object in UTF-8. {first['msg']}.")
+    if path[0] == "voice":
+        raise Refusal(400, 'voice must be a name or {"id": name}.', "voice")
+    param = ".".join(path)
+    if first["type"] == "extra_forbidden":
+        known = ", ".join((Extra if len(path) > 1 else Body).model_fields)
+        raise Refusal(400, f"Unknown field {param[:80]!r}. Known: {known}.", param, "unknown_parameter")
+    raise Refusal(400, f"{param}: {first['msg']}.", param)
+
+
+def check_model(name: str, about: About) -> None:
+    """Any of OpenAI's names, dated or not, means the loaded model. Another model of ours does not."""
+    if re.sub(r"-\d{4}-\d\d-\d\d$", "", name) not in (about.model, REPOS.get(about.model), *OPENAI_MODELS):
+        names = ", ".join((about.model, *OPENAI_MODELS))
+        raise Refusal(404, f"This server has no model {name!r}. Ask for one of {names}.", "model", "model_not_found")
+
+
+def check_clip(size: int, param: str) -> None:
+    if size > limits.CLIP:
+        message = f"{param} is over the limit of {limits.CLIP // limits.MIB} MiB. Some 15 s of speech is enough."
+        raise Refusal(413, message, param, "too_large")
+
+
+def data_url(url: str, param: str) -> bytes:
+    head, _, payload = url.partition(",")
+    if not (head.lower().startswith("data:") and head.lower().endswith(";base64")):
+        raise Refusal(400, f"{param} must be like data:audio/wav;base64,... The server opens no path or URL.", param)
+    try:
+        clip = base64.b64decode(payload.replace("\n", "").replace("\r", ""), validate=True)
+    except ValueError as error:
+        raise Refusal(400, f"{param} is not valid base64.", param) from error
+    check_clip(len(clip), param)
+    return clip
+
+
+def order(body: Body, about: About, store: Store) -> Order:
+    """A field that OpenAI's clients send as a matter of course, and that cannot be used, earns a warning."""
+    check_model(body.model, about)
+    if body.stream is False and body.stream_format == "sse":
+        raise Refusal(400, "stream_format 'sse' cannot be used with stream=false.", "stream")
+    if sum(pause or 0 for _, pause in split_at_pauses(body.input)) > limits.SILENCE:
+        raise Refusal(400, f"The pauses in input add up to over {limits.SILENCE} s.", "input")
+    options, warnings = keywords(body), []
+    if body.instructions and body.instructions.strip():
+        if "emo_text" not in about.keywords:
+            warnings.append(f"instructions was not used: model {about.model} has no emotion control.")
+        elif options.keys() & {"emo_audio_prompt", "emo_vector", "emo_text"} or options.get("use_emo_text") is False:
+            warnings.append("instructions was not used: extra_params sets the emotion.")
+        else:
+            options["emo_text"] = body.instructions
+    if body.ref_audio is None and body.voice is None:
+        raise Refusal(400, "Give voice, or ref_audio.", "voice")
+    if body.ref_audio is not None and body.voice:
+        warnings.append("voice was not used: ref_audio takes its place.")
+    name = body.voice.id if isinstance(body.voice, VoiceId) else body.voice or ""
+    voice = store.source(name) if body.ref_audio is None else data_url(body.ref_audio, "ref_audio")
+    return Order(body.input, voice, options, body.response_format or "mp3", body.whole, warnings)
+
+
+def keywords(body: Body) -> dict[str, Any]:
+    options = (body.extra_params or Extra()).model_dump()
+    if (emotion := options.pop("emo_audio")) is not None:
+        options["emo_audio_prompt"] = data_url(emotion, "extra_params.emo_audio")
+    options["seed"] = secrets.randbits(32) if body.seed is None else body.seed
+    options["speed"] = None if body.speed == 1 else body.speed  # clients send 1 unasked
+    options["max_mel_tokens"] = body.max_new_tokens
+    return {name: value for name, value in options.items() if value is not None}

@@ -1,0 +1,142 @@
+"""The voices that a request may name: the built-in ones, OpenAI's names for them, and uploads kept in a folder.
+
+An upload is ID.voice, as `Voice.save` writes it, and ID.json. The id is a hash of the name, so no name is ever
+part of a path. The record is written last and removed first: a voice exists exactly when its record does.
+"""
+
+import hashlib
+import json
+import logging
+import re
+import time
+import unicodedata
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from ttsaccel.errors import InputError
+from ttsaccel.server import limits
+from ttsaccel.server.errors import Refusal
+from ttsaccel.tts import voice as saved
+from ttsaccel.tts.files import atomic, writable
+from ttsaccel.tts.voice import Voice
+from ttsaccel.tts.voices import BUILT_IN
+
+FORMAT, VERSION = "ttsaccel.server.voice", 1
+FIELDS = ("name", "created_at", "consent", "seconds")
+ID = re.compile(r"voice_[0-9a-f]{24}")
+STOCK = {name: name for name in BUILT_IN}
+STOCK |= dict.fromkeys("alloy coral marin nova sage shimmer".split(), "alto")
+STOCK |= dict.fromkeys("ash ballad cedar echo fable onyx verse".split(), "baritone")
+LONGEST_NAME = 200
+Record = dict[str, Any]
+
+
+def folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name.strip().casefold())
+
+
+def identify(name: str) -> str:
+    """The id for a name or an id. Stored files depend on this, so it must never change."""
+    name = folded(name)
+    return name if ID.fullmatch(name) else "voice_" + hashlib.sha256(name.encode()).hexdigest()[:24]
+
+
+def check_label(param: str, text: str) -> None:
+    if not 0 < len(text.strip()) <= LONGEST_NAME or any(unicodedata.category(c) in ("Cc", "Cs") for c in text):
+        raise Refusal(400, f"{param} must be one line of 1 to {LONGEST_NAME} characters.", param)
+
+
+def unknown(status: int, name: str) -> Refusal:
+    message = f"There is no voice {name[:LONGEST_NAME]!r}. GET /v1/audio/voices lists them."
+    return Refusal(status, message, "voice", "voice_not_found")
+
+
+class Store:
+    """Nothing is cached, so several servers may share a folder. It is made at the first upload."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder.expanduser().absolute()
+        if self.folder.exists() and not self.folder.is_dir():
+            raise InputError(f"{self.folder} is not a folder, so voices cannot be kept there.")
+
+    def listing(self) -> list[Record]:
+        uploads = []
+        for path in self.folder.glob("voice_*.json"):
+            try:
+                uploads.append(self._record(path))
+            except (InputError, FileNotFoundError) as error:  # one bad file must not hide the others
+                logging.getLogger(__name__).warning("%s", error)
+        taken = {folded(record["name"]) for record in uploads}
+        stock = [
+            {"id": name, "object": "audio.voice", "type": "audio_sample", "name": name, "created_at": 0, "builtin": to}
+            for name, to in STOCK.items()
+            if name not in taken
+        ]
+        return stock + sorted(uploads, key=lambda record: (record["created_at"], record["name"]))
+
+    def source(self, name: str) -> Voice | str:
+        """An upload, or else a built-in voice's name."""
+        path = self._path(name)
+        try:
+            self._record(path)
+            return saved.load(path.with_suffix(".voice"))
+        except FileNotFoundError:
+            if folded(name) in STOCK:
+                return STOCK[folded(name)]
+            raise unknown(400, name) from None
+
+    def check_new(self, name: str) -> None:
+        check_label("name", name)
+        if folded(name) in BUILT_IN or ID.fullmatch(folded(name)):
+            raise Refusal(400, f"The name {name!r} is reserved. Choose another.", "name")
+        if self._path(name).exists():
+            raise Refusal(400, f"There is already a voice {name!r}. Delete it first.", "name", "voice_exists")
+        if sum(1 for _ in self.folder.glob("voice_*.json")) >= limits.VOICES:
+            raise Refusal(400, f"The server keeps at most {limits.VOICES} voices. Delete some first.")
+
+    def add(self, name: str, voice: Voice, consent: str | None) -> Record:
+        path, seconds = self._path(name), round(len(voice.clip.samples) / voice.clip.rate, 2)
+        record = {"name": name.strip(), "created_at": int(time.time()), "consent": consent, "seconds": seconds}
+        try:
+            with self._lock():
+                self.check_new(name)
+                voice.save(path.with_suffix(".voice"))
+                with atomic(path) as file:
+                    file.write(json.dumps({"format": FORMAT, "version": VERSION} | record).encode())
+                return self._record(path)
+        except (InputError, OSError) as error:  # the disk's fault, not the client's
+            raise Refusal(500, f"The voice was not stored. {error}") from error
+
+    def delete(self, name: str) -> str:
+        path = self._path(name)
+        if not path.exists():
+            if folded(name) in STOCK:
+                raise Refusal(400, f"{name!r} is built in, and cannot be deleted.", "voice")
+            raise unknown(404, name)
+        with self._lock():
+            path.unlink(missing_ok=True)
+            path.with_suffix(".voice").unlink(missing_ok=True)
+        return path.stem
+
+    def _path(self, name: str) -> Path:
+        return self.folder / f"{identify(name)}.json"
+
+    def _lock(self) -> FileLock:
+        return FileLock(writable(self.folder / ".lock"))
+
+    def _record(self, path: Path) -> Record:
+        try:
+            record = json.loads(path.read_bytes())
+            newer = record["version"] > VERSION
+            if not newer:
+                public = {name: record[name] for name in FIELDS}
+                if record["format"] != FORMAT or not isinstance(record["created_at"], int):
+                    raise ValueError("it is not a voice's record")
+                check_label("name", record["name"])
+        except (ValueError, KeyError, TypeError, AttributeError, Refusal) as error:
+            raise InputError(f"{path.name} is damaged ({error}). Delete the voice and upload it again.") from error
+        if newer:
+            raise InputError(f"{path.name} has format {record['version']}; upgrade ttsaccel to read it.")
+        return {"id": path.stem, "object": "audio.voice", "type": "audio_sample"} | public
