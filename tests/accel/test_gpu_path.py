@@ -102,7 +102,8 @@ def test_no_tensor_strays_to_the_host():
     decoder, device = Decoder.from_transformers(MODEL), torch.device("lazy")
     with FakeTensorMode(allow_non_fake_inputs=True):
         runner = Runner(TorchBackend(decoder, device, "int8"), 4, None, False)
-        assert runner.step(Shape(4, 96, True)).device.type == "lazy"
+        for controlled in (False, True):
+            assert runner.single_step(Shape(4, 96, True, controlled)).device.type == "lazy"
         x, cells = (torch.zeros(5, 32, device=device), torch.zeros(5, dtype=torch.int32, device=device))
         assert runner.model.prefill(x, [0, 2, 5], runner.kv, cells).device.type == "lazy"
         with pytest.raises(RuntimeError, match="device"):

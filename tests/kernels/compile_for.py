@@ -18,6 +18,7 @@ from triton.runtime.jit import JITFunction
 from ttsaccel.accel import Decoder
 from ttsaccel.accel.backends import Shape, TritonBackend
 from ttsaccel.accel.graphs import buckets
+from ttsaccel.kernels.controls import Controls
 from ttsaccel.kernels.state import Lanes
 from ttsaccel.kernels.weights import Layer, Linear, Norm
 
@@ -35,10 +36,11 @@ def launch_everything(dtype, int8):
     model = TritonBackend(decoder, cpu, dtype)
     model.layers = [layer.to(cpu, model.cache_dtype, int8)]
     lanes, kv = Lanes.zeros(129, 8194, 1280, 2454, 16, cpu), model.new_cache(1, 1024)
+    controls = Controls.zeros(129, 8194, 1024, cpu)
     for count in buckets(128):
         rows = torch.zeros(count, dtype=torch.int32)
         for variant in model.variants():
-            model.choose(model.decode(lanes, rows, kv, Shape(count, *variant))[2], lanes, rows)
+            model.choose(model.decode(lanes, rows, kv, Shape(count, *variant))[2], lanes, rows, controls)
         model.prefill(torch.zeros(count, 1280), [0, count], kv, rows)
     model.ops.snake(torch.zeros(1, 24, 1000), *map(torch.zeros, (24, 24, 12, 12)))
 

@@ -9,6 +9,7 @@ import torch
 from tests.support import CPU, GPU, reference
 from ttsaccel.accel import Sampling
 from ttsaccel.kernels import plain, state
+from ttsaccel.kernels.controls import Controls
 from ttsaccel.kernels.plain.noise import gumbel, philox
 from ttsaccel.kernels.state import Lanes
 
@@ -35,7 +36,7 @@ def kernel_sets(*names):
     return pytest.mark.parametrize("kernels", names, indirect=True)
 
 
-def make_lanes(settings, vocab, device, limit=12):
+def make_lanes(settings, vocab, device, limit=12, stop=-1):
     """Lanes in reverse order, with a padding row at the end."""
     count = sum(s.num_beams for s in settings)
     lanes, lane = Lanes.zeros(count + 1, vocab, 8, 32, 16, CPU), count
@@ -44,7 +45,7 @@ def make_lanes(settings, vocab, device, limit=12):
             lane -= 1
             values = dict(
                 status=state.RUNNING, beam=beam, beams=s.num_beams, limit=limit, prefilled=10,
-                position=2,
+                position=2, stop=stop, draws=2 * s.num_beams if s.num_beams > 1 else 1, enough=1,
                 top_k=s.top_k, seed=seed * (2**33 + 1), temperature=s.temperature, top_p=s.top_p,
                 penalty=s.repetition_penalty, length_penalty=s.length_penalty, pool=-math.inf,
                 score=-math.inf if beam else 0, first_input=lane, seen=0x1234,
@@ -54,6 +55,12 @@ def make_lanes(settings, vocab, device, limit=12):
                 getattr(lanes, name)[lane] = value
     rows = torch.tensor([*range(count - 1, -1, -1), count], dtype=torch.int32, device=device)
     return Lanes(*(field.to(device) for field in lanes)), rows
+
+
+def propose(ops, logits, lanes, rows):
+    """With controls that no lane uses."""
+    unused = Controls.zeros(1, logits.shape[1], 1, logits.device) if "gpu" in ops.__name__ else None
+    return ops.propose(logits, lanes, rows, unused)
 
 
 def test_noise_is_standard_philox():
@@ -71,7 +78,7 @@ def test_noise_is_standard_philox():
 )
 def test_steps_equal_the_twins(kernels, vocab, steps, settings):
     (ops, device), generator = kernels, torch.Generator().manual_seed(vocab)
-    ours, rows = make_lanes(settings, vocab, device)
+    ours, rows = make_lanes(settings, vocab, device, stop=3)
     theirs = ours.clone()
     tables = [torch.randn(size, 8, generator=generator).to(device) for size in (vocab, 20)]
     for _ in range(steps):
@@ -79,7 +86,7 @@ def test_steps_equal_the_twins(kernels, vocab, steps, settings):
         opened = []
         for kernel, lanes in ((ops, ours), (plain, theirs)):
             opened.append(kernel.embed(lanes, rows, *tables, 16))
-            kernel.advance(kernel.propose(logits, lanes, rows), lanes, rows, 3)
+            kernel.advance(propose(kernel, logits, lanes, rows), lanes, rows)
         torch.testing.assert_close(*opened)
         torch.testing.assert_close(
             *(x._replace(pool=x.pool.sort().values)._asdict() for x in (ours, theirs)), rtol=1e-5, atol=1e-4
@@ -93,7 +100,7 @@ def test_ties_survive_top_k_and_greedy_takes_the_first(kernels):
     ops, device = kernels
     lanes, rows = make_lanes([Sampling(top_k=2, num_beams=4), Sampling(temperature=0)], 8, device)
     logits = torch.tensor([0.0, 2, 2, -1, 2, 1, 2, -math.inf], device=device).repeat(len(rows), 1)
-    offers = ops.propose(logits, lanes, rows)
+    offers = propose(ops, logits, lanes, rows)
     assert sorted(offers.token[0][offers.key[0] > -math.inf].tolist()) == [1, 2, 4, 6]
     assert offers.token[4, 0] == 1
 
@@ -105,7 +112,7 @@ def test_bad_logits_fail_their_own_request(kernels, bad):
     lanes, rows = make_lanes([Sampling(), Sampling(num_beams=2), Sampling()], 8, device)
     logits = torch.zeros(len(rows), 8, device=device)
     logits[:3, 5] = bad
-    ops.advance(ops.propose(logits, lanes, rows), lanes, rows, -1)
+    ops.advance(propose(ops, logits, lanes, rows), lanes, rows)
     assert lanes.status[rows].tolist() == [state.FAILED] * 3 + [state.RUNNING, state.IDLE]
 
 
@@ -120,7 +127,7 @@ def test_sampling_matches_the_exact_distribution(kernels, s):
     lanes.seed.copy_(rows // 20)
     lanes.step.copy_(rows % 20)
     logits = torch.linspace(-1, 1.2, 16)
-    tokens = ops.propose(logits.repeat(draws, 1).to(device), lanes, rows).token[:, 0].cpu()
+    tokens = propose(ops, logits.repeat(draws, 1).to(device), lanes, rows).token[:, 0].cpu()
 
     expected = draws * reference.filtered(logits, [2, 4, 5, 9, 12], s).softmax(0).double()
     counts, possible = tokens.bincount(minlength=16), expected > 0

@@ -13,6 +13,7 @@ from torch.nn import functional as F
 from ttsaccel.accel.decoder import Decoder
 from ttsaccel.accel.devices import activation_dtype, upload
 from ttsaccel.kernels import plain
+from ttsaccel.kernels.controls import Controls
 from ttsaccel.kernels.plain.linear import normalise
 from ttsaccel.kernels.state import Lanes
 from ttsaccel.kernels.weights import Linear, borrow, borrow_contiguous, own_copy
@@ -26,6 +27,7 @@ class Shape(NamedTuple):
     rows: int
     span: int  # no row's context is longer
     forked: bool  # some rows may be beams
+    controlled: bool = False  # some rows may use controls
 
 
 class Backend:
@@ -34,6 +36,7 @@ class Backend:
     name: str
     ops: Any  # the module with this backend's embed, propose and advance
     page = 16  # cells
+    always_controlled = False  # each row skips the controls for itself, so every step is given them
     cache_dtype: torch.dtype
     head_size: int
 
@@ -41,7 +44,8 @@ class Backend:
         self.device, self.precision = device, precision
         self.depth, self.heads, self.context = len(decoder.layers), decoder.heads, decoder.context
         self.vocab, self.width = decoder.head.weight.shape
-        self.stop_id = -1 if decoder.stop_id is None else decoder.stop_id
+        stops = [] if decoder.stop_id is None else np.ravel(decoder.stop_id).tolist()
+        self.stop_ids = [stop for stop in stops if 0 <= stop < self.vocab]  # small models keep GPT-2's default
         self.position_offset, self.penalised_ids = decoder.position_offset, decoder.penalised_ids
         # torch takes a matrix in any layout. Our own kernels need each output's weights in a row.
         self.place = (borrow if self.ops is plain else borrow_contiguous) if decoder.shared else own_copy
@@ -52,6 +56,13 @@ class Backend:
     def variants(self) -> list[tuple[int, bool]]:
         """The (span, forked) pairs that run differently, cheapest first."""
         return [(self.context, True)]
+
+    def new_lanes(self, count: int, device: torch.device | None = None) -> Lanes:
+        return Lanes.zeros(count, self.vocab, self.width, self.context, self.page, device or self.device)
+
+    @property
+    def cell_bytes(self) -> int:
+        return 2 * self.depth * self.heads * self.head_size * self.cache_dtype.itemsize
 
     def new_cache(self, layers: int, cells: int) -> Tensor:
         shape = (layers, 2, self.heads, cells, self.head_size)
@@ -68,8 +79,8 @@ class Backend:
     def keep(self, table: Tensor, cells: Tensor, hidden: Tensor) -> None:
         table[cells] = hidden
 
-    def choose(self, logits: Tensor, lanes: Lanes, rows: Tensor) -> None:
-        self.ops.advance(self.ops.propose(logits, lanes, rows), lanes, rows, self.stop_id)
+    def choose(self, logits: Tensor, lanes: Lanes, rows: Tensor, controls: Controls | None) -> None:
+        self.ops.advance(self.ops.propose(logits, lanes, rows, controls), lanes, rows)
 
 
 class TorchBackend(Backend):
@@ -121,6 +132,7 @@ class TorchBackend(Backend):
 
 class TritonBackend(TorchBackend):
     name = "triton"
+    always_controlled = True
 
     def __init__(self, decoder: Decoder, device: torch.device, precision: str) -> None:
         self.ops = importlib.import_module("ttsaccel.kernels.gpu")

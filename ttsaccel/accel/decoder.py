@@ -29,7 +29,7 @@ class Decoder:
     tokens: Tensor  # [vocab, width]
     positions: Tensor  # [positions, width]
     context: int  # the longest prompt and output together
-    stop_id: int | None = None
+    stop_id: int | Sequence[int] | None = None
     position_offset: int | None = None
     penalised_ids: Sequence[int] = ()  # count as already seen, as a prompt's own ids do
     shared: bool = False
@@ -48,10 +48,6 @@ class Decoder:
         for name, values in supported.items():
             if (value := getattr(config, name, values[0])) not in values:
                 raise InputError(f"The engine cannot run a model with {name}={value!r}.")
-        stop = model.generation_config.eos_token_id
-        stops = stop if isinstance(stop, list) else [stop]
-        if len(stops) != 1:
-            raise InputError(f"The engine takes one stop token, not eos_token_id={stop}.")
         state, eps = model.transformer.state_dict(), model.config.layer_norm_epsilon
         head = model.lm_head.weight.detach()
         bias = head.new_zeros(len(head)) if model.lm_head.bias is None else model.lm_head.bias.detach()
@@ -63,7 +59,7 @@ class Decoder:
             tokens=state["wte.weight"],
             positions=state["wpe.weight"],
             context=len(state["wpe.weight"]),
-            stop_id=stops[0],
+            stop_id=model.generation_config.eos_token_id,
         )
 
 

@@ -2,7 +2,8 @@
 
 import threading
 from collections.abc import Sequence
-from itertools import accumulate
+from dataclasses import replace
+from itertools import accumulate, chain
 from typing import Any
 
 import torch
@@ -13,13 +14,17 @@ from ttsaccel.accel import startup
 from ttsaccel.accel.backends import Backend
 from ttsaccel.accel.decoder import Decoder
 from ttsaccel.accel.devices import pick_device, pick_precision, working_on
-from ttsaccel.accel.job import Job, Prompt, embed_prompt
+from ttsaccel.accel.draft import check_pair
+from ttsaccel.accel.job import Job
+from ttsaccel.accel.prompts import Prompt, embed_prompt, unpad
 from ttsaccel.accel.request import Request, Result
-from ttsaccel.accel.sampling import Sampling
+from ttsaccel.accel.sampling import MAX_SEED, Sampling
 from ttsaccel.accel.scheduler import Scheduler
 from ttsaccel.errors import InputError, SynthesisError, UnavailableError
+from ttsaccel.kernels.state import LOG_STEPS
 
 THREAD = "ttsaccel-engine"
+SEED_STEP = 0x9E3779B97F4A7C15  # between a request's samples, so that nearby seeds share none
 
 
 class Engine:
@@ -29,6 +34,7 @@ class Engine:
     graphs: whether steps are CUDA graphs; by default they are on CUDA.
     max_rows: the largest batch, where each beam is a row; 32 on a CPU, else 128.
     cache_bytes: the paged cache's budget; 35% of free memory on CUDA, else 2 GiB.
+    draft: a smaller model that guesses `draft_tokens` ahead, 4 by default. It changes only the speed.
     """
 
     def __init__(
@@ -41,6 +47,8 @@ class Engine:
         graphs: bool | None = None,
         max_rows: int | None = None,
         cache_bytes: int | None = None,
+        draft: Decoder | None = None,
+        draft_tokens: int | None = None,
     ) -> None:
         self.device = pick_device(device)
         self.precision = pick_precision(precision, self.device)
@@ -50,9 +58,15 @@ class Engine:
             checks.number("cache_bytes", cache_bytes, 1, whole=True)
         if graphs is not None:
             checks.flag("graphs", graphs)
+        guesses = 4 if draft_tokens is None else draft_tokens
+        checks.number("draft_tokens", guesses, 1, LOG_STEPS - 1, whole=True)
+        if draft is not None:
+            check_pair(decoder, draft)
+        elif draft_tokens is not None:
+            raise InputError("draft_tokens needs a draft.")
         with working_on(self.device):
             runner, self.fallbacks = startup.start(
-                decoder, self.device, self.precision, backend, graphs, self.max_rows, cache_bytes
+                decoder, self.device, self.precision, backend, graphs, self.max_rows, cache_bytes, draft, guesses
             )
         self.backend, self.buckets = runner.model.name, runner.buckets
         self._open: Scheduler | None = Scheduler(runner)
@@ -61,10 +75,12 @@ class Engine:
 
     @classmethod
     def from_transformers(cls, model: Any, **options: Any) -> "Engine":
-        """From a `GPT2LMHeadModel`, on the model's device unless `device=` says otherwise."""
+        """From a `GPT2LMHeadModel`, as `draft=` may be too. On the model's device unless `device=` is given."""
         decoder = Decoder.from_transformers(model)
         checks.known_keywords(options, list(cls.__init__.__kwdefaults__ or ()))
         options.setdefault("device", decoder.tokens.device)
+        if not isinstance(options.get("draft"), Decoder | None):
+            options["draft"] = Decoder.from_transformers(options["draft"])
         return cls(decoder, **options)
 
     def close(self) -> None:
@@ -91,16 +107,23 @@ class Engine:
 
     def submit(self, prompt: Prompt, sampling: Sampling | None = None) -> Request:
         """Starts a request, and returns at once."""
-        return self._enqueue([self._job(prompt, sampling)])[0]
+        return self._enqueue([prompt], [sampling])[0]
 
     def generate(
-        self, prompts: Sequence[Prompt], sampling: Sampling | Sequence[Sampling] | None = None
+        self,
+        prompts: Sequence[Prompt] | Tensor,
+        sampling: Sampling | Sequence[Sampling] | None = None,
+        *,
+        attention_mask: Tensor | Sequence[Sequence[int]] | None = None,
     ) -> list[Result]:
-        """Decodes the prompts together, with one `Sampling` for all or one each."""
+        """Decodes the prompts together, with one `Sampling` for all or one each.
+
+        Prompts may differ in length. If they are padded instead, `attention_mask` is 0 at the padding.
+        """
         each = sampling if isinstance(sampling, Sequence) else [sampling] * len(prompts)
         if len(each) != len(prompts):
             raise InputError(f"Got {len(prompts)} prompts but {len(each)} Sampling values.")
-        requests = self._enqueue([self._job(*pair) for pair in zip(prompts, each, strict=True)])
+        requests = self._enqueue(list(prompts) if attention_mask is None else unpad(prompts, attention_mask), each)
         try:
             return [request.result() for request in requests]
         finally:  # after an error or Ctrl-C, nobody wants the rest
@@ -112,29 +135,42 @@ class Engine:
         if len(prompts) == 0:
             return []
         with working_on(self.device):
-            vectors = [embed_prompt(prompt, self._model)[0] for prompt in prompts]
+            vectors = [embed_prompt(prompt, self._model).vectors for prompt in prompts]
             lengths = [len(x) for x in vectors]
             cells = torch.arange(sum(lengths), dtype=torch.int32, device=self.device)
             scratch = self._model.new_cache(1, len(cells))
             hidden = self._model.prefill(torch.cat(vectors), [0, *accumulate(lengths)], scratch, cells)
         return list(hidden.split(lengths))
 
-    def _job(self, prompt: Prompt, sampling: Sampling | None) -> Job:
-        if not isinstance(sampling, Sampling | None):
-            raise InputError(f"Expected a Sampling, not {type(sampling).__name__}.")
-        with working_on(self.device):
-            job = Job(prompt, sampling or Sampling(), self._model)
-        self._scheduler.check(job)
-        return job
+    def _jobs(self, prompt: Prompt, sampling: Sampling, count: int) -> list[Job]:
+        """The first job's request answers for them all."""
+        runner = self._scheduler.runner
+        jobs = [Job(prompt, sampling, runner.model, runner.small)]
+        self._scheduler.check(jobs[0])
+        for index in range(1, count):
+            seed = (jobs[0].seed + index * SEED_STEP) & MAX_SEED
+            jobs.append(Job(prompt, replace(sampling, seed=seed), runner.model, runner.small))
+        jobs[0].request._others = [job.request for job in jobs[1:]]
+        return jobs
 
-    def _enqueue(self, jobs: list[Job]) -> list[Request]:
+    def _enqueue(self, prompts: Sequence[Prompt], given: Sequence[Sampling | None]) -> list[Request]:
+        """All, or none if one is refused."""
+        if wrong := [sampling for sampling in given if not isinstance(sampling, Sampling | None)]:
+            raise InputError(f"Expected a Sampling, not {type(wrong[0]).__name__}.")
+        default = Sampling()
+        each = [sampling or default for sampling in given]
+        counts = [s.num_return_sequences if s.num_beams == 1 else 1 for s in each]  # a job for each sample
+        self._scheduler.check_queue(sum(counts))
+        with working_on(self.device):
+            groups = [self._jobs(*request) for request in zip(prompts, each, counts, strict=True)]
         with self._lock:
-            for job in jobs:
+            self._scheduler.check_queue(sum(counts))  # other threads have added theirs meanwhile
+            for job in chain.from_iterable(groups):
                 self._scheduler.add(job)
             if self._worker is None or not self._worker.is_alive():
                 self._worker = threading.Thread(target=self._work, args=[self._scheduler], name=THREAD, daemon=False)
                 self._worker.start()
-        return [job.request for job in jobs]
+        return [jobs[0].request for jobs in groups]
 
     def _work(self, scheduler: Scheduler) -> None:
         """Ends when idle, so an engine needs no closing and is freed like any object."""

@@ -2,60 +2,41 @@
 
 import secrets
 from collections.abc import Sequence
-from numbers import Integral
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ttsaccel.accel.backends import Backend
-from ttsaccel.accel.devices import upload
+from ttsaccel.accel.plan import Plan
+from ttsaccel.accel.prompts import Prompt, embed_prompt
 from ttsaccel.accel.request import Request
 from ttsaccel.accel.sampling import Sampling
 from ttsaccel.accel.trellis import Trellis
 from ttsaccel.errors import InputError
 from ttsaccel.kernels.state import RUNNING, Lanes
 
-Prompt = Sequence[int] | Tensor
-
-
-def embed_prompt(prompt: Prompt, model: Backend) -> tuple[Tensor, list[int]]:
-    """A float32 copy of the prompt's vectors, positions included, and its ids if it has any."""
-    ids: list[int] = []
-    if isinstance(prompt, Tensor) and prompt.is_floating_point():
-        if prompt.ndim != 2 or prompt.shape[1] != model.width:
-            raise InputError(f"Embeddings must be [length, {model.width}], not {list(prompt.shape)}.")
-        x = prompt.detach().to(torch.float32, copy=True).contiguous()
-        x = upload(x, model.device) if x.is_cpu else x.to(model.device)
-    else:
-        given = prompt.tolist() if isinstance(prompt, Tensor | np.ndarray) else prompt
-        if not isinstance(given, list | tuple | range) or not all(isinstance(i, Integral) for i in given):
-            raise InputError("A prompt is a list of token ids or a [length, width] float tensor.")
-        ids = [int(i) for i in given]
-        if bad := [i for i in ids if not 0 <= i < model.vocab]:
-            raise InputError(f"Token id {bad[0]} is outside the vocabulary of {model.vocab}.")
-        x = model.tokens[upload(torch.tensor(ids, dtype=torch.int64), model.device)]
-    counted = bool(ids) or model.position_offset is None
-    longest = min(model.context, len(model.positions)) if counted else model.context
-    if not 0 < len(x) <= longest:
-        raise InputError(f"A prompt must have 1 to {longest} positions, not {len(x)}.")
-    return (x + model.positions[: len(x)] if counted else x), ids
-
 
 class Job:
-    def __init__(self, prompt: Prompt, sampling: Sampling, model: Backend) -> None:
-        self.prompt, self.ids = embed_prompt(prompt, model)
-        self.sampling, self.page = sampling, model.page
+    def __init__(self, prompt: Prompt, sampling: Sampling, model: Backend, draft: Backend | None = None) -> None:
+        self.sampling, self.plan, self.page = sampling, Plan(sampling, model), model.page
         self.beams, self.limit = int(sampling.num_beams), int(sampling.max_new_tokens)
-        self.prefilled = len(self.prompt) - 1
-        counted = self.ids or model.position_offset is None
-        self.position = (len(self.prompt) if counted else 1) + (model.position_offset or 0)
+        forced, truncate = sampling.forced_prefix, sampling.on_overflow == "truncate"
+        self.prompt, self.ids, position = embed_prompt(prompt, model, forced, self.limit - 1 if truncate else None)
+        self.prefilled, self.position = len(self.prompt) - 1, position + (model.position_offset or 0)
+        self.prompts = [self.prompt]  # for the model, then for its draft
+        if draft is not None:
+            if len(self.ids) < len(self.prompt) and draft.width != model.width:
+                raise InputError(f"The draft is {draft.width} wide and cannot read these embeddings; give token ids.")
+            self.prompts.append(embed_prompt(prompt[len(forced) - len(self.prompt) :], draft, forced).vectors)
         # The last token is never fed back, so it needs neither a cell nor a position.
-        room = min(model.context - self.prefilled, len(model.positions) - self.position + 1)
+        room = max(1, min(model.context - self.prefilled, len(model.positions) - self.position + 1))
+        if truncate:
+            self.limit = min(self.limit, room)
         if self.limit > room:
             raise InputError(
                 f"max_new_tokens={self.limit} is too many: after a prompt of {len(self.prompt)} "
-                f"this model has room for {room}."
+                f"this model has room for {room}. Lower it, or set on_overflow='truncate'."
             )
         self.seed = secrets.randbits(32) if sampling.seed is None else int(sampling.seed)
         self.trellis = Trellis(self.limit, self.beams)
@@ -63,7 +44,7 @@ class Job:
         self.launched = 0  # steps sent to the device; the trellis may lag
         self.lanes: list[int] = []
         self.pages: list[list[int]] = [[] for _ in range(self.beams)]
-        self.swapped: tuple[Lanes, list[int], Tensor, Tensor] | None = None  # state, pages, kv, hidden
+        self.swapped: tuple[Lanes, list[int], list[Tensor]] | None = None  # state, pages, their cells' contents
 
     @property
     def held(self) -> list[int]:
@@ -73,10 +54,13 @@ class Job:
         """Beam 0 owns the prompt's pages. The others start where it ends."""
         return self.prefilled // self.page if beam else 0
 
-    def pages_short(self, steps: int) -> list[int]:
-        """How many more pages each beam needs for `steps` more steps."""
+    def pages_needed(self, steps: int) -> list[int]:
+        """By each beam, after `steps` more steps."""
         end = -(-(self.prefilled + min(self.launched + steps, self.limit)) // self.page)
-        return [max(0, end - self.first_page(beam) - len(own)) for beam, own in enumerate(self.pages)]
+        return [end - self.first_page(beam) for beam in range(self.beams)]
+
+    def pages_short(self, steps: int) -> list[int]:
+        return [max(0, count - len(own)) for count, own in zip(self.pages_needed(steps), self.pages, strict=True)]
 
     def cells(self, beams: Sequence[int], start: int) -> Tensor:
         """Where beams[i] wrote position start + i."""
@@ -89,11 +73,16 @@ class Job:
 
     def opening_state(self, model: Backend) -> Lanes:
         """On the host. `first_input` and `pages` are the runner's to fill."""
-        settings, host = self.sampling, torch.device("cpu")
-        lanes = Lanes.zeros(self.beams, model.vocab, model.width, model.context, model.page, host)
+        settings, lanes = self.sampling, model.new_lanes(self.beams, torch.device("cpu"))
         values = {
             "status": RUNNING,
             "beams": self.beams,
+            "draws": self.plan.draws,
+            "enough": self.plan.enough,
+            "stop": self.plan.stop,
+            "controlled": self.plan.controlled,
+            "forced": len(settings.forced_prefix),
+            "token": self.ids[-1] if self.ids else -1,
             "limit": self.limit,
             "prefilled": self.prefilled,
             "position": self.position,
@@ -103,6 +92,7 @@ class Job:
             "top_p": settings.top_p,
             "penalty": settings.repetition_penalty,
             "length_penalty": settings.length_penalty,
+            "diversity": settings.diversity_rate,
             "pool": -np.inf,
         }
         for name, value in values.items():

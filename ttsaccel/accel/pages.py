@@ -1,4 +1,23 @@
-"""The cache's free list."""
+"""The cache's pages: how many there are, and which are free."""
+
+import torch
+
+from ttsaccel.errors import InputError
+
+CPU_CACHE_BYTES = 2 << 30
+GPU_CACHE_SHARE = 0.35  # of free memory; the rest is for activations and the caller's other models
+
+
+def affordable(cache_bytes: int | None, page_bytes: int, device: torch.device) -> int:
+    """Besides page 0."""
+    if cache_bytes is None:
+        cache_bytes = CPU_CACHE_BYTES
+        if device.type == "cuda":
+            torch.cuda.empty_cache()  # what loading left in torch's pool is free too
+            cache_bytes = int(GPU_CACHE_SHARE * torch.cuda.mem_get_info(device)[0])
+    if cache_bytes < 2 * page_bytes:
+        raise InputError(f"cache_bytes={cache_bytes} is too little: give {2 * page_bytes} or more.")
+    return cache_bytes // page_bytes - 1
 
 
 class Pages:

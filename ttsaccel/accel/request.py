@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from torch import OutOfMemoryError, Tensor
@@ -12,12 +12,23 @@ from ttsaccel.errors import SynthesisError
 
 @dataclass(frozen=True)
 class Result:
-    tokens: list[int]  # with the stop token, if there is one
+    tokens: list[int]  # the new ones, with the stop token or sequence if there is one
     logprobs: list[float]  # the model's own, before penalty and filters
     finish_reason: Literal["stop", "length", "cancelled"] | None  # None from `so_far`, while it runs
     seed: int
     score: float | None = None  # what beams are ranked by
     hidden_states: Tensor | None = None  # [tokens, width]: what the head saw for each token
+    masks: Tensor | None = None  # [tokens, vocab]: True where a token survived that step's filters
+    _others: tuple["Result", ...] = field(default=(), repr=False)
+
+    @property
+    def sequences(self) -> list["Result"]:
+        """One for each of `num_return_sequences`. The fields here are the first one's."""
+        return [replace(self, _others=()), *self._others]
+
+    @property
+    def cumulative_logprob(self) -> float:
+        return sum(self.logprobs, 0.0)
 
 
 class Request:
@@ -26,6 +37,7 @@ class Request:
     def __init__(self, seed: int) -> None:
         self.cancelled = False
         self._final = Result([], [], None, seed)
+        self._others: list[Request] = []  # further samples of the same prompt
         self._wanted: list[int] = []  # the counts that callers of `so_far` wait for
         self._outcome: Result | BaseException | None = None
         self._changed = threading.Condition()
@@ -33,17 +45,20 @@ class Request:
 
     @property
     def done(self) -> bool:
-        return self._ended.is_set()
+        return self._ended.is_set() and all(other.done for other in self._others)
 
     def cancel(self) -> None:
         """Ends the request before the next step. Its result then holds no tokens."""
         self.cancelled = True
+        for other in self._others:
+            other.cancel()
 
     def result(self) -> Result:
         while not self._ended.wait(0.2):  # an endless wait ignores Ctrl-C on Windows
             pass
         if isinstance(self._outcome, Result):
-            return self._outcome
+            others = tuple(other.result() for other in self._others)
+            return replace(self._outcome, _others=others) if others else self._outcome
         remedy = " Lower cache_bytes." if isinstance(self._outcome, OutOfMemoryError) else ""
         raise SynthesisError(f"Decoding failed: {self._outcome}{remedy}") from self._outcome
 

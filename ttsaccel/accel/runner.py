@@ -1,5 +1,6 @@
 """Owns the device's state, and does to it what the scheduler decides."""
 
+import operator
 from itertools import accumulate
 
 import torch
@@ -8,52 +9,70 @@ from torch import Tensor
 from ttsaccel.accel import graphs
 from ttsaccel.accel.backends import Backend, Shape
 from ttsaccel.accel.devices import Download, upload
+from ttsaccel.accel.draft import Draft
 from ttsaccel.accel.job import Job
-from ttsaccel.errors import InputError
+from ttsaccel.accel.pages import affordable
+from ttsaccel.kernels.controls import Controls
 from ttsaccel.kernels.state import LOG_STEPS, Lanes
-
-CPU_CACHE_BYTES = 2 << 30
-GPU_CACHE_SHARE = 0.35  # of free memory; the rest is for activations and the caller's other models
 
 
 class Runner:
-    def __init__(self, model: Backend, max_rows: int, cache_bytes: int | None, use_graphs: bool) -> None:
-        self.model, self.device, self.max_rows = model, model.device, max_rows
-        # Off a CPU, the host sends steps in bursts and reads their results one burst late.
-        self.runs_ahead = use_graphs or self.device.type != "cpu"
-        self.burst = LOG_STEPS if self.runs_ahead else 1
+    def __init__(
+        self,
+        model: Backend,
+        max_rows: int,
+        cache_bytes: int | None,
+        use_graphs: bool,
+        small: Backend | None = None,
+        guesses: int = 0,
+    ) -> None:
+        """`small` is a draft model, which makes that many guesses a step."""
+        self.model, self.small, self.device, self.max_rows = model, small, model.device, max_rows
+        # Off a CPU, the host sends steps in bursts and reads their results one burst late. With a
+        # draft a burst is one step, and only its result tells how far it went.
+        self.runs_ahead = not small and (use_graphs or self.device.type != "cpu")
+        self.burst = guesses + 1 if small else LOG_STEPS if self.runs_ahead else 1
+
+        kept = 4 * (model.width + 1 + -(-model.vocab // 32))  # a cell's hidden state, token and mask
+        self.page_bytes = model.page * (model.cell_bytes + kept + (small.cell_bytes if small else 0))
+        most = max_rows * -(-model.context // model.page)
+        self.page_count = min(affordable(cache_bytes, self.page_bytes, self.device), most)
+        cells = (self.page_count + 1) * model.page
+        self.kv = model.new_cache(model.depth, cells)
+        self.hidden = torch.empty(cells, model.width, dtype=torch.float32, device=self.device)
         # The last lane stays idle; padding rows point at it.
-        self.lanes = Lanes.zeros(max_rows + 1, model.vocab, model.width, model.context, model.page, self.device)
+        self.controls = Controls.zeros(max_rows + 1, model.vocab, cells, self.device)
+        self.draft = Draft(small, model, guesses, max_rows + 1, cells) if small else None
+        self.lanes = self.draft.ahead[0] if self.draft else model.new_lanes(max_rows + 1)
+        self.caches = [self.kv, self.draft.kv] if self.draft else [self.kv]
+        for kv in self.caches:
+            kv[:, :, :, : model.page] = 0
         self.rows = torch.full((max_rows,), max_rows, dtype=torch.int32, device=self.device)
         self.page_table = torch.zeros(self.lanes.pages.shape, dtype=torch.int32)
         self._listed: list[int] = []
         self._table_changed = False
 
-        kv_bytes = 2 * model.depth * model.heads * model.head_size * model.cache_dtype.itemsize
-        self.page_bytes = model.page * (kv_bytes + 4 * model.width)
-        if cache_bytes is None:
-            cache_bytes = CPU_CACHE_BYTES
-            if self.device.type == "cuda":
-                torch.cuda.empty_cache()  # what loading left in torch's pool is free too
-                cache_bytes = int(GPU_CACHE_SHARE * torch.cuda.mem_get_info(self.device)[0])
-        self.page_count = min(cache_bytes // self.page_bytes - 1, max_rows * self.page_table.shape[1])
-        if self.page_count < 1:
-            raise InputError(f"cache_bytes={cache_bytes} is too little: give {2 * self.page_bytes} or more.")
-        cells = (self.page_count + 1) * model.page
-        self.kv = model.new_cache(model.depth, cells)
-        self.kv[:, :, :, : model.page] = 0
-        self.hidden = torch.empty(cells, model.width, dtype=torch.float32, device=self.device)
-
         self.buckets = graphs.buckets(max_rows) if use_graphs else []
-        shapes = [Shape(rows, *variant) for rows in self.buckets for variant in model.variants()]
+        kinds = {model.always_controlled, True}
+        shapes = [
+            Shape(rows, *variant, kind) for rows in self.buckets for variant in model.variants() for kind in kinds
+        ]
         self.graphs = graphs.capture(self.step, shapes) if use_graphs else {}
 
-    def step(self, shape: Shape) -> Tensor:
-        """One token for every row, with no word from the host. Returns the logits."""
+    def step(self, shape: Shape) -> None:
+        """What a graph holds. It needs no word from the host."""
+        if self.draft:
+            controls = self.controls if shape.controlled else None
+            self.draft.step(shape, self.rows[: shape.rows], self.kv, self.hidden, controls)
+        else:
+            self.single_step(shape)
+
+    def single_step(self, shape: Shape) -> Tensor:
+        """One token for every row. Returns the logits."""
         rows = self.rows[: shape.rows]
         cells, hidden, logits = self.model.decode(self.lanes, rows, self.kv, shape)
         self.model.keep(self.hidden, cells, hidden)
-        self.model.choose(logits, self.lanes, rows)
+        self.model.choose(logits, self.lanes, rows, self.controls if shape.controlled else None)
         return logits
 
     def line_up(self, jobs: list[Job]) -> Shape:
@@ -66,15 +85,14 @@ class Runner:
             self.lanes.pages.copy_(upload(self.page_table, self.device))
             self._table_changed = False
         span = max(job.prefilled + min(job.launched + self.burst, job.limit) for job in jobs)
-        forked = len(listed) > len(jobs)
-        if not self.graphs:
-            return Shape(len(listed), span, forked)
-        return min(s for s in self.graphs if s.rows >= len(listed) and s.span >= span and s.forked >= forked)
+        controlled = self.model.always_controlled or any(job.plan.controlled for job in jobs)
+        needed = Shape(len(listed), span, len(listed) > len(jobs), controlled)
+        return min(s for s in self.graphs if all(map(operator.ge, s, needed))) if self.graphs else needed
 
     def launch(self, jobs: list[Job]) -> Download:
         """Starts a burst. Its status, step counts and log can be read later."""
         shape = self.line_up(jobs)
-        for _ in range(min(self.burst, max(job.limit - job.launched for job in jobs))):
+        for _ in range(1 if self.draft else min(self.burst, max(job.limit - job.launched for job in jobs))):
             self.graphs[shape].replay() if self.graphs else self.step(shape)
         for job in jobs:
             job.launched = min(job.launched + self.burst, job.limit)
@@ -91,34 +109,58 @@ class Runner:
         states = [job.opening_state(self.model) for job in jobs]
         lanes = self._upload([lane for job in jobs for lane in job.lanes])
         self._write(lanes, Lanes(*map(torch.cat, zip(*states, strict=True))))
-        self.lanes.first_input[lanes] = torch.cat([job.prompt[-1].expand(job.beams, -1) for job in jobs])
-        if bounds := list(accumulate(job.prefilled for job in jobs if job.prefilled)):
-            x = torch.cat([job.prompt[:-1] for job in jobs])
-            cells = torch.cat([s.history[0, : job.prefilled] for s, job in zip(states, jobs, strict=True)])
-            self.model.prefill(x, [0, *bounds], self.kv, upload(cells, self.device))
+        for job, state in zip(jobs, states, strict=True):
+            self._write_controls(job)
+            if job.plan.controlled and job.prefilled:  # the first step adds the prompt's last token
+                ids = [-1] * (len(job.prompt) - len(job.ids)) + job.ids
+                self.controls.fed[upload(state.history[0, : job.prefilled], self.device)] = self._upload(ids[:-1])
+        cells = torch.cat([state.history[0, : job.prefilled] for state, job in zip(states, jobs, strict=True)])
+        bounds = [0, *accumulate(job.prefilled for job in jobs if job.prefilled)]
+        readers = [(self.model, self.kv, self.lanes.first_input)]
+        readers += [(self.draft.small, self.draft.kv, self.draft.first_input)] if self.draft else []
+        for index, (model, kv, first_input) in enumerate(readers):
+            first_input[lanes] = torch.cat([job.prompts[index][-1].expand(job.beams, -1) for job in jobs])
+            if len(cells):
+                model.prefill(
+                    torch.cat([job.prompts[index][:-1] for job in jobs]), bounds, kv, upload(cells, self.device)
+                )
 
     def swap_out(self, job: Job) -> None:
         """Moves a job to the host. Recomputing it could round differently and change its tokens."""
-        lanes, cells = self._upload(job.lanes), self._cells_of(job.held)
+        pages = [page for own, count in zip(job.pages, job.pages_needed(0), strict=True) for page in own[:count]]
+        lanes, cells = self._upload(job.lanes), self._cells_of(pages)
         state = Lanes(*(field[lanes].cpu() for field in self.lanes))
-        kv = torch.stack([layer[:, :, cells].cpu() for layer in self.kv])  # memory is short
-        job.swapped = (state, job.held, kv, self.hidden[cells].cpu())
+        job.swapped = (state, pages, [table[cells].cpu() for table in self._by_cell()])
 
     def swap_in(self, job: Job) -> None:
-        """The job must hold as many pages as when it left."""
+        """The job must hold just the pages that its steps so far need."""
         assert job.swapped is not None
-        (state, old_pages, kv, hidden), page = job.swapped, self.model.page
+        (state, old_pages, contents), page = job.swapped, self.model.page
         cells, moved = self._cells_of(job.held), torch.zeros(self.page_count + 1, dtype=torch.int32)
         moved[old_pages] = torch.tensor(job.held, dtype=torch.int32)
         state = state._replace(history=moved[state.history // page] * page + state.history % page)
         self._write(self._upload(job.lanes), state)
-        for layer, saved in zip(self.kv, kv, strict=True):
-            layer[:, :, cells] = saved.to(self.device)
-        self.hidden[cells] = hidden.to(self.device)
+        self._write_controls(job)
+        for table, saved in zip(self._by_cell(), contents, strict=True):
+            table[cells] = saved.to(self.device)
         job.swapped = None
 
     def hidden_states(self, job: Job, beams: list[int]) -> Tensor:
         return self.hidden[upload(job.cells(beams, job.prefilled), self.device)]
+
+    def masks(self, job: Job, beams: list[int]) -> Tensor:
+        words = self.controls.masks[upload(job.cells(beams, job.prefilled), self.device)]
+        bits = (words[..., None] >> torch.arange(32, dtype=torch.int32, device=self.device)) & 1
+        return bits.flatten(1)[:, : self.model.vocab].bool()
+
+    def _by_cell(self) -> list[Tensor]:
+        """All that cells hold. The caches come a layer at a time, as a swap means that memory is short."""
+        layers = [layer.movedim(2, 0) for kv in self.caches for layer in kv]
+        return [*layers, self.hidden, self.controls.fed, self.controls.masks]
+
+    def _write_controls(self, job: Job) -> None:
+        if job.plan.controlled:
+            job.plan.write(self.controls, self._upload(job.lanes))
 
     def _write(self, lanes: Tensor, state: Lanes) -> None:
         for field, values in zip(self.lanes, state, strict=True):

@@ -1,48 +1,142 @@
 """How one request is decoded."""
 
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, Literal
 
 from ttsaccel import checks
+from ttsaccel.errors import InputError
+from ttsaccel.kernels.controls import RULE_LENGTH
 from ttsaccel.kernels.state import MAX_BEAMS
 
 MAX_SEED = 2**63 - 1
+MAX_SEQUENCES = 1024
 
 
 @dataclass(frozen=True, kw_only=True)
 class Sampling:
-    """The fields mean what they do in transformers. `top_k=0` and `top_p=1` are off.
+    """A field that transformers has means what it does there; docs/controls.md explains the rest.
 
-    `temperature=0` and `do_sample=False` both mean no sampling: greedy, or beam search with
-    `num_beams` above 1. With no seed, one is drawn and comes back in the result.
+    `top_k=0` and `top_p=1` are off. `temperature=0` and `do_sample=False` both mean no sampling:
+    greedy, or beam search with `num_beams` above 1. With no seed, one is drawn and comes back in the
+    result. Lists are kept as tuples.
     """
 
     max_new_tokens: int = 256
+    min_new_tokens: int = 0
+    on_overflow: Literal["error", "truncate"] = "error"
+    eos_token_id: int | Sequence[int] | None = None  # None: the model's
+    stop_sequences: Sequence[Sequence[int]] = ()
+    forced_prefix: Sequence[int] = ()
+
+    bad_words_ids: Sequence[Sequence[int]] = ()
+    sequence_bias: Mapping[Any, float] | Sequence[Any] = ()  # from an id or a sequence of ids; or such pairs
+    repetition_penalty: float = 1.0
+    presence_penalty: float = 0.0
+    frequency_penalty: float = 0.0
+
     do_sample: bool = True
+    seed: int | None = None
+    typical_mass: float = 1.0
     temperature: float = 1.0
     top_k: int = 0
     top_p: float = 1.0
-    repetition_penalty: float = 1.0
+    top_p_decay: float = 1.0
+    top_p_min: float = 0.0
+    top_p_reset_id: int | None = None
+    typical_p: float = 1.0
+
     num_beams: int = 1
     length_penalty: float = 1.0
-    seed: int | None = None
+    diversity_rate: float = 0.0
+
+    num_return_sequences: int = 1
     output_hidden_states: bool = False
+    output_masks: bool = False
 
     def __post_init__(self) -> None:
+        self._check_numbers()
+        self._check_pairs()
+        tidied = {
+            "eos_token_id": None if self.eos_token_id is None else token_ids("eos_token_id", self.eos_token_id, True),
+            "stop_sequences": tuple(phrase("stop_sequences", s) for s in items("stop_sequences", self.stop_sequences)),
+            "forced_prefix": token_ids("forced_prefix", self.forced_prefix),
+            "bad_words_ids": tuple(phrase("bad_words_ids", s) for s in items("bad_words_ids", self.bad_words_ids)),
+            "sequence_bias": biases(self.sequence_bias),
+        }
+        for name, value in tidied.items():
+            object.__setattr__(self, name, value)
+
+    @property
+    def greedy(self) -> bool:
+        return not self.do_sample or self.temperature == 0
+
+    def _check_numbers(self) -> None:
         # The outer bounds keep every score finite in float32.
         checks.number("max_new_tokens", self.max_new_tokens, 1, whole=True)
-        checks.flag("do_sample", self.do_sample)
+        checks.number("min_new_tokens", self.min_new_tokens, 0, self.max_new_tokens, whole=True)
+        checks.one_of("on_overflow", self.on_overflow, ["error", "truncate"])
+        checks.number("repetition_penalty", self.repetition_penalty, 0.001, 1000)
+        checks.number("presence_penalty", self.presence_penalty, -1000, 1000)
+        checks.number("frequency_penalty", self.frequency_penalty, -1000, 1000)
         checks.number("temperature", self.temperature, 0, 1000)
         if self.temperature:
             checks.number("temperature, unless 0,", self.temperature, 1e-8, 1000)
         checks.number("top_k", self.top_k, 0, 2**31 - 1, whole=True)
         checks.number("top_p", self.top_p, 0, 1)
-        checks.number("repetition_penalty", self.repetition_penalty, 0.001, 1000)
+        checks.number("top_p_min", self.top_p_min, 0, self.top_p)
+        for name in ("top_p_decay", "typical_mass", "typical_p"):
+            checks.number(name, getattr(self, name), 1e-6, 1)
+        for name in ("seed", "top_p_reset_id"):
+            if getattr(self, name) is not None:
+                checks.number(name, getattr(self, name), 0, MAX_SEED, whole=True)
         checks.number("num_beams", self.num_beams, 1, MAX_BEAMS, whole=True)
         checks.number("length_penalty", self.length_penalty, -5, 5)
-        if self.seed is not None:
-            checks.number("seed", self.seed, 0, MAX_SEED, whole=True)
-        checks.flag("output_hidden_states", self.output_hidden_states)
+        checks.number("diversity_rate", self.diversity_rate, 0, 1000)
+        checks.number("num_return_sequences", self.num_return_sequences, 1, MAX_SEQUENCES, whole=True)
+        for name in ("do_sample", "output_hidden_states", "output_masks"):
+            checks.flag(name, getattr(self, name))
 
-    @property
-    def greedy(self) -> bool:
-        return not self.do_sample or self.temperature == 0
+    def _check_pairs(self) -> None:
+        if self.diversity_rate and self.num_beams == 1:
+            raise InputError("diversity_rate needs num_beams above 1.")
+        if self.top_p_decay == 1 and (self.top_p_min or self.top_p_reset_id is not None):
+            raise InputError("top_p_min and top_p_reset_id need a top_p_decay below 1.")
+        if self.num_return_sequences > self.num_beams and (self.greedy or self.num_beams > 1):
+            raise InputError(
+                f"num_return_sequences={self.num_return_sequences} needs as many beams, or sampling with one beam."
+            )
+
+
+def items(name: str, value: Any) -> Sequence[Any]:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if not isinstance(value, list | tuple | range):
+        raise InputError(f"{name} needs a list where it has {value!r}.")
+    return value
+
+
+def token_ids(name: str, value: Any, or_one: bool = False) -> tuple[int, ...]:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    ids = [value] if or_one and isinstance(value, Integral) else items(name, value)
+    for token in ids:
+        checks.number(f"An id in {name}", token, 0, whole=True)
+    return tuple(map(int, ids))
+
+
+def phrase(name: str, value: Any, or_one: bool = False) -> tuple[int, ...]:
+    if not 0 < len(ids := token_ids(name, value, or_one)) <= RULE_LENGTH:
+        raise InputError(f"A sequence in {name} must have 1 to {RULE_LENGTH} ids, not {len(ids)}.")
+    return ids
+
+
+def biases(given: Any) -> tuple[tuple[tuple[int, ...], float], ...]:
+    found = {}
+    for pair in given.items() if isinstance(given, Mapping) else items("sequence_bias", given):
+        if len(items("sequence_bias", pair)) != 2:
+            raise InputError(f"sequence_bias takes pairs of ids and a bias, not {pair!r}.")
+        if pair[1] != -math.inf:
+            checks.number("A bias in sequence_bias, unless -inf,", pair[1], -1e9, 1e9)
+        found[phrase("sequence_bias", pair[0], True)] = float(pair[1])
+    return tuple(found.items())

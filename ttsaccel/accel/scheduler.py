@@ -2,16 +2,21 @@
 
 from collections import deque
 from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
 
 from ttsaccel.accel.devices import Download
 from ttsaccel.accel.job import Job
 from ttsaccel.accel.pages import Pages
 from ttsaccel.accel.request import Result
 from ttsaccel.accel.runner import Runner
-from ttsaccel.errors import InputError, SynthesisError
+from ttsaccel.accel.trellis import Path
+from ttsaccel.errors import InputError, SynthesisError, UnavailableError
 from ttsaccel.kernels import state
 
 PREFILL_POSITIONS = 2048  # a step's worth of new prompts; more would stall those that run
+MAX_WAITING = 10_000  # each holds its prompt on the device
 
 
 class Scheduler:
@@ -40,10 +45,12 @@ class Scheduler:
         if (pages := sum(job.pages_short(job.limit))) > self.pages.count:
             raise InputError(
                 f"This request may need {pages} cache pages, and there are {self.pages.count}. "
-                "Lower its "
-                "length or num_beams, or raise cache_bytes to "
-                f"{(pages + 1) * self.runner.page_bytes}."
+                f"Lower its length or num_beams, or raise cache_bytes to {(pages + 1) * self.runner.page_bytes}."
             )
+
+    def check_queue(self, count: int) -> None:
+        if (total := len(self.waiting) + count) > MAX_WAITING:
+            raise UnavailableError(f"At most {MAX_WAITING} sequences may wait, not {total}. Submit fewer at a time.")
 
     def add(self, job: Job) -> None:
         self.waiting.append(job)
@@ -120,29 +127,36 @@ class Scheduler:
         (jobs, download), self._unread = self._unread, None
         statuses, steps, log = (tensor.numpy() for tensor in download.wait())
         for job in jobs:
-            if job.request.done:  # it ended while this burst was under way
+            if not job.lanes:  # it ended while this burst was under way
                 continue
-            status = statuses[job.lanes[0]]
-            if status == state.FAILED:
-                cause = "the model's logits hold NaN or infinity; check the prompt, or try precision='float32'"
-                self._finish(job, SynthesisError(cause))
-                continue
-            job.trellis.extend(log[job.lanes], int(steps[job.lanes[0]]))
-            if status != state.RUNNING:
-                self._finish(job, self._result(job, status == state.AT_LIMIT))
-            elif job.request._awaited(job.trellis.steps):
-                self._share(job)
+            try:
+                self._update(job, statuses[job.lanes[0]], int(steps[job.lanes[0]]), log[job.lanes])
+            except Exception as error:
+                self._finish(job, error)
+
+    def _update(self, job: Job, status: int, steps: int, log: np.ndarray) -> None:
+        if status == state.FAILED:
+            cause = "the model's logits hold NaN or infinity; check the prompt, or try precision='float32'"
+            raise SynthesisError(f"the controls leave no token to choose, or {cause}" if job.plan.controlled else cause)
+        job.trellis.extend(log, steps)
+        if not self.runner.runs_ahead:
+            job.launched = steps  # fewer than were sent, if a draft guessed wrong
+        if status != state.RUNNING:
+            count, penalty = min(job.sampling.num_return_sequences, job.beams), job.sampling.length_penalty
+            best, *rest = (self._result(job, p) for p in job.trellis.winners(count, status == state.AT_LIMIT, penalty))
+            self._finish(job, replace(best, _others=tuple(rest)))
+        elif job.request._awaited(steps):
+            self._share(job)
 
     def _share(self, job: Job) -> None:
         path = job.trellis.final()
         if job.request._awaited(len(path.tokens)):
-            hidden = self.runner.hidden_states(job, path.beams) if job.sampling.output_hidden_states else None
-            job.request._publish(Result(path.tokens, path.logprobs, None, job.seed, hidden_states=hidden))
+            job.request._publish(self._result(job, path))
 
-    def _result(self, job: Job, at_limit: bool) -> Result:
-        path = job.trellis.winner(at_limit, job.sampling.length_penalty, self.runner.model.stop_id)
+    def _result(self, job: Job, path: Path) -> Result:
         hidden = self.runner.hidden_states(job, path.beams) if job.sampling.output_hidden_states else None
-        return Result(path.tokens, path.logprobs, "stop" if path.stopped else "length", job.seed, path.score, hidden)
+        masks = self.runner.masks(job, path.beams) if job.sampling.output_masks else None
+        return Result(path.tokens, path.logprobs, path.reason, job.seed, path.score, hidden, masks)
 
     def _release(self, job: Job) -> None:
         """A burst under way may still write here, but any new owner's work comes after it."""

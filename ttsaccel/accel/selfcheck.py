@@ -1,5 +1,7 @@
 """A few steps of the real model, with the chosen kernels and graphs compared with the twins."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
@@ -11,8 +13,8 @@ from ttsaccel.kernels import plain
 from ttsaccel.kernels.state import Lanes
 
 STEPS = 3
-# Batches of (beams, prompt length) that between them reach each kind of kernel.
-BATCHES = [[(1, 150)], [(3, 150)], [(1, 2 + i) for i in range(17)]]
+# Batches of (beams, prompt length, controls) that between them reach each kind of kernel.
+BATCHES = [[(1, 150, False)], [(3, 150, False)], [(1, 2 + i, i == 1) for i in range(17)], [(2, 9, True)]]
 # Relative errors. Rounding through a whole model stays well inside these.
 TOLERANCES = {torch.float32: 0.01, torch.float16: 0.03, torch.bfloat16: 0.1}
 
@@ -25,11 +27,12 @@ def check(runner: Runner) -> None:
     longest = min(len(model.positions) // 2, runner.page_count * model.page // 2)
     for batch in BATCHES:
         jobs = []
-        for seed, (beams, length) in enumerate(batch):
+        for seed, (beams, length, controlled) in enumerate(batch):
+            prompt = [(37 * i + 11) % model.vocab for i in range(min(length, longest))]
             sampling = Sampling(
                 max_new_tokens=STEPS, num_beams=beams, top_k=30, top_p=0.8, repetition_penalty=2, seed=seed
             )
-            jobs.append(Job([(37 * i + 11) % model.vocab for i in range(min(length, longest))], sampling, model))
+            jobs.append(Job(prompt, steered(sampling, prompt) if controlled else sampling, model, runner.small))
         rows, pages = sum(job.beams for job in jobs), sum(sum(job.pages_short(STEPS)) for job in jobs)
         if rows > runner.max_rows or pages > runner.page_count:
             continue  # this engine will never see such a batch
@@ -38,12 +41,25 @@ def check(runner: Runner) -> None:
             job.lanes = [next(lanes) for _ in range(job.beams)]
             job.pages = [[next(numbers) for _ in range(count)] for count in job.pages_short(STEPS)]
             runner.map_pages(job)
-        used = runner.kv[:, :, :, : (pages + 1) * model.page].zero_()
+        used, *_ = [kv[:, :, :, : (pages + 1) * model.page].zero_() for kv in runner.caches]
         runner.start(jobs)
         for ours, theirs in zip(encode(model, jobs[0].prompt), encode(twin, jobs[0].prompt), strict=True):
             close("prefill", ours, theirs, model)
         for _ in range(STEPS):
             check_step(runner, twin, jobs, used)
+
+
+def steered(sampling: Sampling, prompt: list[int]) -> Sampling:
+    """Controls that bite whatever the model: the bias makes the prompt's own ids the likely ones."""
+    ids = prompt * 4
+    return replace(
+        sampling, sequence_bias={token: 40 + rank for rank, token in enumerate(prompt)},
+        bad_words_ids=[[token, token] for token in prompt], eos_token_id=ids[:2],
+        stop_sequences=[[token, ids[2]] for token in prompt], min_new_tokens=STEPS - 1,
+        presence_penalty=0.5, frequency_penalty=0.25, typical_mass=0.95, typical_p=0.9,
+        top_p_decay=0.8, top_p_min=0.6, top_p_reset_id=ids[3], temperature=4,
+        diversity_rate=0.3 * (sampling.num_beams > 1), output_masks=True,
+    )  # fmt: skip
 
 
 def encode(model: Backend, x: Tensor) -> tuple[Tensor, Tensor]:
@@ -60,20 +76,34 @@ def check_step(runner: Runner, twin: Backend, jobs: list[Job], kv: Tensor) -> No
     cells, _, expected_logits = twin.decode(expected, rows, runner.kv, shape)
     cells = cells[cells > 0]
     expected_kv = kv[:, :, :, cells]
+    masks, fed = runner.controls.masks[: kv.shape[3]].zero_(), runner.controls.fed[: kv.shape[3]]
+    controls = runner.controls._replace(masks=masks.clone(), fed=fed.clone())
+
+    def rewind() -> None:
+        kv[:, :, :, cells] = masks[cells] = 0
+        for field, saved in zip(runner.lanes, before, strict=True):
+            field.copy_(saved)
 
     def compare(what: str, chosen: Lanes) -> None:
         close(f"the cache after {what}", kv[:, :, :, cells], expected_kv, twin)
         same_choices(what, runner.lanes, chosen)
 
-    kv[:, :, :, cells] = 0
-    logits = runner.step(shape)
+    drafted = None
+    if runner.draft:
+        rewind()
+        runner.step(shape)
+        close("the cache after drafting", kv[:, :, :, cells], expected_kv, twin)
+        drafted = runner.lanes.clone()
+    rewind()
+    logits = runner.single_step(shape)
     close("logits", logits[:count], expected_logits[:count], twin)
-    twin.choose(logits, expected, rows)  # from the same logits, or a near-tie could flip
+    twin.choose(logits, expected, rows, controls)  # from the same logits, or a near-tie could flip
     compare("sampling", expected)
+    if not torch.equal(masks[cells], controls.masks[cells]):
+        raise RuntimeError("self-check: sampling and its twin kept different tokens")
     if runner.graphs:
-        eager, kv[:, :, :, cells] = runner.lanes.clone(), 0
-        for field, saved in zip(runner.lanes, before, strict=True):
-            field.copy_(saved)
+        eager = drafted or runner.lanes.clone()
+        rewind()
         runner.graphs[shape].replay()
         compare("the captured step", eager)
     for job in jobs:

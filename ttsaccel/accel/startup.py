@@ -56,6 +56,8 @@ def start(
     graphs: bool | None,
     max_rows: int,
     cache_bytes: int | None,
+    draft: Decoder | None = None,
+    draft_tokens: int = 0,
 ) -> tuple[Runner, dict[str, str]]:
     """What was asked for by name is never replaced: that raises instead."""
     checks.one_of("backend", backend, ["auto", *BACKENDS])
@@ -67,10 +69,14 @@ def start(
     fallbacks: dict[str, str] = {}
     for name, use_graphs in levels:
         label = f"{name} with graphs" if use_graphs else name
-        reason = obstacle(name, decoder, device, precision)
+        reason = obstacle(name, decoder, device, precision) or (draft and obstacle(name, draft, device, precision))
         if reason is None:
             try:
-                runner = Runner(BACKENDS[name](decoder, device, precision), max_rows, cache_bytes, use_graphs)
+                model, small = (
+                    BACKENDS[name](decoder, device, precision),
+                    draft and BACKENDS[name](draft, device, precision),
+                )
+                runner = Runner(model, max_rows, cache_bytes, use_graphs, small, draft_tokens)
                 if use_graphs or name in ("flash", "triton"):
                     selfcheck.check(runner)
                 return runner, fallbacks
@@ -82,7 +88,7 @@ def start(
                 ) from error
             except Exception as error:  # compilers and drivers raise anything
                 reason = f"{type(error).__name__}: {error}"
-            runner = None  # type: ignore[assignment]
+            runner = model = small = None  # type: ignore[assignment]
             gc.collect()  # the next level sizes its cache from free memory
             torch.cuda.empty_cache()
             if (name, use_graphs) != levels[-1]:

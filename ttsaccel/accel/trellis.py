@@ -1,6 +1,6 @@
 """The host's record of a request's steps, from which its output is traced back."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -11,8 +11,15 @@ class Path(NamedTuple):
     tokens: list[int]
     logprobs: list[float]
     beams: list[int]  # the beam that predicted each token
-    score: float
-    stopped: bool
+    score: float | None
+    reason: Literal["stop", "length"] | None
+
+    @classmethod
+    def of(
+        cls, entries: np.ndarray, score: float | None = None, reason: Literal["stop", "length"] | None = None
+    ) -> "Path":
+        tokens, beams = entries[:, [state.TOKEN, state.PARENT]].T.astype(int).tolist()
+        return cls(tokens, entries[:, state.LOGPROB].tolist(), beams, score, reason)
 
 
 class Trellis:
@@ -27,10 +34,10 @@ class Trellis:
         self.steps = steps
 
     def best_ending(self, steps: int) -> tuple[int, int, float]:
-        """The length without its stop token, beam and score of the best finished hypothesis."""
+        """The length without its last token, beam and score of the best finished hypothesis."""
         scores = self.log[:steps, :, state.END_SCORE]
-        length, beam = divmod(int(scores.argmax()), scores.shape[1])
-        return length, beam, float(scores[length, beam])
+        length, rank = divmod(int(scores.argmax()), scores.shape[1])
+        return length, int(self.log[length, rank, state.END_PARENT]), float(scores[length, rank])
 
     def trace(self, length: int, beam: int, start: int = 0) -> np.ndarray:
         """Entries start to length of what is `beam` after `length` steps."""
@@ -43,7 +50,7 @@ class Trellis:
     def final(self) -> Path:
         """What the live beams and the best finished one agree on."""
         if not self.steps:
-            return Path([], [], [], 0.0, False)
+            return Path.of(self._final)
         ended_at, ended_beam, ended_score = self.best_ending(self.steps)
         beams = set(np.flatnonzero(self.log[self.steps - 1, :, state.SCORE] > -np.inf).tolist())
         for length in range(self.steps, len(self._final), -1):
@@ -53,18 +60,20 @@ class Trellis:
                 self._final = np.vstack([self._final, self.trace(length, beams.pop(), len(self._final))])
                 break
             beams = {int(self.log[length - 1, beam, state.PARENT]) for beam in beams}
-        tokens, parents = self._final[:, [state.TOKEN, state.PARENT]].T.astype(int).tolist()
-        return Path(tokens, self._final[:, state.LOGPROB].tolist(), parents, 0.0, False)
+        return Path.of(self._final)
 
-    def winner(self, at_limit: bool, length_penalty: float, stop_id: int) -> Path:
-        length, beam, score = self.best_ending(self.steps)
-        live = float(self.log[self.steps - 1, 0, state.SCORE]) / self.steps**length_penalty
-        if at_limit and live > score:  # beams are ranked, so the first is the best
-            entries, score, stopped = self.trace(self.steps, 0), live, False
-        else:
-            ending = np.zeros(state.LOG_FIELDS)
-            ending[[state.TOKEN, state.PARENT]] = stop_id, beam
-            ending[state.LOGPROB] = self.log[length, beam, state.END_LOGPROB]
-            entries, stopped = np.vstack([self.trace(length, beam), ending]), True
-        tokens, beams = entries[:, [state.TOKEN, state.PARENT]].T.astype(int).tolist()
-        return Path(tokens, entries[:, state.LOGPROB].tolist(), beams, score, stopped)
+    def winners(self, count: int, at_limit: bool, length_penalty: float) -> list[Path]:
+        """Best first. At the limit the live beams compete too, and lose a tie."""
+        ended = self.log[: self.steps, :, state.END_SCORE]
+        live = self.log[self.steps - 1, :, state.SCORE].astype(float) / self.steps**length_penalty
+        scores, paths = np.vstack([ended, live]) if at_limit else ended, []
+        for place in np.argsort(-scores, axis=None, kind="stable")[:count]:
+            length, rank = divmod(int(place), scores.shape[1])
+            if (score := float(scores[length, rank])) == -np.inf:
+                break
+            if length == self.steps:
+                paths.append(Path.of(self.trace(length, rank), score, "length"))
+            else:  # an ending has the fields of a beam, in the entry's second half
+                last = np.roll(self.log[length, rank], -state.END_TOKEN)
+                paths.append(Path.of(np.vstack([self.trace(length, int(last[state.PARENT])), last]), score, "stop"))
+        return paths

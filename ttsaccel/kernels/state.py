@@ -16,10 +16,10 @@ LOG_STEPS = 8  # the log is a ring, so the host reads it at least this often
 # A lane's status.
 IDLE, RUNNING, STOPPED, AT_LIMIT, FAILED = range(5)
 
-# A log entry. The first four describe the beam that the lane holds after the step. The last two
-# describe the hypothesis made by ending the beam that it held before; END_SCORE is -inf if none.
-TOKEN, PARENT, LOGPROB, SCORE, END_SCORE, END_LOGPROB = range(6)
-LOG_FIELDS = 6
+# A log entry. The first four describe the beam that the lane holds after the step. The last four, in
+# beam b's lane, describe the step's b-th best candidate if it ends a hypothesis; else END_SCORE is -inf.
+TOKEN, PARENT, LOGPROB, SCORE, END_TOKEN, END_PARENT, END_LOGPROB, END_SCORE = range(8)
+LOG_FIELDS = 8
 
 
 class Lanes(NamedTuple):
@@ -28,17 +28,23 @@ class Lanes(NamedTuple):
     status: Tensor
     beam: Tensor  # which of its request's beams this is
     beams: Tensor
+    draws: Tensor  # candidates a step
+    enough: Tensor  # with no length penalty, so many hypotheses ahead of every live beam end the search
+    stop: Tensor  # the stop token; -1: none
+    controlled: Tensor  # 1: its part of `Controls` applies
+    forced: Tensor  # tokens at the prompt's end that count as output
     step: Tensor  # tokens chosen so far
     limit: Tensor
     prefilled: Tensor  # all of the prompt but its last vector, which the first step takes
     position: Tensor  # the first new token's row in the position table
-    token: Tensor  # the latest
+    token: Tensor  # the latest; at first the prompt's last, or -1 for an embedding
     top_k: Tensor  # 0: off
     seed: Tensor
     temperature: Tensor  # 0: greedy
     top_p: Tensor
     penalty: Tensor
     length_penalty: Tensor
+    diversity: Tensor
     score: Tensor  # -inf: a dead beam
     pool: Tensor  # a request's lanes hold the scores of its best finished hypotheses, unordered
     seen: Tensor  # [lanes, words]: a bit for each token
@@ -57,7 +63,7 @@ class Lanes(NamedTuple):
             "history": [pages * page],
             "log": [LOG_STEPS, LOG_FIELDS],
         }
-        floats = "temperature top_p penalty length_penalty score pool first_input log".split()
+        floats = "temperature top_p penalty length_penalty diversity score pool first_input log".split()
         dtypes = dict.fromkeys(floats, torch.float32) | {"seed": torch.int64}
 
         def field(name: str) -> Tensor:
@@ -77,8 +83,10 @@ class Candidates(NamedTuple):
     score: Tensor
     token: Tensor
     logprob: Tensor  # the model's own, before penalty and filters
+    ends: Tensor  # 1: the token ends its hypothesis
 
     @classmethod
     def empty(cls, rows: int, device: torch.device) -> "Candidates":
         key, score, logprob = torch.empty(3, rows, CANDIDATES, device=device)
-        return cls(key, score, torch.empty_like(key, dtype=torch.int32), logprob)
+        token, ends = torch.empty(2, rows, CANDIDATES, dtype=torch.int32, device=device)
+        return cls(key, score, token, logprob, ends)

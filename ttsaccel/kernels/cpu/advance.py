@@ -33,49 +33,55 @@ def inherit(table: Array, group: Array, parents: Array, start: int, end: int) ->
 
 
 @kernel
-def advance_rows(offers: Any, lanes: Any, rows: Array, stop: int) -> None:
+def advance_rows(offers: Any, lanes: Any, rows: Array) -> None:
     for row, leader in enumerate(rows):
         if lanes.beam[leader] != 0 or lanes.status[leader] != state.RUNNING:
             continue
         beams, step = lanes.beams[leader], lanes.step[leader]
-        group, draws = rows[row : row + beams], 2 * beams if beams > 1 else 1
+        group, draws = rows[row : row + beams], lanes.draws[leader]
         divisor = np.float32(step + 1) ** lanes.length_penalty[leader]
         keys, scores = (offers.key[row : row + beams].copy(), np.full((beams, draws), -np.inf, np.float32))
+        for beam in range(beams):
+            for offer in range(draws):
+                keys[beam, offer] -= lanes.diversity[leader] * np.float32(offer)
         for _ in range(draws):
             beam, offer, key = take_best(keys)
             if key > -np.inf:
-                scores[beam, offer] = offers.score[row + beam, offer]
+                scores[beam, offer] = offers.score[row + beam, offer] - lanes.diversity[leader] * np.float32(offer)
 
         log = lanes.log[:, step % state.LOG_STEPS]
         for lane in group:
             log[lane] = 0
             log[lane, state.SCORE] = log[lane, state.END_SCORE] = -np.inf
-        parents, filled, best = np.zeros(beams, np.int64), 0, np.float32(-np.inf)
+        parents, filled = np.zeros(beams, np.int64), 0
+        best = best_live = np.float32(-np.inf)
         for rank in range(draws):
-            beam, offer, score = take_best(scores)
-            if score == -np.inf:
+            beam, offer, merit = take_best(scores)
+            if merit == -np.inf:
                 break
             token, logprob = offers.token[row + beam, offer], offers.logprob[row + beam, offer]
+            score, ends = offers.score[row + beam, offer], offers.ends[row + beam, offer]
             best = max(best, score)
-            if token == stop and rank < beams:
-                log[group[beam], state.END_SCORE] = score / divisor
-                log[group[beam], state.END_LOGPROB] = logprob
+            if ends and rank < beams:
+                entry = log[group[rank]]
+                entry[state.END_TOKEN], entry[state.END_PARENT] = token, beam
+                entry[state.END_LOGPROB], entry[state.END_SCORE] = logprob, score / divisor
                 worst = leader
                 for lane in group:
                     worst = lane if lanes.pool[lane] < lanes.pool[worst] else worst
                 lanes.pool[worst] = max(lanes.pool[worst], score / divisor)
-            elif token != stop and filled < beams:
+            elif not ends and filled < beams:
                 entry, parents[filled] = log[group[filled]], beam
                 entry[state.TOKEN], entry[state.PARENT] = token, beam
                 entry[state.LOGPROB], entry[state.SCORE] = logprob, score
-                filled += 1
+                filled, best_live = filled + 1, max(best_live, score)
 
-        full, unbeatable = True, False
+        full, ahead = True, 0
         for lane in group:
             full &= lanes.pool[lane] >= best / divisor
-            unbeatable |= lanes.pool[lane] > log[leader, state.SCORE]
+            ahead += lanes.pool[lane] > best_live
         status = state.AT_LIMIT if step + 1 == lanes.limit[leader] else state.RUNNING
-        if full or filled == 0 or (unbeatable and lanes.length_penalty[leader] == 0):
+        if full or filled == 0 or (ahead >= lanes.enough[leader] and lanes.length_penalty[leader] == 0):
             status = state.STOPPED if best > -np.inf else state.FAILED
         if beams > 1:
             prefilled = np.int64(lanes.prefilled[leader])
@@ -88,5 +94,5 @@ def advance_rows(offers: Any, lanes: Any, rows: Array, stop: int) -> None:
             lanes.step[lane], lanes.status[lane] = step + 1, status
 
 
-def advance(offers: state.Candidates, lanes: state.Lanes, rows: Tensor, stop: int) -> None:
-    advance_rows(arrays(offers), arrays(lanes), rows.numpy(), stop)
+def advance(offers: state.Candidates, lanes: state.Lanes, rows: Tensor) -> None:
+    advance_rows(arrays(offers), arrays(lanes), rows.numpy())

@@ -29,11 +29,12 @@ def inherit(
 
 @triton.jit
 def advance_kernel(
-    Key: tl.tensor, Score: tl.tensor, Offered: tl.tensor, Logprob: tl.tensor, Rows: tl.tensor,
-    Status: tl.tensor, Beam: tl.tensor, Beams: tl.tensor, Step: tl.tensor, Limit: tl.tensor,
-    Prefilled: tl.tensor, LengthPenalty: tl.tensor, Token: tl.tensor, Running: tl.tensor,
-    Pool: tl.tensor, Seen: tl.tensor, History: tl.tensor, Log: tl.tensor, STOP: tl.constexpr,
-    WORDS: tl.constexpr, CONTEXT: tl.constexpr,
+    Key: tl.tensor, Score: tl.tensor, Offered: tl.tensor, Logprob: tl.tensor, Ends: tl.tensor,
+    Rows: tl.tensor, Status: tl.tensor, Beam: tl.tensor, Beams: tl.tensor, Draws: tl.tensor,
+    Enough: tl.tensor, Step: tl.tensor, Limit: tl.tensor, Prefilled: tl.tensor,
+    LengthPenalty: tl.tensor, Diversity: tl.tensor, Token: tl.tensor, Running: tl.tensor,
+    Pool: tl.tensor, Seen: tl.tensor, History: tl.tensor, Log: tl.tensor, WORDS: tl.constexpr,
+    CONTEXT: tl.constexpr,
 ) -> None:  # fmt: skip
     row = tl.program_id(0)
     leader = tl.load(Rows + row)
@@ -48,23 +49,26 @@ def advance_kernel(
         base, offer = row * CANDIDATES, tl.arange(0, MAX_BEAMS * CANDIDATES)
         keys = tl.load(Key + base + offer, offer < beams * CANDIDATES, NONE)
         scores = tl.load(Score + base + offer, keys > NONE, NONE)
-        draws = tl.where(beams > 1, 2 * beams, 1)
+        handicap = tl.load(Diversity + leader) * (offer % CANDIDATES).to(tl.float32)
+        keys -= handicap
+        draws = tl.load(Draws + leader)
         for _ in range(0, draws):
             keys = tl.where(offer == tl.argmax(keys, 0), NONE, keys)
         scores = tl.where(keys == NONE, scores, NONE)  # what was not drawn is out
-        best = tl.max(scores, 0)
+        best, merits = tl.max(scores, 0), scores - handicap
 
         pool = tl.load(Pool + lanes, member, float("inf"))
         picks, ends = tl.full((MAX_BEAMS,), -1, tl.int32), tl.full((MAX_BEAMS,), -1, tl.int32)
         filled = tl.zeros((), tl.int32)
         for rank in range(0, draws):
-            score, at = tl.max(scores, 0, return_indices=True)
-            scores = tl.where(offer == at, NONE, scores)
-            stops = tl.load(Offered + base + at) == STOP
-            if (score > NONE) & stops & (rank < beams):
-                ends = tl.where(beam == at // CANDIDATES, at, ends)
-                pool = tl.where(beam == tl.argmin(pool, 0), tl.maximum(pool, score / divisor), pool)
-            if (score > NONE) & (stops == 0) & (filled < beams):
+            merit, at = tl.max(merits, 0, return_indices=True)
+            merits = tl.where(offer == at, NONE, merits)
+            stops = tl.load(Ends + base + at)
+            if (merit > NONE) & (stops != 0) & (rank < beams):
+                ends = tl.where(beam == rank, at, ends)
+                final = tl.load(Score + base + at) / divisor
+                pool = tl.where(beam == tl.argmin(pool, 0), tl.maximum(pool, final), pool)
+            if (merit > NONE) & (stops == 0) & (filled < beams):
                 picks = tl.where(beam == filled, at, picks)
                 filled += 1
 
@@ -72,8 +76,8 @@ def advance_kernel(
         running = tl.load(Score + base + picks, picks >= 0, NONE)
         parent = tl.maximum(picks, 0) // CANDIDATES
         settled = (tl.min(pool, 0) >= best / divisor) | (filled == 0)
-        best_ended = tl.max(tl.where(member, pool, NONE), 0)
-        settled |= (length_penalty == 0) & (best_ended > tl.max(running, 0))
+        ahead = tl.sum((member & (pool > tl.max(running, 0))).to(tl.int32), 0)
+        settled |= (length_penalty == 0) & (ahead >= tl.load(Enough + leader))
         status = tl.where(step + 1 == tl.load(Limit + leader), AT_LIMIT, RUNNING)
         status = tl.where(best > NONE, tl.where(settled, STOPPED, status), FAILED)
 
@@ -89,8 +93,10 @@ def advance_kernel(
         tl.store(entry + 1, parent.to(tl.float32), member)
         tl.store(entry + 2, tl.load(Logprob + base + picks, picks >= 0, 0.0), member)
         tl.store(entry + 3, running, member)
-        tl.store(entry + 4, tl.load(Score + base + ends, ends >= 0, NONE) / divisor, member)
-        tl.store(entry + 5, tl.load(Logprob + base + ends, ends >= 0, 0.0), member)
+        tl.store(entry + 4, tl.load(Offered + base + ends, ends >= 0, 0).to(tl.float32), member)
+        tl.store(entry + 5, (tl.maximum(ends, 0) // CANDIDATES).to(tl.float32), member)
+        tl.store(entry + 6, tl.load(Logprob + base + ends, ends >= 0, 0.0), member)
+        tl.store(entry + 7, tl.load(Score + base + ends, ends >= 0, NONE) / divisor, member)
         tl.store(Token + lanes, token, member)
         tl.store(Running + lanes, running, member)
         tl.store(Pool + lanes, pool, member)
@@ -98,10 +104,10 @@ def advance_kernel(
         tl.store(Status + lanes, status, member)
 
 
-def advance(offers: state.Candidates, lanes: state.Lanes, rows: Tensor, stop: int) -> None:
+def advance(offers: state.Candidates, lanes: state.Lanes, rows: Tensor) -> None:
     advance_kernel[(len(rows),)](
-        *offers, rows, lanes.status, lanes.beam, lanes.beams, lanes.step, lanes.limit,
-        lanes.prefilled, lanes.length_penalty, lanes.token, lanes.score, lanes.pool, lanes.seen,
-        lanes.history, lanes.log, stop, lanes.seen.shape[1], lanes.history.shape[1], num_warps=4,
-        enable_fp_fusion=False,
+        *offers, rows, lanes.status, lanes.beam, lanes.beams, lanes.draws, lanes.enough, lanes.step,
+        lanes.limit, lanes.prefilled, lanes.length_penalty, lanes.diversity, lanes.token,
+        lanes.score, lanes.pool, lanes.seen, lanes.history, lanes.log, lanes.seen.shape[1],
+        lanes.history.shape[1], num_warps=4, enable_fp_fusion=False,
     )  # fmt: skip

@@ -18,7 +18,7 @@ from ttsaccel.kernels.state import (
 )
 
 
-def advance(offers: Candidates, lanes: Lanes, rows: Tensor, stop: int) -> None:
+def advance(offers: Candidates, lanes: Lanes, rows: Tensor) -> None:
     """Every row works out its whole request's step, and keeps its own beam's part."""
 
     def own(field: Tensor) -> Tensor:
@@ -31,18 +31,22 @@ def advance(offers: Candidates, lanes: Lanes, rows: Tensor, stop: int) -> None:
     group = (count(len(rows))[:, None] - beam + count(MAX_BEAMS)).clamp_max(len(rows) - 1)
     member = count(MAX_BEAMS) < beams  # [rows, MAX_BEAMS], like group
 
-    # Draw the 2B best keys, then rank them by noise-free score.
-    keys = torch.where(member[..., None], offers.key[group], -inf).flatten(1)
+    # Draw the best keys, then rank them by noise-free score. For both, later siblings carry a handicap.
+    handicap = own(lanes.diversity)[..., None] * count(CANDIDATES)
+    keys = torch.where(member[..., None], offers.key[group] - handicap, -inf).flatten(1)
     key_rank = keys.argsort(dim=1, descending=True, stable=True).argsort(1)
-    scores = torch.where((key_rank < 2 * beams) & (keys > -inf), offers.score[group].flatten(1), -inf)
-    score, order = (t[:, :CANDIDATES] for t in scores.sort(dim=1, descending=True, stable=True))
-    token, logprob = (t[group].flatten(1).gather(1, order) for t in (offers.token, offers.logprob))
-    parent, drawn = order // CANDIDATES, score > -inf
-    final = score / (step + 1).float() ** own(lanes.length_penalty)
+    merits = (offers.score[group] - handicap).flatten(1)
+    merits = torch.where((key_rank < own(lanes.draws)) & (keys > -inf), merits, -inf)
+    merit, order = (t[:, :CANDIDATES] for t in merits.sort(dim=1, descending=True, stable=True))
+    score, token, logprob, stops = (t[group].flatten(1).gather(1, order) for t in offers[1:])
+    parent, drawn = order // CANDIDATES, merit > -inf
+    final = torch.where(drawn, score, -inf) / (step + 1).float() ** own(lanes.length_penalty)
 
-    ends = drawn & (token == stop) & (count(CANDIDATES) < beams)
-    goes_on = drawn & (token != stop)
-    becomes_me, ends_me = goes_on & (goes_on.cumsum(1) == beam + 1), ends & (parent == beam)
+    ends = drawn & (stops > 0) & (count(CANDIDATES) < beams)
+    goes_on = drawn & (stops == 0)
+    place = goes_on.cumsum(1) - 1
+    goes_on &= place < beams
+    becomes_me, ends_me = goes_on & (place == beam), ends & (count(CANDIDATES) == beam)
 
     def pick(values: Tensor, which: Tensor, otherwise: float = 0) -> Tensor:
         return torch.where(which.any(1), torch.where(which, values, 0).sum(1), otherwise)
@@ -50,9 +54,9 @@ def advance(offers: Candidates, lanes: Lanes, rows: Tensor, stop: int) -> None:
     pool = torch.where(member, lanes.pool[rows[group]], -inf)
     pool = torch.cat([pool, torch.where(ends, final, -inf)], 1).sort(1, descending=True).values
     best_live = torch.where(goes_on, score, -inf).amax(1, keepdim=True)
-    settled = pool.gather(1, (beams.long() - 1).clamp_min(0)) >= final[:, :1]
+    settled = pool.gather(1, (beams.long() - 1).clamp_min(0)) >= final.amax(1, keepdim=True)
     # With no length penalty a score can only fall, so no live beam can catch up.
-    settled |= (own(lanes.length_penalty) == 0) & (pool[:, :1] > best_live)
+    settled |= (own(lanes.length_penalty) == 0) & ((pool > best_live).sum(1, keepdim=True) >= own(lanes.enough))
     status = torch.where(step + 1 == own(lanes.limit), AT_LIMIT, RUNNING)
     status = torch.where(settled | (best_live == -inf), STOPPED, status)
     status = torch.where(drawn[:, :1], status, FAILED)
@@ -63,7 +67,9 @@ def advance(offers: Candidates, lanes: Lanes, rows: Tensor, stop: int) -> None:
     words = count(lanes.seen.shape[1])
     bit = torch.where(words == new_token[:, None] >> 5, 1 << (new_token[:, None] & 31), 0)
     fields = [new_token.float(), new_parent.float(), pick(logprob, becomes_me), new_score]
-    entry = torch.stack([*fields, pick(final, ends_me, -inf), pick(logprob, ends_me)], 1)[:, None]
+    ending = torch.stack([token.float(), parent.float(), logprob], 2)
+    fields += [*torch.where(ends_me[..., None], ending, 0).sum(1).unbind(1), pick(final, ends_me, -inf)]
+    entry = torch.stack(fields, 1)[:, None]
     now = (count(LOG_STEPS) == step % LOG_STEPS)[..., None]
     updates = [
         (lanes.log, torch.where(now, entry, lanes.log[rows])),

@@ -1,0 +1,84 @@
+"""Triton twins of `plain.filters`, for one row, with no sort: thresholds come by bisection."""
+
+import triton
+import triton.language as tl
+
+NONE = tl.constexpr(-float("inf"))
+LOWEST = tl.constexpr(-0x7F7FFFFF)  # the ordinal of the lowest finite float
+
+
+@triton.jit
+def ordinal(x: tl.tensor) -> tl.tensor:
+    """Floats as int32 in the same order."""
+    bits = x.to(tl.int32, bitcast=True)
+    return tl.where(bits < 0, -(bits & 0x7FFFFFFF), bits)
+
+
+@triton.jit
+def penalise(x: tl.tensor, i: tl.tensor, Seen: tl.tensor, penalty: tl.tensor, VOCAB: tl.constexpr) -> tl.tensor:
+    word = tl.load(Seen + (i >> 5), i < VOCAB, 0)
+    return tl.where((word >> (i & 31)) & 1 == 1, tl.where(x < 0, x * penalty, x / penalty), x)
+
+
+@triton.jit
+def threshold(
+    Values: tl.tensor, count: tl.tensor, top: tl.tensor, need: tl.tensor, centre: tl.tensor | None,
+    BY_MASS: tl.constexpr, BLOCK: tl.constexpr,
+) -> tl.tensor:  # fmt: skip
+    """An ordinal that keeps the fewest best values whose number, or mass, reaches `need`.
+
+    The best are the highest; or, given a centre, those that lie nearest to top + centre.
+    """
+    low, high = tl.full((), LOWEST, tl.int64), ordinal(top).to(tl.int64)
+    if centre is not None:
+        high = tl.zeros((), tl.int64)
+    while low < high:
+        middle = (low + high + 1) >> 1
+        found = tl.zeros((BLOCK,), tl.float32)
+        for start in range(0, count, BLOCK):
+            i = start + tl.arange(0, BLOCK)
+            x = tl.load(Values + i, i < count, NONE)
+            key = x
+            if centre is not None:
+                key = -tl.abs(x - top - centre)
+            if BY_MASS:
+                found += tl.where(ordinal(key) >= middle.to(tl.int32), tl.exp(x - top), 0.0)
+            else:
+                found += tl.where(ordinal(key) >= middle.to(tl.int32), 1.0, 0.0)
+        total = tl.sum(found, 0)
+        low = tl.where(total >= need, middle, low)
+        high = tl.where(total > need, high, tl.where(total == need, middle, middle - 1))
+    return low.to(tl.int32)
+
+
+@triton.jit
+def keep_typical(
+    Values: tl.tensor, count: tl.tensor, top: tl.tensor, lowest: tl.tensor, mass: tl.tensor,
+    forked: tl.tensor, BLOCK: tl.constexpr,
+) -> tl.tensor:  # fmt: skip
+    """Of the values from the ordinal `lowest` up, in place. `top` is finite. Returns the new top."""
+    shares, weighted = tl.zeros((BLOCK,), tl.float32), tl.zeros((BLOCK,), tl.float32)
+    for start in range(0, count, BLOCK):
+        i = start + tl.arange(0, BLOCK)
+        x = tl.load(Values + i, i < count, NONE)
+        kept = ordinal(x) >= lowest
+        share = tl.where(kept, tl.exp(x - top), 0.0)
+        shares += share
+        weighted += share * tl.where(kept, x - top, 0.0)
+        tl.store(Values + i, tl.where(kept, x, NONE), i < count)
+    total = tl.sum(shares, 0)
+    centre = tl.sum(weighted, 0) / total
+    tl.debug_barrier()
+    nearest = threshold(Values, count, top, mass * total, centre, True, BLOCK)
+    if forked:
+        nearest = tl.minimum(nearest, threshold(Values, count, top, 2.0, centre, False, BLOCK))
+    tl.debug_barrier()
+    tops = tl.full((BLOCK,), NONE, tl.float32)
+    for start in range(0, count, BLOCK):
+        i = start + tl.arange(0, BLOCK)
+        x = tl.load(Values + i, i < count, NONE)
+        x = tl.where(ordinal(-tl.abs(x - top - centre)) >= nearest, x, NONE)
+        tops = tl.maximum(tops, x)
+        tl.store(Values + i, x, i < count)
+    tl.debug_barrier()
+    return tl.max(tops, 0)
