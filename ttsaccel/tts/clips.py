@@ -75,7 +75,12 @@ def decode(file: BinaryIO, name: str, seconds: float) -> Clip:
         file.seek(0)
         with soundfile.SoundFile(file) as sound:
             rate = sound.samplerate
-            samples = sound.read(int(seconds * min(rate, 768000)), "float32", always_2d=True).mean(1)
+            # In blocks: a small file can unpack to hundreds of channels.
+            wanted, blocks = int(seconds * min(rate, 768000)), [np.zeros(0, np.float32)]
+            while len(block := sound.read(min(wanted, 65536), "float32", always_2d=True)):
+                blocks.append(block.mean(1))
+                wanted -= len(block)
+            samples = np.concatenate(blocks)
     except soundfile.SoundFileError:
         file.seek(0)
         samples, rate = decode_container(file, name, seconds)

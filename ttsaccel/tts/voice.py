@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 import safetensors
 import safetensors.torch
 import torch
@@ -13,6 +14,7 @@ from ttsaccel.tts.clips import Clip
 from ttsaccel.tts.files import PathLike, atomic, writable
 
 FORMAT, VERSION = "ttsaccel.voice", 1
+LARGEST = 2**28  # bytes. The longest clip at the highest rate takes a third of this
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +49,8 @@ def is_saved_voice(path: Path) -> bool:
 
 
 def load(path: Path) -> Voice:
+    if path.stat().st_size > LARGEST:
+        raise InputError(f"{path} is over {LARGEST >> 20} MiB, so it is not a saved voice.")
     try:
         with safetensors.safe_open(path, "pt") as file:
             about = file.metadata() or {}
@@ -56,9 +60,12 @@ def load(path: Path) -> Voice:
                 raise InputError(f"{path} has voice format {about['version']}; upgrade ttsaccel to read it.")
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
         clip = Clip(tensors.pop("clip").numpy(), int(about["sample_rate"]))
+        sound = clip.samples.ndim == 1 and clip.samples.size and np.isfinite(clip.samples).all()
+        if not (sound and 4000 <= clip.rate <= 768000 and all(t.isfinite().all() for t in tensors.values())):
+            raise ValueError("it holds impossible values")
         features = {name.removeprefix("features."): t for name, t in tensors.items()}
         return Voice(about["model"], clip, about["encoder"], features)
     except InputError:
         raise
-    except (safetensors.SafetensorError, KeyError, ValueError) as error:
+    except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is a damaged voice file ({error}). Save it again from its clip.") from error

@@ -21,15 +21,20 @@ def cardinal(digits: str, lang: str) -> str:
     return rules(lang).format_number(int(digits)).text.replace("-", " ").replace("\xad", "")
 
 
-def spell(text: str, lang: str) -> str:
-    """By wetext. It raises on some input and skips other digits: those are read plainly."""
+@functools.lru_cache(4096)
+def by_wetext(text: str, lang: str) -> str:
     from wetext import Normalizer
 
-    core = text.strip()
     try:
-        said = Normalizer(lang=lang, operator="tn").normalize(core) if len(core) <= LONGEST else core
+        return Normalizer(lang=lang, operator="tn").normalize(text)
     except Exception:  # assertions, mostly
-        said = core
+        return text
+
+
+def spell(text: str, lang: str) -> str:
+    """By wetext. It raises on some input and skips other digits: those are read plainly."""
+    core = text.strip()
+    said = by_wetext(core, lang) if len(core) <= LONGEST else core
     if lang == "zh":
         return text.replace(core, re.sub(r"\d+", lambda m: cardinal(m[0], lang), said or core))
     said = re.sub(r"(?<=\d)\.(?=\d)", " point ", said or core)

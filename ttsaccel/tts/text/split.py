@@ -1,5 +1,6 @@
 """Cuts long text into segments of like length, at the strongest punctuation in reach."""
 
+import functools
 import re
 from collections.abc import Callable
 from itertools import pairwise
@@ -18,14 +19,16 @@ ATOM = re.compile(
 )
 # What a cut costs, beside 2 for each segment and up to 2 more for its squared length.
 AT_STOP, AT_BREAK, AT_SPACE, ELSEWHERE = 0.0, 0.5, 3.0, 3.5
+LONGEST_WORD, WIDEST_TOKEN = 100, 50  # characters. They keep the work linear, whatever the text
 ABBREVIATION = re.compile(r"\b(?:[A-Z]|[SsM]t|[JS]r|vs|Mrs?|Ms|Dr)\.$")
 
 
 def atoms_of(text: str, count: Callable[[str], int], limit: int) -> list[str]:
     def fitted(atom: str) -> list[str]:
-        if len(atom) <= 50 * limit and count(atom.strip()) <= limit:
+        marked = re.search(MARK, atom)
+        if len(atom) <= (WIDEST_TOKEN * limit if marked else LONGEST_WORD) and count(atom.strip()) <= limit:
             return [atom]
-        if len(atom) == 1 or re.search(MARK, atom):
+        if len(atom) == 1 or marked:
             raise InputError(f"max_text_tokens_per_segment is too small for {atom!r}.")
         return fitted(atom[: len(atom) // 2]) + fitted(atom[len(atom) // 2 :])
 
@@ -42,12 +45,13 @@ def cut_cost(before: str, after: str) -> float:
 def split(text: str, count: Callable[[str], int], limit: int, slack: int = 0) -> list[str]:
     """Segments of at most `limit` tokens by `count`. Only spaces at the cuts are lost."""
     text = text.strip()
-    if len(text) <= 50 * limit and count(text) <= limit:
+    if len(text) <= WIDEST_TOKEN * limit and count(text) <= limit:
         return [text]
+    count = functools.lru_cache(4096)(count)
     atoms = atoms_of(text, count, limit)
     # An atom's size is what it adds to the one before: alone, it would pay for a text's opening.
-    sizes = [count(atoms[0]), *(max(0, count(a + b) - count(a)) for a, b in pairwise(atoms))]
-    ends = np.cumsum([0, *sizes])
+    sizes = [count(atoms[0]), *(count(a + b) - count(a) for a, b in pairwise(atoms))]
+    ends = np.cumsum([0, *(max(size, len(atom) / WIDEST_TOKEN) for size, atom in zip(sizes, atoms, strict=True))])
     earliest = np.searchsorted(ends, ends - (limit - slack)).clip(np.arange(len(ends)) - 2 * limit)
     best, previous = np.zeros(len(ends)), [0] * len(ends)
     for end in range(1, len(ends)):
