@@ -1,6 +1,7 @@
 import pytest
 
-from ttsaccel import IndexTTS
+from tests.cli.test_commands import run as command  # noqa: F401
+from ttsaccel import IndexTTS, SynthesisError
 
 
 @pytest.fixture(scope="session")
@@ -15,3 +16,17 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(here)
     monkeypatch.setenv("TTSACCEL_MODEL", "nano")
     return here
+
+
+@pytest.fixture
+def failing(tts, monkeypatch):
+    """The vocoder fails on the word "bad"."""
+    real = tts._family.render
+
+    def vocode(take):
+        if "bad" in take.text.lower():
+            raise SynthesisError("The vocoder broke.")
+        return real(take)
+
+    monkeypatch.setattr(tts._family, "render", vocode)
+    return lambda: monkeypatch.setattr(tts._family, "render", real)

@@ -21,6 +21,7 @@ MARKS = {
 NOT_WESTERN = re.compile(
     "[^\0-\x7fÀ-ÿœŒšŠžŽ‘’“”„–—…•€£¥¢°©®™«»¿¡§½¼¾ºª²³µ±·\xa0\xad]|[À-ÿ]{3}|[a-z][À-ÖØ-Þ]|[À-Þ][À-ÿ][^\0-\x7f]"
     "|[a-z][ŒŠŽ“”„•™©®§¿¡][a-z]|[a-z][ŠŽ]|(?<![A-Za-z])[À-ÿ]{2}(?![A-Za-z])|[¡-¿][¡-ÿ][¡-ÿ]|¡[¡-¿]|[£¥][¡-¿]"
+    "|[¢-ª®°-º¼-¾][À-ÿ]"
 )
 OTHERS = ["gb18030", "cp950", "cp932", "cp1256", "cp1251", "cp1252"]
 
@@ -80,7 +81,7 @@ def legacy(data: bytes) -> str | None:
         text, foreign = spelt(encoding)
         if encoding == "gb18030":  # nearly any bytes are GB18030, but everyday Chinese is within GB2312
             odd = text.encode("gb2312", "replace").count(b"?") - text.count("?")
-            if "\ufffd" not in text and (odd <= foreign / 10 or not NOT_WESTERN.search(text)):
+            if "\ufffd" not in text and (odd <= max(foreign / 10, min(2, foreign / 3)) or not NOT_WESTERN.search(text)):
                 return encoding
         elif "\ufffd" not in text and len(NOT_WESTERN.findall(text)) <= foreign / 20:
             return encoding

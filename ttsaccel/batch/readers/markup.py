@@ -45,6 +45,8 @@ class Html(HTMLParser):
     def read(self, text: str) -> None:
         try:
             self.feed(text)
+        except InputError:
+            raise
         except (AssertionError, ValueError) as error:  # how the parser reports a bad declaration or reference
             raise InputError(f"{self.here()}: The markup cannot be read.") from error
 
@@ -79,8 +81,12 @@ class Html(HTMLParser):
             self.level, self.depth = HEADINGS.get(tag, 0), 0
             if tag == "hr":
                 self.blocks.append(Block(self.here(), "* * *"))
-        elif self.words and tag in ("br", "td", "th"):
-            self.words.append("\n" if tag == "br" else ", ")
+        elif self.words and tag == "br":
+            self.words.append("\n")
+        elif self.words and tag in ("td", "th"):
+            while not self.words[-1].strip():
+                self.words.pop()
+            self.words.append(", ")
 
     def handle_endtag(self, tag: str) -> None:
         if self.depth:
@@ -88,8 +94,6 @@ class Html(HTMLParser):
         elif tag in BLOCKS:
             self.flush()
             self.level = 0
-        elif tag in ("td", "th") and self.words:
-            self.words[-1] = self.words[-1].rstrip()
 
     def handle_data(self, data: str) -> None:
         if not self.depth and (self.words or data.strip()):

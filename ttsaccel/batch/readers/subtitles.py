@@ -73,25 +73,20 @@ def timed_blocks(text: str, findings: Findings) -> Iterator[Cue]:
         if not (match := TIMING.fullmatch(lines[head][:300])):
             findings.problem(Place(head + 1), "Write the times like 00:00:01,000 --> 00:00:03,400.")
             continue
-        if following < len(lines):
-            while body and not body[-1] and not vtt:
-                body.pop()
-            if (
-                body
-                and body[-1].isdecimal()
-                and (len(body) == 1 or not body[-2] or body[-1] == count_after(lines, head))
-            ):
-                body.pop()  # the next cue's number
-        if vtt:
-            body = "\n".join(["", *body, ""]).split("\n\n")[0].split("\n")
-        elif re.search(r"\S\n\n+\d+\n\S", "\n".join(body)):
+        if vtt and "" in body:  # a blank line ends the cue; notes and the next cue's name may follow
+            body = body[: body.index("")]
+        elif following < len(lines):
+            body = without_next_number(body, lines[head - 1] if head else "")
+        if re.search(r"\S\n\n+\d+\n\S", words := "\n".join(body)):
             findings.problem(Place(head + 1), "The cue after this one has no times.")
-        yield Cue(Place(head + 1), seconds(*match.groups()[:4]), seconds(*match.groups()[4:]), "\n".join(body))
+        yield Cue(Place(head + 1), seconds(*match.groups()[:4]), seconds(*match.groups()[4:]), words)
 
 
-def count_after(lines: list[str], head: int) -> str:
-    number = lines[head - 1] if head else ""
-    return str(int(number) + 1) if number.isdecimal() and len(number) < 10 else ""
+def without_next_number(body: list[str], number: str) -> list[str]:
+    """It follows a blank line, or else counts on from this cue's. Any other number is to be spoken."""
+    *rest, last = "\n".join(body).rstrip().split("\n")
+    counts_on = number.isdecimal() and len(number) < 10 and last == str(int(number) + 1)
+    return rest if counts_on or (last.isdecimal() and rest[-1:] == [""]) else body
 
 
 def seconds(hours: str | None, minutes: str, whole: str, fraction: str | None) -> float:
