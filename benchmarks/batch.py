@@ -15,6 +15,7 @@ from unittest.mock import patch
 
 import numpy as np
 import psutil
+import torch
 
 from ttsaccel import IndexTTS, Segment, Speech
 from ttsaccel.batch import render
@@ -39,8 +40,6 @@ def throughput(args: argparse.Namespace, folder: Path) -> None:
     """IndexTTS 1.5's GPT with random weights and one beam. The vocoder, the same either way, is left out."""
     with patch.object(models, "load", lambda _, runtime: models.build(StandIn("1.5"), runtime)):
         tts = IndexTTS(args.model) if args.model == "nano" else IndexTTS("1.5")
-    import torch
-
     tts._family.render_all = lambda takes, *_: [torch.full((2400,), 0.1) for _ in takes]  # type: ignore[method-assign]
     options: dict[str, Any] = {"num_beams": 1, "max_mel_tokens": args.codes}
     texts = [f"The garden gate was left open again, {line}" for line in short_lines(args.rows, 3)]
@@ -63,7 +62,9 @@ def throughput(args: argparse.Namespace, folder: Path) -> None:
 
 def lines(args: argparse.Namespace, folder: Path) -> None:
     """Each size has a process of its own. Loading is not timed, which would flatter the larger."""
-    small, large = (child("one-size", "--count", count, "--words", args.words) for count in (args.count, 10 * args.count))
+    small, large = (
+        child("one-size", "--count", count, "--words", args.words) for count in (args.count, 10 * args.count)
+    )
     print(f"time {large['seconds'] / small['seconds']:.2f}x, peak memory {large['peak_mb'] / small['peak_mb']:.3f}x")
 
 
@@ -75,7 +76,9 @@ def one_size(args: argparse.Namespace, folder: Path) -> None:
 
 def join(args: argparse.Namespace, folder: Path) -> None:
     """A book of a tenth of the length, then of the whole."""
-    small, large = (child("one-book", "--hours", hours, "--format", args.format) for hours in (args.hours / 10, args.hours))
+    small, large = (
+        child("one-book", "--hours", hours, "--format", args.format) for hours in (args.hours / 10, args.hours)
+    )
     whole = args.hours * 3600 * 22050 * 4 / 1e6
     print(f"peak memory {large['peak_mb'] / small['peak_mb']:.3f}x; the audio alone would take {whole:.0f} MB")
 

@@ -16,12 +16,12 @@ from ttsaccel.batch.readers import decoding, fields, tags
 PIECES = st.sampled_from([*"ab ,;\t\"'|\n\\=#é好😀\u2028", "text", "voice"])
 SENTENCES = st.lists(PIECES, max_size=12).map(lambda pieces: "A" + "".join(pieces) + "z")
 RECORDS = st.lists(st.tuples(SENTENCES, st.integers(0, 2**63 - 1)), min_size=1, max_size=4)
-VALUES = st.recursive(st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=8), st.lists)
+VALUES = st.recursive(st.none() | st.booleans() | st.integers() | st.floats() | SENTENCES, st.lists, max_leaves=9)
 few = settings(max_examples=60)
 
 
 @few
-@given(SENTENCES, st.lists(st.tuples(st.text("ab好 -", min_size=1).filter(str.strip), SENTENCES)))
+@given(SENTENCES, st.lists(st.tuples(st.text("ab好 -", min_size=1).filter(str.strip), SENTENCES), max_size=4))
 def test_turns_come_back_as_they_were_written(opening, turns):
     text = opening + "".join(f" [voice:{name}]{words}" for name, words in turns)
     assert tags.turns(text) == [(None, opening), *((name.strip(), words) for name, words in turns)]

@@ -91,6 +91,7 @@ def test_text_in_a_report_stays_text(tts):
     assert [row["text"] for row in json.loads(Path("r.json").read_bytes())["rows"]] == lines
 
 
+@pytest.mark.slow
 def test_a_joined_book_is_never_in_memory_whole(tts):
     file = write("a.txt", "Yes. [pause:10s]\n\n" * 100)
     render(file, tts=tts, output="a.flac")

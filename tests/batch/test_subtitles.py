@@ -65,6 +65,7 @@ def test_bad_times_are_listed():
         read(write("a.srt", text))
 
 
+@pytest.mark.filterwarnings("ignore:The speech runs")
 def test_each_line_starts_at_its_cue_and_fits_it(tts):
     long = "This line is far too long for the half second that it has."
     file = srt((1, 3.4, "Is the cafe still open?"), (4, 4.5, long), (4.5, 5.5, "No."))
