@@ -2,6 +2,7 @@
 
 import argparse
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,11 +24,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model")
     parser.add_argument("--voice")
-    parser.add_argument("--codes", type=int, help="the most codes, for weights that never stop")
+    parser.add_argument("--codes", type=int, help="decode just this many, for weights that stop at random")
     parser.add_argument("--precision", default="float32")
     given = parser.parse_args()
     warnings.filterwarnings("ignore", ".*was cut off")
     tts = IndexTTS(given.model, precision=given.precision)
+    if given.codes and (engine := tts.engine):
+        submit = engine.submit
+        vars(engine)["submit"] = lambda prompt, sampling: submit(prompt, replace(sampling, min_new_tokens=given.codes))
     # Greedy, so that another seed changes only the noise in rendering.
     options: dict[str, Any] = {"do_sample": False, "num_beams": 1, "max_mel_tokens": given.codes}
     whole, other = (tts.infer(TEXT, given.voice, seed=seed, **options) for seed in (0, 1))
