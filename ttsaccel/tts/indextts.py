@@ -16,6 +16,7 @@ import torch
 from ttsaccel import checks
 from ttsaccel.accel import Engine
 from ttsaccel.accel.devices import pick_device, pick_precision, working_on
+from ttsaccel.accel.graphs import CAPTURING
 from ttsaccel.errors import Error, InputError, UnavailableError
 from ttsaccel.tts import asynchronous, models, notices, synthesis
 from ttsaccel.tts.failures import failures_named
@@ -80,8 +81,8 @@ class IndexTTS(Planner):
             self._open = None
             voices.family.gpt.engine.close()
             del voices
-            gc.collect()
-            if self.device.type == "cuda":
+            with CAPTURING:  # freeing device memory would spoil another model's capture
+                gc.collect()
                 torch.cuda.empty_cache()
 
     def __enter__(self) -> Self:
