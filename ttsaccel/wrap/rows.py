@@ -1,0 +1,95 @@
+"""A padded batch as transformers takes it, turned into the engine's requests."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from ttsaccel.accel import Decoder, Engine, Request, Sampling
+from ttsaccel.accel.job import Job
+from ttsaccel.errors import InputError
+from ttsaccel.wrap.keywords import stop_ids
+
+
+class Row(NamedTuple):
+    prompt: Tensor  # ids or vectors, with no padding
+    ids: list[int]  # one for each position; a speech prompt's are placeholders, which penalties see all the same
+    codes: int = 0  # how many follow a speech prompt's start token
+
+    def room(self, decoder: Decoder) -> int:
+        """For new tokens. The last is never fed back, so it needs no position."""
+        offset = decoder.position_offset
+        taken = len(self.prompt) if offset is None else 1 + self.codes + offset
+        return 1 + min(decoder.context - len(self.prompt), len(decoder.positions) - taken)
+
+
+class RowEngine(Engine):
+    """Its prompts are `Row`s, since a prompt of vectors cannot say which ids and positions it stands for."""
+
+    def submit_rows(self, rows: list[Any], samplings: list[Sampling]) -> list[Request]:
+        """Together, so that a batch takes the same steps each time."""
+        return self._enqueue(rows, samplings)
+
+    def _jobs(self, prompt: Any, sampling: Sampling, count: int) -> list[Job]:
+        jobs = super()._jobs(prompt.prompt, sampling, count)
+        for job in jobs:
+            job.ids = prompt.ids
+            job.position += prompt.codes
+        return jobs
+
+
+def input_ids(settings: Mapping[str, Any], decoder: Decoder) -> Tensor:
+    """[batch, length]: what the output begins with."""
+    ids, vectors = settings.get("input_ids"), settings.get("inputs_embeds")
+    if vectors is not None:
+        if decoder.position_offset is not None:
+            raise InputError("A speech GPT takes no inputs_embeds.")
+        if not isinstance(vectors, Tensor) or vectors.ndim != 3 or not vectors.is_floating_point():
+            raise InputError("inputs_embeds must be a float tensor of [batch, length, width].")
+        ids = vectors.new_zeros(len(vectors), 0, dtype=torch.int64) if ids is None else ids
+    elif ids is None and "bos_token_id" in settings:
+        ids = torch.tensor([[settings["bos_token_id"]]], device=decoder.tokens.device)
+    if not isinstance(ids, Tensor) or ids.ndim != 2 or ids.dtype not in (torch.int32, torch.int64) or not len(ids):
+        raise InputError("input_ids must be an integer tensor of [batch, length], with one row or more.")
+    if vectors is not None and ids.shape not in (vectors.shape[:2], (len(vectors), 0)):
+        raise InputError(f"input_ids of {list(ids.shape)} do not fit inputs_embeds of {list(vectors.shape)}.")
+    if len(bad := ids[(ids < 0) | (ids >= len(decoder.tokens))]):
+        raise InputError(f"Token id {int(bad[0])} is outside the vocabulary of {len(decoder.tokens)}.")
+    return ids
+
+
+def attended(settings: Mapping[str, Any], prompts: Tensor) -> Tensor:
+    """[batch, length] of bool. With no mask, transformers hides a pad id that is not a stop id."""
+    mask, pad = settings.get("attention_mask"), settings.get("pad_token_id")
+    if mask is None:
+        hide = prompts.ndim == 2 and pad is not None and int(pad) not in stop_ids(settings)
+        mask = prompts != int(pad or 0) if hide else torch.ones(prompts.shape[:2])
+    if not isinstance(mask, Tensor) or mask.shape != prompts.shape[:2] or ((mask != 0) & (mask != 1)).any():
+        raise InputError(f"attention_mask must be a tensor of 0 and 1 with the shape {list(prompts.shape[:2])}.")
+    if not mask.any(1).all():
+        raise InputError("A row of the prompt is empty, or attention_mask hides all of it.")
+    return mask.bool()
+
+
+def unpadded(prompts: Tensor, ids: Tensor, masks: Tensor, codes: int = 0) -> list[Row]:
+    """`ids` has no columns if embeddings came alone."""
+    each = zip(prompts, ids.cpu(), masks.cpu(), strict=True)
+    return [Row(prompt[mask], seen[mask[: len(seen)]].tolist(), codes) for prompt, seen, mask in each]
+
+
+def text_rows(settings: Mapping[str, Any], ids: Tensor) -> list[Row]:
+    prompts = settings.get("inputs_embeds", ids)
+    return unpadded(prompts, ids, attended(settings, prompts))
+
+
+def speech_rows(settings: Mapping[str, Any], ids: Tensor, prefix: Tensor | None, decoder: Decoder) -> list[Row]:
+    """`ids` has a placeholder for each vector of `prefix`, then the start token and any codes to go on from."""
+    if prefix is None:
+        raise InputError("No voice and text are stored yet: generate through the model that holds this GPT.")
+    length = ids.shape[1] - prefix.shape[1]
+    if len(ids) % len(prefix) or not 0 < length <= len(decoder.positions):
+        raise InputError(f"input_ids of {list(ids.shape)} do not fit the stored prompt of {list(prefix.shape[:2])}.")
+    codes = decoder.tokens[ids[:, -length:]].float() + decoder.positions[:length].float()
+    vectors = torch.cat([prefix.detach().float().repeat_interleave(len(ids) // len(prefix), 0), codes], 1)
+    return unpadded(vectors, ids, attended(settings, ids), length - 1)
