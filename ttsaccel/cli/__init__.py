@@ -7,6 +7,7 @@ import typer
 
 from ttsaccel.cli.batch import batch
 from ttsaccel.cli.bench import bench
+from ttsaccel.cli.demo import demo
 from ttsaccel.cli.doctor import doctor
 from ttsaccel.cli.download import download
 from ttsaccel.cli.preview import preview
@@ -21,7 +22,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (say, preview, batch, serve, download, doctor, bench):
+for command in (say, preview, batch, demo, serve, download, doctor, bench):
     app.command()(command)
 
 

@@ -1,0 +1,89 @@
+import os
+import shutil
+import socket
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+import pytest
+
+from tests.support import unavailable
+from ttsaccel import IndexTTS
+from ttsaccel.demo import hosting
+
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+MICROPHONE = ["--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"]
+PATIENCE = 120_000  # ms, for a busy machine
+GRADIO_NOISE = pytest.mark.filterwarnings("ignore:::gradio.queueing")  # of its calls to pandas
+
+
+@contextmanager
+def served(tts, baseline=None):
+    """The page's address. The server finds no program on PATH, and fails the test if it tries to leave the machine."""
+    outbound, resolve, connect = [], socket.getaddrinfo, socket.socket.connect
+
+    def check(host):
+        if host not in ("127.0.0.1", b"127.0.0.1"):
+            outbound.append(host)
+            raise OSError(f"{host} is not loopback")
+
+    with pytest.MonkeyPatch.context() as patch, hosting.listen("127.0.0.1", 0) as listener:
+        patch.setenv("PATH", "")
+        for name in ("GRADIO_ANALYTICS_ENABLED", "GRADIO_SHARE", "GRADIO_SSR_MODE"):  # none may have a say
+            patch.setenv(name, "True")
+        patch.setattr(socket, "getaddrinfo", lambda host, *rest, **more: check(host) or resolve(host, *rest, **more))
+        patch.setattr(socket.socket, "connect", lambda self, to: check(to[0]) or connect(self, to))
+        with hosting.serving(tts, baseline, listener) as address:
+            yield address
+    assert not outbound
+
+
+@pytest.fixture(scope="module")
+def tts():
+    with IndexTTS("nano") as tts:
+        tts.infer("Hello.")  # a GPU's compilers need PATH
+        yield tts
+
+
+@pytest.fixture(scope="module")
+def site(tts):
+    with served(tts, lambda: IndexTTS("nano", accel=False)) as address:
+        yield address
+
+
+@pytest.fixture(scope="module")  # no longer: Playwright keeps an event loop running in this thread
+def browser():
+    from playwright.sync_api import expect, sync_playwright
+
+    expect.set_options(timeout=PATIENCE)
+    with sync_playwright() as playwright:
+        names = [os.environ.get("TTSACCEL_CHROMIUM") or "chromium", "chromium-browser"]
+        program = next(filter(None, map(shutil.which, [*names, playwright.chromium.executable_path])), None)
+        if not program:
+            unavailable("Chromium is not on PATH, and TTSACCEL_CHROMIUM does not name it")
+        with playwright.chromium.launch(executable_path=program, args=QUIET + MICROPHONE) as browser:
+            yield browser
+
+
+@pytest.fixture
+def visit(browser):
+    """visit(address) is a page. A request to another host is aborted and fails the test, as does a script's error."""
+    faults = []
+
+    def refuse(route):
+        faults.append(f"requested {route.request.url}")
+        route.abort()
+
+    def visit(address):
+        page = context.new_page()
+        # What the page's own policy blocks never becomes a request, and shows only here.
+        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+        page.on("pageerror", lambda error: faults.append(error.stack))
+        page.goto(address)
+        page.locator("#spoken ol").wait_for()
+        return page
+
+    with browser.new_context() as context:
+        context.set_default_timeout(PATIENCE)
+        context.route(lambda url: urlsplit(url).hostname not in ("127.0.0.1", None), refuse)
+        yield visit
+    assert not faults

@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+
+from ttsaccel.demo import batching, controls, markup, page, speaking
+from ttsaccel.demo.jobs import Jobs, Stopped
+from ttsaccel.errors import InputError
+
+USUAL = {"text": "Hello.", "voice": "alto", "clip": None, "seed": ""}
+
+
+@pytest.mark.parametrize(
+    ("read", "values", "message"),
+    [
+        (controls.text, {"text": "a" * 10_001}, "10,001 characters"),
+        (controls.voice, {"voice": controls.OWN}, "Upload or record a clip"),
+        (controls.keywords, {"seed": "1.5"}, "whole number"),
+        (controls.keywords, {"seed": "9" * 5000}, "whole number"),
+        (controls.keywords, {"emotion": controls.FROM_CLIP, "emo_audio_prompt": None}, "to take the emotion from"),
+    ],
+)
+def test_bad_values_are_named(read, values, message):
+    with pytest.raises(InputError, match=message):
+        read(USUAL | values)
+
+
+def test_a_large_seed_is_not_rounded():
+    assert controls.keywords(USUAL | {"seed": f" {2**63 - 1} "})["seed"] == 2**63 - 1
+
+
+def test_the_english_examples_can_be_spoken(tts):
+    for _, lang, text in page.EXAMPLES:
+        assert lang != "en" or speaking.preview(tts, {"text": text}).startswith("<ol")
+
+
+def test_text_is_escaped():
+    text = '<b a="1">'
+    pieces = (
+        markup.spoken([text]),
+        markup.cautions([text]),
+        markup.facts({text: text}),
+        batching.listed([text], "error"),
+    )
+    for html in pieces:
+        assert "<b " not in html and "&lt;b a=&quot;1&quot;&gt;" in html
+
+
+def test_a_fault_of_ours_goes_to_the_terminal(caplog):
+    shown = markup.failure(KeyError("private"))
+    assert "Something went wrong (KeyError)" in shown and "private" not in shown and "private" in caplog.text
+
+
+def test_the_spectrogram_puts_a_tone_at_its_frequency():
+    levels = markup.levels(np.sin(2 * np.pi * np.arange(100_000) / 8))
+    assert levels.shape[1] == markup.COLUMNS and set(levels.argmax(0)) == {markup.WINDOW // 8}
+    assert markup.levels(np.zeros(3)).max() < -markup.RANGE
+
+
+def test_stop_ends_only_that_tab_of_that_page():
+    jobs = Jobs()
+    with jobs.start("a", "speak") as ours, jobs.start("a", "batch") as tab, jobs.start("b", "speak") as other:
+        jobs.stop("a", "speak")
+        assert not tab.stopped and not other.stopped
+        with pytest.raises(Stopped):
+            ours.check()
+        jobs.leave("a")
+        assert tab.stopped and not other.stopped

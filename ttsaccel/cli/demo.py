@@ -1,0 +1,48 @@
+"""`ttsaccel demo`"""
+
+import signal
+import time
+import webbrowser
+from contextlib import closing, suppress
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from ttsaccel import extras
+from ttsaccel.cli import shared
+
+
+def demo(
+    model: shared.Model = None,
+    port: Annotated[int | None, Option(min=0, max=65535, help="By default the first free one from 7860.")] = None,
+    host: Annotated[str, Option(help="The page has no password, so take care with any other.")] = "127.0.0.1",
+    browser: Annotated[bool, Option("--open", help="Open the page in a browser.")] = False,
+    device: shared.Device = None,
+    precision: shared.Precision = "auto",
+    backend: shared.Backend = "auto",
+    cache_bytes: shared.CacheBytes = None,
+) -> None:
+    """Try the model in a web page."""
+    extras.need("demo", "The demo")
+
+    from ttsaccel.demo import hosting
+    from ttsaccel.tts.indextts import IndexTTS
+
+    def baseline() -> IndexTTS:
+        same = "nano" if tts.model == "nano" else model  # the hub is not asked again after a fallback
+        return IndexTTS(same, accel=False, device=tts.device, precision="auto" if precision == "int8" else precision)
+
+    with hosting.listen(host, port) as listener:  # a port in use is refused before the model loads
+        tts = IndexTTS(model, device=device, precision=precision, backend=backend, cache_bytes=cache_bytes)
+        if tts.model == "nano" or tts.device.type != "cpu":  # elsewhere a word would hold the page up for long
+            tts.infer("Hello.")  # so that the first click does not wait for kernels to compile
+        for name in ("SIGTERM", "SIGHUP"):  # these end it as Ctrl-C does, so that its files are removed
+            if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
+                signal.signal(getattr(signal, name), signal.default_int_handler)
+        with closing(tts), hosting.serving(tts, baseline, listener) as address, suppress(KeyboardInterrupt):
+            typer.echo(f"The demo is at {address} (Ctrl-C stops it)")
+            if browser:
+                webbrowser.open(address)
+            while True:
+                time.sleep(3600)

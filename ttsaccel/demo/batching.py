@@ -1,0 +1,121 @@
+"""What the Batch tab's button does."""
+
+import hashlib
+import shutil
+import zipfile
+from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+
+from ttsaccel import batch
+from ttsaccel.batch.readers import decoding, fields, tables
+from ttsaccel.batch.rows import Findings
+from ttsaccel.batch.settings import kind_of
+from ttsaccel.demo import controls, markup
+from ttsaccel.demo.buttons import Updates
+from ttsaccel.demo.controls import Values
+from ttsaccel.demo.jobs import Job, Stopped
+from ttsaccel.errors import InputError
+from ttsaccel.tts import formats
+from ttsaccel.tts.files import atomic
+from ttsaccel.tts.indextts import IndexTTS
+
+FORMATS = ("mp3", "wav", "flac", "opus", "m4b")
+SHOWN = 20  # files, and remarks on rows
+RENAMED = {keyword: name for name, keyword in fields.EMOTIONS.items()} | {"emo_alpha": "emotion_weight"}
+
+
+def render(tts: IndexTTS, folder: Path, job: Job, values: Values) -> Updates:
+    if not values["file"]:
+        raise InputError("Upload a manifest, a book or subtitles.")
+    yield {"status": markup.note("Checking the file…"), "files": "", "download": gr.update(interactive=False)}
+    uploads, settings = [Path(path) for path in (values["file"], *(values["named"] or ()))], delivery(tts, values)
+    # Gradio files an upload under its content's hash, so the same job gets the same folder, and resumes there.
+    root = folder / hashlib.sha256(repr((uploads, settings)).encode()).hexdigest()[:32]
+    file, *named = gather(uploads, root)
+    settings["speakers"] = {path.stem: path for path in named if path.suffix.lower() in (*formats.SUFFIXES, ".voice")}
+    outputs, latest = destination(file, values["format"], values["join"]), ""
+
+    def progress(done: int, total: int) -> None:
+        nonlocal latest
+        job.check()
+        latest = markup.progress(done, total)
+
+    pool = ThreadPoolExecutor(1, "ttsaccel-demo-batch")
+    work = pool.submit(batch.render, file, tts=tts, root=root, progress=progress, **settings, **outputs)
+    pool.shutdown(wait=False)
+    while wait([work], 0.25).not_done:
+        if job.stopped or latest:
+            yield {"status": markup.note("Stopping at the end of this row…") if job.stopped else latest}
+    try:
+        report = work.result()
+    except Stopped:
+        yield {"status": markup.note("Stopped. Render goes on from here.")}
+        return
+    yield {"status": summary(report, own_names=not outputs), "files": markup.files(report.files[:SHOWN])}
+    if report.files:
+        yield {"download": gr.update(value=str(bundle(report.files, file)), interactive=True)}
+
+
+def delivery(tts: IndexTTS, values: Values) -> dict[str, Any]:
+    """The Speak tab's settings, by the renderer's names. Defaults are left out, lest they clash with a row's own."""
+    options = controls.keywords(values)
+    if options.pop("use_emo_text", False) and not options["emo_text"]:
+        raise InputError("For a batch, describe the emotion on the Speak tab, or take it from another source.")
+    changed = {RENAMED.get(name, name): value for name, value in options.items() if value != tts.defaults.get(name)}
+    return changed | {"voice": controls.voice(values)}
+
+
+def gather(uploads: list[Path], root: Path) -> list[Path]:
+    """Side by side, as a manifest names its files from its own folder."""
+    root.mkdir(exist_ok=True)
+    seen: dict[str, Path] = {}
+    for upload in uploads:
+        if seen.setdefault(upload.name.casefold(), upload) != upload:
+            raise InputError(f"Two files are named {upload.name}. Keep one.")
+        with upload.open("rb") as source, atomic(root / upload.name) as target:
+            shutil.copyfileobj(source, target)
+    return [root / upload.name for upload in uploads]
+
+
+def destination(file: Path, format: str, join: bool) -> dict[str, Any]:
+    """Empty for a manifest that names its own outputs."""
+    kind, columns = kind_of(file), set[str]()
+    if kind == "manifest":
+        parse, unheeded = tables.json_lines if file.suffix.lower() == ".jsonl" else tables.spreadsheet, Findings()
+        for _, row in parse(decoding.read(file, None, unheeded), unheeded):
+            columns.update(name for name, value in row.items() if value is not None)
+    if "output" in columns:
+        if join:
+            raise InputError("This manifest names a file for each row, so the rows cannot be joined.")
+        return {}
+    if join or kind == "subtitles" or "silence_after_ms" in columns:
+        return {"output": file.parent / "audio" / f"{file.stem}.{format}"}
+    return {"output_dir": file.parent / "audio", "format": format}
+
+
+def summary(report: batch.Report, own_names: bool) -> str:
+    rows, failed, files = len(report.rows), len(report.failures), len(report.files)
+    text = f"Rendered {rows - failed:,} of {rows:,} rows into {files:,} file{'s' * (files != 1)}."
+    text += " The manifest chose the names and formats." * own_names
+    text += f" The first {SHOWN} are shown." * (files > SHOWN)
+    failures = [f"{row.where}: {row.error}" for row in report.failures]
+    remarks = [*report.notes, *(f"{row.where}: {warning}" for row in report.rows for warning in row.warnings)]
+    return markup.note(text) + listed(failures, "error") + listed(remarks, "caution")
+
+
+def listed(lines: list[str], kind: str) -> str:
+    rest = [f"And {len(lines) - SHOWN:,} more."] * (len(lines) > SHOWN)
+    return markup.note("\n".join(lines[:SHOWN] + rest), kind) if lines else ""
+
+
+def bundle(files: list[Path], source: Path) -> Path:
+    if len(files) == 1:
+        return files[0]
+    path, audio = source.with_suffix(".zip"), source.parent / "audio"
+    with atomic(path) as target, zipfile.ZipFile(target, "w") as archive:
+        for file in files:
+            archive.write(file, file.relative_to(audio if audio in file.parents else source.parent))
+    return path

@@ -1,0 +1,122 @@
+"""The inputs that the loaded model has, and how their values become keywords."""
+
+from typing import Any
+
+import gradio as gr
+
+from ttsaccel.errors import InputError
+from ttsaccel.tts.indextts import IndexTTS
+from ttsaccel.tts.options import EMOTIONS
+from ttsaccel.tts.voices import BUILT_IN
+
+LONGEST = 10_000  # characters, some ten minutes of speech
+OWN, DETECT = "my clip", "detect"
+AS_VOICE, FROM_SLIDERS, FROM_WORDS, FROM_CLIP = SOURCES = ("Voice's own", "Sliders", "Description", "Clip")
+LANGUAGES = {"en": "English", "zh": "Chinese", "ja": "Japanese", "es": "Spanish", "ar": "Arabic", "yue": "Cantonese"}
+# keyword: label, least, most, step
+SLIDERS = {
+    "temperature": ("Temperature", 0, 2, 0.05),
+    "top_p": ("Top-p", 0.05, 1, 0.05),
+    "top_k": ("Top-k", 0, 100, 1),
+    "num_beams": ("Beams", 1, 16, 1),
+    "repetition_penalty": ("Repeat penalty", 1, 20, 0.5),
+    "flow_steps": ("Flow steps", 1, 50, 1),
+}
+Inputs = dict[str, Any]  # components by name
+Values = dict[str, Any]  # what they hold, by the same names
+
+
+def voice_inputs() -> Inputs:
+    with gr.Group():
+        voice = gr.Radio([*BUILT_IN, OWN], value=next(iter(BUILT_IN)), label="Voice")
+        clip = clip_input("My clip: a few seconds of clear speech", "clip")
+    gr.on([clip.upload, clip.stop_recording], None, None, voice, js=f"() => {OWN!r}")
+    clip.clear(None, None, voice, js=f"() => {voice.value!r}")
+    return {"voice": voice, "clip": clip}
+
+
+def clip_input(label: str, name: str) -> gr.Audio:
+    # A path and no format: any other choice makes Gradio decode the clip, with an ffmpeg program.
+    return gr.Audio(label=label, type="filepath", buttons=[], elem_id=name, elem_classes="clip")
+
+
+def delivery_inputs(tts: IndexTTS) -> Inputs:
+    inputs: Inputs = {}
+    with gr.Row():
+        if len(tts.languages) > 1:
+            choices = [("Detect", DETECT), *((LANGUAGES.get(code, code), code) for code in tts.languages)]
+            inputs["lang"] = gr.Dropdown(choices, value=DETECT, label="Language", min_width=130)
+        inputs["speed"] = gr.Slider(0.25, 4, 1, step=0.05, label="Speed", scale=2, min_width=200)
+        # Text, because a browser's numbers would round a large seed.
+        inputs["seed"] = gr.Textbox(label="Seed", placeholder="Random", max_lines=1, min_width=130)
+    if "emo_vector" in tts.keywords:
+        with gr.Accordion("Emotion", open=True):
+            inputs |= emotion_inputs()
+    if "flow_steps" in tts.keywords:  # the other models stream exactly anyway
+        info = "Starts later, but has no gaps inside a sentence, and sounds exactly as unstreamed speech does."
+        inputs["exact"] = gr.Checkbox(label="Play whole segments", info=info)
+    with gr.Accordion("Sampling", open=False), gr.Row():
+        for name, (label, least, most, step) in SLIDERS.items():
+            if name in tts.keywords:
+                inputs[name] = gr.Slider(least, most, tts.defaults[name], step=step, label=label, min_width=200)
+    return inputs
+
+
+def emotion_inputs() -> Inputs:
+    inputs: Inputs = {"emotion": gr.Radio(SOURCES, value=AS_VOICE, label="Emotion from", show_label=False)}
+    with gr.Row(visible=False) as sliders:
+        for name in EMOTIONS:
+            inputs[name] = gr.Slider(0, 1, 0, step=0.05, label=name.title(), min_width=200, buttons=[])
+    with gr.Row(visible=False) as words:
+        inputs["emo_text"] = gr.Textbox(label="How it should sound", placeholder="Leave empty to judge by the text")
+    with gr.Row(visible=False) as clip:
+        inputs["emo_audio_prompt"] = clip_input("A clip with the emotion", "emotion-clip")
+    with gr.Row(visible=False) as strength:
+        inputs["emo_alpha"] = gr.Slider(0, 1, 1, step=0.05, label="Strength", buttons=[])
+
+    def show(source: str) -> list[Any]:
+        shown = (source == FROM_SLIDERS, source == FROM_WORDS, source == FROM_CLIP, source != AS_VOICE)
+        return [gr.update(visible=visible) for visible in shown]
+
+    rows = [sliders, words, clip, strength]
+    inputs["emotion"].change(show, inputs["emotion"], rows, show_progress="hidden", trigger_mode="always_last")
+    return inputs
+
+
+def text(values: Values) -> str:
+    words = values["text"] or ""
+    if not words.strip():
+        raise InputError("Type some text to speak.")
+    if len(words) > LONGEST:
+        raise InputError(f"The text has {len(words):,} characters. For more than {LONGEST:,}, use the Batch tab.")
+    return words
+
+
+def voice(values: Values) -> str:
+    if values["voice"] == OWN and not values["clip"]:
+        raise InputError("Upload or record a clip, or pick a built-in voice.")
+    return values["clip"] if values["voice"] == OWN else values["voice"]
+
+
+def lang(values: Values) -> str | None:
+    return None if values.get("lang") == DETECT else values.get("lang")
+
+
+def keywords(values: Values) -> dict[str, Any]:
+    options = {name: values[name] for name in ("speed", *SLIDERS) if name in values} | {"lang": lang(values)}
+    if seed := (values["seed"] or "").strip():
+        if not seed.isdecimal() or len(seed) > 20:
+            raise InputError(f"The seed must be a whole number, not {seed[:40]!r}. Leave it empty for a new one.")
+        options["seed"] = int(seed)
+    source = values.get("emotion", AS_VOICE)
+    if source == FROM_SLIDERS:
+        options["emo_vector"] = [values[name] for name in EMOTIONS]
+    elif source == FROM_WORDS:
+        options |= {"use_emo_text": True, "emo_text": (values["emo_text"] or "").strip() or None}
+    elif source == FROM_CLIP:
+        if not values["emo_audio_prompt"]:
+            raise InputError("Upload or record a clip to take the emotion from.")
+        options["emo_audio_prompt"] = values["emo_audio_prompt"]
+    if source != AS_VOICE:
+        options["emo_alpha"] = values["emo_alpha"]
+    return options

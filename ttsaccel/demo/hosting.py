@@ -1,0 +1,105 @@
+"""Serves the page from a folder that is removed afterwards.
+
+Gradio's own `launch` is not used: it calls itself through any HTTP proxy in the environment, and other
+variables make it open a share link.
+"""
+
+import ipaddress
+import os
+import socket
+import tempfile
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import gradio as gr
+import uvicorn
+from fastapi import FastAPI
+from fastapi.responses import StreamingResponse
+from starlette.middleware.trustedhost import TrustedHostMiddleware
+
+from ttsaccel.demo import page
+from ttsaccel.demo.guard import Guard
+from ttsaccel.demo.jobs import Jobs
+from ttsaccel.errors import UnavailableError
+from ttsaccel.tts.indextts import IndexTTS
+
+PORTS = range(7860, 7960)
+LARGEST_UPLOAD = "200mb"
+
+
+class Server(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """An open page has a request that never ends, for which uvicorn would wait."""
+        for connection in list(self.server_state.connections):
+            connection.transport.abort()
+        await super().shutdown(sockets)
+
+
+def listen(host: str, port: int | None) -> socket.socket:
+    """With no port, the first free one of Gradio's usual range."""
+    for candidate in PORTS if port is None else [port]:
+        try:
+            return socket.create_server((host, candidate), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        except OSError as error:
+            reason = error.strerror
+    raise UnavailableError(f"Cannot listen on {host}: {reason}. Try another --port or --host.")
+
+
+@contextmanager
+def serving(tts: IndexTTS, baseline: Callable[[], IndexTTS], listener: socket.socket) -> Iterator[str]:
+    """Yields the page's address. `baseline` loads the same model with `accel=False`."""
+    host, port = listener.getsockname()[:2]
+    address, jobs = ipaddress.ip_address(host), Jobs()
+    shown = "127.0.0.1" if host == "0.0.0.0" else "[::1]" if host == "::" else f"[{host}]" if ":" in host else host
+    with own_folder() as folder:
+        blocks = page.build(tts, baseline, jobs, folder)
+        app = application(blocks, jobs, folder)
+        if not address.is_loopback:
+            warnings.warn(f"The page has no password: anyone who can reach {host} can use it.", stacklevel=3)
+        elif address.version == 4:  # another site must not reach it by pointing a name of its own at loopback
+            app.add_middleware(TrustedHostMiddleware, allowed_hosts=[host, "localhost"])
+        server = Server(uvicorn.Config(app, log_level="warning", ws="none", timeout_graceful_shutdown=3))
+        thread = threading.Thread(target=server.run, args=([listener],), name="ttsaccel-demo", daemon=True)
+        thread.start()
+        try:
+            while not server.started:
+                thread.join(0.01)
+                if not thread.is_alive():
+                    raise UnavailableError("The page's server did not start.")
+            yield f"http://{shown}:{port}"
+        finally:
+            jobs.close()
+            server.should_exit = True
+            thread.join(5)
+
+
+def application(blocks: gr.Blocks, jobs: Jobs, folder: Path) -> FastAPI:
+    app = FastAPI(openapi_url=None)
+    app.add_middleware(Guard, folder=folder)
+
+    @app.get("/sound/{token}")
+    def sound(token: str) -> StreamingResponse:
+        return StreamingResponse(jobs.listen(token), media_type="application/octet-stream")
+
+    return gr.mount_gradio_app(
+        app, blocks, "", theme=page.theme(), css=page.asset("page.css"), footer_links=[], max_file_size=LARGEST_UPLOAD,
+        ssr_mode=False, mcp_server=False, pwa=False, enable_monitoring=False, run_history=False,
+    )  # fmt: skip
+
+
+@contextmanager
+def own_folder() -> Iterator[Path]:
+    """Gradio serves all that is in its folder, which by default every Gradio program on the machine shares."""
+    before = os.environ.get("GRADIO_TEMP_DIR")
+    with tempfile.TemporaryDirectory(prefix="ttsaccel-demo-", ignore_cleanup_errors=True) as name:
+        folder = Path(name).resolve()
+        os.environ["GRADIO_TEMP_DIR"] = str(folder)
+        try:
+            yield folder
+        finally:
+            del os.environ["GRADIO_TEMP_DIR"]
+            if before is not None:
+                os.environ["GRADIO_TEMP_DIR"] = before

@@ -1,0 +1,86 @@
+"""The work that each open page has under way, so that Stop or leaving the page can end it."""
+
+import queue
+import secrets
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from typing import Any
+
+from ttsaccel.tts.speech import Speech
+
+Key = tuple[str | None, str]  # Gradio's name for an open page, and a tab
+
+
+class Stopped(Exception):
+    """The user asked for it, so it is no error."""
+
+
+class Job:
+    def __init__(self) -> None:
+        self.token = secrets.token_urlsafe()
+        self.sound: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()  # for the player; None ends it
+        self.stopped = False
+        self._stream: Any = None
+
+    def stop(self) -> None:
+        """From any thread."""
+        self.stopped = True
+        if self._stream is not None:
+            self._stream.close()
+        self.sound.put(None)
+
+    def check(self) -> None:
+        if self.stopped:
+            raise Stopped
+
+    def follow(self, stream: Any) -> Iterator[Speech]:
+        """The chunks of an `IndexTTS.stream`, which `stop` closes."""
+        self._stream = stream
+        with closing(stream):
+            self.check()
+            yield from stream
+        self.check()
+
+
+class Jobs:
+    """The latest job of each page's tab. It outlives its work, as the player may ask for its sound late."""
+
+    def __init__(self) -> None:
+        self._latest: dict[Key, Job] = {}
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def start(self, session: str | None, tab: str) -> Iterator[Job]:
+        job = Job()
+        with self._lock:
+            earlier, self._latest[session, tab] = self._latest.get((session, tab)), job
+        if earlier:
+            earlier.stop()
+        try:
+            yield job
+        finally:
+            job.stop()
+
+    def stop(self, session: str | None, tab: str) -> None:
+        self._end(lambda key: key == (session, tab))
+
+    def leave(self, session: str | None) -> None:
+        self._end(lambda key: key[0] == session)
+
+    def close(self) -> None:
+        self._end(lambda key: True)
+
+    def _end(self, chosen: Callable[[Key], bool]) -> None:
+        with self._lock:
+            jobs = [self._latest.pop(key) for key in list(self._latest) if chosen(key)]
+        for job in jobs:
+            job.stop()
+
+    def listen(self, token: str) -> Iterator[bytes]:
+        """A job's float32 samples, as they come."""
+        with self._lock:
+            job = next((job for job in self._latest.values() if job.token == token), None)
+        if job:
+            yield from iter(job.sound.get, None)
+            job.sound.put(None)  # a second listener must end too

@@ -1,0 +1,140 @@
+"""The page's layout, and what is wired to what."""
+
+import json
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import gradio as gr
+
+from ttsaccel import batch
+from ttsaccel.demo import batching, controls, markup, speaking
+from ttsaccel.demo.buttons import Buttons
+from ttsaccel.demo.controls import Inputs
+from ttsaccel.demo.jobs import Jobs
+from ttsaccel.tts.indextts import IndexTTS
+
+HOUR, DAY = 3600, 86400
+NANO = """<p class="note banner">This is <b>nano</b>, the small built-in model. It speaks English only, sounds buzzy,
+and does not clone voices. For IndexTTS, run <code>ttsaccel download 2.5</code>, then
+<code>ttsaccel demo --model 2.5</code>. Without a GPU, choose 1.5.</p>"""
+PLAYER = '<div class="live"><progress value="0" aria-label="Played"></progress><span></span></div>'
+# label, language, text
+EXAMPLES = [
+    ("Numbers", "en", "The 7:45 train costs $12.50 today, and it will have you at the coast before the shops open."),
+    ("A pause", "en", "And the winner is [pause:1s] the small red fox from across the river."),
+    (
+        "A story",
+        "en",
+        "The keeper climbed the stairs each evening to light the lamp. One night he found a letter on the top step, "
+        "still damp from the sea. He read it twice, put on his coat, and went down to ready the boat.",
+    ),
+    ("Chinese", "zh", "今天的会议14:30开始，请大家提前十分钟到场。"),
+    ("Spanish", "es", "Buenos días. El tren sale en 20 minutos, así que tenemos tiempo para un café."),
+]
+
+
+def asset(name: str) -> str:
+    return (Path(__file__).parent / name).read_text("utf-8")
+
+
+def theme() -> gr.themes.Base:
+    """With the system's fonts, so that none is fetched."""
+    sans, mono = (
+        [gr.themes.Font(name) for name in names]
+        for names in (["system-ui", "sans-serif"], ["ui-monospace", "Consolas", "monospace"])
+    )
+    return gr.themes.Default(primary_hue="indigo", neutral_hue="slate", radius_size="lg", font=sans, font_mono=mono)
+
+
+def build(tts: IndexTTS, baseline: Callable[[], IndexTTS], jobs: Jobs, folder: Path) -> gr.Blocks:
+    def leave(request: gr.Request) -> None:
+        jobs.leave(request.session_hash)
+
+    with gr.Blocks(title="ttsaccel", analytics_enabled=False, delete_cache=(HOUR, DAY)) as blocks:
+        name = "nano" if tts.model == "nano" else f"IndexTTS {tts.model}"
+        heading = f'<header class="top"><h1>ttsaccel</h1><p>{name} · {tts.device} · {tts.precision}</p></header>'
+        panel("heading", heading + (NANO if tts.model == "nano" else ""))
+        with gr.Tab("Speak"):
+            inputs = speak_tab(tts, baseline, Buttons(jobs, "speak", folder))
+        with gr.Tab("Batch"):
+            batch_tab(tts, inputs, Buttons(jobs, "batch", folder))
+        blocks.unload(leave)
+    return blocks
+
+
+def speak_tab(tts: IndexTTS, baseline: Callable[[], IndexTTS], buttons: Buttons) -> Inputs:
+    # A phone shows the three columns in this order. A wide screen puts the third under the first.
+    with gr.Row(elem_id="speak"):
+        with gr.Column(min_width=0):
+            text = gr.Textbox(EXAMPLES[0][2], label="Text", lines=3, max_lines=10, elem_id="text")
+            with gr.Row(elem_id="examples"):
+                for label, lang, example in EXAMPLES:
+                    if lang in tts.languages:
+                        gr.Button(label, size="sm").click(None, None, text, js=f"() => {json.dumps(example)}")
+            spoken = panel("spoken", speaking.preview(tts, {"text": text.value}))
+            inputs = {"text": text} | controls.voice_inputs()
+        with gr.Column(min_width=0, elem_id="results"):
+            speak = start_and_stop("Speak", buttons)
+            status = panel("status")
+            player = gr.HTML(
+                html_template=PLAYER, js_on_load=asset("player.js"), rate=tts.sample_rate,
+                apply_default_css=False, elem_id="player",
+            )  # fmt: skip
+            audio = gr.Audio(label="Speech", interactive=False, buttons=[], elem_id="speech")
+            with gr.Row():
+                download = gr.DownloadButton("Download WAV", interactive=False, size="md", min_width=120)
+                reuse = gr.Button("Reuse seed", interactive=False, size="md", min_width=120)
+            figures = panel("figures")
+            compare = gr.Button("Compare accel on and off", size="md")
+            comparison = panel("comparison")
+        with gr.Column(min_width=0):
+            inputs |= controls.delivery_inputs(tts)
+
+    seed = gr.State("")
+    outputs = dict(
+        status=status, player=player, audio=audio, download=download, reuse=reuse, seed=seed, figures=figures
+    )
+    buttons.run(speak, partial(speaking.speak, tts, buttons.folder), inputs, outputs)
+    # One comparison at a time, as each loads a model.
+    buttons.run(compare, partial(speaking.compare, tts, baseline), inputs, {"status": comparison}, at_once=1)
+    reuse.click(lambda seed: seed, seed, inputs["seed"], show_progress="hidden")
+
+    read = {name: inputs[name] for name in ("text", "lang") if name in inputs}
+    gr.on(
+        [component.change for component in read.values()],
+        lambda *values: speaking.preview(tts, dict(zip(read, values, strict=True))),
+        list(read.values()), spoken, show_progress="hidden", trigger_mode="always_last",
+    )  # fmt: skip
+    return inputs
+
+
+def batch_tab(tts: IndexTTS, settings: Inputs, buttons: Buttons) -> None:
+    kinds = list(batch.SUFFIXES)
+    with gr.Row(elem_id="batch"):
+        with gr.Column(min_width=300):
+            file = gr.File(label="Manifest, book or subtitles", file_types=kinds, elem_id="file")
+            panel("kinds", markup.note(f"Takes {' '.join(kinds)}\nThe voice and settings are those of the Speak tab."))
+            inputs = {
+                "file": file,
+                "named": gr.File(label="Clips and texts that it names, if any", file_count="multiple", elem_id="named"),
+                "format": gr.Radio(batching.FORMATS, value=batching.FORMATS[0], label="Format"),
+                "join": gr.Checkbox(label="Join the rows or chapters into one file"),
+            }
+        with gr.Column(min_width=300):
+            render = start_and_stop("Render", buttons)
+            outputs: Inputs = {"status": panel("progress")}
+            outputs["download"] = gr.DownloadButton("Download all", interactive=False, size="md")
+            outputs["files"] = panel("files")
+    buttons.run(render, partial(batching.render, tts, buttons.folder), settings | inputs, outputs)
+
+
+def start_and_stop(label: str, buttons: Buttons) -> gr.Button:
+    with gr.Row():
+        start = gr.Button(label, variant="primary", scale=3, min_width=120)
+        buttons.stop(gr.Button("Stop", min_width=80, elem_id=f"stop-{buttons.tab}"))
+    return start
+
+
+def panel(name: str, value: str = "") -> gr.HTML:
+    return gr.HTML(value, js_on_load=None, apply_default_css=False, elem_id=name, elem_classes="readout")
