@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from ttsaccel.tts.speech import Segment, Speech
     from ttsaccel.tts.streaming import Stream
     from ttsaccel.tts.voice import Voice
+    from ttsaccel.wrap import accelerate, restore
 
 __version__ = "0.1.0"
 __all__ = [
@@ -23,12 +24,22 @@ __all__ = [
     "SynthesisError",
     "UnavailableError",
     "Voice",
+    "accelerate",
+    "restore",
 ]
-_LAZY = {"IndexTTS": "indextts", "Segment": "speech", "Speech": "speech", "Stream": "streaming", "Voice": "voice"}
+_LAZY = {
+    "IndexTTS": "tts.indextts",
+    "Segment": "tts.speech",
+    "Speech": "tts.speech",
+    "Stream": "tts.streaming",
+    "Voice": "tts.voice",
+    "accelerate": "wrap",
+    "restore": "wrap",
+}
 
 
 def __getattr__(name: str) -> Any:
     """These bring torch with them, which `ttsaccel --help` should not wait for."""
     if name in _LAZY:
-        return getattr(importlib.import_module(f"ttsaccel.tts.{_LAZY[name]}"), name)
+        return getattr(importlib.import_module(f"ttsaccel.{_LAZY[name]}"), name)
     raise AttributeError(f"module 'ttsaccel' has no attribute {name!r}")
