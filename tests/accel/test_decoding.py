@@ -1,14 +1,16 @@
 """What the engine decodes, against transformers and against the plain reference."""
 
+import itertools
 import random
 from dataclasses import replace
 
 import pytest
 import torch
-from transformers import AutoTokenizer, GPT2LMHeadModel
+from transformers import AutoTokenizer, GPT2LMHeadModel, TypicalLogitsWarper
 
 from tests.support import GPU, error, models, pretrained, reference
 from ttsaccel.accel import Decoder, Engine, Sampling
+from ttsaccel.kernels.plain.noise import gumbel
 
 TEXTS = [
     "Hello",
@@ -130,3 +132,61 @@ def test_long_prompts_around_page_edges_equal_a_fresh_engine():
     assert sum(map(len, prompts)) > 2048
     for prompt, result in zip(prompts, together, strict=True):
         assert Engine.from_transformers(model, device="cpu").generate([prompt], sampling) == [result]
+
+
+THE, COMMA, DOT, NEWLINE = 262, 11, 13, 198
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"eos_token_id": [COMMA, DOT, THE]},
+        {"eos_token_id": [COMMA, DOT, THE], "min_new_tokens": 7},
+        {"bad_words_ids": [[NEWLINE], [286, THE], [318, THE]]},
+        {"sequence_bias": [[[THE], -4.0], [[COMMA], 3.0], [[COMMA, 475], 6.0]], "repetition_penalty": 1.3},
+        {"num_beams": 3, "num_return_sequences": 3, "eos_token_id": [DOT, THE], "min_new_tokens": 2},
+        {"num_beams": 2, "bad_words_ids": [[NEWLINE]], "sequence_bias": [[[THE], -2.0]]},
+        {"do_sample": True, "typical_p": 0.6, "top_k": 40, "top_p": 0.9, "temperature": 0.8},
+        {"do_sample": True, "typical_mass": 0.6, "top_k": 40, "temperature": 0.8, "repetition_penalty": 2.0},
+        {"typical_mass": 0.2},
+        {"stop_sequences": [[286, THE], [NEWLINE, NEWLINE]]},
+        {"forced_prefix": [407, 257], "repetition_penalty": 1.5},
+    ],
+    ids=lambda options: "-".join(options),
+)
+def test_distilgpt2_equals_transformers_with_each_control(distilgpt2, options, monkeypatch):
+    """On a left-padded batch. transformers draws with our noise, so its samples are comparable too."""
+    (model, prompts, engine), steps = distilgpt2, itertools.count()
+    options, prompts = {"max_new_tokens": 10, "do_sample": False} | options, prompts[1:3]
+    ids = torch.tensor([[prompt[0]] * (len(prompts[1]) - len(prompt)) + prompt for prompt in prompts])
+    mask = torch.arange(ids.shape[1]).flip(0) < torch.tensor([[len(prompt)] for prompt in prompts])
+    results = engine.generate(ids, Sampling(seed=5, output_masks=True, **options), attention_mask=mask)
+
+    def draw(shares, num_samples):
+        noise = gumbel(torch.tensor(5), torch.arange(shares.shape[1]), torch.tensor(next(steps)), torch.tensor(0))
+        return (shares.log() + noise).argmax(1, keepdim=True)
+
+    monkeypatch.setattr(torch, "multinomial", draw)
+    if mass := options.pop("typical_mass", None):  # as IndexTTS passes it
+        options["logits_processor"] = [TypicalLogitsWarper(mass)]
+    if stops := options.pop("stop_sequences", None):
+        options["tokenizer"] = AutoTokenizer.from_pretrained("distilbert/distilgpt2")
+        options["stop_strings"] = options["tokenizer"].batch_decode(stops)
+    forced = torch.tensor([options.pop("forced_prefix", [])] * 2).long()
+    ids, mask = torch.cat([ids, forced], 1), torch.cat([mask, torch.ones_like(forced)], 1)
+    wanted = {"output_scores": True, "output_logits": True, "return_dict_in_generate": True}
+    theirs = model.generate(ids, attention_mask=mask, pad_token_id=50255, **wanted, **options)
+    ours = [each for result in results for each in result.sequences]
+    for row, (result, tokens) in enumerate(zip(ours, theirs.sequences[:, ids.shape[1] :].tolist(), strict=True)):
+        count = len(result.tokens)
+        assert result.tokens == tokens[:count] and set(tokens[count:]) <= {50255}
+        if "num_beams" in options:
+            assert result.score == pytest.approx(float(theirs.sequences_scores[row]), abs=1e-3)
+            continue
+        logprobs = torch.stack(theirs.logits)[:count, row].log_softmax(1)[range(count), result.tokens]
+        assert result.logprobs == pytest.approx(logprobs.tolist(), abs=1e-3)
+        assert result.cumulative_logprob == pytest.approx(float(logprobs.sum()), abs=1e-2)
+        assert torch.equal(result.masks.cpu(), torch.stack(theirs.scores)[:count, row] > -torch.inf)
+    if stops or "eos_token_id" in options:
+        assert any(result.finish_reason == "stop" for result in ours)

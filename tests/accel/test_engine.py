@@ -7,6 +7,7 @@ import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -173,3 +174,20 @@ def test_shared_weights_are_read_in_place(shared):
     theirs = [model.transformer.h[0].mlp.c_fc.weight, model.lm_head.weight, model.transformer.wte.weight]
     assert [a.data_ptr() == b.data_ptr() for a, b in zip(ours, theirs, strict=True)] == [shared] * 3
     assert engine.submit([9], sampling).result().tokens == reference.decode(model, [9], sampling)[0]
+
+
+def test_the_engine_goes_on_after_running_out_of_memory(engine, monkeypatch):
+    sampling = Sampling(max_new_tokens=5, seed=0)
+    before = engine.generate([[9]], sampling)
+    with monkeypatch.context() as patch, pytest.raises(SynthesisError, match="Lower cache_bytes"):
+        patch.setattr(engine._model, "decode", Mock(side_effect=torch.OutOfMemoryError("Out of memory.")))
+        engine.generate([[9]], sampling)
+    assert engine.generate([[9]], sampling) == before
+    assert engine.pages[0] == engine.pages[1]
+
+
+def test_a_queue_past_its_limit_is_refused_before_any_prompt_is_read(engine):
+    for prompts, sequences in ((10_001, 1), (10, 1024)):
+        with pytest.raises(UnavailableError, match="At most 10000 sequences may wait"):
+            engine.generate([None] * prompts, Sampling(num_return_sequences=sequences))
+    assert not engine._scheduler.busy

@@ -1,6 +1,7 @@
 """Triton, flash-attn and graphs end to end: on a GPU if there is one, else on their stand-ins."""
 
 import importlib.util
+import sys
 import warnings
 from dataclasses import replace
 
@@ -8,7 +9,7 @@ import pytest
 import torch
 from torch._subclasses import FakeTensorMode
 
-from tests.support import GPU, flash_stand_in, models
+from tests.support import CPU, GPU, flash_stand_in, models, reference
 from ttsaccel import UnavailableError
 from ttsaccel.accel import Decoder, Engine, Sampling, selfcheck, startup
 from ttsaccel.accel.backends import Shape, TorchBackend
@@ -21,9 +22,7 @@ from ttsaccel.kernels import plain
 MODEL = models.tiny(32, 2, layers=1)
 PROMPTS = [models.prompt(14), models.prompt(1), models.prompt(5), models.prompt(3)]
 SETTINGS = [
-    Sampling(
-        max_new_tokens=10, num_beams=3, top_k=9, top_p=0.8, repetition_penalty=10, seed=1, output_hidden_states=True
-    ),
+    Sampling(max_new_tokens=10, num_beams=3, top_k=9, top_p=0.8, repetition_penalty=10, seed=1),
     Sampling(max_new_tokens=3, temperature=0, seed=2),
     Sampling(max_new_tokens=9, temperature=0.8, seed=3),
     Sampling(max_new_tokens=2, temperature=0, num_beams=2, seed=4),
@@ -48,10 +47,20 @@ def test_equals_the_twins(flash, graphs, backend, precision, use_graphs):
     twins = build(backend="torch", precision=precision, graphs=False)
     assert (engine.backend, engine.buckets) == (backend, [1, 2, 3, 4] if use_graphs else [])
     tolerance = 1e-4 if engine._model.cache_dtype == torch.float32 else 0.1 if precision == "int8" else 0.02
-    for ours, twin in zip(engine.generate(PROMPTS, SETTINGS), twins.generate(PROMPTS, SETTINGS), strict=True):
-        assert (ours.tokens, ours.finish_reason) == (twin.tokens, twin.finish_reason)
-        assert ours.logprobs == pytest.approx(twin.logprobs, abs=tolerance)
-        torch.testing.assert_close(ours.hidden_states, twin.hidden_states, atol=tolerance, rtol=0)
+    results = engine.generate(PROMPTS, [replace(s, output_hidden_states=True) for s in SETTINGS])
+    for prompt, s, ours, twin in zip(PROMPTS, SETTINGS, results, twins.generate(PROMPTS, SETTINGS), strict=True):
+        # In half precision a GPU's rounding can flip a near-tie, so the twin is also made to follow our tokens.
+        if GPU == CPU or engine._model.cache_dtype == torch.float32:
+            assert (ours.tokens, ours.finish_reason) == (twin.tokens, twin.finish_reason)
+            assert ours.logprobs == pytest.approx(twin.logprobs, abs=tolerance)
+        hidden = twins.encode([prompt + ours.tokens[:-1]])[0][len(prompt) - 1 :]
+        torch.testing.assert_close(ours.hidden_states, hidden, atol=tolerance, rtol=0)
+        logits, steps = MODEL.lm_head(hidden.cpu()), range(len(ours.tokens))
+        assert ours.logprobs == pytest.approx(logits.log_softmax(1)[steps, ours.tokens].tolist(), abs=tolerance)
+        for step in steps if s.num_beams == 1 else []:  # and each choice must be the best, but for rounding
+            noise = torch.tensor([reference.noise(s.seed, token, step, 0) for token in range(logits.shape[1])])
+            keys = logits[step] + s.temperature * noise
+            assert keys[ours.tokens[step]] >= keys.max() - 2 * tolerance
     assert engine.pages[0] == engine.pages[1]
 
 
@@ -181,6 +190,15 @@ def test_a_wrong_kernel_falls_back_with_a_warning(triton, graphs, pretend_cuda, 
         runner, fallbacks, _ = pretend_cuda((9, 0))
     assert (runner.model.name, runner.buckets) == ("torch", [1])
     assert "2.8.4" in fallbacks["flash with graphs"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("broken", ["add_rules", "record_mask"])
+def test_a_wrong_control_is_caught(triton, monkeypatch, broken):
+    monkeypatch.setattr(selfcheck, "BATCHES", selfcheck.BATCHES[3:])
+    monkeypatch.setattr(sys.modules["ttsaccel.kernels.gpu.propose"], broken, lambda *args: None)
+    with pytest.raises(UnavailableError, match="self-check: sampling"):
+        build(backend="triton", graphs=False)
 
 
 def test_a_lost_cache_write_in_decoding_is_caught(triton, monkeypatch):

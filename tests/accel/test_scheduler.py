@@ -2,6 +2,7 @@
 
 import functools
 from dataclasses import replace
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -24,9 +25,9 @@ def parts(stop):
     return NumbaBackend(decoder, CPU, "int8"), Engine(decoder, device="cpu")
 
 
-def small_scheduler(stop, runs_ahead, pages=13):
+def small_scheduler(stop, runs_ahead, pages=13, draft=()):
     model = parts(stop)[0]
-    runner = Runner(model, 6, (pages + 1) * Runner(model, 1, None, False).page_bytes, False)
+    runner = Runner(model, 6, (pages + 1) * Runner(model, 1, None, False, *draft).page_bytes, False, *draft)
     runner.kv[:, :, :, model.page :] = torch.nan  # reading an unwritten cell must show
     if runs_ahead:  # as on a GPU
         runner.runs_ahead, runner.burst = True, 8
@@ -34,7 +35,8 @@ def small_scheduler(stop, runs_ahead, pages=13):
 
 
 def add(scheduler, length, **options):
-    job = Job(models.prompt(length), Sampling(output_hidden_states=True, **options), scheduler.runner.model)
+    sampling = Sampling(output_hidden_states=True, **options)
+    job = Job(models.prompt(length), sampling, scheduler.runner.model, scheduler.runner.small)
     scheduler.check(job)
     scheduler.add(job)
     return job
@@ -54,6 +56,7 @@ def assert_as_alone(job, stop):
     result, alone = job.request.result(), parts(stop)[1].submit(job.ids, job.sampling).result()
     assert (result.tokens, result.logprobs) == (alone.tokens, alone.logprobs)
     assert torch.equal(result.hidden_states, alone.hidden_states)
+    assert not job.sampling.output_masks or torch.equal(result.masks, alone.masks)
 
 
 @pytest.mark.parametrize("runs_ahead", [False, True])
@@ -127,18 +130,47 @@ def test_preempted_requests_finish_with_the_right_result(runs_ahead):
 
 
 @pytest.mark.parametrize(("failing", "survivors"), [("prefill", [0, 2]), ("decode", [2])])
-def test_an_error_fails_only_those_involved(monkeypatch, failing, survivors):
+@pytest.mark.parametrize("error", [ZeroDivisionError("division by zero"), torch.OutOfMemoryError("Out of memory.")])
+def test_an_error_fails_only_those_involved(monkeypatch, failing, survivors, error):
     scheduler = small_scheduler(None, False, pages=30)
     jobs = [add(scheduler, 5, max_new_tokens=9, seed=0)]
     scheduler.step()
     jobs += [add(scheduler, 6, max_new_tokens=9, num_beams=n, seed=0) for n in (3, 3)]  # the last waits
     with monkeypatch.context() as patch:
-        patch.setattr(scheduler.runner.model, failing, lambda *args: 1 / 0)
+        patch.setattr(scheduler.runner.model, failing, Mock(side_effect=error))
         scheduler.step()
     drain(scheduler)
     for index, job in enumerate(jobs):
         if index in survivors:
             assert_as_alone(job, None)
         else:
-            with pytest.raises(SynthesisError, match="division by zero"):
+            with pytest.raises(SynthesisError, match=r"by zero|memory\. Lower cache_bytes"):
                 job.request.result()
+
+
+@pytest.mark.parametrize("way", ["in step", "ahead", "drafted"])
+def test_controls_and_drafts_survive_preemption_and_stream_only_final_tokens(way):
+    small = NumbaBackend(Decoder.from_transformers(models.shallow()), CPU, "int8")
+    scheduler = small_scheduler(None, way == "ahead", draft=(small, 3) if way == "drafted" else ())
+    controls = {"frequency_penalty": 0.4, "top_p_decay": 0.99, "output_masks": True, "min_new_tokens": 70}
+    controls |= {"stop_sequences": [[9], [11], [12, 13]], "bad_words_ids": [[token, token] for token in range(50)]}
+    jobs = [add(scheduler, 3 + n, num_beams=2 - n % 2, max_new_tokens=80, seed=n, **controls) for n in range(5)]
+    jobs.append(add(scheduler, 5, max_new_tokens=80, seed=0))  # in lanes that held controls
+    streamed = []
+    while scheduler.busy:
+        scheduler.step()
+        streamed += [(job, job.trellis.final().tokens) for job in scheduler.running]
+    assert scheduler.preemptions >= 2 and scheduler.pages.free == scheduler.pages.count
+    for job in jobs:
+        assert_as_alone(job, None)
+    assert all(job.request.result().tokens[: len(tokens)] == tokens for job, tokens in streamed)
+
+
+def test_an_error_in_gathering_one_result_spares_the_rest(monkeypatch):
+    scheduler = small_scheduler(None, False)
+    monkeypatch.setattr(scheduler.runner, "masks", Mock(side_effect=torch.OutOfMemoryError("Out of memory.")))
+    bad, good = add(scheduler, 5, max_new_tokens=2, output_masks=True), add(scheduler, 5, max_new_tokens=9, seed=0)
+    drain(scheduler)
+    assert_as_alone(good, None)
+    with pytest.raises(SynthesisError, match="memory"):
+        bad.request.result()

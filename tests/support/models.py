@@ -1,3 +1,4 @@
+import copy
 import functools
 
 import torch
@@ -23,3 +24,12 @@ def tiny(width=48, heads=2, layers=2, vocab=50, positions=96):
 
 def prompt(length, vocab=50):
     return torch.randint(8, vocab, (length,), generator=torch.Generator().manual_seed(length)).tolist()
+
+
+@functools.cache
+def shallow():
+    """`tiny()` without its last layer: a draft that is often right, and often wrong."""
+    model = copy.deepcopy(tiny())
+    model.config.n_layer = 1
+    del model.transformer.h[1]
+    return model

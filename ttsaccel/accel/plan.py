@@ -24,6 +24,7 @@ class Plan:
             "stop_sequences": s.stop_sequences,
             "bad_words_ids": s.bad_words_ids,
             "sequence_bias": biases,
+            "forced_prefix": [s.forced_prefix],
             "top_p_reset_id": [[s.top_p_reset_id or 0]],
         }
         for name, phrases in named.items():

@@ -14,7 +14,13 @@ from ttsaccel.kernels.state import Lanes
 
 STEPS = 3
 # Batches of (beams, prompt length, controls) that between them reach each kind of kernel.
-BATCHES = [[(1, 150, False)], [(3, 150, False)], [(1, 2 + i, i == 1) for i in range(17)], [(2, 9, True)]]
+BATCHES = [
+    [(1, 150, False)],
+    [(3, 150, False)],
+    [(1, 2 + i, False) for i in range(17)],
+    [(1, 9, True)],
+    [(2, 9, True), (3, 5, False)],
+]
 # Relative errors. Rounding through a whole model stays well inside these.
 TOLERANCES = {torch.float32: 0.01, torch.float16: 0.03, torch.bfloat16: 0.1}
 

@@ -1,0 +1,80 @@
+"""A draft model changes the number of steps, and nothing else."""
+
+import random
+from dataclasses import replace
+
+import pytest
+import torch
+
+from tests.support import GPU, models
+from tests.support.controls import outcome, random_requests
+from ttsaccel import InputError
+from ttsaccel.accel import Decoder, Engine, Sampling, selfcheck
+
+MODEL = models.tiny()
+
+
+@pytest.mark.parametrize(("draft", "guesses"), [(models.shallow(), 4), (MODEL, 7), (models.tiny(32, 1, 1), 1)])
+def test_the_output_is_that_of_no_draft(draft, guesses):
+    prompts, settings = random_requests(random.Random(guesses), 40, longest=40)
+    settings = [replace(s, output_hidden_states=True) for s in settings]
+    drafted = Engine.from_transformers(MODEL, device="cpu", draft=draft, draft_tokens=guesses)
+    expected = Engine.from_transformers(MODEL, device="cpu").generate(prompts, settings)
+    for ours, theirs in zip(drafted.generate(prompts, settings), expected, strict=True):
+        assert (outcome(ours), ours.logprobs) == (outcome(theirs), theirs.logprobs)
+        assert torch.equal(ours.hidden_states, theirs.hidden_states)
+    assert drafted.pages[0] == drafted.pages[1]
+
+
+@pytest.mark.parametrize(
+    "prompt", [[9], models.prompt(20), MODEL.transformer.wte.weight[:7]], ids=["one", "ids", "vectors"]
+)
+def test_a_perfect_draft_is_always_accepted_up_to_the_end_of_the_context(prompt, monkeypatch):
+    engine, steps = Engine.from_transformers(MODEL, device="cpu", draft=MODEL), []
+    step = engine._scheduler.runner.step
+    monkeypatch.setattr(engine._scheduler.runner, "step", lambda shape: steps.append(step(shape)))
+    s = Sampling(eos_token_id=[], frequency_penalty=1, forced_prefix=[3], on_overflow="truncate", seed=0)
+    count = len(engine.submit(prompt, s).result().tokens)
+    assert (count, len(steps)) == (96 - len(prompt), -(-count // 5))
+
+
+def test_a_draft_that_gives_nan_does_no_harm():
+    broken = Decoder.from_transformers(MODEL)
+    broken, s = replace(broken, positions=broken.positions * torch.nan), Sampling(max_new_tokens=9, seed=0)
+    ours, theirs = (Engine.from_transformers(MODEL, device="cpu", draft=draft) for draft in (broken, None))
+    assert ours.generate([[9, 10]], s) == theirs.generate([[9, 10]], s)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("backend", "rows", "count"), [("torch", 3, 5), ("triton", 1, 1)])
+def test_drafting_runs_inside_a_graph(triton, graphs, monkeypatch, backend, rows, count):
+    monkeypatch.setattr(selfcheck, "BATCHES", selfcheck.BATCHES[3:])
+    model, options = models.tiny(32, 1, 1), {"device": GPU, "precision": "float32", "max_rows": rows}
+    draft = model if backend == "triton" else models.tiny(16, 1, 1)
+    drafted = Engine.from_transformers(model, backend=backend, graphs=True, draft=draft, draft_tokens=1, **options)
+    monkeypatch.setattr(drafted._scheduler.runner, "step", None)  # only replays remain
+    prompts, settings = random_requests(random.Random(5), count, longest=6, beams=range(1, rows + 1))
+    expected = Engine.from_transformers(model, backend="torch", graphs=False, **options).generate(prompts, settings)
+    assert [*map(outcome, drafted.generate(prompts, settings))] == [*map(outcome, expected)]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"draft": models.tiny(vocab=40)}, "vocabulary"),
+        ({"draft": models.tiny(positions=50)}, "context"),
+        ({"draft": "small"}, "GPT2LMHeadModel"),
+        ({"draft": MODEL, "draft_tokens": 8}, "draft_tokens"),
+        ({"draft_tokens": 2}, "needs a draft"),
+    ],
+)
+def test_an_unfit_draft_is_refused(options, cause):
+    with pytest.raises(InputError, match=cause):
+        Engine.from_transformers(MODEL, **options)
+
+
+def test_embeddings_need_a_draft_of_their_width():
+    with pytest.raises(InputError, match="give token ids"):
+        Engine.from_transformers(MODEL, draft=models.tiny(32, 1, 1)).submit(
+            torch.zeros(3, 48), Sampling(max_new_tokens=1)
+        )
