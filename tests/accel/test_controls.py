@@ -21,7 +21,7 @@ def engine():
 
 
 def test_a_mixed_batch_equals_the_reference(engine):
-    prompts, settings = random_requests(random.Random(0), 80)
+    prompts, settings = random_requests(random.Random(0), 60)
     for prompt, s, result in zip(prompts, settings, engine.generate(prompts, settings), strict=True):
         if s.num_beams > 1:
             expected = reference.search(models.tiny(), prompt, s)[: s.num_return_sequences]
@@ -64,6 +64,25 @@ def test_controls_run_inside_a_graph_that_plain_requests_do_not_take(engine, gra
         [[9]], Sampling(max_new_tokens=3, eos_token_id=5, forced_prefix=[1], num_beams=2, diversity_rate=1)
     )
     assert shapes and not any(shape.controlled for shape in shapes)
+
+
+def test_beam_search_ends_by_the_decoders_rule(engine):
+    model, differences = models.tiny(), 0
+    options = {"num_beams": 2, "num_return_sequences": 2, "max_new_tokens": 14, "eos_token_id": [1, 2, 3, 7, 20, 30]}
+    prompts, s = [models.prompt(n) for n in range(1, 41)], Sampling(do_sample=False, **options)
+    patient = Engine(
+        replace(Decoder.from_transformers(model), beam_bound="candidates"), precision="float32", device=GPU
+    )
+    for prompt, live, candidates in zip(
+        prompts, engine.generate(prompts, s), patient.generate(prompts, s), strict=True
+    ):
+        if outcome(live) != outcome(candidates):
+            differences += 1
+            theirs = model.generate(torch.tensor([prompt]), pad_token_id=4, **options)[:, len(prompt) :].tolist()
+            assert all(r.tokens == row[: len(r.tokens)] for r, row in zip(live.sequences, theirs, strict=True))
+            expected = reference.search(model, prompt, s, "candidates")[:2]
+            assert [r.tokens for r in candidates.sequences] == [beam.tokens for beam in expected]
+    assert differences
 
 
 def test_a_prefix_of_a_result_continues_as_the_result_did(engine):

@@ -45,7 +45,8 @@ def make_lanes(settings, vocab, device, limit=12, stop=-1):
             lane -= 1
             values = dict(
                 status=state.RUNNING, beam=beam, beams=s.num_beams, limit=limit, prefilled=10,
-                position=2, stop=stop, draws=2 * s.num_beams if s.num_beams > 1 else 1, enough=1,
+                position=2, live_bound=seed % 2,
+                stop=stop, draws=2 * s.num_beams if s.num_beams > 1 else 1, enough=1,
                 top_k=s.top_k, seed=seed * (2**33 + 1), temperature=s.temperature, top_p=s.top_p,
                 penalty=s.repetition_penalty, length_penalty=s.length_penalty, pool=-math.inf,
                 score=-math.inf if beam else 0, first_input=lane, seen=0x1234,

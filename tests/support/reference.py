@@ -65,7 +65,7 @@ class Beam(NamedTuple):
     stopped: bool = False
 
 
-def search(model, prompt, s):
+def search(model, prompt, s, bound="live"):
     """Every hypothesis, best first. The early end that a length penalty of 0 allows is not used."""
     stops = [model.config.eos_token_id] if s.eos_token_id is None else s.eos_token_id
     endings, beams, forced = [*((stop,) for stop in stops), *s.stop_sequences], s.num_beams, list(s.forced_prefix)
@@ -96,7 +96,8 @@ def search(model, prompt, s):
         ended += [beam._replace(score=beam.score / divisor) for beam in drawn[:beams] if beam.stopped]
         ended = sorted(ended, key=lambda beam: -beam.score)[:beams]
         live = [beam for beam in drawn if not beam.stopped][:beams]
-        if not live or (len(ended) == beams and ended[-1].score >= max(beam.score for beam in drawn) / divisor):
+        rivals = live if bound == "live" else drawn
+        if not live or (len(ended) == beams and ended[-1].score >= max(beam.score for beam in rivals) / divisor):
             return ended
     return sorted(ended + [beam._replace(score=beam.score / divisor) for beam in live], key=lambda beam: -beam.score)
 

@@ -47,6 +47,7 @@ class Backend:
         stops = [] if decoder.stop_id is None else np.ravel(decoder.stop_id).tolist()
         self.stop_ids = [stop for stop in stops if 0 <= stop < self.vocab]  # small models keep GPT-2's default
         self.position_offset, self.penalised_ids = decoder.position_offset, decoder.penalised_ids
+        self.live_bound = decoder.beam_bound == "live"
         # torch takes a matrix in any layout. Our own kernels need each output's weights in a row.
         self.place = (borrow if self.ops is plain else borrow_contiguous) if decoder.shared else own_copy
         self.tokens, self.positions = (

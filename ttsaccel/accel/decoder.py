@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from torch import Tensor
 
@@ -18,6 +18,9 @@ class Decoder:
     integer, an embedding prompt has its positions added already and ends in the start token, at
     position 0; new token k (from 1) then takes position k + position_offset.
 
+    Beam search ends when its finished hypotheses beat all of a step's `beam_bound`: its "candidates",
+    as in IndexTTS, or only its "live" beams, as in transformers 5.
+
     With `shared=True` the engine reads these tensors in place wherever their device, type and layout
     suit its kernels, and they must not change while it lives. Otherwise it keeps copies.
     """
@@ -32,6 +35,7 @@ class Decoder:
     stop_id: int | Sequence[int] | None = None
     position_offset: int | None = None
     penalised_ids: Sequence[int] = ()  # count as already seen, as a prompt's own ids do
+    beam_bound: Literal["candidates", "live"] = "candidates"
     shared: bool = False
 
     @classmethod
@@ -60,6 +64,7 @@ class Decoder:
             positions=state["wpe.weight"],
             context=len(state["wpe.weight"]),
             stop_id=model.generation_config.eos_token_id,
+            beam_bound="live",
         )
 
 

@@ -79,6 +79,7 @@ class Job:
             "beams": self.beams,
             "draws": self.plan.draws,
             "enough": self.plan.enough,
+            "live_bound": model.live_bound,
             "stop": self.plan.stop,
             "controlled": self.plan.controlled,
             "forced": len(settings.forced_prefix),

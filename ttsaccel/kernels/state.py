@@ -30,6 +30,7 @@ class Lanes(NamedTuple):
     beams: Tensor
     draws: Tensor  # candidates a step
     enough: Tensor  # with no length penalty, so many hypotheses ahead of every live beam end the search
+    live_bound: Tensor  # 1: a full pool need only beat the live beams, not every candidate
     stop: Tensor  # the stop token; -1: none
     controlled: Tensor  # 1: its part of `Controls` applies
     forced: Tensor  # tokens at the prompt's end that count as output

@@ -78,7 +78,7 @@ def advance_rows(offers: Any, lanes: Any, rows: Array) -> None:
 
         full, ahead = True, 0
         for lane in group:
-            full &= lanes.pool[lane] >= best / divisor
+            full &= lanes.pool[lane] >= (best_live if lanes.live_bound[leader] else best) / divisor
             ahead += lanes.pool[lane] > best_live
         status = state.AT_LIMIT if step + 1 == lanes.limit[leader] else state.RUNNING
         if full or filled == 0 or (ahead >= lanes.enough[leader] and lanes.length_penalty[leader] == 0):

@@ -31,7 +31,7 @@ def inherit(
 def advance_kernel(
     Key: tl.tensor, Score: tl.tensor, Offered: tl.tensor, Logprob: tl.tensor, Ends: tl.tensor,
     Rows: tl.tensor, Status: tl.tensor, Beam: tl.tensor, Beams: tl.tensor, Draws: tl.tensor,
-    Enough: tl.tensor, Step: tl.tensor, Limit: tl.tensor, Prefilled: tl.tensor,
+    Enough: tl.tensor, LiveBound: tl.tensor, Step: tl.tensor, Limit: tl.tensor, Prefilled: tl.tensor,
     LengthPenalty: tl.tensor, Diversity: tl.tensor, Token: tl.tensor, Running: tl.tensor,
     Pool: tl.tensor, Seen: tl.tensor, History: tl.tensor, Log: tl.tensor, WORDS: tl.constexpr,
     CONTEXT: tl.constexpr,
@@ -75,8 +75,10 @@ def advance_kernel(
         token = tl.load(Offered + base + picks, picks >= 0, 0)
         running = tl.load(Score + base + picks, picks >= 0, NONE)
         parent = tl.maximum(picks, 0) // CANDIDATES
-        settled = (tl.min(pool, 0) >= best / divisor) | (filled == 0)
-        ahead = tl.sum((member & (pool > tl.max(running, 0))).to(tl.int32), 0)
+        best_live = tl.max(running, 0)
+        bound = tl.where(tl.load(LiveBound + leader) != 0, best_live, best)
+        settled = (tl.min(pool, 0) >= bound / divisor) | (filled == 0)
+        ahead = tl.sum((member & (pool > best_live)).to(tl.int32), 0)
         settled |= (length_penalty == 0) & (ahead >= tl.load(Enough + leader))
         status = tl.where(step + 1 == tl.load(Limit + leader), AT_LIMIT, RUNNING)
         status = tl.where(best > NONE, tl.where(settled, STOPPED, status), FAILED)
@@ -106,8 +108,8 @@ def advance_kernel(
 
 def advance(offers: state.Candidates, lanes: state.Lanes, rows: Tensor) -> None:
     advance_kernel[(len(rows),)](
-        *offers, rows, lanes.status, lanes.beam, lanes.beams, lanes.draws, lanes.enough, lanes.step,
-        lanes.limit, lanes.prefilled, lanes.length_penalty, lanes.diversity, lanes.token,
+        *offers, rows, lanes.status, lanes.beam, lanes.beams, lanes.draws, lanes.enough, lanes.live_bound,
+        lanes.step, lanes.limit, lanes.prefilled, lanes.length_penalty, lanes.diversity, lanes.token,
         lanes.score, lanes.pool, lanes.seen, lanes.history, lanes.log, lanes.seen.shape[1],
         lanes.history.shape[1], num_warps=4, enable_fp_fusion=False,
     )  # fmt: skip

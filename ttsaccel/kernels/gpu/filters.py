@@ -22,12 +22,12 @@ def penalise(x: tl.tensor, i: tl.tensor, Seen: tl.tensor, penalty: tl.tensor, VO
 
 @triton.jit
 def threshold(
-    Values: tl.tensor, count: tl.tensor, top: tl.tensor, need: tl.tensor, centre: tl.tensor | None,
+    Values: tl.tensor, count: tl.tensor, top: tl.tensor, need: tl.tensor, centre: tl.tensor,
     BY_MASS: tl.constexpr, BLOCK: tl.constexpr,
 ) -> tl.tensor:  # fmt: skip
     """An ordinal that keeps the fewest best values whose number, or mass, reaches `need`.
 
-    The best are the highest; or, given a centre, those that lie nearest to top + centre.
+    The best are the highest; or, unless centre is None, those that lie nearest to top + centre.
     """
     low, high = tl.full((), LOWEST, tl.int64), ordinal(top).to(tl.int64)
     if centre is not None:

@@ -40,7 +40,8 @@ def advance(offers: Candidates, lanes: Lanes, rows: Tensor) -> None:
     merit, order = (t[:, :CANDIDATES] for t in merits.sort(dim=1, descending=True, stable=True))
     score, token, logprob, stops = (t[group].flatten(1).gather(1, order) for t in offers[1:])
     parent, drawn = order // CANDIDATES, merit > -inf
-    final = torch.where(drawn, score, -inf) / (step + 1).float() ** own(lanes.length_penalty)
+    divisor = (step + 1).float() ** own(lanes.length_penalty)
+    final = torch.where(drawn, score, -inf) / divisor
 
     ends = drawn & (stops > 0) & (count(CANDIDATES) < beams)
     goes_on = drawn & (stops == 0)
@@ -54,7 +55,8 @@ def advance(offers: Candidates, lanes: Lanes, rows: Tensor) -> None:
     pool = torch.where(member, lanes.pool[rows[group]], -inf)
     pool = torch.cat([pool, torch.where(ends, final, -inf)], 1).sort(1, descending=True).values
     best_live = torch.where(goes_on, score, -inf).amax(1, keepdim=True)
-    settled = pool.gather(1, (beams.long() - 1).clamp_min(0)) >= final.amax(1, keepdim=True)
+    bound = torch.where(own(lanes.live_bound) > 0, best_live / divisor, final.amax(1, keepdim=True))
+    settled = pool.gather(1, (beams.long() - 1).clamp_min(0)) >= bound
     # With no length penalty a score can only fall, so no live beam can catch up.
     settled |= (own(lanes.length_penalty) == 0) & ((pool > best_live).sum(1, keepdim=True) >= own(lanes.enough))
     status = torch.where(step + 1 == own(lanes.limit), AT_LIMIT, RUNNING)
