@@ -21,6 +21,7 @@ CONFINED = {
     "RAY_SERVE_ENABLE_HA_PROXY": "0",  # these three open further ports
     "RAY_SERVE_ENABLE_DIRECT_INGRESS": "0",
     "RAY_SERVE_THROUGHPUT_OPTIMIZED": "0",
+    "RAY_worker_niceness": "0",  # Ray's 15 lets any other busy program starve the engines
 }
 CORES_BESIDE_A_GPU = 4
 

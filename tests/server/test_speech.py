@@ -1,5 +1,6 @@
 import base64
 import io
+import json
 import re
 import socket
 import typing
@@ -166,6 +167,11 @@ def test_bad_fields_are_named(client, fields, param, words):
 @pytest.mark.parametrize("body", [b"", b"[]", b"{", b"\xff", b"[" * 10**5, b'{"input": "\\ud800"}'], ids=len)
 def test_a_body_that_is_not_an_object_is_refused(client, body):
     refused(client.http.post("/v1/audio/speech", content=body), 400, "JSON object")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_body_saved_on_windows_is_read(encoding):
+    assert schema.parse(json.dumps(ASK | {"input": "Café"}, ensure_ascii=False).encode(encoding)).input == "Café"
 
 
 def test_other_mistakes_have_the_same_shape(client):

@@ -51,8 +51,9 @@ def serve(
         need("ray", "ttsaccel serve --replicas")
     need("server", "ttsaccel serve")
 
-    from ttsaccel.server import listener
+    from ttsaccel.server import listener, memory
 
+    memory.use_one_heap()
     with ExitStack() as stack:
         socket = stack.enter_context(listener.listen(host, port))  # a port in use is found before the model loads
         loopback, url = listener.is_loopback(socket), listener.url(socket)
@@ -78,3 +79,5 @@ def serve(
         with server.capture_signals():
             typer.echo(f"Serving model {engines.about.model} at {url}/v1, with voices in {store.folder}")
             server.run([socket])
+    if server.at_once:
+        os._exit(130)  # an ordinary exit would wait for the chunks being rendered, which can take minutes on a CPU

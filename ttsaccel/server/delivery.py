@@ -65,9 +65,9 @@ class Delivery(Response):
                 for task in (speaking, *ends):
                     task.cancel()
                 self.leave()
-                self.queue.unread -= self.written
                 self.metrics.speeches.labels(self.outcome).inc()
                 await asyncio.wait([speaking, *ends])
+                self.queue.unread -= self.written
 
     async def speak(self) -> None:
         start = time.perf_counter()

@@ -5,6 +5,7 @@ its order. Serve's own HTTP proxy is not used: it would hold a body of any size 
 """
 
 import asyncio
+import logging
 import re
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing, contextmanager
@@ -12,13 +13,14 @@ from typing import Any
 
 from ttsaccel import cluster, errors
 from ttsaccel.errors import Error, UnavailableError
+from ttsaccel.server import memory
 from ttsaccel.server.errors import Refusal
 from ttsaccel.server.speaker import About, Local, Order, Piece
 from ttsaccel.tts.indextts import IndexTTS
 from ttsaccel.tts.planner import Planner
 from ttsaccel.tts.voice import Voice
 
-ATTEMPTS = 3  # an order that itself kills replicas must not go on to kill them all for ever
+ATTEMPTS = 3  # an order that itself kills replicas must not do so for ever
 QUIET = {"log_level": "WARNING", "enable_access_log": False}
 
 
@@ -68,8 +70,6 @@ class Replicas:
 
     async def speak(self, order: Order) -> AsyncGenerator[Piece, None]:
         """An order whose replica dies goes to another, unless some of its audio has gone out."""
-        from ray.exceptions import RayActorError
-
         begun = False
         for _ in range(ATTEMPTS):
             pieces = self.streaming.speak.remote(order)
@@ -80,7 +80,9 @@ class Replicas:
                     begun = True
                     yield piece
                 return
-            except RayActorError:
+            except Exception as error:
+                if not is_loss(error):
+                    raise
                 if begun:
                     break
             except (asyncio.CancelledError, GeneratorExit):
@@ -89,12 +91,12 @@ class Replicas:
         raise lost()
 
     async def voice(self, clip: bytes) -> Voice:
-        from ray.exceptions import RayActorError
-
         for _ in range(ATTEMPTS):
             try:
                 voice = await self.handle.voice.remote(clip)
-            except RayActorError:
+            except Exception as error:
+                if not is_loss(error):
+                    raise
                 continue
             if isinstance(voice, Error):
                 raise voice
@@ -103,9 +105,10 @@ class Replicas:
 
     async def engines(self) -> int:
         from ray import serve
+        from ray.serve.schema import ReplicaState
 
         app = (await asyncio.to_thread(serve.status)).applications.get(self.handle.app_name)
-        return sum(d.replica_states.get("RUNNING", 0) for d in app.deployments.values()) if app else 0
+        return sum(d.replica_states.get(ReplicaState.RUNNING, 0) for d in app.deployments.values()) if app else 0
 
     async def pages(self) -> list[tuple[int, int]]:
         from ray.serve.exceptions import RayServeException
@@ -117,6 +120,14 @@ class Replicas:
         return [pages for answer in answers if isinstance(answer, list) for pages in answer]
 
 
+def is_loss(error: Exception) -> bool:
+    """Of a replica, its machine or the whole deployment, as opposed to an exception in our code there."""
+    from ray.exceptions import RayError, RayTaskError
+    from ray.serve.exceptions import RayServeException
+
+    return isinstance(error, RayError | RayServeException) and not isinstance(error, RayTaskError)
+
+
 def lost() -> Refusal:
     return Refusal(503, "The engine stopped in the middle of this request. Send it again.", code="engine_lost")
 
@@ -124,15 +135,15 @@ def lost() -> Refusal:
 @contextmanager
 def deployed(name: str, count: int, address: str | None, depth: int, settings: dict[str, Any]) -> Iterator[Replicas]:
     """`settings` are keywords of `IndexTTS`. On a cluster, other applications are left as they were."""
-    # With no model named, each replica would choose for itself, and some might fall back to nano.
-    model = cluster.portable(settings["model"]) or Planner().model
+    found = Planner(settings["model"]).model  # refuses a bad model before Ray starts
+    model = cluster.portable(settings["model"]) or found  # left to choose, some replicas might fall back to nano
     with cluster.connect(count, address, settings["device"]) as share:
         from ray import serve
 
         deployment = serve.deployment(
             Replica,
             num_replicas=count,
-            ray_actor_options=share.options,
+            ray_actor_options=share.options | {"runtime_env": {"env_vars": memory.for_new_process()}},
             max_ongoing_requests=depth,  # the app's queue is the only one
             max_constructor_retry_count=3,
             health_check_period_s=2,
@@ -140,12 +151,15 @@ def deployed(name: str, count: int, address: str | None, depth: int, settings: d
             logging_config=QUIET,
         )
         application = deployment.bind(settings | {"model": model, "device": share.device}, depth)
+        logging.getLogger("ray.serve").setLevel(logging.WARNING)
         serve.start(proxy_location="Disabled", logging_config=QUIET)
         try:
             try:
                 handle = serve.run(application, name=name, route_prefix=None)
             except RuntimeError as error:
-                raise cause(str(error)) from error
+                status = serve.status().applications.get(name)
+                reports = [part.message for part in status.deployments.values()] if status else []
+                raise cause("\n".join([str(error), *reports])) from error
             yield Replicas(handle)
         finally:
             if address:

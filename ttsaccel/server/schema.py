@@ -1,6 +1,7 @@
 """The body of a speech request, checked and turned into an `Order`."""
 
 import base64
+import json
 import re
 import secrets
 from typing import Annotated, Any, Literal
@@ -80,7 +81,9 @@ def parse(data: bytes) -> Body:
     if data.count(b",") > 4 * limits.TEXT:  # millions of tiny values would take gigabytes to parse
         raise Refusal(400, f"The body holds too many values, or a text of over {limits.TEXT} characters.")
     try:
-        return Body.model_validate_json(data)
+        return Body.model_validate_json(data.decode(json.detect_encoding(data)))  # Windows saves with a BOM
+    except UnicodeError as error:
+        raise Refusal(400, f"The body must be a JSON object in UTF-8: {error}.") from error
     except ValidationError as error:
         first = error.errors(include_input=False)[0]
     path = [str(part) for part in first["loc"]]
