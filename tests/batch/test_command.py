@@ -19,7 +19,7 @@ def test_upstreams_command_line(command, tts, monkeypatch):
     write("a.jsonl", ["One."])
     flags = "--batch-file a.jsonl --voice baritone --concat --output a.wav --force --model-dir nano --device cpu"
     code, output = command("batch", *flags.split(), "--no-fp16", "--no-deepspeed", "--cuda-kernel", "--verbose")
-    assert code == 0 and "a.wav: 1 rows" in output and "--cuda-kernel has no effect" in output
+    assert code == 0 and "a.wav: 1 row," in output and "--cuda-kernel has no effect" in output
     assert "line 1 [baritone] -> a.wav: One." in output
 
 
@@ -55,6 +55,12 @@ def test_failed_rows_are_listed_under_a_progress_bar(command, tts, failing, monk
     code, output = command("batch", write("a.jsonl", ["Bad.", "Two."]), "--output-dir", "out")
     assert code == 4 and "Failed: line 1: The vocoder broke." in output and "1 of 2 rows failed" in output
     assert "Rendering" in output and list(contents("out")) == ["0002.wav"]
+
+
+def test_notes_come_before_the_model_loads(command, monkeypatch):
+    monkeypatch.setattr("ttsaccel.batch.job.IndexTTS", lambda **_: sys.exit(9))
+    code, output = command("batch", write("a.csv", "text,speaker\nCafé,Tom\nTotal", "cp1252"), "-o", "a.wav")
+    assert code == 9 and all(note in output for note in ("as cp1252", "Column 'speaker'", "row of totals"))
 
 
 def test_say_fits_a_duration(command):

@@ -30,8 +30,9 @@ SEMICOLONS = "text;voice;temperature\nWell, it’s a café.;alto;0,5\nBye.;barit
         TABLE.replace("\n", ",,\n"),
         TABLE.replace("Bye", "text,voice,temperature\n\nBye"),
         TABLE.replace("ture\n", "ture,# Notes\n").replace("0.5", "0.5,ask Tom"),
+        ',text,Scene,voice,temperature\n0,"Well, it’s a café.",bar,alto,0.5\n1,\x1b[32mBye.,bar,baritone,',
     ],
-    ids=range(18),
+    ids=range(19),
 )
 def test_tables_as_spreadsheets_save_them(content):
     assert [(row.text, row.voice.name, row.options) for row in rows(write("a.csv", content))] == [
@@ -56,6 +57,11 @@ def test_short_text_in_a_legacy_encoding_is_read_and_noted(text, encoding):
     findings = Findings()
     assert decoding.decode(f"text\n{text}\n".encode(encoding), "a.csv", None, findings) == f"text\n{text}\n"
     assert "--encoding" in next(iter(findings.notes))
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_chinese_utf16_with_no_mark(encoding):
+    assert texts(write("a.txt", "一天一夜，一言不发。\n", encoding)) == ["一天一夜，一言不发。"]
 
 
 def test_a_named_encoding_decides_for_files_that_are_not_unicode():
@@ -88,7 +94,8 @@ def test_lines_count_from_the_top_of_the_file():
         ("text;duration\nA;1,500\n", "reads two ways"),
         ("text\n", "nothing to speak"),
         ("text\nééééééé\n".encode() + b"\xff", "Line 3 of a.csv is not utf-8"),
-        (b"PK\3\4\0\0\xd8\xd8\0\0\0", "is not utf-16"),
+        (b"PK\3\4\0\0\xd8\xd8\0\0\0", "is not utf-8"),
+        ("text\nOne.\nA stray one does not make this UTF-16.\0\n", "Line 3 of a.csv holds a NUL"),
     ],
 )
 def test_a_table_that_is_unclear_is_refused(content, cause):

@@ -1,4 +1,4 @@
-"""Seeded properties of the readers, their limits, and what fuzzing them found."""
+"""Seeded properties of the readers, and their limits."""
 
 import csv
 import io
@@ -86,6 +86,17 @@ def test_a_file_past_the_size_limit_is_refused_unread(monkeypatch):
     monkeypatch.setattr(decoding, "decode", None)
     with pytest.raises(InputError, match="larger than 64 MB"):
         read("a.csv")
+
+
+def test_the_limit_on_lines():
+    with pytest.raises(InputError, match="more than 2,000,000 lines"):
+        read(write("a.md", "\n" * 2_000_001))
+
+
+def test_an_unclosed_tag_is_refused_where_it_stands():
+    """The parser would otherwise search all that follows again for each paragraph."""
+    with pytest.raises(InputError, match="line 3: A tag or comment is never closed"):
+        read(write("a.md", "A.\n\n<div><a\n" + "\n# B\n" * 9))
 
 
 def test_text_files_count_towards_the_size_limit(monkeypatch):

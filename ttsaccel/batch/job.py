@@ -6,15 +6,17 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from ttsaccel.batch import plan as planning
-from ttsaccel.batch import settings as setting
+from ttsaccel import cluster
+from ttsaccel.batch import plan
 from ttsaccel.batch.delivery import disk_errors_named
 from ttsaccel.batch.journal import Journal
 from ttsaccel.batch.report import Report
 from ttsaccel.batch.rows import listed
 from ttsaccel.batch.run import Run
+from ttsaccel.batch.settings import kind_of, resolve
 from ttsaccel.batch.speakers import Local, Speaker
 from ttsaccel.batch.verify import Listener
+from ttsaccel.batch.workers import hire
 from ttsaccel.errors import InputError
 from ttsaccel.tts.files import PathLike
 from ttsaccel.tts.indextts import IndexTTS
@@ -38,37 +40,51 @@ def render(
 
     Faults in the file raise one InputError that lists them all. Rows that fail later are in `Report.failures`.
     """
-    if not isinstance(file, str | os.PathLike) or "\0" in str(file):
-        raise InputError(f"The file must be a path, not {file!r:.80}.")
     if progress is not None and not callable(progress):
         raise InputError("progress must be a function of (done, total).")
-    path = Path(os.path.expanduser(file))
-    chosen = setting.resolve(settings, setting.kind_of(path))
-    if tts is not None and (unusable := [*chosen.loading, *["workers"] * bool(chosen.workers)]):
-        raise InputError(f"{unusable[0]} cannot be used with a model that is already loaded.")
-    plan = planning.read(path, chosen, root)
-    journal = Journal(plan.folder, path)
-    with disk_errors_named():
-        journal.load()
-        planning.check_outputs(plan, journal)
-    planner = tts or Planner(chosen.loading.get("model"))
-    previews = planning.check_rows(plan, planner)
-    plan.findings.stop_at_problems(path)
-    if chosen.dry_run:
-        return Report(planner.model, previews, [], listed(plan.findings.notes))
-    with ExitStack() as stack:
-        with disk_errors_named():
-            stack.enter_context(journal.locked())
-        # Whisper first: a GPU's engine sizes its cache by the memory that is left.
-        device = tts.device if tts else chosen.loading.get("device")
-        listener = Listener(chosen.listener, device, planner) if chosen.listener else None
-        # If the default model could not be had, the planner has already said so and tried the hub.
-        loading: dict[str, Any] = chosen.loading | ({"model": "nano"} if planner.model == "nano" else {})
-        speaker: Speaker
-        if chosen.workers:
-            from ttsaccel.batch.workers import hire
+    return Job(file, settings, tts, root).run(progress or (lambda done, total: None))
 
-            speaker = stack.enter_context(hire(chosen.workers, chosen.ray_address, loading))
-        else:
-            speaker = Local(tts or stack.enter_context(IndexTTS(**loading)))
-        return Run(plan, journal, speaker, listener, progress or (lambda done, total: None)).finish(planner.model)
+
+class Job:
+    """Checked, and not yet started."""
+
+    def __init__(
+        self, file: PathLike, given: dict[str, Any], tts: IndexTTS | None = None, root: PathLike | None = None
+    ) -> None:
+        if not isinstance(file, str | os.PathLike) or "\0" in str(file):
+            raise InputError(f"The file must be a path, not {file!r:.80}.")
+        path = Path(os.path.expanduser(file))
+        self.tts, self.settings = tts, (settings := resolve(given, kind_of(path)))
+        if tts is not None and (unusable := [*settings.loading, *["workers"] * bool(settings.workers)]):
+            raise InputError(f"{unusable[0]} cannot be used with a model that is already loaded.")
+        self.plan = plan.read(path, settings, root)
+        self.journal = Journal(self.plan.folder, path)
+        with disk_errors_named():
+            self.journal.load()
+            plan.check_outputs(self.plan, self.journal)
+        self.planner = tts or Planner(settings.loading.get("model"))
+        self.previews = plan.check_rows(self.plan, self.planner)
+        self.plan.findings.stop_at_problems(path)
+        self.notes = listed(self.plan.findings.notes)
+
+    def run(self, progress: Callable[[int, int], object]) -> Report:
+        settings, model = self.settings, self.planner.model
+        if settings.dry_run:
+            return Report(model, self.previews, [], self.notes)
+        with ExitStack() as stack:
+            with disk_errors_named():
+                stack.enter_context(self.journal.locked())
+            # Whisper first: a GPU's engine sizes its cache by the memory that is left.
+            device = self.tts.device if self.tts else settings.loading.get("device")
+            listener = Listener(settings.listener, device, self.planner) if settings.listener else None
+            return Run(self.plan, self.journal, self._speaker(stack), listener, progress).finish(model)
+
+    def _speaker(self, stack: ExitStack) -> Speaker:
+        loading = dict(self.settings.loading)
+        if self.planner.model == "nano":  # perhaps because the hub is out of reach, which has been said once
+            loading["model"] = "nano"
+        elif "model" not in loading:  # named, it cannot fall back to nano for the whole night
+            loading["model"] = cluster.portable(None) or self.planner.model
+        if self.settings.workers:
+            return stack.enter_context(hire(self.settings.workers, self.settings.ray_address, loading))
+        return Local(self.tts or stack.enter_context(IndexTTS(**loading)))

@@ -44,6 +44,8 @@ class Run:
         for output in self.plan.outputs:
             if self.delivery.keep(output):
                 self.done += len(output.rows)
+                if self.listener:  # after an edit, takes that were turned down need not be made again
+                    self.used.update(self.order(row, n).key for row in output.rows for n in range(ATTEMPTS))
             else:
                 waiting += output.rows
         self.tick()

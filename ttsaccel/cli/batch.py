@@ -77,14 +77,17 @@ def batch(
     """Render a manifest, a book or subtitles. Run it again to resume."""
     path, settings = translated(dict(locals()))
 
-    from ttsaccel.batch import render
-
     try:
+        from ttsaccel.batch.job import Job
+
+        job = Job(path, settings)
+        tell("Note", job.notes)  # now, while someone is still there to read them
         with shown_progress() as progress:
-            result = render(path, progress=progress, **settings)
+            result = job.run(progress)
     except KeyboardInterrupt:
         typer.echo("Stopped. The same command goes on from here.", err=True)
         raise typer.Exit(130) from None
+    tell("Note", sorted(set(result.notes) - set(job.notes)))
     summarise(result, dry_run, verbose)
 
 
@@ -130,7 +133,7 @@ def shown_progress() -> Iterator[Callable[[int, int], None]]:
     bar = progress.Progress(
         *columns, console=console, transient=True, disable=not console.is_terminal, speed_estimate_period=900
     )
-    task, logged = bar.add_task("Checking and loading", total=None, start=False), time.monotonic()
+    task, logged = bar.add_task("Loading", total=None, start=False), time.monotonic()
 
     def show(done: int, total: int) -> None:
         nonlocal logged
@@ -152,18 +155,26 @@ def summarise(report: "Report", dry_run: bool, verbose: bool) -> None:
     if warned[MOST_WARNINGS:] and not verbose:
         warned[MOST_WARNINGS:] = [f"{len(warned) - MOST_WARNINGS} more rows have warnings. See --report or --verbose."]
     failed = [f"{row.where}: {row.error}" for row in report.failures]
-    for label, messages in (("Note", report.notes), ("Warning", warned), ("Failed", failed)):
-        for message in messages:
-            typer.echo(printable(f"{label}: {message}"), err=True)
+    tell("Warning", warned)
+    tell("Failed", failed)
     if dry_run:
-        typer.echo(f"{len(report.rows)} rows are ready for model {report.model}.")
+        typer.echo(f"Ready for model {report.model}: {counted(len(report.rows), 'row')}.")
         return
     length = timedelta(seconds=round(sum(row.duration for row in report.rows)))
     files = report.files[0] if len(report.files) == 1 else f"{len(report.files)} files"
-    good = len(report.rows) - len(failed)
-    typer.echo(f"{files}: {good} rows, {length} of speech, {report.rendered} rendered now, model {report.model}")
+    good = counted(len(report.rows) - len(failed), "row")
+    typer.echo(f"{files}: {good}, {length} of speech, {report.rendered} rendered now, model {report.model}")
     if failed:
         raise SynthesisError(f"{len(failed)} of {len(report.rows)} rows failed. The same command tries only those.")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def tell(label: str, messages: list[str]) -> None:
+    for message in messages:
+        typer.echo(printable(f"{label}: {message}"), err=True)
 
 
 def printable(text: str) -> str:

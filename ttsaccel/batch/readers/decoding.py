@@ -3,12 +3,13 @@
 import codecs
 import os
 import re
+from itertools import islice
 from pathlib import Path
 
 from ttsaccel.batch.rows import Findings, LimitError, Place
 from ttsaccel.errors import InputError, MissingError
 
-MOST_BYTES = 64 * 2**20
+MOST_BYTES, MOST_LINES = 64 * 2**20, 2_000_000
 MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
@@ -54,15 +55,23 @@ def decode(data: bytes, name: str, encoding: str | None, findings: Findings) -> 
         raise InputError(f"Line {line} of {name} is not {encoding} text. {advice}") from error
     except (LookupError, ValueError) as error:
         raise InputError(f"There is no encoding {encoding!r}.") from error
+    if max(text.count("\n"), text.count("\r") // 2) > MOST_LINES:
+        raise LimitError(f"{name} has more than {MOST_LINES:,} lines. Split it.")
     if "\0" in text:
-        raise InputError(f"{name} is not {encoding} text. {advice}")
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise InputError(f"Line {line} of {name} holds a NUL, so it is not {encoding} text. {advice}")
     # Files that were joined end to end have a mark at each join, and DOS ends a file with Ctrl-Z.
-    return re.sub(r"\r{1,2}\n|\r", "\n", text.replace("\ufeff", "").removesuffix("\x1a"))
+    text = re.sub(r"\ufeff|\x1a\Z|\x1b\[[\d;]{0,40}m", "", text)  # and a terminal's colours are no words
+    return re.sub(r"\r{1,2}\n|\r", "\n", text)
 
 
 def unicode(data: bytes) -> str | None:
-    if b"\0" in data:  # the upper halves of UTF-16's spaces and line ends
-        return "utf-16-be" if data[::2].count(0) > data[1::2].count(0) else "utf-16-le"
+    if b"\0" in data:  # the upper halves of UTF-16's spaces and line ends, or a stray NUL
+        readings = {name: data[: 2**20].decode(name, "replace") for name in ("utf-16-le", "utf-16-be")}
+        plain = {name: (text.count("\n"), len(re.findall("[ -~，。]", text))) for name, text in readings.items()}
+        best = max(plain, key=plain.__getitem__)
+        narrow = data.count(0) < len(data) / 10 and data.decode("utf-8", "ignore").encode() == data
+        return best if any(plain[best]) and not narrow else "utf-8"
     text = data.decode("utf-8", "replace")
     broken = text.count("\ufffd") - data.count("\ufffd".encode())
     sound = len(text) - len(text.encode("ascii", "ignore")) - broken
@@ -71,7 +80,9 @@ def unicode(data: bytes) -> str | None:
 
 def legacy(data: bytes) -> str | None:
     """Statistics go wrong on a few short lines, so the usual encodings are first tried on what they would spell."""
-    sample = b"\n".join([line for line in data.splitlines() if not line.isascii()][:2000])
+    # A stretch ends before a byte below 0x30, which is never part of a longer character.
+    stretches = re.finditer(rb"[ -~]?[\x80-\xff][^\r\n]{0,5000}[^\0-/]*", data)
+    sample = b"\n".join(match[0] for match in islice(stretches, 200))
 
     def spelt(encoding: str) -> tuple[str, int]:
         text = sample.decode(encoding, "replace")

@@ -1,6 +1,7 @@
 """The fields of a manifest's row, from JSON values or a spreadsheet's cells, as keywords of `infer`."""
 
 import difflib
+import functools
 import math
 import re
 from collections.abc import Callable, Mapping
@@ -77,9 +78,10 @@ FIELDS: dict[str, Reader] = {**SETTINGS, **EXAMPLE, "silence_after_ms": whole}
 FIELDS |= dict.fromkeys(["text", "text_file", "voice", "output"], words)
 
 
-def unknown(name: str, noun: str) -> str:
+@functools.lru_cache(256)  # the search is slow, and every row may repeat the fault
+def unknown(name: str) -> str:
     close = difflib.get_close_matches(name[:80], FIELDS, 1)
-    return f"Unknown {noun} {name[:80]!r}." + (f" Did you mean {close[0]!r}?" if close else "")
+    return f"Unknown field {name[:80]!r}." + (f" Did you mean {close[0]!r}?" if close else "")
 
 
 def typed(given: Mapping[str, Any], complain: Callable[[InputError], None] | None = None) -> dict[str, Any]:
@@ -88,7 +90,7 @@ def typed(given: Mapping[str, Any], complain: Callable[[InputError], None] | Non
     for name, value in given.items():
         try:
             if name not in FIELDS:
-                raise InputError(unknown(name, "field"))
+                raise InputError(unknown(name))
             if value is not None and not (name in EXAMPLE and value == ""):
                 row[name] = FIELDS[name](name, value)
         except InputError as error:

@@ -50,9 +50,12 @@ class Html(HTMLParser):
         except (AssertionError, ValueError) as error:  # how the parser reports a bad declaration or reference
             raise InputError(f"{self.here()}: The markup cannot be read.") from error
 
-    def finish(self) -> list[Block]:
+    def check_closed(self) -> None:
         if "<" in self.rawdata:  # all that follows an unclosed tag or comment would be lost
             raise InputError(f"{self.here()}: A tag or comment is never closed.")
+
+    def finish(self) -> list[Block]:
+        self.check_closed()
         self.read("<p>")
         self.flush()
         return self.blocks

@@ -52,9 +52,9 @@ def paragraphs(lines: list[tuple[int, str]]) -> Iterator[Block]:
 def markdown(text: str, findings: Findings) -> list[Block]:
     if front := re.match(r"---[ \t]*\n[\w-]+:.{0,10000}?\n(?:---|\.\.\.)[ \t]*\n", text, re.DOTALL):
         text = "\n" * front[0].count("\n") + text[front.end() :]
-    count_rows(text.count("\n") // 10)  # the parser takes much memory for each line
+    count_rows(len(re.findall(r"\S ?\n(?:\n|[-*] )", text)))  # roughly, as the parser takes long to find out
     # Indented text in a book is prose, and "[voice:anna]: Yes." is no link's definition.
-    parser = MarkdownIt("commonmark", {"maxNesting": 100}).enable(["table", "strikethrough"]).disable("code")
+    parser = MarkdownIt("commonmark", {"maxNesting": 30}).enable(["table", "strikethrough"]).disable("code")
     parser.block.ruler.at("reference", link_definition)
     html = Html()
     for token in parser.parse(text):
@@ -64,6 +64,7 @@ def markdown(text: str, findings: Findings) -> list[Block]:
         else:
             token.hidden = False
             html.read(parser.renderer.render([token], parser.options, {}))
+            html.check_closed()
     blocks = html.finish()
     top = max(2, min((block.level for block in blocks if block.level), default=0))
     for block in blocks:

@@ -105,7 +105,7 @@ def events(text: str, findings: Findings) -> Iterator[Cue]:
             continue
         count_rows(count := count + 1)
         with findings.at(Place(number)):
-            if len(rest) > LONGEST_CUE and "\\p" in rest:  # a large drawing
+            if re.search(r"\\p[1-9]", rest):  # a drawing
                 continue
             try:
                 # pysubs2 does not read the Format line, so the fields are put in the order that it expects.
@@ -113,11 +113,9 @@ def events(text: str, findings: Findings) -> Iterator[Cue]:
                 kept = {name: given[name] for name in ("start", "end", "text")} | {"name": given.get("name", "")}
                 ordered = "Dialogue: " + ",".join(kept.get(name, "0") for name in usual)
                 [event] = pysubs2.SSAFile.from_string(ordered, "ass")
-                drawn = event.is_drawing
             except (KeyError, ValueError) as error:
                 raise InputError("The dialogue line lacks a field, or has a time unlike 0:00:01.00.") from error
-            if not drawn:
-                yield Cue(Place(number), event.start / 1000, event.end / 1000, event.plaintext, event.name.strip())
+            yield Cue(Place(number), event.start / 1000, event.end / 1000, event.plaintext, event.name.strip())
 
 
 def speech_of(cue: Cue, cast: Cast, findings: Findings) -> str:

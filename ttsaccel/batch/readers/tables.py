@@ -1,6 +1,7 @@
 """The records of a JSON Lines, CSV or TSV file, with their lines."""
 
 import csv
+import difflib
 import io
 import json
 import re
@@ -10,13 +11,14 @@ from itertools import islice
 from typing import Any
 
 from ttsaccel.batch.readers import fields
-from ttsaccel.batch.rows import Findings, Place, count_rows
+from ttsaccel.batch.rows import Findings, LimitError, Place, count_rows
 from ttsaccel.errors import InputError
 
 Record = tuple[Place, dict[str, Any]]
 ONE_COLUMN = "\0"  # as a separator: no text holds it
 SEPARATORS = (ONE_COLUMN, ",", ";", "\t", "|")
 HEADER_WITHIN = 100  # lines
+MOST_COLUMNS = 1000
 
 
 def json_lines(text: str, findings: Findings) -> list[Record]:
@@ -92,19 +94,34 @@ def spreadsheet(text: str, findings: Findings) -> list[Record]:
         with suppress(InputError):
             table = list(cells_of(text, first, separator))
     (top, header), *body = table or cells_of(text, first, separator, separator not in (ONE_COLUMN, "\t"))
-    names, seen, records = [column(cell) for cell in header], set(), []
-    for name in names:
-        if name and not name.startswith("#"):
-            if name in seen:
-                findings.problem(top, f"Column {name[:80]!r} is there twice.")
-            elif name not in fields.FIELDS:
-                findings.problem(top, f"{fields.unknown(name, 'column')} To keep it as a note, start it with #.")
-            seen.add(name)
+    names, records = columns(header, top, findings), list[Record]()
     for place, cells in body:
         if cells == header:
             continue
-        if any(cell and (at >= len(names) or not names[at]) for at, cell in enumerate(cells)):
+        if any(cells[len(names) :]):
             findings.problem(place, f"A cell has no column. Name it, or put text that holds {separator!r} in quotes.")
         elif record := {n: cell for n, cell in zip(names, cells, strict=False) if cell and n in fields.FIELDS}:
             records.append((place, record))
+    for place, record in records[-1:]:
+        if re.fullmatch(r"(?i)(grand )?total:?|合计|总计", record.get("text", "")):
+            findings.note(place, "This looks like a row of totals, and is spoken like any other.")
     return records
+
+
+def columns(header: list[str], place: Place, findings: Findings) -> list[str]:
+    """Sheets hold notes and numbering too, so a column that we do not know is an error only if it looks misspelt."""
+    names = [column(cell) for cell in header]
+    while not names[-1]:
+        names.pop()
+    if len(names) > MOST_COLUMNS:
+        raise LimitError(f"The table has more than {MOST_COLUMNS:,} columns.")
+    for at, name in enumerate(names):
+        if name in fields.FIELDS:
+            if name in names[:at]:
+                findings.problem(place, f"Column {name!r} is there twice.")
+        elif close := difflib.get_close_matches(name[:80], fields.FIELDS, 1, 0.75) * (not name.startswith("#")):
+            advice = f"Did you mean {close[0]!r}? To keep it as a note, start it with #."
+            findings.problem(place, f"Unknown column {name[:80]!r}. {advice}")
+        elif not name.startswith("#"):
+            findings.note(place, f"Column {name[:80] or at + 1!r} is not a field, and is passed over.")
+    return names
