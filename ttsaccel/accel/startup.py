@@ -69,13 +69,11 @@ def start(
     fallbacks: dict[str, str] = {}
     for name, use_graphs in levels:
         label = f"{name} with graphs" if use_graphs else name
-        reason = obstacle(name, decoder, device, precision) or (draft and obstacle(name, draft, device, precision))
+        reason = obstacle(name, decoder, device, precision) or obstacle(name, draft or decoder, device, precision)
         if reason is None:
             try:
-                model, small = (
-                    BACKENDS[name](decoder, device, precision),
-                    draft and BACKENDS[name](draft, device, precision),
-                )
+                model = BACKENDS[name](decoder, device, precision)
+                small = BACKENDS[name](draft, device, precision) if draft else None
                 runner = Runner(model, max_rows, cache_bytes, use_graphs, small, draft_tokens)
                 if use_graphs or name in ("flash", "triton"):
                     selfcheck.check(runner)
