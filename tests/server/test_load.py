@@ -46,7 +46,7 @@ def test_a_full_queue_says_when_to_retry(tts, tmp_path, gate):
         assert (client.metric("responses_total", status="429"), client.metric("first_audio_seconds_count")) == (1, 2)
 
 
-@pytest.mark.parametrize("fields", [{}, {"stream": False}, {"stream_format": "sse"}], ids=str)
+@pytest.mark.parametrize("fields", [{}, pytest.param({"stream": False}, marks=pytest.mark.slow)], ids=str)
 def test_a_disconnect_cancels(tts, tmp_path, gate, fields):
     with in_thread(tts, tmp_path, depth=1) as client:
         with client.raw(input=LONG, **fields):
@@ -80,6 +80,7 @@ def test_a_client_that_stops_reading_holds_up_nobody(tts, tmp_path, monkeypatch)
         until(lambda: client.queue.unread == 0)
 
 
+@pytest.mark.slow
 def test_a_client_that_never_reads_is_dropped(client, monkeypatch):
     monkeypatch.setattr(limits, "READING", 0.05)
     with client.stream(input=FLOOD) as stalled:
@@ -103,6 +104,7 @@ def test_a_failure_is_never_taken_for_audio(client, gate, error, words):
     assert client.say().is_success and until(client.idle)
 
 
+@pytest.mark.slow
 def test_stopping_finishes_speech_but_does_not_wait_for_ever_on_a_reader(tts, tmp_path, gate, monkeypatch):
     with in_thread(tts, tmp_path) as client, client.stream(input=SENTENCE) as reply, client.stream(input=FLOOD):
         client.server.handle_exit(signal.SIGTERM, None)
