@@ -39,14 +39,13 @@ def served(tts, baseline=None):
 
 @pytest.fixture(scope="module")
 def tts():
-    with IndexTTS("nano") as tts:
-        tts.infer("Hello.")  # a GPU's compilers need PATH
+    with IndexTTS("nano", device="cpu") as tts:  # a GPU's compilers would need PATH
         yield tts
 
 
 @pytest.fixture(scope="module")
 def site(tts):
-    with served(tts, lambda: IndexTTS("nano", accel=False)) as address:
+    with served(tts, lambda: IndexTTS("nano", accel=False, device="cpu")) as address:
         yield address
 
 
