@@ -64,6 +64,8 @@ def main() -> None:
         results = by_turns({label: functools.partial(ask, pipe, name) for label, pipe in pipes.items()}, args.rounds)
         other, this = (results[label]["ms"] for label in pipes)
         print(f"{name}: {this:.2f} ms here, {other:.2f} ms there, {this / other:.3f} of the time")
+    for pipe in pipes.values():
+        pipe.send(None)
 
 
 if __name__ == "__main__":

@@ -178,19 +178,29 @@ class NumbaBackend(Backend):
         super().__init__(decoder, device, precision)
         self.model = self.ops.Transformer(decoder.layers, decoder.final_norms, decoder.head, self.heads)
         self.head_size = self.model.head_size
+        self._viewed: tuple[Lanes | None, Any] = None, None
+
+    def _views(self, lanes: Lanes) -> Any:
+        """Making them for every kernel would cost more than sampling does."""
+        if lanes is not self._viewed[0]:
+            self._viewed = lanes, self.ops.arrays(lanes)
+        return self._viewed[1]
 
     def prefill(self, x: Tensor, bounds: list[int], kv: Tensor, cells: Tensor) -> Tensor:
         starts = np.concatenate([np.full(end - start, start) for start, end in pairwise(bounds)])
         return self.model(x, kv, cells, cells, starts, np.arange(len(x)) - starts + 1, False)[0]
 
     def decode(self, lanes: Lanes, rows: Tensor, kv: Tensor, shape: Shape) -> tuple[Tensor, Tensor, Tensor]:
-        x, cells, lengths = self.ops.embed(lanes, rows, self.tokens, self.positions, self.page)
+        x, cells, lengths = self.ops.embed(self._views(lanes), rows, self.tokens, self.positions, self.page)
         starts = rows.numpy() * lanes.history.shape[1]
         return cells, *self.model(x, kv, cells, lanes.history, starts, lengths.numpy(), True)
 
     def keep(self, table: Tensor, cells: Tensor, hidden: Tensor) -> None:
         """Not by torch: its threads would go on spinning for milliseconds, on the cores that ours need."""
         table.numpy()[cells.numpy()] = hidden.numpy()
+
+    def choose(self, logits: Tensor, lanes: Lanes, rows: Tensor, controls: Controls | None) -> None:
+        super().choose(logits, self._views(lanes), rows, controls)
 
 
 BACKENDS = {kind.name: kind for kind in (FlashBackend, TritonBackend, NumbaBackend, TorchBackend)}

@@ -33,5 +33,5 @@ def shared(function: Callable[..., Any]) -> Any:
 
 
 def arrays(tensors: Any) -> Any:
-    """A named tuple of tensors as the same tuple of numpy views."""
-    return tensors._make(field.numpy() for field in tensors)
+    """A named tuple of tensors as the same tuple of numpy views. Views pass through, so a caller may keep them."""
+    return tensors if isinstance(tensors[0], np.ndarray) else tensors._make(field.numpy() for field in tensors)
