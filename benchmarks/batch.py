@@ -1,7 +1,6 @@
 """Batch rendering: `throughput` of the GPT, `lines` at two sizes of manifest, and the memory to `join` a long book."""
 
 import argparse
-import itertools
 import json
 import os
 import subprocess
@@ -19,6 +18,7 @@ import torch
 
 from ttsaccel import IndexTTS, Segment, Speech
 from ttsaccel.batch import render
+from ttsaccel.bench.stages import SENTENCE
 from ttsaccel.tts import models
 from ttsaccel.tts.official.stand_in import StandIn
 
@@ -26,30 +26,25 @@ WORDS = "yes no go stop up down left right red blue one two six ten day night ho
 
 
 def manifest(folder: Path, texts: Iterable[str]) -> Path:
-    (file := folder / "lines.jsonl").write_text("".join(json.dumps({"text": text}) + "\n" for text in texts))
+    """Each row has a seed of its own, or rows with the same text would share a take."""
+    rows = (json.dumps({"text": text, "seed": seed}) + "\n" for seed, text in enumerate(texts))
+    (file := folder / "lines.jsonl").write_text("".join(rows))
     return file
-
-
-def short_lines(count: int, words: int) -> list[str]:
-    """All different, or rows would share takes, and in one mix at any count."""
-    lines = [" ".join(line) + "." for line in itertools.islice(itertools.product(WORDS, repeat=words), 250_000)]
-    return [lines[index] for index in np.random.default_rng(0).choice(len(lines), count, replace=False)]
 
 
 def throughput(args: argparse.Namespace, folder: Path) -> None:
     """IndexTTS 1.5's GPT with random weights and one beam. The vocoder, the same either way, is left out."""
     with patch.object(models, "load", lambda _, runtime: models.build(StandIn("1.5"), runtime)):
-        tts = IndexTTS(args.model) if args.model == "nano" else IndexTTS("1.5")
+        tts = IndexTTS("1.5")
     tts._family.render_all = lambda takes, *_: [torch.full((2400,), 0.1) for _ in takes]  # type: ignore[method-assign]
     options: dict[str, Any] = {"num_beams": 1, "max_mel_tokens": args.codes}
-    texts = [f"The garden gate was left open again, {line}" for line in short_lines(args.rows, 3)]
+    texts = [SENTENCE * max(1, round(args.codes / 100))] * args.rows
 
     def alone(some: list[str]) -> int:
         speeches = [next(tts.infer_each([{"text": text, **options}])) for text in some]
         return sum(len(speech.segments[0].codes) for speech in speeches if isinstance(speech, Speech))
 
-    alone(texts[:1])
-    render(manifest(folder, texts[:2]), tts=tts, output_dir=folder / "warm", **options)
+    render(manifest(folder, texts[:2]), tts=tts, output_dir=folder / "warm", num_beams=1, max_mel_tokens=4)
     start = time.perf_counter()
     single = alone(texts[: args.alone]) / (time.perf_counter() - start)
     start = time.perf_counter()
@@ -69,9 +64,11 @@ def lines(args: argparse.Namespace, folder: Path) -> None:
 
 
 def one_size(args: argparse.Namespace, folder: Path) -> None:
-    tts, file = IndexTTS("nano"), manifest(folder, short_lines(args.count, args.words))
-    render(manifest(Path(tempfile.mkdtemp(dir=folder)), ["Warm up."]), tts=tts, output_dir=folder / "warm", num_beams=1)
-    measured(file, tts, output_dir=folder / "out", num_beams=1)
+    tts, choices = IndexTTS("nano"), np.random.default_rng(0).choice(WORDS, (args.count, args.words))
+    render(manifest(folder, ["Warm up."] * 32), tts=tts, output_dir=folder / "warm", num_beams=1)
+    measured(
+        manifest(folder, (" ".join(words) + "." for words in choices)), tts, output_dir=folder / "out", num_beams=1
+    )
 
 
 def join(args: argparse.Namespace, folder: Path) -> None:
@@ -86,7 +83,7 @@ def join(args: argparse.Namespace, folder: Path) -> None:
 def one_book(args: argparse.Namespace, folder: Path) -> None:
     """Every paragraph is the same minute of speech, rendered once. Each is still read back and encoded."""
     tts = IndexTTS("nano")
-    sentence = tts.infer("The garden gate was left open again, and the geese got out.", seed=0)
+    sentence = tts.infer(SENTENCE, seed=0)
     minute = np.resize(sentence.audio, 60 * tts.sample_rate)
 
     def infer_each(calls: Iterable[Any]) -> Generator[Speech, None, None]:
@@ -126,12 +123,11 @@ def main() -> None:
     parts = {"throughput": throughput, "lines": lines, "join": join, "one-size": one_size, "one-book": one_book}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
-    parser.add_argument("--model", choices=["1.5", "nano"], default="1.5", help="throughput: nano only tries it out")
     parser.add_argument("--rows", type=int, default=16, help="throughput: in the batch")
-    parser.add_argument("--alone", type=int, default=3, help="throughput: rows timed one at a time")
-    parser.add_argument("--codes", type=int, default=100, help="throughput: in a row; 100 are 4.3 s")
+    parser.add_argument("--alone", type=int, default=2, help="throughput: rows timed one at a time")
+    parser.add_argument("--codes", type=int, default=200, help="throughput: in a row; 200 are 8.5 s")
     parser.add_argument("--count", type=int, default=1000, help="lines: the smaller size")
-    parser.add_argument("--words", type=int, default=3, help="lines: in each")
+    parser.add_argument("--words", type=int, default=1, help="lines: in each")
     parser.add_argument("--hours", type=float, default=10, help="join")
     parser.add_argument("--format", default="m4b", help="join")
     args = parser.parse_args()

@@ -31,7 +31,7 @@ def test_rows_are_retaken_and_then_flagged_with_their_closest_take(tts, hearing)
     assert [(row.status, row.retries, row.heard) for row in report.rows] == [
         ("done", 0, "it cost 5 dollars"),
         ("done", 1, "good night"),
-        ("mismatch", 1, "red"),
+        ("mismatch", 2, "red"),
         ("mismatch", 0, "Oh"),
     ]
     assert report.rendered == 3 and not hearing and report.rows[1].seed != plain.rows[1].seed

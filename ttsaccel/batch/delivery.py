@@ -13,7 +13,7 @@ from ttsaccel.batch.plan import Plan
 from ttsaccel.batch.report import Result
 from ttsaccel.batch.rows import Output, Place, Row
 from ttsaccel.batch.takes import Take, key_of
-from ttsaccel.batch.verify import MOST_MISMATCH
+from ttsaccel.batch.verify import MOST_MISMATCH, retakes
 from ttsaccel.errors import Error, InputError, UnavailableError
 from ttsaccel.tts.formats import Writer
 
@@ -112,7 +112,8 @@ class Delivery:
         return Result.of(
             output, row, "mismatch" if doubted else "done",
             start=round(start, 3), duration=round(take.samples / take.rate, 3), overflow=take.overflow,
-            seed=take.seed, retries=take.retries + take.attempt, warnings=tuple(warnings),
+            seed=take.seed, retries=take.retries + (retakes(row) if doubted else take.attempt),
+            warnings=tuple(warnings),
             spoken=tuple(text for *_, text in take.segments), heard=take.heard if checked else "",
         )  # fmt: skip
 

@@ -15,8 +15,6 @@ from ttsaccel.batch.takes import Order, Take
 from ttsaccel.batch.track import samples_of
 from ttsaccel.errors import Error
 
-ATTEMPTS = 3  # takes of a row that Whisper hears as something else
-
 
 class Run:
     def __init__(
@@ -45,11 +43,11 @@ class Run:
             if self.delivery.keep(output):
                 self.done += len(output.rows)
                 if self.listener:  # after an edit, takes that were turned down need not be made again
-                    self.used.update(self.order(row, n).key for row in output.rows for n in range(ATTEMPTS))
+                    self.used.update(self.order(row, n).key for row in output.rows for n in range(verify.ATTEMPTS))
             else:
                 waiting += output.rows
         self.tick()
-        for attempt in range(ATTEMPTS):
+        for attempt in range(verify.ATTEMPTS):
             waiting = self.round(waiting, attempt)
         results, files = self.delivery.close(model, self.used)
         self.tick()
@@ -102,10 +100,8 @@ class Run:
         best = self.best.setdefault(row, take)
         if isinstance(take, Take) and isinstance(best, Take) and take.mismatch < best.mismatch:
             best = self.best[row] = take
-        options = row.options
-        can_vary = "seed" not in options and options.get("do_sample", True) and options.get("temperature") != 0
         doubted = self.listener and isinstance(best, Take) and best.mismatch > verify.MOST_MISMATCH
-        if doubted and can_vary and attempt + 1 < ATTEMPTS:
+        if doubted and attempt < verify.retakes(row):
             return False
         self.unsettled[output := self.output_of[row]] -= 1
         if not self.unsettled[output]:

@@ -23,6 +23,7 @@ from ttsaccel.tts.text.language import detect
 MOST_MISMATCH = 0.2  # of a segment's letters
 RATE, WINDOW = 16000, 30  # Whisper's, in Hz and seconds
 BATCH = 8
+ATTEMPTS = 3  # takes of a row that is heard as something else
 
 
 class Listener:
@@ -74,7 +75,7 @@ class Listener:
             tokens = self.model.generate(**inputs.to(self.device, self.dtype), return_timestamps=long, **told)
         except torch.OutOfMemoryError as error:
             raise SynthesisError("Whisper ran out of memory. Lower cache_bytes, or see --verify-model.") from error
-        return self.processor.batch_decode(tokens, skip_special_tokens=True)
+        return self.processor.batch_decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False)
 
     def mismatch(self, row: Row, spoken: str, heard: str) -> float:
         """Whisper writes numbers in digits or in words, so what it heard is also read as the model would."""
@@ -83,6 +84,12 @@ class Listener:
             readings.append(" ".join(self.planner.preview(heard, lang=row.options.get("lang"))))
         wanted = [tags.unmarked(spoken), tags.unmarked(tags.untagged(row.text))]
         return min(distance(letters(text), letters(reading)) for text in wanted for reading in readings)
+
+
+def retakes(row: Row) -> int:
+    """There are none if the user chose the seed, or if a seed changes nothing."""
+    fixed = "seed" in row.options or not row.options.get("do_sample", True) or row.options.get("temperature") == 0
+    return 0 if fixed else ATTEMPTS - 1
 
 
 def language_of(row: Row) -> str:
