@@ -107,3 +107,8 @@ def test_doctor(run):
     assert report["device"].startswith("cpu")
     assert report["fallback"] == "not numba: it runs int8 on a CPU only"
     assert "gpt" in report["second run"]
+
+
+def test_endless_input_is_refused(run):
+    code, output = run("preview", stdin=b"a" * 8_000_001)
+    assert code == 1 and "over 8 MB" in output

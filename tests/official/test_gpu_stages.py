@@ -15,7 +15,7 @@ from tests.support import CPU, GPU, error
 from ttsaccel import IndexTTS
 from ttsaccel.accel import graphs as capture
 from ttsaccel.accel.backends import TorchBackend
-from ttsaccel.accel.runner import GPU_CACHE_SHARE
+from ttsaccel.accel.pages import GPU_CACHE_SHARE
 from ttsaccel.kernels import cpu, plain
 from ttsaccel.tts import models
 from ttsaccel.tts.family import Take

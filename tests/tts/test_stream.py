@@ -183,6 +183,14 @@ def test_a_stream_works_without_the_engine():
     assert error(joined(tts.stream("Good night, all.", seed=0)), tts.infer("Good night, all.", seed=0).audio) < 1e-3
 
 
+@pytest.mark.parametrize("beams", [1, 3])
+def test_closing_stops_transformers_too(beams):
+    tts, steps = IndexTTS("nano", accel=False, device="cpu"), []
+    stream = tts.stream(FORTY_WORDS, num_beams=beams)
+    tts._family.gpt.engine.model.register_forward_hook(lambda *_: steps.append(stream.close()))
+    assert list(stream) == [] and len(steps) == 1
+
+
 def test_the_async_form_gives_the_same_chunks_and_leaves_the_loop_free(tts):
     async def words():
         for word in ("Good ", "night. ", "Sleep ", "well."):

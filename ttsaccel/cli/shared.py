@@ -2,6 +2,7 @@
 
 import codecs
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -40,6 +41,7 @@ SAMPLING_HELP = "As in transformers; the default is the model's."
 Real = Annotated[float | None, Option(help=SAMPLING_HELP)]
 Whole = Annotated[int | None, Option(help=SAMPLING_HELP)]
 
+LARGEST = 8_000_000  # bytes: the longest text, at four a character
 MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
@@ -61,9 +63,12 @@ def read_text(text: str | None, file: Path | None, encoding: str | None) -> str:
     if text is None and file is None and sys.stdin.isatty():
         raise InputError("Give the text as an argument, with --file, or on standard input.")
     try:
-        data = file.read_bytes() if file else sys.stdin.buffer.read()
+        with file.open("rb") if file else nullcontext(sys.stdin.buffer) as source:
+            data = source.read(LARGEST + 1)
     except OSError as error:
         raise MissingError(f"Cannot read {file}: {error.strerror}.") from error
+    if len(data) > LARGEST:
+        raise InputError(f"{file or 'Standard input'} is over {LARGEST // 10**6} MB. Use `ttsaccel batch` for a book.")
     encoding = encoding or next((name for mark, name in MARKS.items() if data.startswith(mark)), "utf-8")
     try:
         if "\0" not in (decoded := data.decode(encoding)):

@@ -62,13 +62,19 @@ class Baseline:
 
     def submit(self, prompt: Tensor, sampling: Sampling) -> SimpleNamespace:
         """The work is done when the result is asked for."""
+        cancelled = threading.Event()
+
+        def stops(ids: Tensor, scores: Tensor) -> Tensor:
+            return torch.full((len(ids),), cancelled.is_set(), device=ids.device)
 
         @functools.cache
         def result() -> Result:
-            [tokens] = self.generate(prompt[None], sampling)
+            [tokens] = self.generate(prompt[None], sampling, stopping_criteria=[stops])
+            if cancelled.is_set():
+                return Result([], [], "cancelled", sampling.seed or 0)
             return Result(tokens, [], "stop" if tokens[-1] == self.stop_id else "length", sampling.seed or 0)
 
-        return SimpleNamespace(result=result, so_far=lambda count: result(), cancel=lambda: None)
+        return SimpleNamespace(result=result, so_far=lambda count: result(), cancel=cancelled.set)
 
     def close(self) -> None:
         """It has no thread and no cache."""

@@ -1,0 +1,90 @@
+"""What programs may rely on. Lines may be added to interface.txt; none that was released may change or go.
+
+`python -m tests.test_interface` prints the interface as it is.
+"""
+
+import dataclasses
+import importlib
+import inspect
+from pathlib import Path
+
+import numpy as np
+import pytest
+import typer
+
+from ttsaccel import IndexTTS, cli
+
+HERE = Path(__file__).parent
+MADE_BY_US = ("Request", "Stream", "Voice", "Speech", "Segment", "Result", "Report")  # no promise on their constructors
+
+
+def parameters(name, function):
+    yield f"{name}()"
+    listed = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
+    for place, p in enumerate(listed):
+        if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL):
+            default = "" if p.default is p.empty else f"={p.default!r}"
+            yield f"{name}({'*' if p.kind is p.KEYWORD_ONLY else place}: {p.name}{default})"
+
+
+def members(name, thing):
+    if inspect.isfunction(thing):
+        yield from parameters(name, thing)
+    elif not inspect.isclass(thing):
+        yield from (f"{name} has {item}" for item in thing)
+    elif issubclass(thing, Exception):
+        yield from (f"{name} is {base.__name__}" for base in thing.__mro__[1:-2])
+        yield f"{name} exits with {thing.exit_code}"
+    else:
+        if thing.__name__ not in MADE_BY_US:
+            yield from parameters(name, thing)
+        if dataclasses.is_dataclass(thing):
+            yield from (f"{name}.{field.name}" for field in dataclasses.fields(thing) if field.name[0] != "_")
+        for attribute, value in inspect.getmembers(thing):
+            if attribute[0] != "_" and isinstance(value, property):
+                yield f"{name}.{attribute}"
+            elif attribute[0] != "_" and inspect.isroutine(value):
+                yield from parameters(f"{name}.{attribute}", value)
+
+
+def interface():
+    from ttsaccel.batch import settings
+    from ttsaccel.batch.readers import fields
+    from ttsaccel.server import app, schema
+    from ttsaccel.tts.options import Options
+
+    for module in map(importlib.import_module, ("ttsaccel", "ttsaccel.accel", "ttsaccel.batch")):
+        for name in module.__all__:
+            yield from members(f"{module.__name__}.{name}", getattr(module, name))
+    tts = IndexTTS("nano", device="cpu")
+    for name, instance in (("IndexTTS", tts), ("accel.Engine", tts.engine), ("Stream", tts.stream("Hi."))):
+        yield from (f"ttsaccel.{name}.{attribute}" for attribute in vars(instance) if attribute[0] != "_")
+    yield from (f"infer takes {name}={value!r}" for name, value in dataclasses.asdict(Options()).items())
+    own = {field.name for field in dataclasses.fields(settings.Settings)} - {"loading", "defaults"}
+    yield from (f"render takes {name}" for name in {*own, *settings.LOADING, *fields.SETTINGS})
+    for name, command in typer.main.get_command(cli.app).commands.items():
+        for p in command.params:
+            yield from (f"ttsaccel {name} {flag}" for flag in (*p.opts, *p.secondary_opts))
+    for route in app.routes(None, None, None, None).routes:
+        yield from (f"{method} {route.path}" for method in route.methods)
+    yield from (f"POST /v1/audio/speech takes {name}" for name in schema.Body.model_fields)
+    yield from (f"POST /v1/audio/speech takes extra_params.{name}" for name in schema.Extra.model_fields)
+
+
+def test_the_interface_is_as_pinned():
+    assert sorted(set(interface())) == (HERE / "interface.txt").read_text("utf-8").splitlines()
+
+
+def test_a_voice_of_format_1_opens_whole():
+    tts = IndexTTS("nano", device="cpu")
+    voice = tts.voice(HERE / "fixtures" / "voice-v1.voice")
+    assert (voice.model, voice.clip.rate, len(voice.clip.samples)) == ("nano", 8000, 8000)
+    fresh = tts.voice(voice.clip)
+    assert voice.features.keys() == fresh.features.keys()
+    for name, feature in fresh.features.items():
+        assert voice.features[name].numpy() == pytest.approx(feature.numpy(), abs=1e-3)
+    assert np.abs(tts.infer("Hello.", voice).audio).max() > 0.05
+
+
+if __name__ == "__main__":
+    print(*sorted(set(interface())), sep="\n")
