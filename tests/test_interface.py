@@ -41,9 +41,11 @@ def members(name, thing):
         if dataclasses.is_dataclass(thing):
             yield from (f"{name}.{field.name}" for field in dataclasses.fields(thing) if field.name[0] != "_")
         for attribute, value in inspect.getmembers(thing):
-            if attribute[0] != "_" and isinstance(value, property):
+            if attribute[0] == "_" or issubclass(thing, tuple):
+                continue
+            if isinstance(value, property):
                 yield f"{name}.{attribute}"
-            elif attribute[0] != "_" and inspect.isroutine(value):
+            elif inspect.isroutine(value):
                 yield from parameters(f"{name}.{attribute}", value)
 
 

@@ -4,5 +4,6 @@ from ttsaccel.accel.decoder import Decoder
 from ttsaccel.accel.engine import Engine
 from ttsaccel.accel.request import Request, Result
 from ttsaccel.accel.sampling import Sampling
+from ttsaccel.kernels.weights import Layer, Linear, Norm
 
-__all__ = ["Decoder", "Engine", "Request", "Result", "Sampling"]
+__all__ = ["Decoder", "Engine", "Layer", "Linear", "Norm", "Request", "Result", "Sampling"]

@@ -29,8 +29,16 @@ UPLOAD_FIELDS = ("name", "audio_sample", "consent", "type")
 
 
 def build(speaker: Speaker, store: Store, queue: Queue, key: str | None = None, loopback: bool = True) -> ASGIApp:
+    metrics = Metrics(queue)
+    app: ASGIApp = Guard(routes(speaker, store, queue, metrics), key, loopback)
+    if key is not None:  # a page that lacks the key gets nothing, so any may ask
+        app = CORSMiddleware(app, ["*"], ["*"], ["*"], expose_headers=["*"])
+    return metrics.counting(app)
+
+
+def routes(speaker: Speaker, store: Store, queue: Queue, metrics: Metrics) -> FastAPI:
     # FastAPI's documentation pages load their scripts from the internet.
-    api, metrics, started = FastAPI(openapi_url=None), Metrics(queue), int(time.time())
+    api, started = FastAPI(openapi_url=None), int(time.time())
 
     @api.post("/v1/audio/speech")
     async def speech(request: Request) -> Response:
@@ -81,10 +89,7 @@ def build(speaker: Speaker, store: Store, queue: Queue, key: str | None = None, 
 
     for kind in (HTTPException, Error, ClientDisconnect, Exception):
         api.add_exception_handler(kind, on_error)
-    app: ASGIApp = Guard(api, key, loopback)
-    if key is not None:  # a page that lacks the key gets nothing, so any may ask
-        app = CORSMiddleware(app, ["*"], ["*"], ["*"], expose_headers=["*"])
-    return metrics.counting(app)
+    return api
 
 
 async def on_error(request: Request, error: Exception) -> Response:
