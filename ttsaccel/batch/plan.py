@@ -78,6 +78,7 @@ def check_rows(plan: Plan, planner: Planner) -> list[Result]:
                     faults[reference.path] = fault_of(reference, planner.model)
             if fault := faults[reference.path]:
                 findings.problem(row.place, fault)
+        row.glossary = planner._glossed(row.text) or None
         with checking(row.place):
             try:
                 spoken = planner.preview(row.text, **row.options)

@@ -40,6 +40,7 @@ class Row:
     before: float = 0  # silence
     after: float = 0
     chapter: str | None = None  # the title of the chapter that it opens
+    glossary: dict[str, Any] | None = None  # the entries that it uses, so that mending one renders it again
 
 
 @dataclass(slots=True, eq=False)

@@ -35,6 +35,7 @@ class Order:
         row = self.row
         settings = {name: v.digest if isinstance(v, Reference) else v for name, v in row.options.items()}
         settings.pop("seed", None)
+        settings |= {"glossary": row.glossary} if row.glossary else {}
         return dict(text=row.text, voice=row.voice.digest, settings=settings, seed=self.seed, model=self.model)
 
     @property

@@ -34,7 +34,7 @@ class Listener:
         self.dtype = torch.float16 if self.device.type == "cuda" else torch.float32
         try:
             self.processor = WhisperProcessor.from_pretrained(name)
-            self.model = WhisperForConditionalGeneration.from_pretrained(name, dtype=self.dtype).to(self.device)
+            self.model = WhisperForConditionalGeneration.from_pretrained(name).to(self.device, self.dtype)
         except (OSError, ValueError) as error:
             cause = str(error).strip().splitlines()[0]
             raise MissingError(f"Cannot load Whisper from {name}; see --verify-model. {cause}") from error

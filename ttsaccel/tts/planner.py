@@ -46,6 +46,9 @@ class Planner:
         """The segments as they will be spoken."""
         return [piece.text for piece in self._script(text, self._options(options)).pieces]
 
+    def _glossed(self, text: str) -> dict[str, dict[str, str]]:
+        return self._outline.text.glossed(text)
+
     def _options(self, given: dict[str, Any]) -> Options:
         family, text, most_codes = self._outline
         options = resolve(given, family.defaults, family.name, family.refused)

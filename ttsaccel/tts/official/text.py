@@ -60,6 +60,10 @@ class Official(Frontend):
             rf"(?:(?<![A-Za-z])|(?![A-Za-z]))(?:{terms or '(?!)'})(?:(?![A-Za-z])|(?<![A-Za-z]))", re.IGNORECASE
         )
 
+    def glossed(self, text: str) -> Glossary:
+        found = {term.lower() for term in self.terms.findall(clean.clean(text).replace("’", "'") + "\n" + text)}
+        return {term: self.glossary[term] for term in found & self.glossary.keys()}
+
     def language(self, text: str) -> str:
         found = language.detect(re.sub(MARK, r"\1", text))
         return found if found in self.languages else "en"

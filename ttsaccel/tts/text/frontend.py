@@ -45,6 +45,10 @@ class Frontend:
     def encode(self, text: str, lang: str) -> list[int]:
         raise NotImplementedError
 
+    def glossed(self, text: str) -> dict[str, dict[str, str]]:
+        """The glossary's entries that bear on this text."""
+        return {}
+
     def can_say(self, character: str) -> bool:
         return True
 
