@@ -18,10 +18,18 @@ from ttsaccel.tts.files import atomic, writable
 
 ROOT = Path(__file__).parents[1]
 PYTEST = ["pytest", "-q", "--tb=short", "-p", "no:cacheprovider"]
-KERNEL_TESTS = ["tests/kernels/test_matrices.py", "tests/kernels/test_sampling.py", "tests/support"]
+KERNEL_TESTS = [
+    "tests/kernels/test_matrices.py",
+    "tests/kernels/test_sampling.py",
+    "tests/kernels/test_controls.py",
+    "tests/support",
+]
 MODEL_TESTS = [
     "tests/accel/test_gpu_path.py",
     "tests/accel/test_decoding.py",
+    "tests/accel/test_controls.py",
+    "tests/accel/test_draft.py",
+    "tests/official/test_streaming.py::test_chunks_of_1_5_join_to_the_unstreamed_speech",
     "tests/official/test_gpu_stages.py",
     "tests/official/test_conformance.py::test_every_stage[1.5-english-False]",
     "tests/official/test_conformance.py::test_lower_precision_stays_close",

@@ -124,3 +124,19 @@ def test_the_example_runs():
     [example] = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     exec(example, names := {})
     assert names["tokens"].shape == (1, 10) and Patch.on(names["model"]) is None
+
+
+@pytest.mark.slow
+def test_beam_search_ends_where_the_model_s_own_does(model):
+    def searched():
+        options = {
+            "max_new_tokens": 14,
+            "num_beams": 2,
+            "num_return_sequences": 2,
+            "eos_token_id": [1, 2, 3, 7, 20, 30],
+        }
+        return [model.generate(torch.tensor([prompt(length)]), **options).tolist() for length in range(1, 41)]
+
+    before = searched()
+    accelerate(model)
+    assert searched() == before

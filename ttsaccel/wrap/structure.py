@@ -105,5 +105,7 @@ def read_decoder(gpt: Any) -> Decoder:
         tokens=tokens.weight.detach(),
         positions=positions.weight.detach(),
         context=context,
+        # IndexTTS keeps a copy of an older beam search, which ends later.
+        beam_bound="live" if type(gpt).generate.__module__.startswith("transformers.") else "candidates",
         shared=True,
     )
