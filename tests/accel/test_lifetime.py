@@ -13,6 +13,7 @@ import torch
 from tests.support import models
 from ttsaccel import SynthesisError, UnavailableError
 from ttsaccel.accel import Decoder, Engine, Sampling
+from ttsaccel.accel.graphs import Recorder
 
 
 def endless():
@@ -39,6 +40,12 @@ def test_what_is_read_early_is_the_start_of_the_result(beams, monkeypatch):
     assert (early.tokens, early.logprobs) == (result.tokens[:count], result.logprobs[:count])
     assert torch.equal(early.hidden_states, result.hidden_states[:count])
     assert request.so_far(1000) is result
+
+
+def test_nothing_is_collected_during_a_capture(graphs):
+    collecting = []
+    Recorder()(lambda: collecting.append(gc.isenabled()))
+    assert collecting == [True, True, True, False] and gc.isenabled()
 
 
 def test_closing_fails_what_is_unfinished_and_frees_the_cache():

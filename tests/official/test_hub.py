@@ -26,7 +26,7 @@ class Handler(BaseHTTPRequestHandler):
         self.send_response(hub.status or (200 if path else 404))
         self.send_header("Content-Length", str(path.stat().st_size if path and not hub.status else 0))
         if path:
-            self.send_header("X-Repo-Commit", "a" * 40)
+            self.send_header("X-Repo-Commit", hub.latest if "/resolve/main/" in self.path else self.path.split("/")[4])
             self.send_header("ETag", hashlib.sha1(repr(match.groups()).encode()).hexdigest())
         self.end_headers()
         return None if hub.status else path
@@ -45,6 +45,7 @@ class Handler(BaseHTTPRequestHandler):
 def hub(small, tmp_path):
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
     server.requests, server.files, server.status, server.cut = [], {}, None, None
+    server.latest = "a" * 40
 
     def publish(version):
         folder, repo = small(version), f"IndexTeam/IndexTTS-{version}"
@@ -98,10 +99,11 @@ def test_download_then_offline_use_of_the_default(hub):
     hub.publish("2.5")
     assert hub.run("download")[0] == 0
     assert "codec.pth" in hub.fetched() and not {"dvae.pth", "tokenizer.json", "bpe.model"} & hub.fetched()
-    code, output = hub.run("preview", "Hi.", HF_HUB_OFFLINE="1")
-    assert code == 0 and "hi." in output and "nano" not in output
+    hub.latest = "b" * 40  # a later commit must not hide what is already there
     assert hub.run("download", "--emotion-text")[0] == 0
     assert hub.fetched() == set(QWEN_FILES)
+    code, output = hub.run("say", "Hi.", "--max-mel-tokens", "3", "--num-beams", "1", HF_HUB_OFFLINE="1")
+    assert code == 0 and "model 2.5" in output
 
 
 def test_download_to_a_folder_in_upstreams_layout(hub, small, tmp_path):

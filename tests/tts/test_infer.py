@@ -57,6 +57,13 @@ def test_a_seed_gives_the_same_audio_whatever_else_is_in_the_batch(tts):
     assert tts.engine.pages[0] == tts.engine.pages[1]
 
 
+def test_a_caller_s_autocast_changes_nothing(tts):
+    with torch.autocast("cpu", torch.bfloat16):
+        inside = tts.infer(TEXT, seed=1)
+        assert torch.is_autocast_enabled("cpu")
+    assert np.array_equal(inside.audio, tts.infer(TEXT, seed=1).audio)
+
+
 def test_a_drawn_seed_repeats(tts):
     first = tts.infer(TEXT)
     assert np.array_equal(tts.infer(TEXT, seed=first.seed).audio, first.audio)

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import torch
 from torch import Tensor
@@ -50,7 +50,9 @@ def activation_dtype(precision: str, device: torch.device) -> torch.dtype:
 @contextmanager
 def working_on(device: torch.device) -> Iterator[None]:
     """Triton launches on the current device, and one stream keeps every thread's work in order."""
-    with torch.inference_mode():
+    # A caller's autocast would change our precision, and be kept in any graph captured under it.
+    casting = torch.amp.is_autocast_available(device.type) and torch.is_autocast_enabled(device.type)
+    with torch.inference_mode(), torch.autocast(device.type, enabled=False) if casting else nullcontext():
         if device.type != "cuda":
             yield
             return
@@ -61,6 +63,16 @@ def working_on(device: torch.device) -> Iterator[None]:
             yield
         if theirs != ours:
             theirs.wait_stream(ours)
+
+
+def hand_over(*tensors: Tensor | None) -> None:
+    """Makes what the engine's stream wrote safe to read, and to drop, on the caller's own stream."""
+    for tensor in tensors:
+        if tensor is not None and tensor.is_cuda:
+            theirs, ours = torch.cuda.current_stream(tensor.device), torch.cuda.default_stream(tensor.device)
+            if theirs != ours:
+                theirs.wait_stream(ours)
+                tensor.record_stream(theirs)
 
 
 class SideStream:

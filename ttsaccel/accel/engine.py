@@ -13,7 +13,7 @@ from ttsaccel import checks
 from ttsaccel.accel import startup
 from ttsaccel.accel.backends import Backend
 from ttsaccel.accel.decoder import Decoder
-from ttsaccel.accel.devices import pick_device, pick_precision, working_on
+from ttsaccel.accel.devices import hand_over, pick_device, pick_precision, working_on
 from ttsaccel.accel.draft import check_pair
 from ttsaccel.accel.job import Job
 from ttsaccel.accel.prompts import Prompt, embed_prompt, unpad
@@ -140,6 +140,7 @@ class Engine:
             cells = torch.arange(sum(lengths), dtype=torch.int32, device=self.device)
             scratch = self._model.new_cache(1, len(cells))
             hidden = self._model.prefill(torch.cat(vectors), [0, *accumulate(lengths)], scratch, cells)
+        hand_over(hidden)
         return list(hidden.split(lengths))
 
     def _jobs(self, prompt: Prompt, sampling: Sampling, count: int) -> list[Job]:

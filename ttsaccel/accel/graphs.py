@@ -1,10 +1,12 @@
 """CUDA graphs: of the engine's whole step at start-up, and of any function as its shapes come."""
 
 import functools
+import gc
 import threading
 import warnings
 from collections import OrderedDict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -21,6 +23,18 @@ def buckets(max_rows: int) -> list[int]:
     return [size for size in sizes if size < max_rows] + [max_rows]
 
 
+@contextmanager
+def no_collection() -> Iterator[None]:
+    """Collecting a dropped model would destroy its graphs, which spoils a capture."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
 class Recorder:
     """Its graphs share one pool of memory, so their results must land outside it."""
 
@@ -29,15 +43,15 @@ class Recorder:
 
     def __call__(self, run: Callable[[], object]) -> torch.cuda.CUDAGraph:
         with CAPTURING:
-            self.side.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(self.side):
-                for _ in range(3):  # compiles kernels and makes cuBLAS's workspace
-                    run()
-            torch.cuda.current_stream().wait_stream(self.side)
+            # Not on the capture's stream. cuBLAS keeps a workspace for each stream, and torch frees it with any
+            # graph captured there: it must come from the pool, which lasts as long as the other graphs do.
+            for _ in range(3):  # compiles kernels
+                run()
             # thread_local: other threads may use the GPU meanwhile. The outer context restores the
             # stream, which torch does not when a capture fails.
             graph = torch.cuda.CUDAGraph()
             with (
+                no_collection(),
                 torch.cuda.stream(self.side),
                 torch.cuda.graph(graph, self.pool, self.side, capture_error_mode="thread_local"),
             ):
@@ -84,7 +98,8 @@ class Replayed:
         return output.clone()
 
     def _capture(self, tensors: tuple[Tensor, ...]) -> tuple[torch.cuda.CUDAGraph, list[Tensor], Tensor]:
-        self._record = self._record or Recorder()
+        if self._record is None or not self.graphs:  # a pool that has lost all its graphs cannot be used again
+            self._record = Recorder()
         inputs, output = [tensor.clone() for tensor in tensors], torch.empty_like(tensors[0])
         graph = self._record(lambda: output.copy_(self.function(*inputs)))
         expected = output.clone()  # from the warm-up

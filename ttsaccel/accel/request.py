@@ -7,6 +7,7 @@ from typing import Literal
 
 from torch import OutOfMemoryError, Tensor
 
+from ttsaccel.accel.devices import hand_over
 from ttsaccel.errors import SynthesisError
 
 
@@ -57,6 +58,8 @@ class Request:
         while not self._ended.wait(0.2):  # an endless wait ignores Ctrl-C on Windows
             pass
         if isinstance(self._outcome, Result):
+            for sequence in (self._outcome, *self._outcome._others):
+                hand_over(sequence.hidden_states, sequence.masks)
             others = tuple(other.result() for other in self._others)
             return replace(self._outcome, _others=others) if others else self._outcome
         remedy = " Lower cache_bytes." if isinstance(self._outcome, OutOfMemoryError) else ""
@@ -71,7 +74,11 @@ class Request:
                     self._changed.wait(0.2)
             finally:
                 self._wanted.remove(at_least)
-        return self.result() if self.done else self._final
+        if self.done:
+            return self.result()
+        final = self._final
+        hand_over(final.hidden_states, final.masks)
+        return final
 
     def __iter__(self) -> Iterator[int]:
         count = 0

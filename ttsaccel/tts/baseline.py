@@ -3,6 +3,7 @@
 import functools
 import threading
 from collections.abc import Sequence
+from contextlib import nullcontext
 from types import SimpleNamespace
 from typing import Any
 
@@ -10,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from ttsaccel.accel import Decoder, Result, Sampling
+from ttsaccel.accel.graphs import CAPTURING
 
 LOCK = threading.Lock()  # generate draws from torch's global generator, and `Positions` has state
 
@@ -103,6 +105,7 @@ class Baseline:
             options["length_penalty"] = s.length_penalty
         with (
             LOCK,
+            CAPTURING if self.device.type == "cuda" else nullcontext(),  # the generator refuses to draw during one
             torch.random.fork_rng([] if self.device.type == "cpu" else [self.device], device_type=self.device.type),
         ):
             torch.manual_seed(s.seed or 0)

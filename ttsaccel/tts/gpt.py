@@ -109,8 +109,6 @@ class SpeechGPT:
         """The second pass: for each code, the state that predicts it, with no position skipped."""
         x = torch.cat([prompt[:-1], self._embed([self.start, *codes[:-1]])])
         [states] = self.engine.encode([x])
-        if states.is_cuda:  # made on the engine's stream, which must not reuse them while ours reads
-            states.record_stream(torch.cuda.current_stream())
         return states[-len(codes) :]
 
     def _embed(self, codes: list[int]) -> Tensor:

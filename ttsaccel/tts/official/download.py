@@ -34,13 +34,14 @@ def download(repo: str, target: Path | None, emotion_text: bool, force: bool) ->
     files = [(repo, name, name) for name in names]
     files += [(file.repo, file.name, f"hf_cache/{file.kept_as}") for file in AUXILIARY[remote.version]]
     for source, name, kept_as in files:
+        revision = remote.commit if source == repo else None
         if target is None:
-            hub.fetch(source, name, force=force)
+            hub.fetch(source, name, force=force, revision=revision)
         elif force or not usable(target / kept_as):
             place = writable(target / kept_as)
             with tempfile.TemporaryDirectory(prefix=".download-", dir=target) as staging:
-                if not force and (known := hub.cached(source, name)):
+                if not force and (known := hub.cached(source, name, revision)):
                     Path(shutil.copyfile(known, Path(staging) / "copy")).replace(place)
                 else:
-                    hub.fetch(source, name, Path(staging)).replace(place)
+                    hub.fetch(source, name, Path(staging), revision=revision).replace(place)
     return target or remote.path

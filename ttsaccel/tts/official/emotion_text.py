@@ -75,8 +75,10 @@ class EmotionReader:
     def _load(self) -> None:
         from transformers import AutoTokenizer, Qwen3Config, Qwen3ForCausalLM
 
-        if self.runtime.device.type == "cuda" and torch.cuda.mem_get_info(self.runtime.device)[0] < ROOM:
-            self.runtime = Runtime(torch.device("cpu"), "float32")
+        if (device := self.runtime.device).type == "cuda":
+            idle = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)  # in torch's own pool
+            if torch.cuda.mem_get_info(device)[0] + idle < ROOM:
+                self.runtime = Runtime(torch.device("cpu"), "float32")
         path, runtime = self.folder.qwen(), self.runtime
         config = Qwen3Config.from_dict(Config(path / "config.json").values)
         self.stop = Config(path / "generation_config.json").get("eos_token_id", None)

@@ -74,6 +74,7 @@ class Folder:
                 f"{path} is missing, so {source} is not a model. Fill it with `ttsaccel download --dir`."
             )
         self.path, self.config = path.parent, Config(path)
+        self.commit = self.path.name if self.repo else None  # the config's, so that all its files come from one
         # `version` cannot be trusted: 1.0 has none, and some uploads of 2.5 say 2.0.
         multilingual = self.config.sizes("gpt", "number_text_tokens") == [60509]
         expressive = self.config.get("s2mel", None) or self.config.get("gpt.emo_condition_module", None)
@@ -93,7 +94,7 @@ class Folder:
 
     def file(self, usual: str, inner: str = "") -> Path:
         name = f"{self.name_of(usual)}/{inner}".rstrip("/")
-        path = hub.fetch(self.repo, name) if self.repo else self.path / name
+        path = hub.fetch(self.repo, name, revision=self.commit) if self.repo else self.path / name
         if not path.exists():
             raise MissingError(
                 f"{path} is missing, and IndexTTS {self.version}, which "

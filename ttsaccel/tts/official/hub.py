@@ -9,21 +9,24 @@ class DownloadError(MissingError):
     """The hub could not serve a file."""
 
 
-def cached(repo: str, name: str) -> Path | None:
+def cached(repo: str, name: str, revision: str | None = None) -> Path | None:
     from huggingface_hub import try_to_load_from_cache
 
-    found = try_to_load_from_cache(repo, name)
+    found = try_to_load_from_cache(repo, name, revision=revision)
     return Path(found) if isinstance(found, str) else None
 
 
-def fetch(repo: str, name: str, folder: Path | None = None, force: bool = False) -> Path:
-    """Into `folder`, or else the hub's cache. A cached file costs no request."""
+def fetch(repo: str, name: str, folder: Path | None = None, force: bool = False, revision: str | None = None) -> Path:
+    """Into `folder`, or else the hub's cache. A cached file costs no request.
+
+    Without `revision`, a request moves the cache on to the latest commit, which hides the files of the last one.
+    """
     from huggingface_hub import constants, hf_hub_download
 
-    if not (folder or force) and (path := cached(repo, name)):
-        return path
     try:
-        return Path(hf_hub_download(repo, name, local_dir=folder, force_download=force))
+        if not (folder or force) and (path := cached(repo, name, revision)):
+            return path
+        return Path(hf_hub_download(repo, name, revision=revision, local_dir=folder, force_download=force))
     except Exception as error:  # the client, its HTTP library and the disk each have their own
         cause = error.__cause__ or error
         status = getattr(getattr(cause, "response", None), "status_code", None)
