@@ -24,9 +24,15 @@ import httpx2
 import numpy as np
 import psutil
 
-FORTY_WORDS = (
+FORTY_WORDS = (  # several, since how soon beams agree depends on the words
     "When the last train had left the station and the lamps along the river were lit, the old man closed his shop, "
-    "walked slowly up the hill, and sat down to write a long letter to his daughter at sea."
+    "walked slowly up the hill, and sat down to write a long letter to his daughter at sea.",
+    "Before you plug the machine in for the first time, please check that the switch on the back is set to the right "
+    "voltage, because the wrong setting can damage the motor and will not be covered by our warranty.",
+    "Nobody in the village could remember a winter as cold as that one, when the pond froze to the bottom, the birds "
+    "fell silent, and the baker had to carry his bread from door to door on a wooden sledge.",
+    "I have moved your meeting with the design team to Thursday morning, booked the small room on the second floor, "
+    "and sent everyone a note asking them to bring their latest drawings and a list of any open questions too.",
 )
 SENTENCES = (
     "Your order has shipped and should arrive on Friday.",
@@ -72,13 +78,19 @@ async def crowd(http: httpx2.AsyncClient, clients: int, seconds: float, leavers:
 
 
 async def first_audio(http: httpx2.AsyncClient, repeats: int) -> None:
-    pairs = [
-        (await ask(http, FORTY_WORDS, seed=seed), await ask(http, FORTY_WORDS, seed=seed, stream=False))
-        for seed in range(repeats + 1)
-    ][1:]
-    assert all(reply.status == 200 for pair in pairs for reply in pair)
-    first, whole = median(streamed.first for streamed, _ in pairs), median(file.last for _, file in pairs)
-    print(f"40 words, median of {repeats}: first audio {first:.3f} s, unstreamed {whole:.3f} s, {first / whole:.1%}")
+    for beams in (3, 1):
+        fields: dict[str, Any] = {"extra_params": {"num_beams": beams}}
+        pairs = [
+            (await ask(http, text, seed=seed, **fields), await ask(http, text, seed=seed, stream=False, **fields))
+            for seed in range(repeats + 1)
+            for text in FORTY_WORDS
+        ][len(FORTY_WORDS) :]
+        assert all(reply.status == 200 for pair in pairs for reply in pair)
+        first, whole = median(streamed.first for streamed, _ in pairs), median(file.last for _, file in pairs)
+        shares = [streamed.first / file.last for streamed, file in pairs]
+        each = ", ".join(f"{median(shares[i :: len(FORTY_WORDS)]):.0%}" for i in range(len(FORTY_WORDS)))
+        print(f"40 words, {beams} beams: first audio {first:.3f} s, unstreamed {whole:.3f} s, {first / whole:.1%}")
+        print(f"  by sentence: {each}")
 
 
 async def throughput(http: httpx2.AsyncClient, clients: int, seconds: float) -> None:
@@ -141,7 +153,7 @@ async def measure(url: str, key: str, server: psutil.Process, args: argparse.Nam
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to `ttsaccel serve`.")
     parser.add_argument("--model", default="nano")
-    parser.add_argument("--repeats", type=int, default=7, help="of the 40-word sentence")
+    parser.add_argument("--repeats", type=int, default=7, help="of each 40-word sentence")
     parser.add_argument("--clients", type=int, nargs="+", default=[1, 4, 16, 32])
     parser.add_argument("--seconds", type=float, default=15, help="for each number of clients")
     parser.add_argument("--soak", type=float, default=300, help="seconds, with the most clients")

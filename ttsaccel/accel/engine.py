@@ -71,6 +71,7 @@ class Engine:
         self.backend, self.buckets = runner.model.name, runner.buckets
         self._open: Scheduler | None = Scheduler(runner)
         self._lock = threading.Lock()
+        self._rest = threading.Lock()  # no step starts while this is held
         self._worker: threading.Thread | None = None
 
     @classmethod
@@ -178,7 +179,7 @@ class Engine:
         try:
             with working_on(self.device):
                 while True:
-                    with self._lock:
+                    with self._rest, self._lock:
                         if self._open is None or exiting():
                             scheduler.fail([*scheduler.running, *scheduler.waiting], RuntimeError("it was closed"))
                         if not scheduler.busy:

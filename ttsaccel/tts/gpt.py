@@ -1,5 +1,6 @@
 """The speech GPT that every family has: its prompt, and who decodes it."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 import torch
@@ -104,6 +105,11 @@ class SpeechGPT:
         ids = [TEXT_START, *ids, TEXT_STOP]
         text = self._text[ids].float() + self._text_positions[: len(ids)].float() + language
         return torch.cat([conditioning, text, self._embed([self.start])])
+
+    def resting(self) -> AbstractContextManager[object]:
+        """Leaves a CPU's cores to work that someone is waiting for."""
+        on_cpu = self.engine.device.type == "cpu"
+        return self.engine._rest if on_cpu and isinstance(self.engine, Engine) else nullcontext()
 
     def latents(self, prompt: Tensor, codes: list[int]) -> Tensor:
         """The second pass: for each code, the state that predicts it, with no position skipped."""

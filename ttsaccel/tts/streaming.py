@@ -3,6 +3,7 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import nullcontext
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -16,7 +17,7 @@ from ttsaccel.tts.takes import Decoding
 from ttsaccel.tts.text.frontend import Piece, Script
 from ttsaccel.tts.utterance import Utterance
 
-FIRST_CHUNK, LONGEST_CHUNK = 0.4, 8.0  # seconds. Each is twice the last, as context is rendered again for each
+LONGEST_CHUNK = 8.0  # seconds. Each is twice the last, as context is rendered again for each
 AHEAD = 2  # segments that decode while an earlier one is heard
 
 
@@ -44,7 +45,7 @@ class Chunker:
         self.opening: Piece | None = None
         self.started: deque[Started] = deque()
         self.count = self.at = 0  # segments started, and samples sent
-        self.seconds = FIRST_CHUNK
+        self.seconds = self.family.first_chunk
 
     def cancel(self) -> None:
         self.closed.set()
@@ -95,7 +96,7 @@ class Chunker:
     def _segment(self, started: Started) -> Iterator[Speech]:
         family, take, start, count = self.family, started.decoding.take, self.at, self.family.lookahead
         parts, finish = family.parts(take), Finisher(family.sample_rate, 1 if family.sets_speed else take.speed)
-        self.seconds = FIRST_CHUNK if started.opens else self.seconds
+        self.seconds = family.first_chunk if started.opens else self.seconds
         while not take.finish_reason and not self.closed.is_set():
             if self.at or self.exact:  # the first sound waits for no other segment
                 self._start(1 + AHEAD)
@@ -106,7 +107,7 @@ class Chunker:
             if not take.codes:
                 continue
             with self.utterance.stage("audio"):
-                with family.side():
+                with family.side(), nullcontext() if self.at else family.gpt.resting():
                     samples = next(parts).cpu().numpy()
                 samples = finish(samples, last=bool(take.finish_reason))
             if take.finish_reason:

@@ -64,6 +64,7 @@ class Expressive(Family):
     clip_seconds = 15
     refused = ()
     sets_speed = True
+    first_chunk = 0.4  # it must outlast the next chunk's pass of the flow model
     speaker_vectors: int
     suffix: Tensor  # two vectors that follow the speaker's
 
