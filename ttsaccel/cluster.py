@@ -75,8 +75,8 @@ def start(engines: int, device: str | None, stack: ExitStack) -> None:
     with patch.object(node.Node, "start_api_server"):
         ray.init(
             "local",  # never RAY_ADDRESS, or another Ray on this machine
-            num_cpus=machine["CPU"],
-            num_gpus=machine["GPU"],
+            num_cpus=int(machine["CPU"]),
+            num_gpus=int(machine["GPU"]),
             resources={"TPU": 0},  # finding one would also ask a metadata address
             object_store_memory=2**29,
             include_dashboard=False,

@@ -99,8 +99,7 @@ class Writer:
         elif kind.container == "wav":
             options["rf64"] = "auto"  # past 4 GB
         self._container: Any = av.open(self._sink, "w", format=kind.container, container_options=options)  # type: ignore[call-overload]
-        self._stream: Any = self._container.add_stream(kind.codec, rate=self._rate, layout="mono")
-        self._stream.bit_rate = kind.bit_rate
+        self._stream: Any = self._container.add_stream(kind.codec, self._rate, layout="mono", bit_rate=kind.bit_rate)
         marks: Any = [
             dict(
                 id=i, start=round(1000 * start), end=round(1000 * end), time_base=MILLISECOND, metadata={"title": title}
