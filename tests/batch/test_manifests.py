@@ -216,3 +216,8 @@ def test_root_confines_the_paths_that_a_file_names(field, folder):
 def test_settings_that_cannot_be_honoured(sample, settings, cause):
     with pytest.raises(InputError, match=cause):
         render(EXAMPLES / sample, dry_run=True, **settings)
+
+
+def test_a_row_s_own_pace_replaces_the_job_s():
+    found = rows(write("a.csv", "text,duration\nOne.,2\nTwo.,\n"), speed=1.2, max_speed=2)
+    assert [row.options for row in found] == [{"duration": 2, "max_speed": 2}, {"speed": 1.2}]

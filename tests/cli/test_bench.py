@@ -13,7 +13,7 @@ from tests.support import CPU, models, pretrained
 from ttsaccel.accel import Decoder, Engine
 from ttsaccel.bench import steps, timing
 from ttsaccel.cli.bench import table
-from ttsaccel.tts.official import stand_in, v2
+from ttsaccel.tts.official import expressive, stand_in
 from ttsaccel.tts.official.config import Config
 
 
@@ -87,7 +87,7 @@ def test_random_weights_have_the_official_sizes(version):
                 assert mine[key] == theirs[key], key
 
     compare(ours.values, official.values)
-    assert version == "1.5" or v2.flow_sizes(ours) == v2.flow_sizes(official)
+    assert version == "1.5" or expressive.flow_sizes(ours) == expressive.flow_sizes(official)
 
 
 @pytest.mark.slow

@@ -112,3 +112,9 @@ def test_doctor(run):
 def test_endless_input_is_refused(run):
     code, output = run("preview", stdin=b"a" * 8_000_001)
     assert code == 1 and "over 8 MB" in output
+
+
+def test_say_checks_its_settings_before_the_model_loads(run, monkeypatch):
+    monkeypatch.setattr("ttsaccel.tts.models.load", None)
+    code, output = run("say", "Hi.", "--speed", 9)
+    assert code == 1 and "speed must be" in output

@@ -3,8 +3,11 @@
 import shutil
 
 import pytest
+import torch
 
+from ttsaccel import IndexTTS
 from ttsaccel.batch import render
+from ttsaccel.tts.official.folder import BIGVGAN
 
 
 @pytest.mark.slow
@@ -19,3 +22,15 @@ def test_mending_a_glossary_entry_renders_only_the_rows_that_use_it(small, tmp_p
         return report.rendered
 
     assert [rendered(glossary) for glossary in ("SQL: sequel", "SQL: squeal\nGUI: gooey")] == [2, 1]
+
+
+@pytest.mark.slow
+def test_another_vocoder_is_another_fingerprint(small, tmp_path):
+    folder = shutil.copytree(small("2.5"), tmp_path / "model")
+    with IndexTTS(folder, accel=False) as tts:
+        before = tts.fingerprint
+    path = folder / "hf_cache" / BIGVGAN.kept_as
+    weights = torch.load(path, weights_only=True)
+    weights["generator"]["conv_pre.bias"] += 1
+    torch.save(weights, path)
+    assert IndexTTS(folder, accel=False).fingerprint != before

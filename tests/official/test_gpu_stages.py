@@ -22,8 +22,8 @@ from ttsaccel.tts.family import Take
 from ttsaccel.tts.gpt import Runtime
 from ttsaccel.tts.nets.solver import MOST_FRAMES, Problem, Solver
 from ttsaccel.tts.official import shared
+from ttsaccel.tts.official.expressive import FLOW_BATCH
 from ttsaccel.tts.official.stand_in import StandIn
-from ttsaccel.tts.official.v2 import FLOW_BATCH
 
 
 def problem(known, new):
@@ -139,14 +139,16 @@ class Meter(TorchDispatchMode):
 
 
 @pytest.mark.slow
-def test_2_5_fits_a_6_gb_card(monkeypatch):
+@pytest.mark.parametrize("version", ["2", "2.5"])
+def test_it_fits_a_6_gb_card(monkeypatch, version):
     """Counts tensors on a device that does not exist, which also refuses any left on the host."""
     device, card, context = torch.device("lazy"), 6 << 30, 600 << 20  # CUDA's own share
     # A GPU's attention keeps no matrix of scores. torch's general one would.
     monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", lambda q, k, v, *_, **__: q + 0 * v.sum())
     monkeypatch.setattr("ttsaccel.tts.gpt.Engine", lambda decoder, **_: TorchBackend(decoder, device, "float16"))
     with FakeTensorMode(allow_non_fake_inputs=True), Meter(device) as meter, torch.no_grad():
-        family = models.build(StandIn("2.5"), Runtime(device, "float16", backend="torch"))
+        family = models.build(StandIn(version), Runtime(device, "float16", backend="torch"))
+        family.gpt.latents = lambda prompt, codes: torch.zeros(len(codes), 1280, device=device)
         weights, most = meter.now, family.gpt.most_codes
         voice = {"content": torch.zeros(1, 1291, 512), "mel": torch.zeros(1, 80, 1291), "style": torch.zeros(1, 192)}
         problems = [family.problem(Take("", None, voice, 0, family.defaults, 1, [0] * most)) for _ in range(FLOW_BATCH)]
@@ -157,6 +159,6 @@ def test_2_5_fits_a_6_gb_card(monkeypatch):
     graph_inputs = capture.KEPT * 2 * MOST_FRAMES * 512 * 4
     cache = GPU_CACHE_SHARE * (card - context - weights)
     longest_request = 3 * (most + 256) + 256  # cells, with flash-attn's large pages
-    assert 2e9 < weights < 3e9
+    assert 2e9 < weights < (3e9 if version == "2.5" else 3.5e9)
     assert cache > longest_request * (122_880 + 4 * 1280)
     assert context + meter.peak + flow + graph_inputs + cache < card, (weights, meter.peak, flow, cache)

@@ -11,6 +11,7 @@ from tests.support import error, intercept
 from ttsaccel.accel import Result
 from ttsaccel.tts.official.v1 import SILENCE, settled, shorten_silence
 from ttsaccel.tts.planner import Planner
+from ttsaccel.tts.text.sentences import sentences
 
 VOICE = folders.TRIMMED / "clips" / "english_22k.wav"
 pytestmark = pytest.mark.filterwarnings("ignore:.*was cut off")
@@ -91,3 +92,12 @@ def test_the_planner_reads_no_weights(load, small, version, monkeypatch):
     planner = Planner(small(version))
     assert (planner.model, planner.defaults, planner.sample_rate) == (version, tts.defaults, tts.sample_rate)
     assert planner.preview("It cost $12.50.") == tts.preview("It cost $12.50.")
+
+
+@pytest.mark.parametrize(
+    ("text", "lang"), [("¿Cuántos quieres? Solo 25. Perfecto.", "es"), ("一共多少钱？\n\n350。好的。", "zh")]
+)
+def test_arriving_text_keeps_its_language(small, text, lang):
+    planner = Planner(small("2.5"))
+    plan = planner._reader(planner._options({}))
+    assert [piece.lang for sentence in sentences(text) for piece in plan(sentence).pieces] == [lang] * 3

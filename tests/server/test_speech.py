@@ -146,7 +146,7 @@ def test_instructions_are_the_emotion_where_the_model_has_one(tmp_path):
         ({"speed": "2"}, "speed", "number"),
         ({"seed": -1}, None, "seed"),
         ({"seed": 10**30}, None, "seed"),
-        ({"max_new_tokens": 10**6}, None, "max_mel_tokens"),
+        ({"max_new_tokens": 10**6}, "max_new_tokens", "max_new_tokens must"),
         ({"sped": 2}, "sped", "Unknown field"),
         ({"stream": False, "stream_format": "sse"}, "stream", "cannot be used"),
         ({"ref_audio": "data:audio/wav;base64,@@"}, "ref_audio", "base64"),

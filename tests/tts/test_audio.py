@@ -135,6 +135,22 @@ def test_a_tone_reads_back_at_its_amplitude(tmp_path, suffix, rate):
     assert signature.get(suffix.replace("m4b", "m4a"), b"\xff") in path.read_bytes()[:64]
 
 
+def test_the_output_never_replaces_the_reference(tts, tmp_path, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    before = speech_of(*ALTO).save(tmp_path / "me.wav").read_bytes()
+    for voice, output in (("~/me.wav", tmp_path / "me.wav"), (tmp_path / "me.wav", "~/me.wav")):
+        with pytest.raises(InputError, match="overwrite the reference"):
+            tts.infer("Hi.", voice, output)
+    assert (tmp_path / "me.wav").read_bytes() == before
+
+
+def test_a_replaced_file_keeps_its_permissions(tmp_path):
+    (path := tmp_path / "speech.wav").touch(0o600)
+    mode = path.stat().st_mode
+    assert speech_of(*ALTO).save(path).stat().st_mode == mode
+
+
 def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
     (path := tmp_path / "speech.wav").write_bytes(b"old")
 

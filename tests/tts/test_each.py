@@ -55,6 +55,24 @@ def test_a_failure_in_a_rendered_group_fails_only_its_own_call(tts, monkeypatch,
     assert ("odd" if isinstance(fault, KeyError) else "cache_bytes") in str(outcomes[1])
 
 
+def test_an_error_in_the_calls_iterator_comes_after_those_it_gave(tts):
+    def calls():
+        yield from [{"text": "One."}] * 3
+        raise OSError("lost")
+
+    outcomes = tts.infer_each(calls())
+    assert [type(next(outcomes)) for _ in range(3)] == [Speech] * 3
+    with pytest.raises(OSError, match="lost"):
+        next(outcomes)
+
+
+def test_closing_without_the_engine_fails_what_is_under_way():
+    with IndexTTS("nano", accel=False, device="cpu") as tts:
+        stream = tts.stream("Yes.")
+    with pytest.raises(SynthesisError, match="closed"):
+        next(stream)
+
+
 def test_the_planner_agrees_with_the_model(tts):
     planner = Planner("nano")
     assert (planner.model, planner.defaults, planner.languages) == ("nano", tts.defaults, ("en",))
@@ -66,7 +84,8 @@ def test_the_planner_agrees_with_the_model(tts):
 
 def test_closing_frees_memory_and_threads(tts):
     with IndexTTS("nano", device="cpu", precision="float32") as other:
-        other.infer("Yes.")
+        with other.stream("Yes, if you like.") as stream:
+            next(stream)
         held = [weakref.ref(part) for part in (other._family, other.engine._scheduler.runner)]
         engine, before = other.engine, set(threading.enumerate())
         request = engine.submit(torch.zeros(3, 192))

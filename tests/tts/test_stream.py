@@ -82,7 +82,7 @@ def test_the_chunks_join_to_the_unstreamed_speech(tts, text, options):
 def test_sound_starts_before_decoding_ends_and_closing_frees_the_slot(tts, paced, beams):
     with tts.stream(FORTY_WORDS, num_beams=beams, **ONE_SEGMENT) as stream:
         assert not paced()
-        assert 0.2 < next(stream).duration < 0.6
+        assert 0.1 < next(stream).duration < 0.3
         [job] = tts.engine._scheduler.running
         assert job.launched < 60
     eventually(lambda: not paced())
@@ -130,13 +130,16 @@ def test_sound_starts_while_text_is_still_arriving(tts):
     assert second.start - first.end == pytest.approx(1)
 
 
-def test_the_text_iterator_s_error_comes_after_what_it_gave(tts):
+@pytest.mark.parametrize("kind", [ConnectionError, queue.Empty, InputError])
+def test_an_error_in_the_text_comes_after_what_went_before(tts, kind):
     def failing():
         yield "Hello there. "
-        raise ConnectionError("lost")
+        if kind is InputError:
+            yield "Now [pause:lost] go. Never. "
+        raise kind("lost")
 
     heard = []
-    with pytest.raises(ConnectionError, match="lost"):
+    with pytest.raises(kind, match="lost"):
         for chunk in tts.stream(failing()):
             heard += chunk.segments
     assert [segment.text for segment in heard] == ["Hello there."]
@@ -150,6 +153,39 @@ def test_sentences_lose_nothing_however_they_arrive(atoms, data):
     assert found == list(sentences.sentences([text])) == list(sentences.sentences(text))
     assert "".join(found) == text and all(len(part) <= sentences.LONGEST for part in found)
     assert all(part.count("[") == part.count("]") for part in found)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "On Mar. 6 Capt. Kirk left.",
+        "See [Ready? Go](https://example.com/a) now.",
+        "Shopping\n\nBuy milk.",
+        "Is 1 < 2? Yes.",
+    ],
+)
+def test_arriving_text_is_read_as_whole_text_is(tts, text):
+    plan = tts._reader(tts._options({}))
+    parts = [piece.text for sentence in sentences.sentences(text) for piece in plan(sentence).pieces]
+    assert [" ".join(parts)] == tts.preview(text)
+    assert len(parts) == (2 if text[-4:] in ("ilk.", "Yes.") else 1)
+
+
+def test_an_async_iterator_keeps_its_own_task_and_timeout(tts):
+    async def words():
+        async with asyncio.timeout(None) as limit:
+            yield "Hello there. "
+            limit.reschedule(0)
+            await asyncio.Event().wait()
+
+    async def listen():
+        async for chunk in tts.astream(words()):
+            heard.extend(chunk.segments)
+
+    heard = []
+    with pytest.raises(TimeoutError):
+        asyncio.run(listen())
+    assert len(heard) == 1
 
 
 def test_a_runaway_is_retried_only_before_it_is_heard(tts, monkeypatch):

@@ -50,6 +50,8 @@ def read(file: Path, settings: Settings, root: PathLike | None) -> Plan:
         raise InputError(f"{file.name} has nothing to speak.")
     if defaults.get("emotion_weight", 1) != 1 and not any("emo_alpha" in row.options for _, row in plan.rows()):
         findings.note(Place(), "--emotion-weight has no effect, as no row has an emotion.")
+    if "max_speed" in defaults and not any("max_speed" in row.options for _, row in plan.rows()):
+        findings.note(Place(), "--max-speed has no effect, as no row has a duration.")
     for output in outputs if settings.srt else []:
         if output.path.name:
             output.subtitles = output.path.with_suffix(".srt")

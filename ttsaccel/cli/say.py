@@ -1,7 +1,7 @@
 """`ttsaccel say`"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Option
@@ -51,30 +51,35 @@ def say(
     from rich.console import Console
     from rich.progress import Progress
 
-    from ttsaccel.tts.indextts import IndexTTS, check_order
+    from ttsaccel.tts import mistakes, notices
+    from ttsaccel.tts.indextts import IndexTTS
+    from ttsaccel.tts.planner import Planner
     from ttsaccel.tts.speech import output_path
     from ttsaccel.tts.voices import open_path
 
-    # What can be refused without the model is refused before it loads.
-    check_order(words, voice)
+    options: dict[str, Any] = dict(
+        seed=seed, lang=lang, emo_audio_prompt=emotion_audio, emo_text=emotion_text, emo_vector=vector,
+        emo_alpha=emotion_weight, duration_factor=duration_factor, duration=duration, max_speed=max_speed,
+        speed=speed, temperature=temperature, top_k=top_k, top_p=top_p, num_beams=num_beams,
+        repetition_penalty=repetition_penalty, max_mel_tokens=max_mel_tokens,
+        max_text_tokens_per_segment=max_text_tokens_per_segment, text_normalization=text_normalization,
+    )  # fmt: skip
+    # What can be refused without the model is refused before it downloads and loads.
+    mistakes.check_order(words, voice)
     for clip in (voice, emotion_audio):
         open_path(clip)
-        if clip and output.exists() and Path(clip).exists() and output.samefile(clip):
-            raise InputError(f"The output would overwrite the reference clip {clip}.")
-    output_path(output)
+    mistakes.check_kept(output_path(output), voice, emotion_audio)
+    planner = Planner(model)
+    with notices.collecting([]):  # `infer` gives them
+        planner.preview(words, **options)
+    model = "nano" if planner.model == "nano" else model  # the hub has been tried already
     tts = IndexTTS(model, accel=accel, device=device, precision=precision, backend=backend, cache_bytes=cache_bytes)
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("Speaking", visible=False)
-        speech = tts.infer(
-            words, voice, output, seed=seed, lang=lang,
-            emo_audio_prompt=emotion_audio, emo_text=emotion_text,
-            emo_vector=vector, emo_alpha=emotion_weight, duration_factor=duration_factor,
-            duration=duration, max_speed=max_speed, speed=speed,
-            temperature=temperature, top_k=top_k, top_p=top_p, num_beams=num_beams,
-            repetition_penalty=repetition_penalty,
-            max_mel_tokens=max_mel_tokens, max_text_tokens_per_segment=max_text_tokens_per_segment,
-            text_normalization=text_normalization,
-            progress=lambda done, total: bar.update(task, completed=done, total=total, visible=total > 1),
-        )  # fmt: skip
+
+        def show(done: int, total: int) -> None:
+            bar.update(task, completed=done, total=total, visible=total > 1)
+
+        speech = tts.infer(words, voice, output, progress=show, **options)
     typer.echo(f"{output}: {speech.duration:.1f} s, model {speech.model}, seed {speech.seed}")

@@ -22,6 +22,8 @@ def refusal(error: Exception) -> HTTPException:
     if isinstance(error, HTTPException):
         return error
     if isinstance(error, InputError | UnavailableError):  # a package that the server lacks: a retry cannot help
+        if str(error).startswith("max_mel_tokens"):  # which has another name here
+            return Refusal(400, str(error).replace("max_mel_tokens", "max_new_tokens"), "max_new_tokens")
         return Refusal(400, str(error))
     if isinstance(error, Error):
         return Refusal(500, str(error), code="synthesis_failed")

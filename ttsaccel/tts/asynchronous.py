@@ -1,8 +1,9 @@
 """A stream for asyncio. Each has a thread of its own, so that waiting streams never starve a pool."""
 
 import asyncio
+import queue
 from collections.abc import AsyncGenerator, AsyncIterable, Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from ttsaccel.tts.speech import Speech
@@ -10,26 +11,26 @@ from ttsaccel.tts.streaming import Stream
 
 
 class Bridge:
-    """An async iterable of text, for a thread to read."""
+    """An async iterable of text, for a thread to read. One task reads it all, as timeouts and contexts expect."""
 
     def __init__(self, parts: AsyncIterable[str]) -> None:
-        self._parts, self._loop = aiter(parts), asyncio.get_running_loop()
-        self._asked: Future[Any] = Future()
-        self._closed = False
+        self._loop, self._room = asyncio.get_running_loop(), asyncio.Semaphore(64)
+        self._queue: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self.task = asyncio.create_task(self._read(parts))
+        self.task.add_done_callback(self._queue.put)
 
-    async def _next(self) -> Any:
-        return self if self._closed else await anext(self._parts, self)
+    async def _read(self, parts: AsyncIterable[str]) -> None:
+        async for part in parts:
+            self._queue.put(part)
+            await self._room.acquire()
 
     def __iter__(self) -> Iterator[str]:
-        while not self._closed:
-            self._asked = asyncio.run_coroutine_threadsafe(self._next(), self._loop)
-            if (part := self._asked.result()) is self:
-                return
+        while (part := self._queue.get()) is not self.task:
+            self._loop.call_soon_threadsafe(self._room.release)
             yield part
-
-    def close(self) -> None:
-        self._closed = True
-        self._asked.cancel()
+        if self.task.cancelled():  # by a timeout of its own, unless the stream has closed and nobody listens
+            raise TimeoutError("The text's iterator was cancelled.")
+        self.task.result()
 
 
 async def chunks(open_stream: Callable[[Any], Stream], text: Any) -> AsyncGenerator[Speech, None]:
@@ -41,5 +42,5 @@ async def chunks(open_stream: Callable[[Any], Stream], text: Any) -> AsyncGenera
                 yield chunk
     finally:
         if bridge:
-            bridge.close()
+            bridge.task.cancel()
         thread.shutdown(wait=False)

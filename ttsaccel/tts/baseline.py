@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from ttsaccel.accel import Decoder, Result, Sampling
 from ttsaccel.accel.graphs import CAPTURING
+from ttsaccel.errors import SynthesisError
 
 LOCK = threading.Lock()  # generate draws from torch's global generator, and `Positions` has state
 
@@ -31,7 +32,7 @@ class Positions(nn.Module):
 class Baseline:
     """Has the calls of `Engine` that speech needs. It reports no log-probabilities."""
 
-    max_rows = 1
+    max_rows, closed = 1, False
 
     def __init__(self, decoder: Decoder, device: torch.device, dtype: torch.dtype) -> None:
         from transformers import GPT2Config, GPT2LMHeadModel
@@ -67,11 +68,13 @@ class Baseline:
         cancelled = threading.Event()
 
         def stops(ids: Tensor, scores: Tensor) -> Tensor:
-            return torch.full((len(ids),), cancelled.is_set(), device=ids.device)
+            return torch.full((len(ids),), cancelled.is_set() or self.closed, device=ids.device)
 
         @functools.cache
         def result() -> Result:
             [tokens] = self.generate(prompt[None], sampling, stopping_criteria=[stops])
+            if self.closed:
+                raise SynthesisError("Decoding failed: it was closed")
             if cancelled.is_set():
                 return Result([], [], "cancelled", sampling.seed or 0)
             return Result(tokens, [], "stop" if tokens[-1] == self.stop_id else "length", sampling.seed or 0)
@@ -79,7 +82,7 @@ class Baseline:
         return SimpleNamespace(result=result, so_far=lambda count: result(), cancel=cancelled.set)
 
     def close(self) -> None:
-        """It has no thread and no cache."""
+        self.closed = True
 
     @torch.inference_mode()
     def encode(self, prompts: Sequence[Tensor]) -> list[Tensor]:

@@ -22,12 +22,14 @@ class Feed:
         while not (self.ended or self._closed.is_set()):
             if not wait and (self._queue.empty() or not isinstance(self._queue.queue[0], str)):
                 break
-            with suppress(queue.Empty):
+            try:
                 item = self._queue.get(timeout=POLL)
-                self.ended = not isinstance(item, str)
-                if isinstance(item, BaseException):
-                    raise item
-                return item
+            except queue.Empty:
+                continue
+            self.ended = not isinstance(item, str)
+            if isinstance(item, BaseException):
+                raise item
+            return item
         return None
 
     def _read(self, parts: Iterable[str]) -> None:

@@ -2,8 +2,9 @@
 
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -34,6 +35,8 @@ def atomic(path: PathLike) -> Iterator[BinaryIO]:
     draft = target.with_name(f".{secrets.token_hex(8)}.part")
     try:
         with draft.open("xb") as file:
+            with suppress(OSError):  # a private file stays private
+                shutil.copymode(target, draft)
             yield file
             file.flush()
             os.fsync(file.fileno())

@@ -2,12 +2,10 @@
 
 import gc
 import hashlib
-import os
 import secrets
 from collections.abc import AsyncGenerator, AsyncIterable, Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
 from itertools import count
 from typing import Any, Self
 
@@ -23,12 +21,13 @@ from ttsaccel.tts.failures import failures_named
 from ttsaccel.tts.family import Family, Outline
 from ttsaccel.tts.files import PathLike
 from ttsaccel.tts.gpt import Runtime
+from ttsaccel.tts.mistakes import check_kept, check_order
 from ttsaccel.tts.planner import Planner
-from ttsaccel.tts.speech import SUFFIXES, Speech, output_path
+from ttsaccel.tts.speech import Speech, output_path
 from ttsaccel.tts.streaming import Arriving, Chunker, Stream
 from ttsaccel.tts.utterance import Utterance
 from ttsaccel.tts.voice import Voice
-from ttsaccel.tts.voices import BUILT_IN, Source, Voices
+from ttsaccel.tts.voices import Source, Voices
 
 Progress = Callable[[int, int], object]
 
@@ -126,6 +125,8 @@ class IndexTTS(Planner):
         `progress(done, total)` counts segments.
         """
         target = None if output is None else output_path(output)
+        if target:
+            check_kept(target, voice, options.get("emo_audio_prompt"))
         speech = self._speak([text], [voice], options, progress)[0]
         if target:
             speech.save(target)
@@ -178,8 +179,7 @@ class IndexTTS(Planner):
         if isinstance(text, str | bytes) or not isinstance(text, Iterable):
             return Stream(Chunker(self._utterance(text, voice, options), exact))
         utterance = self._utterance(text, voice, options, arriving=True)
-        plan = partial(self._script, options=utterance.options, may_be_silent=True)
-        return Stream(Chunker(utterance, exact, Arriving(text, plan)))
+        return Stream(Chunker(utterance, exact, Arriving(text, self._reader(utterance.options))))
 
     def astream(
         self, text: str | Iterable[str] | AsyncIterable[str], voice: Source = None, **options: Any
@@ -232,18 +232,3 @@ class IndexTTS(Planner):
         if not arriving:
             utterance.condition(text)
         return utterance
-
-
-def check_order(text: object, voice: object) -> None:
-    """Upstream takes the voice first, so people coming from it swap the two."""
-
-    def is_voice(value: str) -> bool:
-        return value in BUILT_IN or value.lower().endswith((*SUFFIXES, ".voice"))
-
-    if (
-        isinstance(text, str)
-        and isinstance(voice, str)
-        and is_voice(text)
-        and not (is_voice(voice) or os.path.isfile(voice))
-    ):
-        raise InputError(f"{text!r} looks like the voice. The text comes first: infer(text, voice).")

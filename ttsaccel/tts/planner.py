@@ -1,6 +1,8 @@
 """Checks and plans a request without the model's weights."""
 
 import dataclasses
+import re
+from collections.abc import Callable
 from typing import Any
 
 from ttsaccel import checks
@@ -9,7 +11,10 @@ from ttsaccel.tts import models
 from ttsaccel.tts.family import Outline
 from ttsaccel.tts.files import PathLike
 from ttsaccel.tts.options import Options, resolve
+from ttsaccel.tts.text import clean
 from ttsaccel.tts.text.frontend import Script
+
+RECENT = 1000  # characters
 
 
 class Planner:
@@ -58,6 +63,20 @@ class Planner:
         if options.lang is not None:
             checks.one_of(f"With model {family.name}, lang", options.lang, text.languages)
         return options
+
+    def _reader(self, options: Options) -> Callable[[str], Script]:
+        """Plans sentences as they arrive. One may be too short to show its language, so those before it count."""
+        recent = ""
+
+        def plan(sentence: str) -> Script:
+            nonlocal recent
+            recent = f"{recent} {sentence}"[-RECENT:]
+            lang = options.lang or self._outline.text.language(clean.clean(clean.PAUSE.sub(" ", recent)))
+            # As it does in a whole text, a blank line stands for a closing mark.
+            closed = re.sub(r"(?<=\w)[*_`]{0,3}[ \t\r]*\n[ \t\r]*\n\Z", ".", sentence)
+            return self._script(closed, dataclasses.replace(options, lang=lang), may_be_silent=True)
+
+        return plan
 
     def _script(self, text: str, options: Options, may_be_silent: bool = False) -> Script:
         if not isinstance(text, str):

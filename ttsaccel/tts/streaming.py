@@ -42,6 +42,7 @@ class Chunker:
         self.closed = threading.Event()
         self.feed: Feed | None = None
         self.pieces, self.pause = deque(utterance.script.pieces), utterance.script.final_pause
+        self.failure: Error | None = None  # in text that was read ahead; it waits its turn
         self.opening: Piece | None = None
         self.started: deque[Started] = deque()
         self.count = self.at = 0  # segments started, and samples sent
@@ -59,6 +60,8 @@ class Chunker:
                 yield from self._silence(self.started[0].gap)
                 yield from self._segment(self.started[0])
                 self.started.popleft()
+            if self.failure:
+                raise self.failure
             if not self.count:
                 raise InputError("The text has nothing to speak.")
             yield from self._silence(int(self.family.sample_rate * self.pause))
@@ -75,7 +78,10 @@ class Chunker:
                 self.started.append(Started(decoding, self.utterance.gap(self.count, piece), piece is self.opening))
                 self.count += 1
             elif self.arriving and self.feed and (sentence := self.feed.get(wait=not self.started)):
-                self._add(sentence, self.arriving.plan)
+                try:
+                    self._add(sentence, self.arriving.plan)
+                except Error as error:
+                    self.failure, self.feed = error, None
             else:
                 break
         return bool(self.started) and not self.closed.is_set()
@@ -135,27 +141,29 @@ class Stream:
 
     def __init__(self, chunker: Chunker) -> None:
         self.seed = chunker.utterance.seed
-        self._cancel, self._chunks = chunker.cancel, chunker.chunks()
-        self._reading, self._closed = threading.Lock(), False
+        self._open: tuple[Chunker, Iterator[Speech]] | None = chunker, chunker.chunks()
+        self._reading = threading.Lock()
 
     def __iter__(self) -> Self:
         return self
 
     def __next__(self) -> Speech:
         with self._reading:
-            if self._closed:
+            if (work := self._open) is None:
                 raise StopIteration
             try:
-                return next(self._chunks)
-            except Error:
-                if self._closed:  # what it was waiting for was cancelled
+                return next(work[1])
+            except BaseException as error:
+                closed, self._open = self._open is None, None  # an ended stream must not keep its model alive
+                if closed and isinstance(error, Error):  # what it was waiting for was cancelled
                     raise StopIteration from None
                 raise
 
     def close(self) -> None:
         """Frees its place in the batch. Any thread may call it, even while another waits for a chunk."""
-        self._closed = True
-        self._cancel()
+        work, self._open = self._open, None
+        if work:
+            work[0].cancel()
 
     def __enter__(self) -> Self:
         return self

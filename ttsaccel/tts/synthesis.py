@@ -85,8 +85,16 @@ def speak(
     """Yields each one's outcome, in order. It reads ahead only as far as the batch needs."""
     pending: deque[Work | Error] = deque()
 
+    broken: list[Exception] = []  # the source's own error, which must not cost the calls before it
+
+    def read() -> Iterator[Utterance | Error]:
+        try:
+            yield from utterances
+        except Exception as error:
+            broken.append(error)
+
     def started() -> Iterator[Started]:
-        for utterance in utterances:
+        for utterance in read():
             pending.append(work := utterance if isinstance(utterance, Error) else Work(utterance))
             if isinstance(work, Work):
                 for index, piece in enumerate(work.utterance.script.pieces):
@@ -115,6 +123,8 @@ def speak(
             ready.extend(released)
             yield from flush(family.render_batch)
         yield from flush(1)
+    if broken:
+        raise broken.pop()
 
 
 def decode(family: Family, source: Iterator[Started]) -> Generator[list[tuple[Work, Take]], None, None]:

@@ -67,6 +67,7 @@ OPTIONS: dict[str, Reader] = {
     **dict.fromkeys(["do_sample", "text_normalization", "use_random"], switch),
     "flow_steps": whole,
 }
+PACES = {"speed", "duration", "duration_factor"}
 EMOTIONS = {"emotion_audio": "emo_audio_prompt", "emotion_text": "emo_text", "emotion_vector": "emo_vector"}
 SETTINGS: dict[str, Reader] = {**OPTIONS, "emotion_audio": words, "emotion_text": words}
 SETTINGS |= {"emotion_vector": vector, "emotion_weight": real}
@@ -123,14 +124,15 @@ def from_example(row: dict[str, Any]) -> dict[str, Any]:
 
 
 def options(row: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
-    """A row's own source of emotion replaces the job's."""
+    """A row's own emotion or pace replaces the job's."""
     source = row if EMOTIONS.keys() & row.keys() or "emo_mode" in row else defaults
     emotion = {keyword: source[name] for name, keyword in EMOTIONS.items() if name in source}
     if len(emotion) > 1:
         raise InputError("Give only one of emotion_audio, emotion_text and emotion_vector.")
     if "emotion_weight" in row and not emotion:
         raise InputError("emotion_weight needs emotion_audio, emotion_text or emotion_vector.")
-    merged = {**defaults, **row}
+    paced = PACES & row.keys()
+    merged = {**{name: value for name, value in defaults.items() if not (paced and name in PACES)}, **row}
     if emotion.get("emo_text") == "":  # the emotion of the text itself
         emotion = {"use_emo_text": True}
     if emotion and "emotion_weight" in merged:

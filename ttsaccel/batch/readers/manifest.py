@@ -56,6 +56,8 @@ def rows_of(place: Place, row: dict[str, Any], settings: Settings, cast: Cast, f
     with findings.at(place):
         own = {"emotion_audio": cast.written(row["emotion_audio"])} if "emotion_audio" in row else {}
         options = fields.options(row | own, settings.defaults)
+        if "duration" not in options and "max_speed" not in row:  # the job's is for the rows that have one
+            options.pop("max_speed", None)
     with findings.at(place):
         checks.number("silence_after_ms", row.get("silence_after_ms", 0), 0, 600_000)
     if "text_file" in row:

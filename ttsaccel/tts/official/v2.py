@@ -1,174 +1,27 @@
-"""IndexTTS 2 and 2.5: codes to semantic features, flow matching to a mel, and a vocoder."""
-
-import math
-from collections.abc import Iterator
-from itertools import groupby
+"""IndexTTS 2 and 2.5: how each describes a speaker, and turns codes into semantic features."""
 
 import torch
 from torch import Tensor, nn
 
 from ttsaccel.tts.checkpoint import Checkpoint
-from ttsaccel.tts.clips import Clip, resample
-from ttsaccel.tts.family import Family, Features, Take
-from ttsaccel.tts.gpt import Runtime, Sizes, SpeechGPT
-from ttsaccel.tts.nets import campplus, codec, features, flow
-from ttsaccel.tts.nets.solver import Problem, Solver
+from ttsaccel.tts.family import Take
+from ttsaccel.tts.gpt import Runtime, Sizes
+from ttsaccel.tts.nets import codec
 from ttsaccel.tts.official import folder as files
 from ttsaccel.tts.official import semantic, shared
-from ttsaccel.tts.official.config import Config
-from ttsaccel.tts.official.emotion import Emotion
+from ttsaccel.tts.official.expressive import Expressive
 from ttsaccel.tts.official.folder import Folder
 from ttsaccel.tts.official.text import LANGUAGE_IDS
-from ttsaccel.tts.options import Options
 from ttsaccel.tts.text.frontend import Piece
 
-MELS = 80
-FLOW_BATCH = 4  # segments
-MEL_FRAMES_PER_FEATURE = 1.72
-FEATURES_PER_SECOND, HOP = 50, 256
-UNSETTLED = 24  # mel frames at a stream's end, made without knowing what follows, and made again next time
 CODEC_SIZES = "hidden_size codebook_size codebook_dim vocos_dim vocos_intermediate_dim vocos_num_layers"
-
-
-def flow_sizes(config: Config) -> flow.FlowSizes:
-    config.expect(
-        "s2mel.DiT", final_layer_type="wavenet", is_causal=False, long_skip_connection=True,
-        uvit_skip_connection=True,
-        style_condition=True, time_as_token=False, style_as_token=False,
-        zero_prompt_speech_token=False,
-    )  # fmt: skip
-    config.expect("s2mel.wavenet", dilation_rate=1)
-    config.expect("s2mel.length_regulator", is_discrete=False, vector_quantize=False, f0_condition=False)
-    config.expect("s2mel.preprocess_params", sr=22050)
-    config.expect(
-        "s2mel.preprocess_params.spect_params",
-        n_fft=1024,
-        win_length=1024,
-        hop_length=256,
-        n_mels=MELS,
-        fmin=0,
-        fmax="None",
-    )
-    keys = (
-        "DiT.content_dim style_encoder.dim DiT.hidden_dim DiT.num_heads DiT.depth "
-        "wavenet.num_layers wavenet.kernel_size"
-    )
-    names = "content style width heads depth wavenet_depth wavenet_kernel".split()
-    return flow.FlowSizes(mels=MELS, **dict(zip(names, config.sizes("s2mel", keys), strict=True)))
-
-
-class Expressive(Family):
-    """What the two versions share."""
-
-    sample_rate = 22050
-    clip_seconds = 15
-    refused = ()
-    sets_speed = True
-    first_chunk = 0.4  # it must outlast the next chunk's pass of the flow model
-    speaker_vectors: int
-    suffix: Tensor  # two vectors that follow the speaker's
-
-    def __init__(self, folder: Folder, runtime: Runtime) -> None:
-        super().__init__(runtime)
-        config = folder.config
-        gpt, s2mel = folder.weights("gpt.pth"), folder.weights("s2mel.pth")
-        sizes, shapes = (shared.gpt_sizes(config, gpt, self.speaker_vectors + 2, position_offset=1), flow_sizes(config))
-        self.text = folder.frontend(sizes)
-        self.load_own(folder, runtime, gpt, s2mel, sizes, shapes.style)
-        self.emotion = Emotion(folder, gpt, runtime, sizes.width, shapes.style)
-        self.semantic = semantic.Semantic(folder, runtime)
-        self.campplus = folder.weights(files.CAMPPLUS).build(
-            lambda: campplus.CamPlus(shapes.style), "", self.device, rename=campplus.NAMES
-        )
-        where = (self.device, shared.audio_dtype(runtime))
-        depth = len(config.get("s2mel.length_regulator.sampling_ratios"))
-        self.regulator = s2mel.build(
-            lambda: flow.LengthRegulator(semantic.WIDTH, shapes.content, depth), "length_regulator.", *where
-        )
-        self.flow = Solver(
-            s2mel.build(lambda: flow.Flow(shapes), "cfm.estimator.", *where, flow.NAMES),
-            runtime.accel and self.device.type == "cuda",
-        )
-        self.render_batch = FLOW_BATCH if self.overlaps else 1  # on a CPU one segment fills the cores
-        self.vocoder = shared.vocoder(
-            folder.settings(files.BIGVGAN_CONFIG), "", folder.weights(files.BIGVGAN), runtime, MELS
-        )
-        self.encoder = gpt.fingerprint("conditioning|perceiver|emo|spk") + s2mel.fingerprint("length_regulator")
-        self.weights = gpt.fingerprint("") + s2mel.fingerprint("")
-        trail = (UNSETTLED + self.vocoder.sizes.reach) * HOP / self.sample_rate
-        self.lookahead = math.ceil(trail * self.codes_per_second)
-        self.gpt = SpeechGPT(gpt, sizes, runtime)  # last: its cache is sized from what is left
-
-    def load_own(
-        self, folder: Folder, runtime: Runtime, gpt: Checkpoint, s2mel: Checkpoint, sizes: Sizes, style: int
-    ) -> None:
-        raise NotImplementedError
-
-    def reference(self, heard: Tensor, style: Tensor) -> tuple[Tensor, Tensor]:
-        """From w2v-BERT's features and CAM++'s: the speaker's vectors, and the prompt's content."""
-        raise NotImplementedError
-
-    def content(self, take: Take) -> Tensor:
-        """[1, frames, semantic.WIDTH]"""
-        raise NotImplementedError
-
-    def encode_voice(self, clip: Clip) -> Features:
-        # Upstream reaches 16 kHz by two routes, and the features differ enough to matter.
-        at_22k, as_clip = (
-            torch.tensor(resample(clip, rate)[: int(self.clip_seconds * rate)]) for rate in (self.sample_rate, 16000)
-        )
-        at_16k = features.sinc_resample(at_22k, self.sample_rate, 16000)
-        heard, mel = self.semantic(at_16k), features.slaney_mel(at_22k)
-        style = self.campplus(features.kaldi_fbank(at_16k).to(self.device))
-        speaker, content = self.reference(heard, style)
-        return {
-            "speaker": speaker,
-            "style": style,
-            "mel": mel,
-            "content": self.regulator(content, mel.shape[2]),
-            "emotion_as_speaker": self.emotion.encode(heard)[0],
-            "emotion_as_clip": self.emotion.encode(self.semantic(as_clip))[0],
-        }
-
-    def condition(self, voice: Features, emotion: Features | None, text: str, options: Options) -> Tensor:
-        return torch.cat([voice["speaker"] + self.emotion.choose(voice, emotion, text, options), self.suffix])
-
-    def frames(self, take: Take) -> float:
-        return len(take.codes) * FEATURES_PER_SECOND / self.codes_per_second * MEL_FRAMES_PER_FEATURE
-
-    def length(self, take: Take) -> int:
-        return math.ceil(self.frames(take) * HOP)
-
-    def problem(self, take: Take) -> Problem:
-        frames = max(1, int(self.frames(take) * take.options.duration_factor / take.speed))
-        known, prompt, style = (take.voice[name].to(self.device) for name in ("content", "mel", "style"))
-        noise = torch.randn(1, frames, MELS, generator=take.generator()).mT  # a frame's is the same at any length
-        content = torch.cat([known, self.regulator(self.content(take), frames)], 1)
-        return Problem(content, prompt, style, noise.to(self.device))
-
-    def render_all(self, takes: list[Take]) -> list[Tensor]:
-        sounds = []
-        for steps, group in groupby(takes, lambda take: take.options.flow_steps):
-            sounds += [self.vocoder(mel) for mel in self.flow([self.problem(take) for take in group], steps)]
-        return sounds
-
-    def parts(self, take: Take) -> Iterator[Tensor]:
-        """The mel so far joins the reference as the prompt, so each part continues the last."""
-        mel, end = torch.zeros(1, MELS, 0, device=self.device), 0
-        while True:
-            whole, made = self.problem(take), mel.shape[2]
-            fresh = whole.noise.shape[2] - made - (0 if take.finish_reason else UNSETTLED)
-            if fresh > 0:
-                rest = whole._replace(prompt=torch.cat([whole.prompt, mel], 2), noise=whole.noise[..., made:])
-                mel = torch.cat([mel, self.flow([rest], take.options.flow_steps)[0][..., :fresh]], 2)
-            start, end = end, max(end, mel.shape[2] - (0 if take.finish_reason else self.vocoder.sizes.reach))
-            yield self.vocoder(mel, None, start, end)
 
 
 class V2(Expressive):
     name = "2"
     codes_per_second = 50
     speaker_vectors = 32
+    codec_file = files.MASKGCT
 
     def load_own(
         self, folder: Folder, runtime: Runtime, gpt: Checkpoint, s2mel: Checkpoint, sizes: Sizes, style: int
@@ -179,7 +32,7 @@ class V2(Expressive):
         )
         shapes = folder.config.sizes("semantic_codec", CODEC_SIZES)
         # In float32: more rounding would flip more of the reference's codes.
-        self.codec = folder.weights(files.MASKGCT).build(
+        self.codec = folder.weights(self.codec_file).build(
             lambda: codec.Quantiser(*shapes), "", self.device, rename=codec.NAMES
         )
         widths = [(sizes.width, 256), (256, 128), (128, semantic.WIDTH)]
@@ -199,6 +52,7 @@ class V25(Expressive):
     name = "2.5"
     codes_per_second = 25
     speaker_vectors = 1
+    codec_file = "codec.pth"
 
     def load_own(
         self, folder: Folder, runtime: Runtime, gpt: Checkpoint, s2mel: Checkpoint, sizes: Sizes, style: int
@@ -207,7 +61,7 @@ class V25(Expressive):
         self.languages = gpt.get("lang_embedding.weight", 107, sizes.width).float()
         self.speaker = gpt.build(lambda: nn.Linear(style, sizes.width), "spk_emb_proj.", self.device)
         shapes = folder.config.sizes("semantic_codec", CODEC_SIZES)
-        self.codec = folder.weights("codec.pth").build(
+        self.codec = folder.weights(self.codec_file).build(
             lambda: codec.Dequantiser(*shapes), "", self.device, shared.audio_dtype(runtime), codec.NAMES
         )
 

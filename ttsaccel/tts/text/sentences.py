@@ -11,22 +11,22 @@ END = re.compile(
     rf"(?<=[^\s.])[.!?…؟]+[{CLOSERS}]*(?=\s)|[。！？]+[{CLOSERS}]*(?=[^。！？{CLOSERS}])|(?<=\S)[ \t\r]*\n[ \t\r]*\n"
 )
 # Before a full stop that ends no sentence: an initial, a title, "e.g", or an item's number.
-SHORT_FORM = re.compile(
-    r"(?:\b(?:[A-Z]|[SMF]t|[JSD]r|Mrs?|Ms|Prof|Sra?|No|vs|etc|approx|Jan|Feb|Aug|Sept?|Oct|Nov|Dec)|\.[a-z]|(?m:^)\s*\d+)\Z"
-)
-BRACKETED = re.compile(r"\[[^\[\]]*\]?|<[^<>]*>?")
+SHORT_FORMS = """St Mt Ft Jr Sr Sra Dr Mr Mrs Ms Prof Capt Col Gen Lt Sgt Gov Sen Rev No vs etc approx [Ff]ig [Vv]ol pp?
+Jan Feb Mar Apr Jun Jul Aug Sept? Oct Nov Dec""".split()
+SHORT_FORM = re.compile(rf"(?:\b(?:[A-Z]|{'|'.join(SHORT_FORMS)})|\.[a-z]|(?m:^)\s*\d+)\Z")
+# A tag, a link or a pronunciation, whole or begun. A cut never falls inside one.
+BRACKETED = re.compile(r"\[[^\[\]\n]*\]?|<(?=[^\s\d=])[^<>\n]*>?")
 
 
 def first_cut(text: str) -> int | None:
-    window = text[:LONGEST]
+    window = BRACKETED.sub(lambda tag: "x" * len(tag[0]), text[:LONGEST])
     for match in END.finditer(window):
         if match[0] != "." or not SHORT_FORM.search(window[: match.start()]):
             return match.end()
     if len(text) < LONGEST:
         return None
-    plain = BRACKETED.sub(lambda tag: "x" * len(tag[0]), window)  # never inside a pause or a pronunciation
     for pattern in (r"[,;:] |[，、；]", r"\s"):
-        if ends := [match.end() for match in re.finditer(pattern, plain) if match.end() > LONGEST // 4]:
+        if ends := [match.end() for match in re.finditer(pattern, window) if match.end() > LONGEST // 4]:
             return ends[-1]
     return LONGEST
 
