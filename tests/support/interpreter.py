@@ -1,5 +1,6 @@
-"""Makes Triton's interpreter round bfloat16 as a GPU does, and refuse stray memory accesses."""
+"""Makes Triton's interpreter round bfloat16 as a GPU does, refuse stray memory accesses, and waste less time."""
 
+import dataclasses
 import functools
 
 import numpy as np
@@ -31,8 +32,30 @@ def check_bounds(pointers, mask):
         raise IndexError("a kernel reached outside its tensors")
 
 
+def quicken():
+    """Drops work that changes no result."""
+    builder, scopes = interpreter.interpreter_builder, {}
+    builder.options = dataclasses.replace(builder.options, sanitize_overflow=False)  # worked out, but never asserted
+    numpy_type = functools.cache(interpreter._get_np_dtype)
+    interpreter._get_np_dtype = lambda kind: np.dtype(np.uint64) if kind.scalar.is_ptr() else numpy_type(kind.scalar)
+
+    @wrap(GridExecutor, "__call__")
+    def launch(original, *args, **kwargs):
+        scopes.clear()
+        return original(*args, **kwargs)
+
+    @wrap(interpreter, "_patch_lang")
+    def patch_once_a_launch(original, fn):  # and not at each call of a helper
+        languages = frozenset(value for value in fn.__globals__.values() if value is tl or value is tl.core)
+        if languages not in scopes:
+            scopes[languages] = original(fn)
+        return scopes[languages]
+
+
 @functools.cache
 def tighten():
+    quicken()
+
     @wrap(InterpreterBuilder, "cast_impl")
     def cast(original, self, source, kind):
         source = widen(source)
