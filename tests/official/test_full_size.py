@@ -18,6 +18,7 @@ def test_full_size_folders_load_and_speak():
         with tempfile.TemporaryDirectory() as folder:
             subprocess.run([sys.executable, kit / "make_checkpoint.py", f"{version}-full", folder], check=True)
             command = [sys.executable, script, folder, "--codes", "8", "--voice", kit / "clips" / "english_22k.wav"]
+            command += [] if version == "1.5" else ["--flow-steps", "2"]
             figures = json.loads(subprocess.check_output(command))
         assert figures["model"] == version and figures["duration"] > 0.1
         assert version != "2.5" or figures["peak_gb"] < 6

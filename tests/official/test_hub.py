@@ -102,7 +102,7 @@ def test_download_then_offline_use_of_the_default(hub):
     hub.latest = "b" * 40  # a later commit must not hide what is already there
     assert hub.run("download", "--emotion-text")[0] == 0
     assert hub.fetched() == set(QWEN_FILES)
-    code, output = hub.run("say", "Hi.", "--max-mel-tokens", "3", "--num-beams", "1", HF_HUB_OFFLINE="1")
+    code, output = hub.run("say", "Hi.", "--max-mel-tokens", "3", "--flow-steps", "1", HF_HUB_OFFLINE="1")
     assert code == 0 and "model 2.5" in output
 
 

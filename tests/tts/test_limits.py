@@ -88,4 +88,5 @@ def test_pause_tags_lose_no_text_and_no_time(parts):
 def test_shown_warnings_are_not_remembered_for_ever(recwarn):
     for number in range(3000):
         notices.show(f"Warning {number}")
-    assert len(recwarn) == 3000 and len(notices._shown) <= 1002
+    ours = [warning for warning in recwarn if warning.category is UserWarning]  # the collector may add its own
+    assert len(ours) == 3000 and len(notices._shown) <= 1002
