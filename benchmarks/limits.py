@@ -5,9 +5,8 @@ import random
 import threading
 import time
 import warnings
-from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
-from functools import partial
 
 import psutil
 
@@ -22,8 +21,12 @@ ALPHABETS = {
 }
 
 
-def cost(run: Callable[[], object]) -> str:
+def cost(model: str, text: str) -> str:
     """Processor time, and the rise in resident memory."""
+    warnings.simplefilter("ignore")
+    planner = Planner(model)
+    for sample in ("Warm up 1.", "热身1 a"):
+        planner.preview(sample)
     process, done = psutil.Process(), threading.Event()
     sizes = [process.memory_info().rss]
 
@@ -34,7 +37,7 @@ def cost(run: Callable[[], object]) -> str:
     threading.Thread(target=watch, daemon=True).start()
     start = time.process_time()
     with suppress(InputError):
-        run()
+        planner.preview(text)
     done.set()
     return f"{time.process_time() - start:.2f} s, {(max(sizes) - sizes[0]) / 1e6:.0f} MB"
 
@@ -43,16 +46,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", nargs="?", default="nano")
     parser.add_argument("--size", type=int, default=1_000_000)
-    given = parser.parse_args()
-    warnings.simplefilter("ignore")
-    planner, rng = Planner(given.model), random.Random(0)
-    for sample in ("Warm up 1.", "热身1 a"):
-        planner.preview(sample)
-    for name, alphabet in ALPHABETS.items():
-        for size in (given.size // 10, given.size):
-            text = "".join(rng.choices(alphabet, k=size))[:size]
-            print(f"{name}, {size:,} characters: {cost(partial(planner.preview, text))}", flush=True)
-    print("Past the limit:", cost(partial(planner.preview, "a" * 10 * LONGEST_TEXT)))
+    given, rng = parser.parse_args(), random.Random(0)
+    texts = {
+        f"{name}, {size:,} characters": "".join(rng.choices(alphabet, k=size))[:size]
+        for name, alphabet in ALPHABETS.items()
+        for size in (given.size // 10, given.size)
+    } | {"Past the limit": "a" * 10 * LONGEST_TEXT}
+    with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:  # memory that one text freed would hide the next one's
+        for label, text in texts.items():
+            print(f"{label}: {pool.submit(cost, given.model, text).result()}", flush=True)
 
 
 if __name__ == "__main__":
