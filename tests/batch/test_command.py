@@ -39,6 +39,7 @@ def test_a_dry_run_shows_the_spoken_text_and_writes_nothing(command):
         (["a.jsonl", "--speaker", "anna=gone.wav"], 2, "gone.wav"),
         (["a.jsonl", "--emotion-vector", "1,2"], 1, "8 numbers"),
         (["a.jsonl", "--emotion-text", "sad"], 1, "line 1: Model nano cannot honour"),
+        (["a.jsonl", "--flow-steps", "5"], 1, "cannot honour flow_steps"),
         (["a.jsonl", "--model", "absent"], 2, "no model"),
     ],
 )

@@ -260,5 +260,9 @@ def test_cancelling_a_task_frees_the_slot_and_the_threads(tts, paced):
         assert paced()
         task.cancel()
 
+    def started():  # the CPU kernels' helpers belong to the process
+        return [t for t in set(threading.enumerate()) - before if not t.name.startswith("ttsaccel-cpu")]
+
+    before = set(threading.enumerate())
     asyncio.run(main())
-    eventually(lambda: not paced() and not any(t.name.startswith("ttsaccel") for t in threading.enumerate()))
+    eventually(lambda: not paced() and not started())

@@ -53,6 +53,7 @@ def batch(
     speed: shared.Speed = None,
     max_speed: shared.MaxSpeed = None,
     duration_factor: shared.DurationFactor = None,
+    flow_steps: shared.FlowSteps = None,
     temperature: shared.Real = None,
     top_k: shared.Whole = None,
     top_p: shared.Real = None,

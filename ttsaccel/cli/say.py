@@ -27,6 +27,7 @@ def say(
     max_speed: shared.MaxSpeed = None,
     speed: shared.Speed = None,
     duration_factor: shared.DurationFactor = None,
+    flow_steps: shared.FlowSteps = None,
     temperature: shared.Real = None,
     top_k: shared.Whole = None,
     top_p: shared.Real = None,
@@ -61,7 +62,7 @@ def say(
         seed=seed, lang=lang, emo_audio_prompt=emotion_audio, emo_text=emotion_text, emo_vector=vector,
         emo_alpha=emotion_weight, duration_factor=duration_factor, duration=duration, max_speed=max_speed,
         speed=speed, temperature=temperature, top_k=top_k, top_p=top_p, num_beams=num_beams,
-        repetition_penalty=repetition_penalty, max_mel_tokens=max_mel_tokens,
+        repetition_penalty=repetition_penalty, max_mel_tokens=max_mel_tokens, flow_steps=flow_steps,
         max_text_tokens_per_segment=max_text_tokens_per_segment, text_normalization=text_normalization,
     )  # fmt: skip
     # What can be refused without the model is refused before it downloads and loads.

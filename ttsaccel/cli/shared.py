@@ -23,6 +23,7 @@ Normalize = Annotated[
     bool, Option("--text-normalization/--no-text-normalization", help="Spell out numbers and symbols.")
 ]
 SegmentTokens = Annotated[int | None, Option(help="Longer text is split. [default: 120]")]
+FlowSteps = Annotated[int | None, Option(help="On 2 and 2.5: fewer are faster, and change the sound. [default: 25]")]
 MelTokens = Annotated[int | None, Option(help="The most codes in a segment.")]
 Accel = Annotated[bool, Option(help="Decode with our engine, or with transformers.")]
 CacheBytes = Annotated[int | None, Option(help="The most memory for the engine's cache.")]
