@@ -12,7 +12,11 @@ import pytest
 from tests.batch import EXAMPLES, contents, write
 from ttsaccel.batch import render
 
-LINES = [{"text": f"Line {word}.", "num_beams": 1, "lang": "en"} for word in "abcdefghijklmnopqrstuvwx"]
+LINES = [  # more than the workers' first parcels hold, and enough to be stopped in the middle
+    {"text": f"Line {word}.", "num_beams": 1, "lang": "en", "seed": seed}
+    for seed in range(6)
+    for word in "abcdefghijklmnopqrstuvwx"
+]
 
 
 def test_upstreams_command_line(command, tts, monkeypatch):
@@ -71,7 +75,9 @@ def test_say_fits_a_duration(command):
 def started(*flags):
     """A job, once it has written its first file."""
     line = [sys.executable, "-m", "ttsaccel", "batch", "a.jsonl", "--output-dir", "out", *flags]
-    job = psutil.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    # Tests started in a shell's background ignore Ctrl-C, and the job would inherit that.
+    heed = None if os.name == "nt" else lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    job = psutil.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, preexec_fn=heed)
     while not list(Path("out").glob("*.wav")):
         assert job.poll() is None, job.communicate()[0]
         time.sleep(0.005)
@@ -94,19 +100,18 @@ def test_a_job_that_is_cut_short_ends_with_the_same_files(tts, how):
 
 @pytest.mark.slow
 def test_killing_one_of_two_workers_loses_no_row(tts):
-    lines = [row | {"seed": seed} for seed in range(6) for row in LINES]  # more than the first parcels hold
     write("me.wav", (EXAMPLES.parent / "ttsaccel/tts/builtin/baritone.wav").read_bytes())
-    file = write("a.jsonl", lines)
+    file = write("a.jsonl", LINES)
     job = started("--workers", "2", "--voice", "me.wav", "--device", "cpu")
     try:
         workers = [child for child in job.children(recursive=True) if "ray::Worker" in " ".join(child.cmdline())]
         assert len(workers) == 2
         max(workers, key=lambda worker: "speak" in " ".join(worker.cmdline())).kill()
-        assert len(contents("out")) < len(lines)
+        assert len(contents("out")) < len(LINES)
         output, _ = job.communicate(timeout=900)
     finally:
         job.kill() if job.poll() is None else None
-    assert job.returncode == 0 and len(contents("out")) == len(lines), output
+    assert job.returncode == 0 and len(contents("out")) == len(LINES), output
     assert render(file, tts=tts, output_dir="out", voice="me.wav").rendered == 0  # the same journal serves both ways
-    render(write("b.jsonl", lines[-3:]), tts=tts, output_dir="here", voice="me.wav")
-    assert contents("here")["0003.wav"] == contents("out")[f"{len(lines):04}.wav"]
+    render(write("b.jsonl", LINES[-3:]), tts=tts, output_dir="here", voice="me.wav")
+    assert contents("here")["0003.wav"] == contents("out")[f"{len(LINES):04}.wav"]

@@ -2,6 +2,7 @@ import functools
 import shutil
 
 import pytest
+import torch
 
 from tests.official import folders
 from tests.support import GPU
@@ -45,3 +46,17 @@ def load(small):
 @pytest.fixture(autouse=True)
 def exact_convolutions(monkeypatch):
     monkeypatch.setattr("torch.backends.cudnn.allow_tf32", False)
+
+
+@pytest.fixture
+def quick_halves(monkeypatch):
+    """Most CPUs are very slow in float16. These round as it does: halves in, sums in float32, halves out."""
+
+    def widened(original, *args, **kwargs):
+        tensors = [arg for arg in args if isinstance(arg, torch.Tensor)]
+        if not all(tensor.is_cpu and tensor.dtype == torch.float16 for tensor in tensors):
+            return original(*args, **kwargs)
+        return original(*(arg.float() if isinstance(arg, torch.Tensor) else arg for arg in args), **kwargs).half()
+
+    for name in ("conv1d", "linear"):
+        monkeypatch.setattr(torch.nn.functional, name, functools.partial(widened, getattr(torch.nn.functional, name)))

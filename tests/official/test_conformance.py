@@ -119,7 +119,7 @@ def check_decoding(engine, decoder, prompt, segment, recorded, prefix, version):
 @pytest.mark.slow
 @pytest.mark.parametrize(("precision", "limit"), [("float16", 0.01), ("bfloat16", 0.05), ("int8", 0.05)])
 @pytest.mark.parametrize(("version", "name"), TRIMMED)
-def test_lower_precision_stays_close(small, monkeypatch, version, name, precision, limit):
+def test_lower_precision_stays_close(small, quick_halves, monkeypatch, version, name, precision, limit):
     tts = IndexTTS(small(version), device=GPU, precision=precision)
     case, recorded = recorder.read_case(folders.TRIMMED, version, name)
     codes = case["segments"][0]["codes"]

@@ -98,7 +98,7 @@ def test_default_settings_speak_several_segments(small, version):
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:soxr")
 @pytest.mark.parametrize("version", ["2", "2.5"])
-def test_half_precision_renders_as_float32_does(load, small, version):
+def test_half_precision_renders_as_float32_does(load, small, quick_halves, version):
     exact, half = load(version), IndexTTS(small(version), device=GPU, precision="float16", cache_bytes=2**28)
     clip = recorder.read_clip(folders.TRIMMED / "clips" / "english_22k.wav")
     voice, sounds = exact.voice(clip).features, []
