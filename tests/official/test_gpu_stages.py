@@ -1,6 +1,7 @@
 """The later stages as a GPU runs them: batched, in graphs, fused, and within 6 GB."""
 
 import copy
+import functools
 import weakref
 from dataclasses import replace
 
@@ -16,12 +17,11 @@ from ttsaccel import IndexTTS
 from ttsaccel.accel import graphs as capture
 from ttsaccel.accel.backends import TorchBackend
 from ttsaccel.accel.pages import GPU_CACHE_SHARE
-from ttsaccel.kernels import cpu, plain
+from ttsaccel.kernels import plain
 from ttsaccel.tts import models
 from ttsaccel.tts.family import Take
 from ttsaccel.tts.gpt import Runtime
 from ttsaccel.tts.nets.solver import MOST_FRAMES, Problem, Solver
-from ttsaccel.tts.official import shared
 from ttsaccel.tts.official.expressive import FLOW_BATCH
 from ttsaccel.tts.official.stand_in import StandIn
 
@@ -76,13 +76,6 @@ def test_the_vocoder_in_parts_equals_the_whole(load, monkeypatch, version):
     assert vocoder.sizes.reach < 60 and error(vocoder(x), whole) < 1e-5
 
 
-def test_a_wrong_snake_falls_back(monkeypatch):
-    assert shared.pick_snake(Runtime(CPU, "int8")) is cpu.snake
-    monkeypatch.setattr(cpu, "snake", lambda x, *rest: x)
-    with pytest.warns(UserWarning, match="fused vocoder kernel"):
-        assert shared.pick_snake(Runtime(CPU, "int8")) is plain.snake
-
-
 @pytest.mark.filterwarnings("ignore:.*was cut off", "ignore:soxr")
 @pytest.mark.parametrize("version", ["1.5", "2", "2.5"])
 def test_default_settings_speak_several_segments(small, version):
@@ -110,8 +103,8 @@ def test_half_precision_renders_as_float32_does(load, small, quick_halves, versi
             Take("", prompt, voice, 0, replace(family.defaults, flow_steps=3), 1, [*range(count)], "stop")
             for count in (3, 8)
         ]
-        with torch.inference_mode(), family.side():
-            sounds.append(torch.cat(family.render_all(takes)))
+        with torch.inference_mode():
+            sounds.append(torch.cat(family.side.run(functools.partial(family.render_all, takes))))
     assert error(*sounds) < 0.01
 
 

@@ -1,8 +1,9 @@
 """Which device and number format to use, and copies that do not make the host wait."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -10,6 +11,7 @@ from torch import Tensor
 from ttsaccel import checks
 from ttsaccel.errors import InputError, UnavailableError
 
+Outcome = TypeVar("Outcome")
 PRECISIONS = ("auto", "float32", "float16", "bfloat16", "int8")
 
 
@@ -81,6 +83,10 @@ class SideStream:
     def __init__(self, device: torch.device) -> None:
         self._stream = torch.cuda.Stream(device) if device.type == "cuda" else None
         self._lock = threading.Lock()
+
+    def run(self, work: Callable[[], Outcome]) -> Outcome:
+        with self():
+            return work()
 
     @contextmanager
     def __call__(self) -> Iterator[None]:

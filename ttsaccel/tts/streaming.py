@@ -113,8 +113,8 @@ class Chunker:
             if not take.codes:
                 continue
             with self.utterance.stage("audio"):
-                with family.side(), nullcontext() if self.at else family.gpt.resting():
-                    samples = next(parts).cpu().numpy()
+                with nullcontext() if self.at else family.gpt.resting():
+                    samples = family.side.run(lambda: next(parts).cpu().numpy())
                 samples = finish(samples, last=bool(take.finish_reason))
             if take.finish_reason:
                 span = start / family.sample_rate, (self.at + len(samples)) / family.sample_rate

@@ -170,8 +170,8 @@ def render(family: Family, group: list[tuple[Work, Take]]) -> list[Take]:
         return []
     try:
         with group[0][0].utterance.stage("audio"):
-            with family.side():
-                sounds = [sound.cpu().numpy() for sound in family.render_all([take for _, take in group])]
+            takes = [take for _, take in group]
+            sounds = family.side.run(lambda: [sound.cpu().numpy() for sound in family.render_all(takes)])
             sounds = [
                 Finisher(family.sample_rate, 1 if family.sets_speed else take.speed)(sound, last=True)
                 for sound, (_, take) in zip(sounds, group, strict=True)

@@ -70,6 +70,8 @@ class Residual(nn.Module):
 class BigVGAN(nn.Module):
     """[1, inputs, frames] to [samples]. The activations, sums and outer layers stay float32."""
 
+    kernels = "torch"  # what runs it, as `doctor` shows it
+
     def __init__(self, sizes: VocoderSizes) -> None:
         super().__init__()
         self.sizes = sizes
@@ -92,6 +94,9 @@ class BigVGAN(nn.Module):
         for module in self.modules():
             if isinstance(module, Snake):
                 module.kernel = kernel
+
+    def self_check(self) -> None:
+        """Raises if its kernels differ from their reference implementations. Plain torch has none to compare."""
 
     def forward(self, x: Tensor, speaker: Tensor | None = None, start: int = 0, end: int | None = None) -> Tensor:
         """The frames from `start` to `end`. Long input goes in overlapping parts, which changes nothing."""

@@ -110,6 +110,8 @@ class WaveNet(nn.Module):
 class Flow(nn.Module):
     """The state, the times, the norms, the rotations and the first and last layers stay float32."""
 
+    kernels = "torch"  # what runs it, as `doctor` shows it
+
     def __init__(self, sizes: FlowSizes) -> None:
         super().__init__()
         self.sizes, width, mels = sizes, sizes.width, sizes.mels
@@ -121,6 +123,9 @@ class Flow(nn.Module):
         self.conv1, self.res_projection, self.final_linear = (Linear(width, width) for _ in range(3))
         self.wavenet = WaveNet(width, sizes.wavenet_depth, sizes.wavenet_kernel)
         self.final_modulation, self.conv2 = nn.Linear(width, 2 * width), nn.Linear(width, mels)
+
+    def self_check(self) -> None:
+        """Raises if its kernels differ from their reference implementations. Plain torch has none to compare."""
 
     def timetable(self, times: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """What depends on time alone, by step: norms, WaveNet biases, the last modulation."""

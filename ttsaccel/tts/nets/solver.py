@@ -35,6 +35,15 @@ class Solver:
         self.model, self.bucket = model, BUCKET if graphs else 1
         self.advance: Callable[..., Tensor] = Replayed(self.step, "the flow model") if graphs else self.step
 
+    @property
+    def kernels(self) -> str:
+        """What runs the flow model, as `doctor` shows it."""
+        return self.model.kernels
+
+    def self_check(self) -> None:
+        """Raises if the kernels differ from their reference implementations at this model's sizes."""
+        self.model.self_check()
+
     def __call__(self, problems: list[Problem], steps: int) -> list[Tensor]:
         """The mel that continues each prompt, shaped like its noise."""
         size = max(1, MOST_FRAMES // max(problem.content.shape[1] for problem in problems))

@@ -12,7 +12,7 @@ from ttsaccel.tts.clips import Clip, resample
 from ttsaccel.tts.family import Family, Features, Take
 from ttsaccel.tts.gpt import Runtime, Sizes, SpeechGPT
 from ttsaccel.tts.nets import campplus, features, flow
-from ttsaccel.tts.nets.solver import Problem, Solver
+from ttsaccel.tts.nets.solver import Problem
 from ttsaccel.tts.official import folder as files
 from ttsaccel.tts.official import semantic, shared
 from ttsaccel.tts.official.config import Config
@@ -81,10 +81,7 @@ class Expressive(Family):
         self.regulator = s2mel.build(
             lambda: flow.LengthRegulator(semantic.WIDTH, shapes.content, depth), "length_regulator.", *where
         )
-        self.flow = Solver(
-            s2mel.build(lambda: flow.Flow(shapes), "cfm.estimator.", *where, flow.NAMES),
-            runtime.accel and self.device.type == "cuda",
-        )
+        self.flow = shared.flow_solver(shapes, s2mel, runtime)
         self.render_batch = FLOW_BATCH if self.overlaps else 1  # on a CPU one segment fills the cores
         self.vocoder = shared.vocoder(
             folder.settings(files.BIGVGAN_CONFIG), "", folder.weights(files.BIGVGAN), runtime, MELS

@@ -1,20 +1,16 @@
 """Loading the parts that the versions have in common."""
 
-import importlib
-import warnings
-from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
-from ttsaccel.accel.devices import working_on
-from ttsaccel.accel.startup import triton_obstacle
 from ttsaccel.errors import MissingError
-from ttsaccel.kernels import plain
 from ttsaccel.tts.checkpoint import Checkpoint
 from ttsaccel.tts.gpt import Runtime, Sizes
-from ttsaccel.tts.nets import bigvgan, conditioning
+from ttsaccel.tts.nets import bigvgan, conditioning, flow
+from ttsaccel.tts.nets.solver import Solver
+from ttsaccel.tts.official import cpu_audio, gpu_audio
 from ttsaccel.tts.official.config import Config
 
 
@@ -101,23 +97,21 @@ def vocoder(
     model = file.build(
         lambda: bigvgan.BigVGAN(sizes), "", runtime.device, audio_dtype(runtime), bigvgan.NAMES, copy=True
     )
-    model.use(pick_snake(runtime))
-    return model
+    if not has_kernels(runtime):
+        return model
+    if runtime.device.type == "cpu":
+        return cpu_audio.vocoder(model, runtime)
+    return gpu_audio.vocoder(model, runtime)
 
 
-def pick_snake(runtime: Runtime) -> Callable[..., Tensor]:
-    """The fused activation, if it applies here and agrees with its twin."""
-    on_cpu = runtime.device.type == "cpu"
-    if not runtime.accel or runtime.backend == "torch" or (not on_cpu and triton_obstacle(runtime.device)):
-        return plain.snake
-    try:
-        fused = importlib.import_module(f"ttsaccel.kernels.{'cpu' if on_cpu else 'gpu'}").snake
-        generator = torch.Generator().manual_seed(0)
-        trial = [torch.rand(shape, generator=generator) for shape in ([1, 2, 600], [2], [2], [1, 1, 12], [1, 1, 12])]
-        with working_on(runtime.device):
-            ours = fused(*(tensor.to(runtime.device) for tensor in trial))
-        torch.testing.assert_close(ours.cpu(), plain.snake(*trial), rtol=1e-3, atol=1e-3)
-    except Exception as error:  # compilers and drivers raise anything
-        warnings.warn(f"ttsaccel cannot use the fused vocoder kernel, and will be slower. {error}", stacklevel=2)
-        return plain.snake
-    return fused
+def flow_solver(sizes: flow.FlowSizes, file: Checkpoint, runtime: Runtime) -> Solver:
+    model = file.build(lambda: flow.Flow(sizes), "cfm.estimator.", runtime.device, audio_dtype(runtime), flow.NAMES)
+    if not runtime.accel:
+        return Solver(model, graphs=False)
+    if runtime.device.type == "cpu":
+        return cpu_audio.flow_solver(model, runtime)
+    return gpu_audio.flow_solver(model, runtime)
+
+
+def has_kernels(runtime: Runtime) -> bool:
+    return runtime.accel and runtime.backend != "torch"
