@@ -1,6 +1,7 @@
 """Cleaning, normalising and splitting, which need no tokenizer."""
 
 import re
+import sys
 
 import pytest
 from hypothesis import given
@@ -8,7 +9,7 @@ from hypothesis import strategies as st
 
 from ttsaccel import InputError
 from ttsaccel.tts.nano.phones import SYMBOLS, WORD_END
-from ttsaccel.tts.text import chinese, clean, english, language, spanish
+from ttsaccel.tts.text import chinese, clean, english, language, numbers, spanish
 from ttsaccel.tts.text.split import split
 
 
@@ -209,3 +210,56 @@ def test_what_nano_cannot_say_is_reported(tts):
         assert tts.preview("Green 茶 tea.") == ["Green tea."]
     with pytest.warns(UserWarning, match="cannot say '2'"):
         assert tts.preview("Room 2.", text_normalization=False) == ["Room ."]
+
+
+@pytest.fixture
+def broken_wetext(tmp_path, monkeypatch):
+    """A wetext that cannot open its rule files, as under a Windows path that is not ASCII."""
+    package = tmp_path / "用户" / "wetext"
+    package.mkdir(parents=True)
+    (package / "__init__.py").write_text("raise RuntimeError('Error opening input stream tagger.fst')")
+    monkeypatch.syspath_prepend(package.parent)
+    monkeypatch.delitem(sys.modules, "wetext", raising=False)
+    caches = (numbers.wetext_obstacle, numbers.has_wetext, numbers.by_wetext)
+    for function in caches:
+        function.cache_clear()
+    yield package
+    for function in caches:
+        function.cache_clear()
+
+
+def test_a_broken_wetext_is_named_once_with_its_path(broken_wetext):
+    with pytest.warns(UserWarning, match="cannot use wetext") as caught:
+        assert english.normalize("I have 3 cats.") == "I have three cats."
+        assert chinese.normalize("我有3只猫。") == "我有三只猫。"
+    assert len(caught) == 1
+    obstacle = numbers.wetext_obstacle()
+    assert obstacle in str(caught[0].message)
+    assert str(broken_wetext) in obstacle
+    assert "tagger.fst" in obstacle
+    assert "ASCII" in obstacle
+
+
+def test_an_absent_wetext_is_an_obstacle(broken_wetext, monkeypatch):
+    monkeypatch.setitem(sys.modules, "wetext", None)
+    assert "not installed" in numbers.wetext_obstacle()
+
+
+def test_a_working_wetext_is_no_obstacle():
+    assert numbers.wetext_obstacle() is None
+
+
+@pytest.mark.filterwarnings("ignore:ttsaccel cannot use wetext")
+@pytest.mark.parametrize(
+    ("reader", "text", "spoken"),
+    [
+        (english, "1,250 or 3.14%", "one thousand two hundred fifty or three point one four percent"),
+        (english, "$1, £20 or $12.50", "one dollar, twenty pounds or twelve dollars fifty cents"),
+        (english, "The 21st was -4.", "The twenty first was negative four."),
+        (chinese, "你好。", "你好。"),
+        (chinese, "2024年涨了3.14%，共¥1,250", "二零二四年涨了百分之三点一四，共一千二百五十元"),
+        (chinese, "气温-4度，花了$3万", "气温负四度，花了三万美元"),
+    ],
+)
+def test_numbers_keep_their_value_without_wetext(broken_wetext, reader, text, spoken):
+    assert reader.normalize(text) == spoken

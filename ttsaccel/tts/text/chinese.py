@@ -3,7 +3,7 @@
 import re
 
 from ttsaccel.tts.text.language import PINYIN
-from ttsaccel.tts.text.numbers import spell
+from ttsaccel.tts.text.numbers import has_wetext, spell
 
 # wetext gets the stretches between these: it would read a tone as a number and a hyphen as minus.
 KEPT = re.compile(
@@ -12,6 +12,8 @@ KEPT = re.compile(
 
 
 def simplified(text: str) -> str:
+    if not has_wetext():
+        return text
     from wetext import Normalizer
 
     convert = Normalizer(lang="zh", operator="tn", traditional_to_simple=True).normalize
