@@ -97,6 +97,8 @@ class Baseline:
     @torch.inference_mode()
     def generate(self, prompts: Tensor, s: Sampling, **options: Any) -> list[list[int]]:
         """For prompts of one length, [batch, length, width]. `options` go to transformers."""
+        from transformers import LogitsProcessorList, TypicalLogitsWarper
+
         batch, length, _ = prompts.shape
         # The ids are never embedded. They give the prompt's length, and what the penalty has seen.
         ids = torch.tensor([(self.penalised_ids * length)[:length]] * batch, device=self.device)
@@ -104,6 +106,10 @@ class Baseline:
         options |= {"repetition_penalty": float(s.repetition_penalty), "attention_mask": torch.ones_like(ids)}
         if not s.greedy:
             options |= {"temperature": float(s.temperature), "top_k": int(s.top_k), "top_p": s.top_p}
+        if s.typical_mass < 1:
+            # As a processor it comes before the temperature, and narrows greedy decoding too.
+            typical = TypicalLogitsWarper(float(s.typical_mass), min_tokens_to_keep=2 if s.num_beams > 1 else 1)
+            options["logits_processor"] = LogitsProcessorList([typical])
         if s.num_beams > 1:
             options["length_penalty"] = s.length_penalty
         with (

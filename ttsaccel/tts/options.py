@@ -11,6 +11,8 @@ from ttsaccel.errors import InputError
 
 EMOTIONS = ("happy", "angry", "sad", "afraid", "disgusted", "melancholic", "surprised", "calm")
 SAMPLING = ("do_sample", "temperature", "top_k", "top_p", "num_beams", "repetition_penalty", "length_penalty")
+QUALITIES = ("exact", "fast")
+FAST_FLOW_STEPS = 12
 # These need a model that has emotion and a flow decoder.
 EXPRESSIVE = (
     "duration_factor",
@@ -36,6 +38,8 @@ class Options:
     num_beams: int = 3
     repetition_penalty: float = 10.0
     length_penalty: float = 0.0
+    typical_sampling: bool = False
+    typical_mass: float = 0.9
     max_mel_tokens: int | None = None  # by default it follows the text's length
     max_text_tokens_per_segment: int = 120
     interval_silence: float = 200  # ms
@@ -45,7 +49,8 @@ class Options:
     duration: float | None = None  # seconds
     max_speed: float = 1.5  # to meet a duration
     duration_factor: float = 1.0
-    flow_steps: int = 25
+    quality: str = "exact"
+    flow_steps: int = 25  # FAST_FLOW_STEPS with quality="fast", unless given
     emo_audio_prompt: Any = None
     emo_alpha: float = 1.0
     emo_vector: Any = None
@@ -54,7 +59,10 @@ class Options:
     use_random: bool = False
 
     def sampling(self) -> Sampling:
-        return Sampling(seed=self.seed, **{name: getattr(self, name) for name in SAMPLING})
+        settings = {name: getattr(self, name) for name in SAMPLING}
+        if self.typical_sampling:
+            settings["typical_mass"] = self.typical_mass
+        return Sampling(seed=self.seed, **settings)
 
 
 def resolve(given: Mapping[str, Any], defaults: Options, model: str, refused: Collection[str]) -> Options:
@@ -69,6 +77,10 @@ def resolve(given: Mapping[str, Any], defaults: Options, model: str, refused: Co
     if "emo_text" in given:
         given.setdefault("use_emo_text", True)
     options = dataclasses.replace(defaults, **given)
+    checks.one_of("quality", options.quality, QUALITIES)
+    if options.quality == "fast" and "flow_steps" not in given:
+        options = dataclasses.replace(options, flow_steps=FAST_FLOW_STEPS)
+    check_typical(options, given)
     options.sampling()
     checks.number("interval_silence", options.interval_silence, 0, 600_000)
     check_pace(options)
@@ -77,6 +89,13 @@ def resolve(given: Mapping[str, Any], defaults: Options, model: str, refused: Co
         checks.flag(name, getattr(options, name))
     check_emotion(options)
     return options
+
+
+def check_typical(options: Options, given: Collection[str]) -> None:
+    checks.flag("typical_sampling", options.typical_sampling)
+    checks.number("typical_mass", options.typical_mass, 1e-6, 1)
+    if options.typical_mass != Options.typical_mass and "typical_sampling" not in given:
+        raise InputError("typical_mass needs typical_sampling.")
 
 
 def check_pace(options: Options) -> None:

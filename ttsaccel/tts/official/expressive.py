@@ -13,8 +13,8 @@ from ttsaccel.tts.family import Family, Features, Take
 from ttsaccel.tts.gpt import Runtime, Sizes, SpeechGPT
 from ttsaccel.tts.nets import campplus, features, flow
 from ttsaccel.tts.nets.solver import Problem
+from ttsaccel.tts.official import flow_prompt, semantic, shared
 from ttsaccel.tts.official import folder as files
-from ttsaccel.tts.official import semantic, shared
 from ttsaccel.tts.official.config import Config
 from ttsaccel.tts.official.emotion import Emotion
 from ttsaccel.tts.official.folder import Folder
@@ -138,6 +138,10 @@ class Expressive(Family):
     def problem(self, take: Take) -> Problem:
         frames = max(1, int(self.frames(take) * take.options.duration_factor / take.speed))
         known, prompt, style = (take.voice[name].to(self.device) for name in ("content", "mel", "style"))
+        if take.options.quality == "fast":
+            span = flow_prompt.short_span(take.voice["mel"])
+            known = known[:, span]
+            prompt = prompt[:, :, span]
         noise = torch.randn(1, frames, MELS, generator=take.generator()).mT  # a frame's is the same at any length
         content = torch.cat([known, self.regulator(self.content(take), frames)], 1)
         return Problem(content, prompt, style, noise.to(self.device))
