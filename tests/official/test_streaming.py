@@ -1,5 +1,7 @@
 """Streams and durations on the official families."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -9,6 +11,8 @@ from hypothesis import strategies as st
 from tests.official import folders
 from tests.support import error, intercept
 from ttsaccel.accel import Result
+from ttsaccel.tts.nets.solver import Problem
+from ttsaccel.tts.official.expressive import CARRIED, UNSETTLED, continuation
 from ttsaccel.tts.official.v1 import SILENCE, settled, shorten_silence
 from ttsaccel.tts.planner import Planner
 from ttsaccel.tts.text.sentences import sentences
@@ -57,12 +61,12 @@ def test_settled_codes_are_never_taken_back(runs):
         assert kept == shorten_silence(codes)[: len(kept)]
 
 
-@pytest.mark.parametrize("version", ["2", "2.5"])
+@pytest.mark.parametrize("version", [pytest.param("2", marks=pytest.mark.slow), "2.5"])
 def test_a_flow_stream_is_the_vocoder_s_reading_of_one_mel(load, version, monkeypatch):
     """So no join has a step, although the mel differs from the unstreamed one."""
     tts, mels = endless(monkeypatch, load(version)), []
     vocoder, forward = tts._family.vocoder, tts._family.vocoder.forward
-    options = {"seed": 0, "max_mel_tokens": int(2.4 * tts._family.codes_per_second), "flow_steps": 2}
+    options = {"seed": 0, "max_mel_tokens": int(2.9 * tts._family.codes_per_second), "flow_steps": 2}
     whole = tts.infer("Hello.", VOICE, **options)
     [exact] = tts.stream("Hello.", VOICE, exact=True, **options)
     assert error(exact.audio, whole.audio) < 1e-5
@@ -72,6 +76,73 @@ def test_a_flow_stream_is_the_vocoder_s_reading_of_one_mel(load, version, monkey
     assert len(joined(chunks)) == len(whole.audio) and chunks[-1].segments == whole.segments
     with torch.inference_mode():
         assert error(joined(chunks)[:-441], forward(mels[-1])[:-441]) < 1e-4
+
+
+def without_sound(monkeypatch, tts):
+    """Spares the vocoder. Returns the list that each mel given to it joins."""
+    mels = []
+
+    def silence(mel, speaker=None, start=0, end=None):
+        mels.append(mel)
+        return torch.zeros(256 * mel[..., start:end].shape[2])
+
+    monkeypatch.setattr(tts._family.vocoder, "forward", silence)
+    return mels
+
+
+@pytest.mark.parametrize("version", [pytest.param("2", marks=pytest.mark.slow), "2.5"])
+def test_a_flow_stream_is_far_closer_to_infer_than_other_noise_is(load, version, monkeypatch):
+    tts = endless(monkeypatch, load(version))
+    mels = without_sound(monkeypatch, tts)
+    # Long enough that the last chunk's prompt leaves out the start of the segment.
+    options = {"max_mel_tokens": int(5 * tts._family.codes_per_second), "flow_steps": 4}
+    tts.infer("Hello.", VOICE, seed=0, **options)
+    tts.infer("Hello.", VOICE, seed=1, **options)
+    list(tts.stream("Hello.", VOICE, seed=0, **options))
+    whole, other, *_, carried, streamed = mels
+    assert carried.shape[2] > CARRIED and streamed.shape == whole.shape
+    assert (streamed - whole).abs().mean() < (other - whole).abs().mean() / 4
+
+
+def test_a_chunk_continues_the_reference_and_the_end_of_the_speech_so_far():
+    frames = torch.arange(500.0)  # each frame holds its own number: 100 of the reference, then 400 new
+    whole = Problem(frames[None, :, None], frames[None, None, :100], torch.ones(1, 3), frames[None, None, 100:])
+    for made in (0, 50, 300):
+        rest = continuation(whole, whole.noise[..., :made])
+        prompt = [*range(100), *range(100, 100 + made)[-CARRIED:]]
+        assert rest.prompt.flatten().tolist() == prompt
+        assert rest.noise.flatten().tolist() == [*range(100 + made, 500)]
+        assert rest.content.flatten().tolist() == [*prompt, *range(100 + made, 500)]
+
+
+def test_a_stream_s_work_is_bounded_and_linear_in_the_segment(load, monkeypatch):
+    tts = endless(monkeypatch, load("2.5"))
+    without_sound(monkeypatch, tts)
+    voice = tts.voice(VOICE)
+    reference = 689  # frames: 8 s
+    resized = {
+        "mel": torch.zeros(1, 80, reference),
+        "content": voice.features["content"][:, :1].expand(-1, reference, -1),
+    }
+    voice = replace(voice, features=voice.features | resized)
+    solved = []
+
+    def count(problems, steps):
+        solved.append(problems[0].content.shape[1])
+        return [problems[0].noise]
+
+    def frames_streamed(seconds):
+        solved.clear()
+        list(tts.stream("Hello.", voice, max_mel_tokens=25 * seconds))
+        return list(solved)
+
+    monkeypatch.setattr(tts._family, "flow", count)
+    tts.infer("Hello.", voice, max_mel_tokens=25 * 8)
+    assert solved == [reference + 688]
+    assert sum(frames_streamed(8)) <= 2.25 * (reference + 688)
+    short, middle, long = (frames_streamed(seconds) for seconds in (16, 24, 32))
+    assert sum(long) - sum(middle) == pytest.approx(sum(middle) - sum(short), abs=2)
+    assert max(long) <= reference + CARRIED + UNSETTLED + 690
 
 
 @pytest.mark.parametrize("version", folders.VERSIONS)

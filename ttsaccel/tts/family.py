@@ -47,6 +47,7 @@ class Family:
     sets_speed = False  # whether rendering follows `take.speed`; if not, its sound is stretched
     render_batch = 1  # takes that `render_all` is given at once
     first_chunk = 0.2  # seconds, in a stream
+    chunk_growth = 2  # how many times longer each chunk is than the last
     lookahead: int  # how many codes `parts` trails by
     encoder: str  # identifies the weights behind `encode_voice`
     weights: str  # and the others

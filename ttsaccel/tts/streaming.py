@@ -17,7 +17,7 @@ from ttsaccel.tts.takes import Decoding
 from ttsaccel.tts.text.frontend import Piece, Script
 from ttsaccel.tts.utterance import Utterance
 
-LONGEST_CHUNK = 8.0  # seconds. Each is twice the last, as context is rendered again for each
+LONGEST_CHUNK = 8.0  # seconds. Chunks grow up to this, as context is rendered again for each
 AHEAD = 2  # segments that decode while an earlier one is heard
 
 
@@ -107,7 +107,7 @@ class Chunker:
             if self.at or self.exact:  # the first sound waits for no other segment
                 self._start(1 + AHEAD)
             count += round(self.seconds * family.codes_per_second * take.speed)
-            self.seconds = min(2 * self.seconds, LONGEST_CHUNK)
+            self.seconds = min(family.chunk_growth * self.seconds, LONGEST_CHUNK)
             with self.utterance.stage("gpt"):
                 started.decoding.advance(None if self.exact else count, may_retry=not take.codes)
             if not take.codes:

@@ -25,6 +25,7 @@ FLOW_BATCH = 4  # segments
 MEL_FRAMES_PER_FEATURE = 1.72
 FEATURES_PER_SECOND, HOP = 50, 256
 UNSETTLED = 24  # mel frames at a stream's end, made without knowing what follows, and made again next time
+CARRIED = 128  # mel frames, 1.5 s, of a stream's own speech in the prompt of its next chunk
 
 
 def flow_sizes(config: Config) -> flow.FlowSizes:
@@ -54,12 +55,29 @@ def flow_sizes(config: Config) -> flow.FlowSizes:
     return flow.FlowSizes(mels=MELS, **dict(zip(names, config.sizes("s2mel", keys), strict=True)))
 
 
+def continuation(whole: Problem, mel: Tensor) -> Problem:
+    """What is left of `whole` once `mel`, [1, mels, frames], has been made.
+
+    Only the end of `mel` joins the reference in the prompt, so that a late chunk costs no more than an early one.
+    """
+    reference = whole.prompt.shape[2]
+    made = mel.shape[2]
+    dropped = max(0, made - CARRIED)
+    return Problem(
+        content=torch.cat([whole.content[:, :reference], whole.content[:, reference + dropped :]], 1),
+        prompt=torch.cat([whole.prompt, mel[..., dropped:]], 2),
+        style=whole.style,
+        noise=whole.noise[..., made:],
+    )
+
+
 class Expressive(Family):
     sample_rate = 22050
     clip_seconds = 15
     refused = ()
     sets_speed = True
     first_chunk = 0.4  # it must outlast the next chunk's pass of the flow model
+    chunk_growth = 4  # every chunk costs a pass over the whole reference, so they must be few
     speaker_vectors: int
     codec_file: str | files.Auxiliary
     suffix: Tensor  # two vectors that follow the speaker's
@@ -153,13 +171,15 @@ class Expressive(Family):
         return sounds
 
     def parts(self, take: Take) -> Iterator[Tensor]:
-        """The mel so far joins the reference as the prompt, so each part continues the last."""
-        mel, end = torch.zeros(1, MELS, 0, device=self.device), 0
+        mel = torch.zeros(1, MELS, 0, device=self.device)
+        end = 0
         while True:
-            whole, made = self.problem(take), mel.shape[2]
-            fresh = whole.noise.shape[2] - made - (0 if take.finish_reason else UNSETTLED)
+            whole = self.problem(take)
+            unsettled = 0 if take.finish_reason else UNSETTLED
+            fresh = whole.noise.shape[2] - mel.shape[2] - unsettled
             if fresh > 0:
-                rest = whole._replace(prompt=torch.cat([whole.prompt, mel], 2), noise=whole.noise[..., made:])
-                mel = torch.cat([mel, self.flow([rest], take.options.flow_steps)[0][..., :fresh]], 2)
-            start, end = end, max(end, mel.shape[2] - (0 if take.finish_reason else self.vocoder.sizes.reach))
+                [solved] = self.flow([continuation(whole, mel)], take.options.flow_steps)
+                mel = torch.cat([mel, solved[..., :fresh]], 2)
+            start = end
+            end = max(end, mel.shape[2] - (0 if take.finish_reason else self.vocoder.sizes.reach))
             yield self.vocoder(mel, None, start, end)
