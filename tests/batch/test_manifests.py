@@ -221,3 +221,16 @@ def test_settings_that_cannot_be_honoured(sample, settings, cause):
 def test_a_row_s_own_pace_replaces_the_job_s():
     found = rows(write("a.csv", "text,duration\nOne.,2\nTwo.,\n"), speed=1.2, max_speed=2)
     assert [row.options for row in found] == [{"duration": 2, "max_speed": 2}, {"speed": 1.2}]
+
+
+def test_a_row_s_quality_wins_over_the_job_s():
+    file = write("a.csv", "text,Quality\nOne.,Exact\nTwo.,\nThree.,FAST")
+    assert [row.options for row in rows(file, quality="fast")] == [{}, {"quality": "fast"}, {"quality": "fast"}]
+    with pytest.raises(InputError, match="line 3: quality must be one of exact, fast, not 'fsat'"):
+        rows(write("a.csv", "text,quality\nOne.,fast\nTwo.,fsat"))
+
+
+def test_a_sheet_s_own_marks_for_quality_are_passed_over():
+    made = read(write("a.csv", "text,quality,quantity\nOne.,good,2\nTwo.,,3"))
+    assert [row.options for _, row in made.rows()] == [{}, {}]
+    assert any("'quality' holds neither exact nor fast" in note for note in made.findings.notes)

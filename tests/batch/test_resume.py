@@ -167,3 +167,10 @@ def test_a_journal_of_format_1_resumes(tts, monkeypatch):
     report = render("lines.jsonl", tts=tts, output_dir="out", format="flac", voice="voice.flac")
     assert report.rendered == 0 and [row.status for row in report.rows] == ["done", "done"]
     assert Path("out/0001.flac").read_bytes() == kept and Path("out/0002.flac").exists()
+
+
+def test_naming_the_usual_settings_renders_nothing_again(run):
+    assert run(["One."]).rendered == 1
+    assert run(["One."], quality="exact", typical_sampling=False, typical_mass=0.9).rendered == 0
+    assert run([{"text": "One.", "quality": "fast"}]).rendered == 0, "on nano it sounds the same"
+    assert run([{"text": "One.", "typical_sampling": True, "typical_mass": 0.2}]).rendered == 1

@@ -217,11 +217,15 @@ def test_the_controls_of_indextts_2_5(visit, tmp_path, monkeypatch):
         page.get_by_label("Sliders").check()
         page.get_by_label("number input for Sad").fill("0.5")
         page.get_by_role("button", name="Sampling").click()
+        expect(page.get_by_label("number input for Flow steps")).to_have_value("25")
+        page.get_by_label("Fast", exact=True).check()
+        expect(page.get_by_label("number input for Flow steps")).to_have_value("12")
         page.get_by_label("number input for Flow steps").fill("2")
         page.get_by_label("number input for Flow steps").blur()
         assert len(speak(page)[0]) > 0
         wanted = {"lang": "es", "emo_vector": [0, 0, 0.5, 0, 0, 0, 0, 0], "flow_steps": 2, "temperature": 0.8}
         assert {name: calls[0][name] for name in wanted} == wanted
+        assert calls[0]["quality"] == "fast"
         expect(page.locator("#status .caution")).to_contain_text("cut off after 8 codes")
         assert not overflows(page)
         page.close()  # or it would report that its server has gone

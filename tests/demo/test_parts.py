@@ -64,3 +64,12 @@ def test_stop_ends_only_that_tab_of_that_page():
             ours.check()
         jobs.leave("a")
         assert tab.stopped and not other.stopped
+
+
+@pytest.mark.parametrize(
+    ("quality", "steps", "expected"),
+    [("exact", 25, {}), ("fast", 12, {"quality": "fast"}), ("fast", 25, {"quality": "fast", "flow_steps": 25})],
+)
+def test_a_batch_takes_the_quality_and_the_steps_that_the_page_shows(tts, quality, steps, expected):
+    settings = batching.delivery(tts, USUAL | {"quality": quality, "flow_steps": steps})
+    assert settings == expected | {"voice": "alto"}

@@ -34,3 +34,21 @@ def test_another_vocoder_is_another_fingerprint(small, tmp_path):
     weights["generator"]["conv_pre.bias"] += 1
     torch.save(weights, path)
     assert IndexTTS(folder, accel=False).fingerprint != before
+
+
+@pytest.mark.slow
+def test_takes_outlast_a_new_segment_limit_and_differ_by_quality(load, tmp_path, monkeypatch):
+    tts = load("2.5")
+    lines = tmp_path / "lines.csv"
+    lines.write_text("text\n" + "The geese got out. " * 5)
+
+    def run(**settings):
+        report = render(lines, tts=tts, output_dir=tmp_path / "out", max_mel_tokens=3, flow_steps=1, **settings)
+        assert not report.failures
+        return report.rendered, len(report.rows[0].spoken)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(type(tts._family.text), "segment_limits", {})  # 120 in every language
+        assert run() == (1, 1)
+    assert run() == run(quality="exact") == (0, 1)
+    assert run(quality="fast") == (1, 2)

@@ -53,7 +53,7 @@ def test_a_short_reference_is_kept_whole():
     assert short_span(mel_with_pauses(3.9, [(3.1, 3.3)])) == slice(0, frame(3.9))
 
 
-@pytest.mark.parametrize("version", ["2", "2.5"])
+@pytest.mark.parametrize("version", [pytest.param("2", marks=pytest.mark.slow), "2.5"])
 def test_fast_changes_only_the_steps_and_the_prompt(load, version, long_clip, monkeypatch):
     tts = load(version)
     solves = []

@@ -73,6 +73,9 @@ def test_each_emotion_mode_gives_its_own_conditioning(load, monkeypatch):
         ({"emo_text": "sad", "use_emo_text": False}, "use_emo_text=False"),
         ({"emo_audio_prompt": "absent.wav"}, "absent.wav"),
         ({"duration_factor": 0}, "duration_factor"),
+        ({"typical_mass": 0.5}, "typical_mass needs typical_sampling"),
+        ({"typical_sampling": True, "typical_mass": 0}, "typical_mass must be"),
+        ({"typical_sampling": "yes"}, "typical_sampling must be"),
         ({"lang": "fr"}, "lang must be one of"),
     ],
 )
@@ -125,3 +128,20 @@ def test_ten_paragraphs_on_1_5_have_no_long_gap(load, monkeypatch):
     assert len(rendered) == 6, "takes shortened before their end need a second pass, and no others do"
     heard = "".join("s" if code == SILENCE else " " for take in takes for code in shorten_silence(take))
     assert max(map(len, heard.split())) * 1024 / 24000 <= 1.5
+
+
+@pytest.mark.parametrize("beams", [1, 3])
+def test_typical_sampling_gives_the_same_codes_with_and_without_accel(load, beams):
+    def codes(accel, **typical):
+        options = {"do_sample": False, "num_beams": beams, "max_mel_tokens": 5}
+        return load("1.5", accel=accel).infer("Hello.", VOICE, **options, **typical).segments[0].codes
+
+    narrow = {"typical_sampling": True, "typical_mass": 0.2}
+    assert codes(True, **narrow) == codes(False, **narrow) != codes(True)
+    assert codes(True, typical_sampling=False, typical_mass=0.2) == codes(True)
+
+
+def test_typical_sampling_has_upstream_s_defaults(load):
+    options = load("1.5")._options
+    assert options({}).sampling().typical_mass == options({"typical_mass": 0.9}).sampling().typical_mass == 1
+    assert options({"typical_sampling": True}).sampling().typical_mass == 0.9

@@ -12,6 +12,7 @@ from tests.official import folders
 from ttsaccel import InputError, UnavailableError
 from ttsaccel.tts.official import text
 from ttsaccel.tts.official.folder import TIKTOKEN
+from ttsaccel.tts.planner import Planner
 
 SIZES = SimpleNamespace(text_positions=602, text_ids=12001)
 # What we say where upstream is marked wrong and its own normalised text is wrong too.
@@ -187,3 +188,39 @@ def test_a_bad_glossary_is_named(tmp_path, content):
     (tmp_path / "glossary.yaml").write_text(content)
     with pytest.raises(InputError, match=r"glossary\.yaml"):
         text.read_glossary(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("lang", "sentence", "limit"),
+    [
+        ("en", "The geese got out. ", 60),
+        ("es", "Hola, los gansos se van. ", 60),
+        ("ar", "خرج الإوز. ", 80),
+        ("ja", "あひるが出た。", 100),
+        ("zh", "鹅跑出去了。", 120),
+    ],
+)
+def test_the_segment_limit_of_2_5_follows_the_language(small, lang, sentence, limit):
+    planner = Planner(small("2.5"))
+
+    def segments(**options):
+        return planner.preview(sentence * 30, text_normalization=False, **options)
+
+    assert segments() == segments(lang=lang) == segments(max_text_tokens_per_segment=limit)
+    assert segments() == segments(max_text_tokens_per_segment=None)
+    assert (len(segments(max_text_tokens_per_segment=120)) < len(segments())) == (limit < 120)
+
+
+def test_other_models_keep_one_segment_limit(small):
+    planner = Planner(small("2"))
+    words = "The geese got out. " * 30
+    assert planner.preview(words) == planner.preview(words, max_text_tokens_per_segment=120)
+    assert planner.preview(words) != planner.preview(words, max_text_tokens_per_segment=60)
+
+
+@pytest.mark.parametrize("spelling", ["zhen", "ZHEN"])
+def test_zhen_is_read_as_chinese(small, spelling):
+    planner = Planner(small("2.5"))
+    assert planner._options({"lang": spelling}) == planner._options({"lang": "zh"})
+    with pytest.raises(InputError, match="not 'zhen'"):
+        Planner("nano").preview("Hello.", lang=spelling)

@@ -101,9 +101,9 @@ class Client:
 
 
 @contextmanager
-def in_thread(tts, folder, key=None, depth=32):
+def in_thread(tts, folder, key=None, depth=32, quality="exact"):
     queue = limits.Queue(depth)
-    server = listener.Server(app.build(Local(tts, depth), Store(folder), queue, key), queue, "warning")
+    server = listener.Server(app.build(Local(tts, depth), Store(folder), queue, key, quality=quality), queue, "warning")
     with listener.listen("127.0.0.1", 0) as port:
         client, thread = Client(listener.url(port), key), threading.Thread(target=server.run, args=([port],))
         client.server, client.queue, client.thread = server, queue, thread

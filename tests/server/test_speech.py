@@ -13,7 +13,7 @@ import pytest
 import soundfile
 from openai.types.audio import SpeechModel, speech_create_params
 
-from tests.server.serving import ASK, CLIP, decode, events, refused, same_sound
+from tests.server.serving import ASK, CLIP, decode, events, in_thread, refused, same_sound
 from ttsaccel.server import schema
 from ttsaccel.server.speaker import About
 from ttsaccel.server.voices import STOCK, Store
@@ -202,3 +202,14 @@ def test_the_manuals_example_runs(client, tmp_path, monkeypatch):
     [example] = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     exec(example.replace("http://127.0.0.1:8000", client.url), {})
     assert len(decode(Path("hello.mp3").read_bytes())[0]) > 10000 and Path("mine.pcm").stat().st_size > 20000
+
+
+def test_a_request_s_quality_wins_over_the_server_s(tts, tmp_path, monkeypatch):
+    calls = []
+    stream = tts.stream
+    monkeypatch.setattr(tts, "stream", lambda *given, **options: calls.append(options) or stream(*given, **options))
+    own = {"quality": "exact", "typical_sampling": True, "typical_mass": 0.5}
+    with in_thread(tts, tmp_path, quality="fast") as client:
+        assert client.say().status_code == client.say(extra_params=own).status_code == 200
+        refused(client.say(extra_params={"quality": "best"}), 400, "quality must be one of exact, fast")
+    assert calls[0]["quality"] == "fast" and own.items() <= calls[1].items()

@@ -60,6 +60,13 @@ def test_keywords_act_as_in_transformers(ours):
     check_keywords(tiny(), ours, BATCH)
 
 
+def test_typical_sampling_acts_as_its_processor(ours):
+    call = BATCH | {"max_new_tokens": 6}
+    expected = tiny().generate(**call, logits_processor=[TypicalLogitsWarper(0.2)]).tolist()
+    assert ours.generate(**call, typical_sampling=True, typical_mass=0.2).tolist() == expected
+    assert ours.generate(**call, typical_sampling=False, typical_mass=0.2).tolist() == tiny().generate(**call).tolist()
+
+
 @pytest.mark.parametrize(
     "call",
     [
@@ -116,6 +123,8 @@ def test_samples_from_the_top_50_by_default():
         ({"position_ids": IDS}, "cannot honour position_ids"),
         ({"logits_processor": [MinPLogitsWarper(0.1)]}, "not this MinPLogitsWarper"),
         ({"logits_processor": [TypicalLogitsWarper(min_tokens_to_keep=5)]}, "must keep 1"),
+        ({"typical_mass": 0.5}, "typical_mass needs typical_sampling"),
+        ({"typical_sampling": True, "logits_processor": [TypicalLogitsWarper()]}, "not both"),
         ({"do_sampel": False}, "Did you mean 'do_sample'"),
         ({"generation_config": {"top_k": 1}}, "must be a GenerationConfig"),
         ({"num_return_sequences": 2}, "needs do_sample"),

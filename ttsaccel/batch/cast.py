@@ -57,7 +57,10 @@ class Cast:
 
     def path(self, name: str) -> Path:
         try:
-            path = self.folder / name.replace("\\", "/")
+            written = name.replace("\\", "/")
+            if written.startswith("~/"):
+                written = os.path.expanduser(written)
+            path = self.folder / written
             # First by its spelling: on Windows, resolving \\host\share would connect to the host.
             self._confine(name, Path(os.path.normpath(path)))
             return self._confine(name, path.resolve())

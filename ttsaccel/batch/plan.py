@@ -65,6 +65,7 @@ def check_rows(plan: Plan, planner: Planner) -> list[Result]:
     findings, results = plan.findings, []
     faults: dict[Path, InputError | None] = {}
     unsayable: list[tuple[Place, str]] = []
+    has_flow_model = "flow_steps" in planner.keywords
 
     @contextmanager
     def checking(place: Place) -> Iterator[None]:
@@ -80,6 +81,8 @@ def check_rows(plan: Plan, planner: Planner) -> list[Result]:
                     faults[reference.path] = fault_of(reference, planner.model)
             if fault := faults[reference.path]:
                 findings.problem(row.place, fault)
+        if not has_flow_model:  # every quality sounds the same there, so they share their takes
+            row.options.pop("quality", None)
         row.glossary = planner._glossed(row.text) or None
         with checking(row.place):
             try:

@@ -1,6 +1,7 @@
 """Has Whisper listen to takes, and measures how far what it hears is from their text."""
 
 import difflib
+import os
 import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -32,9 +33,10 @@ class Listener:
 
         self.name, self.planner, self.device = name, planner, pick_device(device)
         self.dtype = torch.float16 if self.device.type == "cuda" else torch.float32
+        source = os.path.expanduser(name)  # journals record the name as it was given
         try:
-            self.processor = WhisperProcessor.from_pretrained(name)
-            self.model = WhisperForConditionalGeneration.from_pretrained(name).to(self.device, self.dtype)
+            self.processor = WhisperProcessor.from_pretrained(source)
+            self.model = WhisperForConditionalGeneration.from_pretrained(source).to(self.device, self.dtype)
         except (OSError, ValueError) as error:
             cause = str(error).strip().splitlines()[0]
             raise MissingError(f"Cannot load Whisper from {name}; see --verify-model. {cause}") from error

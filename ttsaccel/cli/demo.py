@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from ttsaccel import extras
+from ttsaccel import checks, extras
 from ttsaccel.cli import shared
 
 
@@ -18,6 +18,7 @@ def demo(
     port: Annotated[int | None, Option(min=0, max=65535, help="By default the first free one from 7860.")] = None,
     host: Annotated[str, Option(help="The page has no password, so take care with any other.")] = "127.0.0.1",
     browser: Annotated[bool, Option("--open", help="Open the page in a browser.")] = False,
+    quality: Annotated[str, Option(help=f"What the page starts at. {shared.QUALITY_HELP}")] = "exact",
     device: shared.Device = None,
     precision: shared.Precision = "auto",
     backend: shared.Backend = "auto",
@@ -28,6 +29,9 @@ def demo(
 
     from ttsaccel.demo import hosting
     from ttsaccel.tts.indextts import IndexTTS
+    from ttsaccel.tts.options import QUALITIES
+
+    checks.one_of("--quality", quality, QUALITIES)
 
     def baseline() -> IndexTTS:
         same = "nano" if tts.model == "nano" else model  # the hub is not asked again after a fallback
@@ -40,7 +44,7 @@ def demo(
         for name in ("SIGTERM", "SIGHUP"):  # these end it as Ctrl-C does, so that its files are removed
             if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
                 signal.signal(getattr(signal, name), signal.default_int_handler)
-        with closing(tts), hosting.serving(tts, baseline, listener) as address, suppress(KeyboardInterrupt):
+        with closing(tts), hosting.serving(tts, baseline, listener, quality) as address, suppress(KeyboardInterrupt):
             typer.echo(f"The demo is at {address} (Ctrl-C stops it)")
             if browser:
                 webbrowser.open(address)

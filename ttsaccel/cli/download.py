@@ -1,5 +1,6 @@
 """`ttsaccel download`"""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -25,4 +26,6 @@ def download(
         raise InputError("nano is part of the package and needs no download.")
     if not isinstance(repo := locate(model), str):
         raise InputError(f"{model} is a folder. Name a model, and give the folder with --dir.")
-    typer.echo(download.download(repo, folder and folder.expanduser(), emotion_text, force))
+    if folder is not None:
+        folder = Path(os.path.expanduser(folder))
+    typer.echo(download.download(repo, folder, emotion_text, force))

@@ -27,12 +27,15 @@ def say(
     max_speed: shared.MaxSpeed = None,
     speed: shared.Speed = None,
     duration_factor: shared.DurationFactor = None,
+    quality: shared.Quality = "exact",
     flow_steps: shared.FlowSteps = None,
     temperature: shared.Real = None,
     top_k: shared.Whole = None,
     top_p: shared.Real = None,
     num_beams: shared.Whole = None,
     repetition_penalty: shared.Real = None,
+    typical_sampling: shared.TypicalSampling = None,
+    typical_mass: shared.TypicalMass = None,
     max_mel_tokens: shared.MelTokens = None,
     max_text_tokens_per_segment: shared.SegmentTokens = None,
     text_normalization: shared.Normalize = True,
@@ -64,6 +67,7 @@ def say(
         speed=speed, temperature=temperature, top_k=top_k, top_p=top_p, num_beams=num_beams,
         repetition_penalty=repetition_penalty, max_mel_tokens=max_mel_tokens, flow_steps=flow_steps,
         max_text_tokens_per_segment=max_text_tokens_per_segment, text_normalization=text_normalization,
+        quality=quality, typical_sampling=typical_sampling, typical_mass=typical_mass,
     )  # fmt: skip
     # What can be refused without the model is refused before it downloads and loads.
     mistakes.check_order(words, voice)

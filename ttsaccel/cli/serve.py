@@ -31,6 +31,7 @@ def serve(
     ] = None,
     replicas: Annotated[int | None, Option(help="Run this many engines on Ray Serve, one a GPU.")] = None,
     ray_address: Annotated[str | None, Option(help="Join this Ray cluster: HOST:PORT or auto.")] = None,
+    quality: Annotated[str, Option(help=f"For requests that name none. {shared.QUALITY_HELP}")] = "exact",
     device: shared.Device = None,
     precision: shared.Precision = "auto",
     backend: shared.Backend = "auto",
@@ -64,7 +65,9 @@ def serve(
         from ttsaccel.server.replicas import deployed
         from ttsaccel.server.voices import Store
         from ttsaccel.tts.indextts import IndexTTS
+        from ttsaccel.tts.options import QUALITIES
 
+        checks.one_of("--quality", quality, QUALITIES)
         store, queue = Store(voices or Path(typer.get_app_dir("ttsaccel"), "voices")), limits.Queue(depth)
         settings: dict[str, Any] = {"model": model, "device": device, "precision": precision, "backend": backend}
         settings["cache_bytes"] = cache_bytes
@@ -75,7 +78,7 @@ def serve(
         else:
             engines = speaker.Local(stack.enter_context(IndexTTS(**settings)), depth)
             engines.warm()
-        server = listener.Server(app.build(engines, store, queue, key, loopback), queue)
+        server = listener.Server(app.build(engines, store, queue, key, loopback, quality), queue)
         with server.capture_signals():
             typer.echo(f"Serving model {engines.about.model} at {url}/v1, with voices in {store.folder}")
             server.run([socket])

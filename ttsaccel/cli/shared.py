@@ -1,6 +1,7 @@
 """Arguments that several commands take."""
 
 import codecs
+import os
 import sys
 from contextlib import nullcontext
 from pathlib import Path
@@ -22,8 +23,14 @@ Lang = Annotated[str | None, Option(help="en, zh, ja, es or ar. By default it is
 Normalize = Annotated[
     bool, Option("--text-normalization/--no-text-normalization", help="Spell out numbers and symbols.")
 ]
-SegmentTokens = Annotated[int | None, Option(help="Longer text is split. [default: 120]")]
-FlowSteps = Annotated[int | None, Option(help="On 2 and 2.5: fewer are faster, and change the sound. [default: 25]")]
+SegmentTokens = Annotated[
+    int | None, Option(help="Longer text is split. [default: 120; on 2.5, 60 to 120 by language]")
+]
+QUALITY_HELP = "exact, or fast: on 2 and 2.5, fewer flow steps and a shorter flow prompt, which change the sound."
+Quality = Annotated[str, Option(help=QUALITY_HELP)]
+FlowSteps = Annotated[
+    int | None, Option(help="On 2 and 2.5: fewer are faster, and change the sound. [default: 25; 12 when fast]")
+]
 MelTokens = Annotated[int | None, Option(help="The most codes in a segment.")]
 Accel = Annotated[bool, Option(help="Decode with our engine, or with transformers.")]
 CacheBytes = Annotated[int | None, Option(help="The most memory for the engine's cache.")]
@@ -41,6 +48,10 @@ DurationFactor = Annotated[float | None, Option(help="Above 1 is slower.")]
 SAMPLING_HELP = "As in transformers; the default is the model's."
 Real = Annotated[float | None, Option(help=SAMPLING_HELP)]
 Whole = Annotated[int | None, Option(help=SAMPLING_HELP)]
+TypicalSampling = Annotated[
+    bool | None, Option("--typical-sampling/--no-typical-sampling", help="Keep only codes of typical probability.")
+]
+TypicalMass = Annotated[float | None, Option(help="The probability that --typical-sampling keeps. [default: 0.9]")]
 
 LARGEST = 8_000_000  # bytes: the longest text, at four a character
 MARKS = {
@@ -64,7 +75,7 @@ def read_text(text: str | None, file: Path | None, encoding: str | None) -> str:
     if text is None and file is None and sys.stdin.isatty():
         raise InputError("Give the text as an argument, with --file, or on standard input.")
     try:
-        with file.open("rb") if file else nullcontext(sys.stdin.buffer) as source:
+        with open(os.path.expanduser(file), "rb") if file else nullcontext(sys.stdin.buffer) as source:
             data = source.read(LARGEST + 1)
     except OSError as error:
         raise MissingError(f"Cannot read {file}: {error.strerror}.") from error

@@ -21,6 +21,7 @@ from ttsaccel.errors import InputError
 from ttsaccel.tts import formats
 from ttsaccel.tts.files import atomic
 from ttsaccel.tts.indextts import IndexTTS
+from ttsaccel.tts.options import FLOW_STEPS
 
 FORMATS = ("mp3", "wav", "flac", "opus", "m4b")
 SHOWN = 20  # files, and remarks on rows
@@ -64,7 +65,8 @@ def delivery(tts: IndexTTS, values: Values) -> dict[str, Any]:
     options = controls.keywords(values)
     if options.pop("use_emo_text", False) and not options["emo_text"]:
         raise InputError("For a batch, describe the emotion on the Speak tab, or take it from another source.")
-    changed = {RENAMED.get(name, name): value for name, value in options.items() if value != tts.defaults.get(name)}
+    defaults = tts.defaults | {"flow_steps": FLOW_STEPS[options.get("quality", "exact")]}
+    changed = {RENAMED.get(name, name): value for name, value in options.items() if value != defaults.get(name)}
     return changed | {"voice": controls.voice(values)}
 
 

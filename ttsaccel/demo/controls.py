@@ -1,12 +1,13 @@
 """The inputs that the loaded model has, and how their values become keywords."""
 
+import json
 from typing import Any
 
 import gradio as gr
 
 from ttsaccel.errors import InputError
 from ttsaccel.tts.indextts import IndexTTS
-from ttsaccel.tts.options import EMOTIONS
+from ttsaccel.tts.options import EMOTIONS, FLOW_STEPS, QUALITIES
 from ttsaccel.tts.voices import BUILT_IN
 
 LONGEST = 10_000  # characters, some ten minutes of speech
@@ -40,7 +41,7 @@ def clip_input(label: str, name: str) -> gr.Audio:
     return gr.Audio(label=label, type="filepath", buttons=[], elem_id=name, elem_classes="clip")
 
 
-def delivery_inputs(tts: IndexTTS) -> Inputs:
+def delivery_inputs(tts: IndexTTS, quality: str) -> Inputs:
     inputs: Inputs = {}
     with gr.Row():
         if len(tts.languages) > 1:
@@ -52,13 +53,20 @@ def delivery_inputs(tts: IndexTTS) -> Inputs:
     if "emo_vector" in tts.keywords:
         with gr.Accordion("Emotion", open=True):
             inputs |= emotion_inputs()
-    if "flow_steps" in tts.keywords:  # the other models stream exactly anyway
+    if "flow_steps" in tts.keywords:  # the other models have one quality, and stream exactly anyway
+        info = "Fast takes fewer flow steps and a shorter flow prompt, which changes the sound."
+        choices = [(name.title(), name) for name in QUALITIES]
+        inputs["quality"] = gr.Radio(choices, value=quality, label="Quality", info=info)
         info = "Starts later, but has no gaps inside a sentence, and sounds exactly as unstreamed speech does."
         inputs["exact"] = gr.Checkbox(label="Play whole segments", info=info)
+    defaults = tts.defaults | {"flow_steps": FLOW_STEPS[quality]}
     with gr.Accordion("Sampling", open=False), gr.Row():
         for name, (label, least, most, step) in SLIDERS.items():
             if name in tts.keywords:
-                inputs[name] = gr.Slider(least, most, tts.defaults[name], step=step, label=label, min_width=200)
+                inputs[name] = gr.Slider(least, most, defaults[name], step=step, label=label, min_width=200)
+    if "quality" in inputs:  # the slider's value is always sent, and wins over the quality's
+        steps_of = f"quality => ({json.dumps(FLOW_STEPS)})[quality]"
+        inputs["quality"].change(None, inputs["quality"], inputs["flow_steps"], js=steps_of)
     return inputs
 
 
@@ -103,7 +111,7 @@ def lang(values: Values) -> str | None:
 
 
 def keywords(values: Values) -> dict[str, Any]:
-    options = {name: values[name] for name in ("speed", *SLIDERS) if name in values} | {"lang": lang(values)}
+    options = {name: values[name] for name in ("speed", "quality", *SLIDERS) if name in values} | {"lang": lang(values)}
     if seed := (values["seed"] or "").strip():
         if not seed.isdecimal() or len(seed) > 20:
             raise InputError(f"The seed must be a whole number, not {seed[:40]!r}. Leave it empty for a new one.")

@@ -49,13 +49,15 @@ def listen(host: str, port: int | None) -> socket.socket:
 
 
 @contextmanager
-def serving(tts: IndexTTS, baseline: Callable[[], IndexTTS], listener: socket.socket) -> Iterator[str]:
+def serving(
+    tts: IndexTTS, baseline: Callable[[], IndexTTS], listener: socket.socket, quality: str = "exact"
+) -> Iterator[str]:
     """Yields the page's address. `baseline` loads the same model with `accel=False`."""
     host, port = listener.getsockname()[:2]
     address, jobs = ipaddress.ip_address(host), Jobs()
     shown = "127.0.0.1" if host == "0.0.0.0" else "[::1]" if host == "::" else f"[{host}]" if ":" in host else host
     with own_folder() as folder:
-        blocks = page.build(tts, baseline, jobs, folder)
+        blocks = page.build(tts, baseline, jobs, folder, quality)
         app = application(blocks, jobs, folder)
         if not address.is_loopback:
             warnings.warn(f"The page has no password: anyone who can reach {host} can use it.", stacklevel=3)

@@ -47,7 +47,9 @@ def theme() -> gr.themes.Base:
     return gr.themes.Default(primary_hue="indigo", neutral_hue="slate", radius_size="lg", font=sans, font_mono=mono)
 
 
-def build(tts: IndexTTS, baseline: Callable[[], IndexTTS], jobs: Jobs, folder: Path) -> gr.Blocks:
+def build(
+    tts: IndexTTS, baseline: Callable[[], IndexTTS], jobs: Jobs, folder: Path, quality: str = "exact"
+) -> gr.Blocks:
     def leave(request: gr.Request) -> None:
         jobs.leave(request.session_hash)
 
@@ -56,14 +58,14 @@ def build(tts: IndexTTS, baseline: Callable[[], IndexTTS], jobs: Jobs, folder: P
         heading = f'<header class="top"><h1>ttsaccel</h1><p>{name} · {tts.device} · {tts.precision}</p></header>'
         panel("heading", heading + (NANO if tts.model == "nano" else ""))
         with gr.Tab("Speak"):
-            inputs = speak_tab(tts, baseline, Buttons(jobs, "speak", folder))
+            inputs = speak_tab(tts, baseline, Buttons(jobs, "speak", folder), quality)
         with gr.Tab("Batch"):
             batch_tab(tts, inputs, Buttons(jobs, "batch", folder))
         blocks.unload(leave)
     return blocks
 
 
-def speak_tab(tts: IndexTTS, baseline: Callable[[], IndexTTS], buttons: Buttons) -> Inputs:
+def speak_tab(tts: IndexTTS, baseline: Callable[[], IndexTTS], buttons: Buttons, quality: str) -> Inputs:
     # A phone shows the three columns in this order. A wide screen puts the third under the first.
     with gr.Row(elem_id="speak"):
         with gr.Column(min_width=0):
@@ -89,7 +91,7 @@ def speak_tab(tts: IndexTTS, baseline: Callable[[], IndexTTS], buttons: Buttons)
             compare = gr.Button("Compare accel on and off", size="md")
             comparison = panel("comparison")
         with gr.Column(min_width=0):
-            inputs |= controls.delivery_inputs(tts)
+            inputs |= controls.delivery_inputs(tts, quality)
 
     seed = gr.State("")
     outputs = dict(

@@ -28,15 +28,17 @@ Json = dict[str, Any]
 UPLOAD_FIELDS = ("name", "audio_sample", "consent", "type")
 
 
-def build(speaker: Speaker, store: Store, queue: Queue, key: str | None = None, loopback: bool = True) -> ASGIApp:
+def build(
+    speaker: Speaker, store: Store, queue: Queue, key: str | None = None, loopback: bool = True, quality: str = "exact"
+) -> ASGIApp:
     metrics = Metrics(queue)
-    app: ASGIApp = Guard(routes(speaker, store, queue, metrics), key, loopback)
+    app: ASGIApp = Guard(routes(speaker, store, queue, metrics, quality), key, loopback)
     if key is not None:  # a page that lacks the key gets nothing, so any may ask
         app = CORSMiddleware(app, ["*"], ["*"], ["*"], expose_headers=["*"])
     return metrics.counting(app)
 
 
-def routes(speaker: Speaker, store: Store, queue: Queue, metrics: Metrics) -> FastAPI:
+def routes(speaker: Speaker, store: Store, queue: Queue, metrics: Metrics, quality: str = "exact") -> FastAPI:
     # FastAPI's documentation pages load their scripts from the internet.
     api, started = FastAPI(openapi_url=None), int(time.time())
 
@@ -47,7 +49,7 @@ def routes(speaker: Speaker, store: Store, queue: Queue, metrics: Metrics) -> Fa
         with ExitStack() as stack:
             stack.enter_context(queue.place())  # first, so that the queue bounds the bodies in memory too
             body = await asyncio.to_thread(schema.parse, b"".join([part async for part in request.stream()]))
-            order = await asyncio.to_thread(schema.order, body, speaker.about, store)
+            order = await asyncio.to_thread(schema.order, body, speaker.about, store, quality)
             return Delivery(speaker, order, body.stream_format == "sse", queue, stack.pop_all().close, metrics)
 
     @api.get("/v1/audio/voices")

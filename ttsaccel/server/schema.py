@@ -46,8 +46,11 @@ class Extra(Strict):
     num_beams: int | None = None
     repetition_penalty: float | None = None
     length_penalty: float | None = None
+    typical_sampling: bool | None = None
+    typical_mass: float | None = None
     max_text_tokens_per_segment: int | None = None
     duration_factor: float | None = None
+    quality: Name | None = None
     flow_steps: int | None = None
     exact: bool | None = None
 
@@ -123,7 +126,7 @@ def data_url(url: str, param: str) -> bytes:
     return clip
 
 
-def order(body: Body, about: About, store: Store) -> Order:
+def order(body: Body, about: About, store: Store, quality: str = "exact") -> Order:
     """A field that OpenAI's clients send as a matter of course, and that cannot be used, earns a warning."""
     check_model(body.model, about)
     if body.stream is False and body.stream_format == "sse":
@@ -131,6 +134,7 @@ def order(body: Body, about: About, store: Store) -> Order:
     if sum(pause or 0 for _, pause in split_at_pauses(body.input)) > limits.SILENCE:
         raise Refusal(400, f"The pauses in input add up to over {limits.SILENCE} s.", "input")
     options, warnings = keywords(body), []
+    options.setdefault("quality", quality)
     if body.instructions and body.instructions.strip():
         if "emo_text" not in about.keywords:
             warnings.append(f"instructions was not used: model {about.model} has no emotion control.")

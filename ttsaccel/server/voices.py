@@ -7,6 +7,7 @@ part of a path. The record is written last and removed first: a voice exists exa
 import hashlib
 import json
 import logging
+import os
 import re
 import time
 import unicodedata
@@ -57,7 +58,7 @@ class Store:
     """Nothing is cached, so several servers may share a folder. It is made at the first upload."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder = folder.expanduser().absolute()
+        self.folder = Path(os.path.expanduser(folder)).absolute()
         if self.folder.exists() and not self.folder.is_dir():
             raise InputError(f"{self.folder} is not a folder, so voices cannot be kept there.")
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from ttsaccel import checks
-from ttsaccel.accel import Sampling
+from ttsaccel.accel import Sampling, typical
 from ttsaccel.errors import InputError
 
 EMOTIONS = ("happy", "angry", "sad", "afraid", "disgusted", "melancholic", "surprised", "calm")
 SAMPLING = ("do_sample", "temperature", "top_k", "top_p", "num_beams", "repetition_penalty", "length_penalty")
 QUALITIES = ("exact", "fast")
-FAST_FLOW_STEPS = 12
+FLOW_STEPS = {"exact": 25, "fast": 12}
 # These need a model that has emotion and a flow decoder.
 EXPRESSIVE = (
     "duration_factor",
@@ -39,9 +39,9 @@ class Options:
     repetition_penalty: float = 10.0
     length_penalty: float = 0.0
     typical_sampling: bool = False
-    typical_mass: float = 0.9
+    typical_mass: float = typical.DEFAULT_MASS
     max_mel_tokens: int | None = None  # by default it follows the text's length
-    max_text_tokens_per_segment: int = 120
+    max_text_tokens_per_segment: int | None = 120  # the planner leaves it None where it follows the language
     interval_silence: float = 200  # ms
     lang: str | None = None
     text_normalization: bool = True
@@ -50,7 +50,7 @@ class Options:
     max_speed: float = 1.5  # to meet a duration
     duration_factor: float = 1.0
     quality: str = "exact"
-    flow_steps: int = 25  # FAST_FLOW_STEPS with quality="fast", unless given
+    flow_steps: int = FLOW_STEPS["exact"]  # it follows `quality` unless it is given
     emo_audio_prompt: Any = None
     emo_alpha: float = 1.0
     emo_vector: Any = None
@@ -78,9 +78,9 @@ def resolve(given: Mapping[str, Any], defaults: Options, model: str, refused: Co
         given.setdefault("use_emo_text", True)
     options = dataclasses.replace(defaults, **given)
     checks.one_of("quality", options.quality, QUALITIES)
-    if options.quality == "fast" and "flow_steps" not in given:
-        options = dataclasses.replace(options, flow_steps=FAST_FLOW_STEPS)
-    check_typical(options, given)
+    if "flow_steps" not in given:
+        options = dataclasses.replace(options, flow_steps=FLOW_STEPS[options.quality])
+    typical.mass_of(given)
     options.sampling()
     checks.number("interval_silence", options.interval_silence, 0, 600_000)
     check_pace(options)
@@ -89,13 +89,6 @@ def resolve(given: Mapping[str, Any], defaults: Options, model: str, refused: Co
         checks.flag(name, getattr(options, name))
     check_emotion(options)
     return options
-
-
-def check_typical(options: Options, given: Collection[str]) -> None:
-    checks.flag("typical_sampling", options.typical_sampling)
-    checks.number("typical_mass", options.typical_mass, 1e-6, 1)
-    if options.typical_mass != Options.typical_mass and "typical_sampling" not in given:
-        raise InputError("typical_mass needs typical_sampling.")
 
 
 def check_pace(options: Options) -> None:

@@ -37,7 +37,11 @@ class Planner:
 
     @property
     def defaults(self) -> dict[str, Any]:
-        """Each keyword that this model honours, and its default."""
+        """Each keyword that this model honours, and its default.
+
+        Left out of a call, `flow_steps` follows `quality`, and on 2.5 `max_text_tokens_per_segment` is lower in
+        some languages.
+        """
         family = self._outline.family
         return {
             name: value for name, value in dataclasses.asdict(family.defaults).items() if name not in family.refused
@@ -58,6 +62,10 @@ class Planner:
         family, text, most_codes = self._outline
         options = resolve(given, family.defaults, family.name, family.refused)
         checks.number("max_text_tokens_per_segment", options.max_text_tokens_per_segment, 8, text.longest, whole=True)
+        if text.segment_limits and given.get("max_text_tokens_per_segment") is None:
+            options = dataclasses.replace(options, max_text_tokens_per_segment=None)
+        if options.lang == "zhen" and "zh" in text.languages:  # upstream's name for Chinese with English in it
+            options = dataclasses.replace(options, lang="zh")
         if options.max_mel_tokens is not None:
             checks.number("max_mel_tokens", options.max_mel_tokens, 1, most_codes, whole=True)
         if options.lang is not None:

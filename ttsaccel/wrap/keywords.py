@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from ttsaccel import checks
-from ttsaccel.accel import Sampling
+from ttsaccel.accel import Sampling, typical
 from ttsaccel.accel.sampling import biases, token_ids
 from ttsaccel.errors import InputError
 
@@ -18,6 +18,8 @@ HONOURED = {
     *"""input_ids inputs_embeds attention_mask bos_token_id eos_token_id pad_token_id max_length max_new_tokens
     min_length min_new_tokens do_sample num_beams length_penalty num_return_sequences repetition_penalty
     bad_words_ids sequence_bias suppress_tokens logits_processor return_dict_in_generate streamer use_cache""".split(),
+    "typical_sampling",  # these two are IndexTTS's own
+    "typical_mass",
 }
 ARGUMENTS = """stopping_criteria prefix_allowed_tokens_fn assistant_model synced_gpus custom_generate tokenizer
 negative_prompt_ids negative_prompt_attention_mask cache past_key_values position_ids token_type_ids""".split()
@@ -98,6 +100,11 @@ def sampling(settings: Mapping[str, Any], length: int, vocab: int) -> Sampling:
         fields["sequence_bias"] = dict(given) | {(each,): -inf for each in suppressed}
     if mass := typical_mass(settings.get("logits_processor", ()), beams):
         fields["typical_mass"] = mass
+    asked_mass = typical.mass_of(settings)
+    if asked_mass < 1:
+        if mass:
+            raise InputError("Give typical_sampling or a TypicalLogitsWarper, not both.")
+        fields["typical_mass"] = asked_mass
     most = settings.get("max_new_tokens", most)
     checks.number("max_new_tokens", most, 1, whole=True)
     fewest = settings.get("min_new_tokens", max(0, settings.get("min_length", 0) - length))

@@ -10,6 +10,7 @@ from typing import Any
 
 from ttsaccel import checks
 from ttsaccel.errors import InputError
+from ttsaccel.tts.options import QUALITIES
 
 
 def words(name: str, value: Any) -> str:
@@ -58,6 +59,12 @@ def vector(name: str, value: Any) -> list[float]:
     return weights
 
 
+def quality(name: str, value: Any) -> str:
+    spelt = words(name, value).lower()
+    checks.one_of(name, spelt[:80], QUALITIES)
+    return spelt
+
+
 Reader = Callable[[str, Any], Any]
 OPTIONS: dict[str, Reader] = {
     "lang": lambda name, value: words(name, value).lower(),
@@ -66,6 +73,9 @@ OPTIONS: dict[str, Reader] = {
     **dict.fromkeys(["seed", "top_k", "num_beams", "max_mel_tokens", "max_text_tokens_per_segment"], whole),
     **dict.fromkeys(["do_sample", "text_normalization", "use_random"], switch),
     "flow_steps": whole,
+    "quality": quality,
+    "typical_sampling": switch,
+    "typical_mass": real,
 }
 PACES = {"speed", "duration", "duration_factor"}
 EMOTIONS = {"emotion_audio": "emo_audio_prompt", "emotion_text": "emo_text", "emotion_vector": "emo_vector"}
@@ -137,4 +147,10 @@ def options(row: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, An
         emotion = {"use_emo_text": True}
     if emotion and "emotion_weight" in merged:
         emotion["emo_alpha"] = merged["emotion_weight"]
+    # A take's key hashes these options, and naming the usual way must not render stored takes again.
+    if merged.get("quality") == "exact":
+        del merged["quality"]
+    if merged.get("typical_sampling") is False:
+        del merged["typical_sampling"]
+        merged.pop("typical_mass", None)
     return {name: merged[name] for name in OPTIONS if name in merged} | emotion

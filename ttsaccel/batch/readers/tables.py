@@ -13,12 +13,14 @@ from typing import Any
 from ttsaccel.batch.readers import fields
 from ttsaccel.batch.rows import Findings, LimitError, Place, count_rows
 from ttsaccel.errors import InputError
+from ttsaccel.tts.options import QUALITIES
 
 Record = tuple[Place, dict[str, Any]]
 ONE_COLUMN = "\0"  # as a separator: no text holds it
 SEPARATORS = (ONE_COLUMN, ",", ";", "\t", "|")
 HEADER_WITHIN = 100  # lines
 MOST_COLUMNS = 1000
+OFTEN_MISSPELT = [name for name in fields.FIELDS if name != "quality"]  # a column "quantity" is no slip
 
 
 def json_lines(text: str, findings: Findings) -> list[Record]:
@@ -95,6 +97,9 @@ def spreadsheet(text: str, findings: Findings) -> list[Record]:
             table = list(cells_of(text, first, separator))
     (top, header), *body = table or cells_of(text, first, separator, separator not in (ONE_COLUMN, "\t"))
     names, records = columns(header, top, findings), list[Record]()
+    if "quality" in names and not names_a_quality(body, names.index("quality")):
+        findings.note(top, "Column 'quality' holds neither exact nor fast, and is passed over.")
+        names[names.index("quality")] = "#quality"
     for place, cells in body:
         if cells == header:
             continue
@@ -108,6 +113,12 @@ def spreadsheet(text: str, findings: Findings) -> list[Record]:
     return records
 
 
+def names_a_quality(body: list[tuple[Place, list[str]]], index: int) -> bool:
+    """A sheet's column of this name may hold its author's marks, such as "good". An empty one is harmless."""
+    values = {cells[index].lower() for _, cells in body if index < len(cells)} - {""}
+    return not values or not values.isdisjoint(QUALITIES)
+
+
 def columns(header: list[str], place: Place, findings: Findings) -> list[str]:
     """Sheets hold notes and numbering too, so a column that we do not know is an error only if it looks misspelt."""
     names = [column(cell) for cell in header]
@@ -119,7 +130,7 @@ def columns(header: list[str], place: Place, findings: Findings) -> list[str]:
         if name in fields.FIELDS:
             if name in names[:at]:
                 findings.problem(place, f"Column {name!r} is there twice.")
-        elif close := difflib.get_close_matches(name[:80], fields.FIELDS, 1, 0.75) * (not name.startswith("#")):
+        elif close := difflib.get_close_matches(name[:80], OFTEN_MISSPELT, 1, 0.75) * (not name.startswith("#")):
             advice = f"Did you mean {close[0]!r}? To keep it as a note, start it with #."
             findings.problem(place, f"Unknown column {name[:80]!r}. {advice}")
         elif not name.startswith("#"):

@@ -6,7 +6,7 @@ import re
 import threading
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from ttsaccel import extras
 from ttsaccel.errors import InputError, MissingError
@@ -120,6 +120,8 @@ class Bilingual(Official):
 class Multilingual(Official):
     languages = tuple(LANGUAGE_IDS)
     overhead = 1  # the language's token
+    # English segments of near 120 tokens end in invented words. Spanish, Arabic and Japanese are not measured.
+    segment_limits: ClassVar[dict[str, int]] = {"en": 60, "es": 60, "ar": 80, "ja": 100, "zh": 120, "yue": 120}
 
     def __init__(self, path: Path, sizes: Sizes, glossary: Glossary) -> None:
         import tiktoken

@@ -32,6 +32,7 @@ class Script:
 
 class Frontend:
     languages: ClassVar[tuple[str, ...]]
+    segment_limits: ClassVar[dict[str, int]] = {}  # default tokens in a segment, if that depends on the language
     longest: int  # tokens in a segment
     overhead = 0  # tokens that `encode` adds to any text
 
@@ -52,13 +53,18 @@ class Frontend:
     def can_say(self, character: str) -> bool:
         return True
 
-    def script(self, text: str, lang: str | None, normalize: bool, limit: int, may_be_silent: bool = False) -> Script:
+    def script(
+        self, text: str, lang: str | None, normalize: bool, limit: int | None, may_be_silent: bool = False
+    ) -> Script:
+        """With no `limit`, that of the text's language in `segment_limits` applies."""
         if len(text) > LONGEST_TEXT:
             raise InputError(f"The text has {len(text):,} characters; the limit is {LONGEST_TEXT:,}. Give it in parts.")
         stretches = [(clean.clean(part), pause) for part, pause in clean.split_at_pauses(text)]
         if sum(pause or 0 for _, pause in stretches) > MOST_SILENCE:
             raise InputError(f"The text's pauses add up to more than {MOST_SILENCE} s.")
         spoken = lang or self.language(" ".join(part for part, _ in stretches))
+        if limit is None:
+            limit = min(self.segment_limits[spoken], self.longest)
         pieces: list[Piece] = []
         pending: float | None = None
         lost: set[str] = set()
