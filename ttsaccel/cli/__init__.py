@@ -33,7 +33,8 @@ def main() -> None:
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="ttsaccel")
+        # On Windows the parser would expand wildcards and variables, even in quoted text such as "What?".
+        app(prog_name="ttsaccel", windows_expand_args=False)
     except Error as error:
         typer.echo(f"Error: {error}", err=True)
         sys.exit(error.exit_code)
