@@ -1,82 +1,81 @@
-"""The whole benchmark, as a list of results."""
+"""The benchmark of the GPT alone, as a list of results."""
 
 import functools
-import platform
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import torch
 
 from ttsaccel.accel import Decoder, Engine
+from ttsaccel.accel.backends import Backend
 from ttsaccel.accel.startup import obstacle
 from ttsaccel.bench import steps
 from ttsaccel.bench.bandwidth import bandwidth_test
-from ttsaccel.bench.stages import Speaker
-from ttsaccel.bench.timing import Figures, by_turns, peak_memory
+from ttsaccel.bench.rows import OURS, THEIRS, Row, baseline_of
+from ttsaccel.bench.timing import Figures, by_turns
+from ttsaccel.errors import UnavailableError
+from ttsaccel.kernels.state import LOG_STEPS
 from ttsaccel.tts.baseline import Baseline
-from ttsaccel.tts.family import Family
 from ttsaccel.tts.gpt import Runtime
 
-OURS, THEIRS = "engine", "accel=False"
+FLASH_PAGE = 256  # slots. `kernels.flash` cannot be imported without flash-attn
+BASELINE_SHARES = 2  # of a GPU's free memory, where each engine's KV cache may have one
 
 
-@dataclass
-class Row:
-    name: str
-    unit: str
-    values: dict[str, float]  # by contestant
+def step_batches(decoder: Decoder, on_cpu: bool) -> dict[str, steps.Batch]:
+    """The batches whose steps are timed, by label."""
+    generator = torch.Generator().manual_seed(0)
+    batches = {}
+    for label, (requests, beams) in steps.BATCHES.items():
+        # A CPU would spend minutes on the prompts of a wide batch, so there they are shorter.
+        context = min(80, 1024 // requests) if on_cpu else min(400, decoder.context // 2)
+        timed_steps = (16 if requests <= 8 else 4) if on_cpu else 32
+        prompts = torch.randn(requests, context, decoder.tokens.shape[1], generator=generator)
+        batches[label] = steps.Batch(prompts, beams, timed_steps)
+    return batches
 
 
-def describe(runtime: Runtime) -> dict[str, Any]:
-    import transformers
-
-    cuda = runtime.device.type == "cuda"
-    return {
-        "device": torch.cuda.get_device_name(runtime.device) if cuda else f"{runtime.device} ({platform.machine()})",
-        "threads": torch.get_num_threads(),
-        "precision": runtime.precision,
-        "torch": torch.__version__,
-        "transformers": transformers.__version__,
-    }
+def cache_budget(decoder: Decoder, runtime: Runtime, batches: list[steps.Batch], backend: str) -> int:
+    """The bytes of KV cache in which any one of the batches runs whole."""
+    page = FLASH_PAGE if backend == "flash" else Backend.page
+    burst = 1 if runtime.device.type == "cpu" else LOG_STEPS
+    return max(steps.cache_bytes(decoder, batch, runtime.dtype, page, burst) for batch in batches)
 
 
-def baseline_of(runtime: Runtime) -> Runtime:
-    """int8 is ours alone. Its baseline gets the type that the device is otherwise best at."""
-    return replace(runtime, accel=False, precision=str(runtime.dtype).removeprefix("torch."))
+def engines(decoder: Decoder, runtime: Runtime, batches: list[steps.Batch]) -> tuple[dict[str, Engine], dict[str, str]]:
+    """Build ours as users get it; and on CUDA also without graphs, and with each other backend.
 
-
-def whole_model(load: Callable[[Runtime], Family], runtime: Runtime, rounds: int, length: float) -> Iterator[Row]:
-    warm_up = length if runtime.device.type == "cuda" else 0.2  # a GPU prepares for each length
-    speakers = {OURS: Speaker(load(runtime))}
-    speakers[OURS].speak(length)
-    if (peak := peak_memory(runtime.device)) is not None:  # before the baseline adds its own
-        yield Row("peak memory", "GB", {OURS: peak})
-    speakers[THEIRS] = Speaker(load(baseline_of(runtime)))
-    for speaker in speakers.values():
-        speaker.speak(min(1, warm_up))
-        speaker.speak(warm_up)
-    results = by_turns({name: functools.partial(s.measure, length) for name, s in speakers.items()}, rounds)
-    for key in results[OURS]:
-        yield Row(key, "" if key == "real-time factor" else "s", {name: found[key] for name, found in results.items()})
-
-
-def engines(decoder: Decoder, runtime: Runtime) -> dict[str, Engine]:
-    """Ours as users get it; and on CUDA also without graphs, and with each other backend."""
-    device, precision = runtime.device, runtime.precision
+    Returns:
+        The engines by label, and for each that could not start, the reason.
+    """
+    device = runtime.device
     cuda = device.type == "cuda"
-    budget = min(torch.cuda.mem_get_info(device)[0] // 8, 11 << 30) if cuda else None
-    build = functools.partial(Engine, decoder, device=device, precision=precision, max_rows=128, cache_bytes=budget)
+    backends = [name for name in ("flash", "triton", "torch") if not obstacle(name, decoder, device, runtime.precision)]
+    most_bytes = torch.cuda.mem_get_info(device)[0] // (len(backends) + 1 + BASELINE_SHARES) if cuda else None
+
+    def build(backend: str = "auto", graphs: bool | None = None) -> Engine:
+        wanted = cache_budget(decoder, runtime, batches, backend)
+        return Engine(
+            decoder,
+            device=device,
+            precision=runtime.precision,
+            backend=backend,
+            graphs=graphs,
+            max_rows=128,
+            cache_bytes=wanted if most_bytes is None else min(wanted, most_bytes),
+        )
+
     built = {OURS: build()}
+    unusable = {}
     if cuda:
-        built["no graphs"] = build(graphs=False)
-        for name in ("flash", "triton", "torch"):
-            usable = (
-                not obstacle(name, decoder, device, precision) and f"{name} with graphs" not in built[OURS].fallbacks
-            )
-            if usable and name != built[OURS].backend:
-                built[name] = build(backend=name)
-    return built
+        others = {name: functools.partial(build, name) for name in backends if name != built[OURS].backend}
+        for label, start in {"no graphs": functools.partial(build, graphs=False), **others}.items():
+            try:
+                built[label] = start()
+            except UnavailableError as error:
+                unusable[label] = str(error)
+    return built, unusable
 
 
 def bandwidth_share(decoder: Decoder, engine: Engine, batch: steps.Batch, rounds: int) -> Iterator[Row]:
@@ -93,23 +92,39 @@ def bandwidth_share(decoder: Decoder, engine: Engine, batch: steps.Batch, rounds
 
 
 def gpt_alone(decoder: Decoder, runtime: Runtime, rounds: int) -> Iterator[Row]:
-    decoder, on_cpu = replace(decoder, stop_id=None), runtime.device.type == "cpu"
-    ours, baseline = engines(decoder, runtime), Baseline(decoder, runtime.device, runtime.dtype)
-    noise = functools.partial(torch.randn, generator=torch.Generator().manual_seed(0))
-    width = decoder.tokens.shape[1]
+    """Measure decode steps and prefill against transformers.
+
+    Args:
+        decoder: The GPT's weights.
+        runtime: Where and how our side runs.
+        rounds: The turns of each contestant.
+
+    Yields:
+        Each row as soon as all its rounds have run.
+    """
+    decoder = replace(decoder, stop_id=None)
+    batches = step_batches(decoder, runtime.device.type == "cpu")
+    ours, unusable = engines(decoder, runtime, list(batches.values()))
+    if unusable:
+        yield Row("start-up", "", {}, skipped=unusable)
+    baseline = Baseline(decoder, runtime.device, runtime.dtype)
+    precisions = dict.fromkeys(ours, runtime.precision) | {THEIRS: baseline_of(runtime).precision}
+    reasons = dict.fromkeys(ours, "the device has too little free memory for this batch's KV cache")
+    reasons[THEIRS] = "it ran out of memory"
 
     def race(name: str, measure: Callable[[Any], Figures], their_measure: Callable[[Any], Figures]) -> Row:
         runs = {label: functools.partial(measure, engine) for label, engine in ours.items()}
         results = by_turns(runs | {THEIRS: functools.partial(their_measure, baseline)}, rounds)
-        return Row(name, "ms", {label: found["ms"] for label, found in results.items() if found})
+        values = {label: found["ms"] for label, found in results.items() if found}
+        skipped = {label: reasons[label] for label in results if label not in values}
+        return Row(name, "ms", values, precisions, skipped)
 
-    for label, (requests, beams) in steps.BATCHES.items():
-        # A CPU would spend minutes on the prompts of a wide batch, so there they are shorter.
-        context = min(80, 1024 // requests) if on_cpu else min(400, decoder.context // 2)
-        batch = steps.Batch(noise(requests, context, width), beams, (16 if requests <= 8 else 4) if on_cpu else 32)
-        step, their_step = (functools.partial(f, batch=batch) for f in (steps.engine_step, steps.baseline_step))
-        yield race(f"step, {label}, context {context}", step, their_step)
+    for label, batch in batches.items():
+        step = functools.partial(steps.engine_step, batch=batch)
+        their_step = functools.partial(steps.baseline_step, batch=batch)
+        yield race(f"step, {label}, context {batch.prompts.shape[1]}", step, their_step)
         if label == "1 row":
             yield from bandwidth_share(decoder, ours[OURS], batch, rounds)
-    prefill = functools.partial(steps.prefill, prompt=noise(steps.PREFILL, width))
+    prompt = torch.randn(steps.PREFILL, decoder.tokens.shape[1], generator=torch.Generator().manual_seed(0))
+    prefill = functools.partial(steps.prefill, prompt=prompt)
     yield race(f"prefill, {steps.PREFILL} vectors", prefill, prefill)

@@ -1,82 +1,122 @@
-"""A whole model: each stage, real-time factor and time to first audio."""
+"""The stages of a loaded model: their precisions and kernels, and a way to observe their calls."""
 
-import time
-import warnings
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 import torch
 
-from ttsaccel.accel.devices import working_on
-from ttsaccel.bench.timing import Figures, now, seconds
-from ttsaccel.errors import Error
-from ttsaccel.tts import synthesis
-from ttsaccel.tts.clips import Clip
+from ttsaccel.bench.timing import TimedSpeech, now, time_speech
 from ttsaccel.tts.family import Family
-from ttsaccel.tts.streaming import Chunker, Stream
-from ttsaccel.tts.utterance import Timings, Utterance
+from ttsaccel.tts.gpt import Runtime
+from ttsaccel.tts.official.shared import audio_dtype
+from ttsaccel.tts.speech import Speech
+from ttsaccel.tts.utterance import Timings
 
 SENTENCE = "The garden gate was left open again, and the geese got out. "  # about 4 s
-REFERENCE_SECONDS = 5
+LABELS = {"voice": "voice encoder", "gpt": "GPT", "flow": "flow model", "vocoder": "vocoder"}
+Observer = Callable[..., Any]  # is given a stage's name, its function and that function's arguments, and calls it
 
 
-class Speaker:
-    """Random weights speak for exactly as long as they are let. Trained ones may stop sooner."""
+def audio_stages(family: Family) -> dict[str, Any]:
+    """The flow model, if the family has one, and the vocoder, by their attributes' names."""
+    return {name: getattr(family, name) for name in ("flow", "vocoder") if hasattr(family, name)}
 
-    def __init__(self, family: Family) -> None:
-        self.family, self.timings = family, Timings()
-        noise = 0.1 * torch.randn(REFERENCE_SECONDS * family.sample_rate, generator=torch.Generator().manual_seed(0))
-        self.clip = Clip(noise.numpy(), family.sample_rate)
-        self.encode_voice()
-        for stage in ("flow", "vocoder"):
-            if isinstance(part := getattr(family, stage, None), torch.nn.Module):
-                method = "speak" if hasattr(part, "speak") else "forward"
-                setattr(part, method, self._timed(stage, getattr(part, method)))
-            elif part is not None:
-                setattr(family, stage, self._timed(stage, part))
 
-    def _timed(self, stage: str, run: Callable[..., Any]) -> Callable[..., Any]:
-        def timed(*arguments: Any) -> Any:
-            now(self.family.device)
-            with self.timings.of(stage):
-                result = run(*arguments)
-                now(self.family.device)
-            return result
+def entry_point(stage: Any) -> Callable[..., Any]:
+    """The function that runs an audio stage. Calling nano's vocoder gives frames, and its `speak` gives samples."""
+    return getattr(stage, "speak", stage)
 
-        return timed
 
-    def encode_voice(self) -> None:
-        with working_on(self.family.device):
-            self.voice = {name: t.float().cpu() for name, t in self.family.encode_voice(self.clip).items()}
+def kernels_of(stage: Any) -> str:
+    """What runs an audio stage. nano's vocoder has no kernels of its own."""
+    return getattr(stage, "kernels", "torch")
 
-    def utterance(self, length: float) -> Utterance:
-        """One segment of `length` seconds."""
-        family = self.family
-        options = replace(family.defaults, max_mel_tokens=round(length * family.codes_per_second), seed=0)
-        text = (SENTENCE * 10)[: round(length * len(SENTENCE) / 4)]
-        utterance = Utterance(family, options, family.text.script(text, "en", False, family.text.longest), self.voice)
-        utterance.condition(text)
-        return utterance
 
-    def speak(self, length: float) -> tuple[float, float]:
-        """Returns the time taken, and the length that came out."""
-        self.timings, start = Timings(), now(self.family.device)
-        [speech] = synthesis.speak(self.family, [self.utterance(length)])
-        if isinstance(speech, Error):
-            raise speech
-        self.timings["gpt"] = speech.timings["gpt"]
-        return now(self.family.device) - start, speech.duration
+def type_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
 
-    def first_audio(self, length: float) -> float:
-        start = now(self.family.device)
-        with Stream(Chunker(self.utterance(length))) as stream, warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*was cut off")
-            next(stream)
-            return time.perf_counter() - start
 
-    def measure(self, length: float) -> Figures:
-        voice, first = seconds(self.encode_voice, self.family.device), self.first_audio(length)
-        total, spoken = self.speak(length)
-        stages = {"gpt": self.timings["gpt"]} | self.timings
-        return {"voice": voice, **stages, "total": total, "real-time factor": total / spoken, "first audio": first}
+def precisions(family: Family, runtime: Runtime) -> dict[str, str]:
+    """Name the type in which each stage multiplies.
+
+    Args:
+        family: A loaded model.
+        runtime: What it was loaded with.
+
+    Returns:
+        A type's name for "voice", "gpt", "vocoder" and, if the model has it, "flow".
+    """
+    if family.name == "nano":  # all but its GPT is too small to leave the CPU
+        return {"voice": "float32", "gpt": runtime.precision, "vocoder": "float32"}
+    found = {"voice": type_name(runtime.dtype), "gpt": runtime.precision}
+    for name, stage in audio_stages(family).items():
+        found[name] = "int16" if "int16" in kernels_of(stage) else type_name(audio_dtype(runtime))
+    return found
+
+
+def overall_precision(by_stage: dict[str, str]) -> str:
+    """From the result of `precisions`, the types between text and sound, such as "int8+int16"."""
+    types = [precision for stage, precision in by_stage.items() if stage != "voice"]
+    return "+".join(dict.fromkeys(types))
+
+
+class ObservedStage:
+    """Stands in for an audio stage, and passes its calls through an observer."""
+
+    def __init__(self, name: str, stage: Any, observer: Observer) -> None:
+        self._stage = stage
+        self.speak = functools.partial(observer, name, entry_point(stage))
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return self.speak(*arguments, **keywords)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stage, name)
+
+
+@contextmanager
+def observing(family: Family, observer: Observer) -> Iterator[None]:
+    """Pass each call of the flow model and the vocoder through `observer`, on whichever thread renders."""
+    stages = audio_stages(family)
+    for name, stage in stages.items():
+        setattr(family, name, ObservedStage(name, stage, observer))
+    try:
+        yield
+    finally:
+        for name, stage in stages.items():
+            setattr(family, name, stage)
+
+
+def time_stages(family: Family, speak: Callable[[], Speech]) -> TimedSpeech:
+    """Time one request, with the flow model and the vocoder apart.
+
+    It waits for the whole device around each of the two, so nothing else may be decoding.
+
+    Args:
+        family: The model that will speak.
+        speak: Makes the request.
+
+    Returns:
+        The timed speech. Its `timings` also hold "vocoder" and "flow", which are parts of "audio".
+    """
+    timings = Timings()
+
+    def timed(name: str, run: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+        now(family.device)
+        with timings.of(name):
+            result = run(*arguments, **keywords)
+            now(family.device)
+        return result
+
+    with observing(family, timed):
+        whole = time_speech(lambda: [speak()])
+    return replace(whole, speech=replace(whole.speech, timings=whole.speech.timings | timings))
+
+
+def describe_timings(timings: dict[str, float]) -> str:
+    """The seconds of each stage, on one line. Where "audio" was timed in parts, they stand in for it."""
+    shown = [name for name in timings if name != "audio" or "vocoder" not in timings]
+    return ", ".join(f"{name} {timings[name]:.3f} s" for name in shown)

@@ -1,5 +1,6 @@
 """The GPT alone: a decode step at several batch sizes, and prefill."""
 
+import math
 import time
 from dataclasses import dataclass
 from itertools import pairwise
@@ -11,11 +12,13 @@ from torch import Tensor
 from ttsaccel.accel import Decoder, Engine, Sampling
 from ttsaccel.accel.devices import working_on
 from ttsaccel.accel.job import Job
+from ttsaccel.accel.scheduler import PREFILL_POSITIONS
 from ttsaccel.bench.timing import Figures, now, seconds
 from ttsaccel.tts.baseline import Baseline
 
 BATCHES = {"1 row": (1, 1), "3 beams": (1, 3), "8 rows": (8, 1), "32 rows": (32, 1), "128 rows": (128, 1)}
 PREFILL = 80  # vectors
+SPARE_PAGES = 2  # for each row: the scheduler admits a request only if all have room to grow
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,16 @@ class Batch:
     prompts: Tensor  # [requests, context, width]
     beams: int
     steps: int  # that are timed
+
+    @property
+    def joining(self) -> int:
+        """The scheduler's steps until every request runs."""
+        requests, context, _ = self.prompts.shape
+        return requests * context // PREFILL_POSITIONS + 2
+
+    def tokens(self, burst: int) -> int:
+        """Enough that no request ends while it is timed, when each of the scheduler's steps decodes `burst`."""
+        return (self.joining + math.ceil(self.steps / burst) + 1) * burst
 
     def sampling(self, tokens: int) -> Sampling:
         """IndexTTS's defaults."""
@@ -38,17 +51,38 @@ class Batch:
         )
 
 
+def cache_bytes(decoder: Decoder, batch: Batch, dtype: torch.dtype, page: int, burst: int) -> int:
+    """Size a KV cache in which the whole batch runs at once.
+
+    Args:
+        decoder: The model.
+        batch: The requests.
+        dtype: The type of the keys and values.
+        page: The slots in a page.
+        burst: The tokens that each of the scheduler's steps decodes.
+
+    Returns:
+        The engine's `cache_bytes`.
+    """
+    requests, context, width = batch.prompts.shape
+    pages_per_row = math.ceil((context + batch.tokens(burst)) / page) + SPARE_PAGES
+    pages = requests * batch.beams * pages_per_row + 1  # page 0 is never handed out
+    keys_and_values = 2 * len(decoder.layers) * width * dtype.itemsize
+    state_token_and_mask = 4 * (width + 1 + math.ceil(len(decoder.tokens) / 32))
+    return pages * page * (keys_and_values + state_token_and_mask)
+
+
 def engine_step(engine: Engine, batch: Batch) -> Figures:
     """Drives the scheduler as the engine's thread does, and starts the clock once all have joined."""
     scheduler, burst = engine._scheduler, engine._scheduler.runner.burst
-    bursts, joining = -(-batch.steps // burst), len(batch.prompts) * batch.prompts.shape[1] // 2048 + 2
+    bursts = math.ceil(batch.steps / burst)
     with working_on(engine.device):
-        jobs = [Job(prompt, batch.sampling((joining + bursts + 1) * burst), engine._model) for prompt in batch.prompts]
-        if sum(sum(job.pages_short(job.limit)) + 2 * job.beams for job in jobs) > scheduler.pages.count:
+        jobs = [Job(prompt, batch.sampling(batch.tokens(burst)), engine._model) for prompt in batch.prompts]
+        if sum(sum(job.pages_short(job.limit)) + SPARE_PAGES * job.beams for job in jobs) > scheduler.pages.count:
             return {}  # they would not all run at once
         for job in jobs:
             scheduler.add(job)
-        for _ in range(joining):
+        for _ in range(batch.joining):
             scheduler.step()
         # A CPU's steps are timed singly, and the median counts, as for the baseline. A GPU's overlap the host's work.
         times = [now(engine.device)]

@@ -3,11 +3,53 @@
 import statistics
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 
+from ttsaccel.tts.speech import Speech
+
 Figures = dict[str, float]
+
+
+@dataclass(frozen=True)
+class TimedSpeech:
+    """Speech, and the seconds that its caller waited for its first and its last sample."""
+
+    speech: Speech
+    first_audio: float
+    total: float
+
+    @property
+    def real_time_factor(self) -> float:
+        """The seconds spent on each second of speech."""
+        return self.total / self.speech.duration
+
+
+def time_speech(speak: Callable[[], Iterable[Speech]]) -> TimedSpeech:
+    """Time one request from text to sound. Samples arrive on the host, so no device needs to be waited for.
+
+    Args:
+        speak: Starts the request, and gives its speech in one or more chunks.
+
+    Returns:
+        The joined chunks, with their times.
+    """
+    chunks = []
+    arrivals = []
+    start = time.perf_counter()
+    for chunk in speak():
+        arrivals.append(time.perf_counter() - start)
+        chunks.append(chunk)
+    speech = replace(
+        chunks[-1],
+        audio=np.concatenate([chunk.audio for chunk in chunks]),
+        segments=[segment for chunk in chunks for segment in chunk.segments],
+        warnings=[warning for chunk in chunks for warning in chunk.warnings],
+    )
+    return TimedSpeech(speech, first_audio=arrivals[0], total=arrivals[-1])
 
 
 def now(device: torch.device) -> float:
@@ -29,9 +71,13 @@ def by_turns(contestants: Mapping[str, Callable[[], Figures]], rounds: int) -> d
     for _ in range(rounds):
         for name, measure in contestants.items():
             results[name].append(measure())
-    return {
-        name: {key: statistics.median(run[key] for run in runs) for key in runs[0]} for name, runs in results.items()
-    }
+    return {name: medians(runs) for name, runs in results.items()}
+
+
+def medians(runs: list[Figures]) -> Figures:
+    """A figure that some run lacks, as when it ran out of memory, is left out."""
+    keys = [key for key in runs[0] if all(key in run for run in runs)]
+    return {key: statistics.median(run[key] for run in runs) for key in keys}
 
 
 def peak_memory(device: torch.device) -> float | None:

@@ -2,7 +2,6 @@
 
 import importlib.metadata
 import platform
-import wave
 
 import typer
 
@@ -36,11 +35,12 @@ def doctor(
         ", ".join(f"{name} {installed(name)}" for name in ("torch", "transformers", "numba", "triton", "flash-attn")),
     )
 
-    import numpy as np
     import torch
 
+    from ttsaccel.bench import stages
+    from ttsaccel.bench.speech import built_in_clip
     from ttsaccel.tts.indextts import IndexTTS
-    from ttsaccel.tts.voices import BUILT_IN
+    from ttsaccel.tts.text.numbers import wetext_obstacle
 
     tts = IndexTTS(model, device=device, precision=precision, backend=backend)
     engine = tts.engine
@@ -62,9 +62,11 @@ def doctor(
     show("cache", f"{engine.pages[1]} pages, for up to {engine.max_rows} rows")
     for name, reason in engine.fallbacks.items():
         show("fallback", f"not {name}: {reason}")
-    with wave.open(str(BUILT_IN["alto"])) as file:  # a broken audio library must not hide the rest
-        voice = np.frombuffer(file.readframes(file.getnframes()), "<i2"), file.getframerate()
-    first, warm = (tts.infer(SENTENCE, voice, seed=0) for _ in range(2))
-    for label, speech in (("first run", first), ("second run", warm)):
-        stages = ", ".join(f"{stage} {seconds:.3f} s" for stage, seconds in speech.timings.items())
-        show(label, f"{stages}, for {speech.duration:.1f} s of speech")
+    for name, stage in stages.audio_stages(tts._family).items():
+        show(stages.LABELS[name], stages.kernels_of(stage))
+    obstacle = wetext_obstacle()
+    show("wetext", f"unusable, so numbers are read plainly: {obstacle}" if obstacle else "works")
+    voice = built_in_clip()
+    for label in ("first run", "second run"):
+        speech = stages.time_stages(tts._family, lambda: tts.infer(SENTENCE, voice, seed=0)).speech
+        show(label, f"{stages.describe_timings(speech.timings)}, for {speech.duration:.1f} s of speech")

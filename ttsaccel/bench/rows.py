@@ -1,0 +1,43 @@
+"""The benchmark's contestants, and a row of its results."""
+
+import platform
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import torch
+
+from ttsaccel.tts.gpt import Runtime
+
+OURS = "engine"
+FAST = "engine, fast"
+THEIRS = "accel=False"
+
+
+@dataclass
+class Row:
+    """One figure. Each dict is by contestant."""
+
+    name: str
+    unit: str
+    values: dict[str, float]
+    precisions: dict[str, str] = field(default_factory=dict)
+    skipped: dict[str, str] = field(default_factory=dict)  # why a contestant has no value
+
+
+def describe(runtime: Runtime) -> dict[str, Any]:
+    """What a reader needs to know of the machine, with nothing that names its user."""
+    import transformers
+
+    cuda = runtime.device.type == "cuda"
+    return {
+        "device": torch.cuda.get_device_name(runtime.device) if cuda else f"{runtime.device} ({platform.machine()})",
+        "threads": torch.get_num_threads(),
+        "precision": runtime.precision,
+        "torch": torch.__version__,
+        "transformers": transformers.__version__,
+    }
+
+
+def baseline_of(runtime: Runtime) -> Runtime:
+    """int8 is ours alone. Its baseline gets the type that the device is otherwise best at."""
+    return replace(runtime, accel=False, precision=str(runtime.dtype).removeprefix("torch."))
