@@ -60,3 +60,22 @@ def quick_halves(monkeypatch):
 
     for name in ("conv1d", "linear"):
         monkeypatch.setattr(torch.nn.functional, name, functools.partial(widened, getattr(torch.nn.functional, name)))
+
+
+@pytest.fixture
+def no_mmap(monkeypatch):
+    """A file system that refuses mmap, with each library's own error. Returns the files that were refused."""
+    refused = []
+
+    def by_torch(path, *args, **kwargs):
+        refused.append(path)
+        raise RuntimeError(f"unable to mmap 1 bytes from file <{path}>: No such device (19)")
+
+    def by_safetensors(path, *args, **kwargs):
+        refused.append(path)
+        raise OSError("No such device (os error 19)")
+
+    monkeypatch.setattr(torch.UntypedStorage, "from_file", by_torch)
+    monkeypatch.setattr("safetensors.safe_open", by_safetensors)
+    monkeypatch.setattr("safetensors.torch.safe_open", by_safetensors)
+    return refused

@@ -6,7 +6,9 @@ import shutil
 from collections import OrderedDict
 from pathlib import PurePosixPath
 
+import numpy as np
 import pytest
+import safetensors.torch
 import torch
 import yaml
 
@@ -14,6 +16,7 @@ from tests.official import folders
 from ttsaccel import IndexTTS, MissingError
 from ttsaccel.tts import checkpoint, models
 from ttsaccel.tts.official import hub
+from ttsaccel.tts.official.folder import Folder
 
 LFS = b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n"
 
@@ -102,6 +105,58 @@ def test_a_fine_tuned_gpt_is_used_and_never_replaced_by_the_base(copy, load):
     assert not torch.allclose(
         tuned.voice(base_voice).features["conditioning"], base_voice.features["conditioning"], atol=1e-3
     )
+
+
+@pytest.mark.filterwarnings("ignore:.*was cut off")
+def test_a_merged_lora_speaks_and_its_stored_speakers_are_named_once(copy, load):
+    def as_trained(content):
+        speaker = torch.nn.Parameter(torch.ones(1, 32, 8))
+        return {"model": content["model"] | {"mean_condition_ann": speaker}, "speaker_conditions": {"ann": np.ones(8)}}
+
+    folder = copy("1.5")
+    rewrite(folder / "gpt.pth", as_trained)
+    with pytest.warns(UserWarning) as caught:
+        tuned_codes = codes(quick(folder))
+    assert sum("mean_condition_* (ann) go unused" in str(warning.message) for warning in caught) == 1
+    assert tuned_codes == codes(load("1.5"))
+
+
+def write_adapter(folder):
+    folder.mkdir(exist_ok=True)
+    (folder / "adapter_config.json").write_text('{"peft_type": "LORA"}')
+    tensors = {"base_model.model.gpt.h.0.attn.c_attn.lora_A.weight": torch.ones(2, 2)}
+    safetensors.torch.save_file(tensors, folder / "adapter_model.safetensors")
+
+
+@pytest.mark.parametrize("place", [".", "my-lora"])
+def test_an_adapter_beside_the_gpt_is_not_silently_ignored(copy, place):
+    folder = copy("1.5")
+    write_adapter(folder / place)
+    with pytest.warns(UserWarning, match=r"LoRA adapter in .* is not applied: only gpt\.pth"):
+        Folder(folder).weights("gpt.pth")
+
+
+@pytest.mark.parametrize("name", ["my-lora", "my-lora/adapter_model.safetensors", "my-lora/gpt.pth"])
+def test_an_adapter_in_place_of_the_gpt_is_refused(copy, name):
+    folder = copy("1.5")
+    write_adapter(folder / "my-lora")
+    rewrite(folder / "config.yaml", lambda config: config | {"gpt_checkpoint": name})
+    with pytest.raises(MissingError, match=r"unmerged LoRA.*Merge"):
+        quick(folder)
+
+
+def test_an_adapter_in_place_of_the_model_is_refused(tmp_path):
+    write_adapter(tmp_path)
+    with pytest.raises(MissingError, match=r"unmerged LoRA.*Merge"):
+        IndexTTS(tmp_path)
+
+
+def test_nano_and_a_saved_voice_load_without_mmap(no_mmap, tmp_path):
+    tts = IndexTTS("nano", device="cpu", accel=False)
+    voice = tts.voice("alto")
+    loaded = tts.voice(voice.save(tmp_path / "me.voice"))
+    assert torch.equal(loaded.features["timbre"], voice.features["timbre"])
+    assert no_mmap, "no mapping was tried"
 
 
 @pytest.mark.parametrize("version", folders.VERSIONS)

@@ -1,21 +1,32 @@
 """Weights files, memory-mapped, and the strict filling of a module from one."""
 
 import datetime
+import errno
 import hashlib
+import pickle
 import re
+import threading
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from ttsaccel.errors import MissingError
+from ttsaccel.errors import Error, MissingError, UnavailableError
 
 Module = TypeVar("Module", bound=nn.Module)
-WRAPPERS = ("model", "generator", "net", "state_dict")
+WRAPPERS = ("model", "generator", "net", "state_dict", "model_state_dict")
 REMEDY = "Fetch it again, with `ttsaccel download --force` or by hand."
+MERGE_FIRST = (
+    "Merge the adapter into the base weights first, as PEFT's `merge_and_unload` does, "
+    "and name the merged file in the config's `gpt_checkpoint`."
+)
+
+_allowing = threading.Lock()
 
 
 class Mixed(nn.Module):
@@ -36,22 +47,78 @@ def check_file(path: Path) -> Path:
 
 
 def read(path: Path) -> Any:
+    """Load a weights file without running any code in it, memory-mapped where possible.
+
+    Args:
+        path: A safetensors file, or one written by `torch.save`.
+
+    Returns:
+        What was saved, with its tensors on the CPU.
+
+    Raises:
+        MissingError: The file is absent, unreadable or damaged, or holds arbitrary Python objects.
+        UnavailableError: There is too little memory to hold it.
+    """
     check_file(path)
     try:
-        if path.suffix == ".safetensors":
-            return safetensors.torch.load_file(path)
         with path.open("rb") as file:
-            zipped = file.read(2) == b"PK"  # torch's older format cannot be mapped
-        allowed = torch.serialization.get_safe_globals()
-        dates = [kind for kind in (datetime.datetime, datetime.timedelta) if kind not in allowed]
-        with torch.serialization.safe_globals(list(dates)):  # training leftovers
-            return torch.load(path, map_location="cpu", weights_only=True, mmap=zipped)
+            start = file.read(10)
+        if path.suffix == ".safetensors" or is_safetensors(start):
+            return read_safetensors(path)
+        return read_pickled(path, zipped=start.startswith(b"PK"))
     except Exception as error:  # a cut-off file fails in many ways
-        if "Unsupported global" in str(error):
-            raise MissingError(
-                f"{path} holds Python objects, which are unsafe to load. Save its tensors alone."
-            ) from error
-        raise MissingError(f"{path} is truncated or damaged. {REMEDY}") from error
+        raise diagnose(path, error) from error
+
+
+def is_safetensors(start: bytes) -> bool:
+    """By a file's first ten bytes: the header's length, then JSON."""
+    return start[4:10] == b'\0\0\0\0{"'
+
+
+def read_safetensors(path: Path) -> dict[str, Tensor]:
+    with suppress(OSError, RuntimeError):  # some network and virtual file systems refuse mmap
+        return safetensors.torch.load_file(path)
+    return safetensors.torch.load(path.read_bytes())
+
+
+def read_pickled(path: Path, zipped: bool) -> Any:
+    # torch keeps one list of allowed types for the process, and leaving the context removes what it added.
+    with _allowing:
+        already_allowed = torch.serialization.get_safe_globals()
+        added = [entry for entry in training_leftovers() if entry not in already_allowed]
+        with torch.serialization.safe_globals(added):
+            if zipped:  # torch's older format cannot be mapped
+                with suppress(OSError, RuntimeError):  # as in read_safetensors
+                    return torch.load(path, map_location="cpu", weights_only=True, mmap=True)
+            return torch.load(path, map_location="cpu", weights_only=True, mmap=False)
+
+
+def training_leftovers() -> list[Any]:
+    """The plain data that trainers save beside weights: dates, and numpy's numeric arrays and scalars."""
+    numeric_codes = "?" + np.typecodes["AllInteger"] + np.typecodes["AllFloat"]
+    allowed: list[Any] = [datetime.datetime, datetime.timedelta, np.ndarray, np.dtype]
+    allowed += [type(np.dtype(code)) for code in numeric_codes]
+    for example in (np.zeros(1), np.float64(0)):
+        rebuild: Any = example.__reduce__()[0]
+        for package in ("numpy.core", "numpy._core"):  # as numpy 1 and numpy 2 name it in a file
+            allowed.append((rebuild, f"{package}.multiarray.{rebuild.__name__}"))
+    return allowed
+
+
+def diagnose(path: Path, error: Exception) -> Error:
+    """Why a file did not load. It is called damaged only when nothing else explains the failure."""
+    message = str(error)
+    if isinstance(error, MemoryError) or re.search("allocate memory|not enough memory", message):
+        return UnavailableError(f"There is not enough memory to load {path}.")
+    if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):  # EINVAL is a seek in a cut-off file
+        return MissingError(f"{path} cannot be read ({error.strerror}). Check the drive, or copy it to another.")
+    if re.search("unsupported global|can only build", message, re.IGNORECASE):
+        return MissingError(f"{path} holds Python objects, which are unsafe to load. Save its tensors alone.")
+    if f"Unsupported operand {pickle.FRAME[0]}" in message:
+        return MissingError(
+            f"{path} uses a pickle protocol that cannot be loaded safely. Save it with torch's default."
+        )
+    return MissingError(f"{path} is truncated or damaged. {REMEDY}")
 
 
 def flatten(content: Mapping[Any, Any], prefix: str = "") -> dict[str, Tensor]:
@@ -59,15 +126,25 @@ def flatten(content: Mapping[Any, Any], prefix: str = "") -> dict[str, Tensor]:
     for key, value in content.items():
         name = prefix + str(key).removeprefix("module.")
         if isinstance(value, Tensor):
-            tensors[name] = value
+            tensors[name] = value.detach()
         elif isinstance(value, Mapping) and key != "optimizer":
             tensors |= flatten(value, f"{name}.")
     return tensors
 
 
+def refuse_adapters(path: Path, names: Iterable[str]) -> None:
+    """Unmerged LoRA tensors would go unread, and the model would speak in its base voice."""
+    for name in names:
+        if "lora_" in name or "base_layer" in name:
+            raise MissingError(f"{path} holds an unmerged LoRA adapter ({name}). {MERGE_FIRST}")
+
+
 class Checkpoint:
     def __init__(self, path: Path) -> None:
-        self.path, content = path, read(path)
+        self.path = path
+        content = read(path)
+        if isinstance(content, Mapping):
+            refuse_adapters(path, flatten(content))
         while isinstance(content, Mapping) and (inner := [k for k in WRAPPERS if isinstance(content.get(k), Mapping)]):
             content = content[inner[0]]
         self.tensors = flatten(content if isinstance(content, Mapping) else {"tensor": content})

@@ -1,5 +1,6 @@
 """A voice: a reference clip and what one model made of it."""
 
+import json
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import torch
 from torch import Tensor
 
 from ttsaccel.errors import InputError
+from ttsaccel.tts.checkpoint import is_safetensors
 from ttsaccel.tts.clips import Clip
 from ttsaccel.tts.files import PathLike, atomic, writable
 
@@ -42,23 +44,24 @@ class Voice:
 
 
 def is_saved_voice(path: Path) -> bool:
-    """By content: safetensors start with a header's length, then JSON."""
+    """By its suffix, or else by its content."""
     with path.open("rb") as file:
         start = file.read(10)
-    return path.suffix.lower() == ".voice" or start[4:] == b'\0\0\0\0{"'
+    return path.suffix.lower() == ".voice" or is_safetensors(start)
 
 
 def load(path: Path) -> Voice:
     if path.stat().st_size > LARGEST:
         raise InputError(f"{path} is over {LARGEST >> 20} MiB, so it is not a saved voice.")
     try:
-        with safetensors.safe_open(path, "pt") as file:
-            about = file.metadata() or {}
-            if about.get("format") != FORMAT:
-                raise InputError(f"{path} is not a voice saved by ttsaccel.")
-            if int(about["version"]) > VERSION:
-                raise InputError(f"{path} has voice format {about['version']}; upgrade ttsaccel to read it.")
-            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+        data = path.read_bytes()  # not mapped, which some file systems refuse
+        tensors = {name: tensor.clone() for name, tensor in safetensors.torch.load(data).items()}
+        header_length = int.from_bytes(data[:8], "little")
+        about = json.loads(data[8 : 8 + header_length]).get("__metadata__") or {}
+        if about.get("format") != FORMAT:
+            raise InputError(f"{path} is not a voice saved by ttsaccel.")
+        if int(about["version"]) > VERSION:
+            raise InputError(f"{path} has voice format {about['version']}; upgrade ttsaccel to read it.")
         clip = Clip(tensors.pop("clip").numpy(), int(about["sample_rate"]))
         sound = clip.samples.ndim == 1 and clip.samples.size and np.isfinite(clip.samples).all()
         if not (sound and 4000 <= clip.rate <= 768000 and all(t.isfinite().all() for t in tensors.values())):

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 
-import safetensors.torch
 import torch
 from torch import Tensor
 
-from ttsaccel.tts.checkpoint import Checkpoint
+from ttsaccel.tts.checkpoint import Checkpoint, read
 from ttsaccel.tts.clips import Clip, resample
 from ttsaccel.tts.family import Family, Features, Take
 from ttsaccel.tts.gpt import Runtime, Sizes, SpeechGPT
@@ -25,7 +24,7 @@ SIZES = Sizes(
 def read_frontend() -> Phones:
     with torch.random.fork_rng(devices=[]):  # building on the meta device takes longer than all this
         speller = Speller().eval()
-    speller.load_state_dict(safetensors.torch.load_file(DATA / "speller.safetensors"))
+    speller.load_state_dict(read(DATA / "speller.safetensors"))
     return Phones(speller)
 
 
@@ -46,7 +45,7 @@ class Nano(Family):
         self.voice_bias = file.get("voice.bias", outputs).float()
         with torch.random.fork_rng(devices=[]):
             self.vocoder = Vocoder().eval()
-        self.vocoder.load_state_dict(safetensors.torch.load_file(DATA / "vocoder.safetensors"))
+        self.vocoder.load_state_dict(read(DATA / "vocoder.safetensors"))
         self.text = read_frontend()
 
     def encode_voice(self, clip: Clip) -> Features:

@@ -1,10 +1,11 @@
 """Where a model's files are: in a folder, where upstream leaves them, or on the hub."""
 
+import warnings
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 from ttsaccel.errors import MissingError
-from ttsaccel.tts.checkpoint import REMEDY, Checkpoint, check_file
+from ttsaccel.tts.checkpoint import MERGE_FIRST, REMEDY, Checkpoint, check_file
 from ttsaccel.tts.gpt import Sizes
 from ttsaccel.tts.official import hub
 from ttsaccel.tts.official.config import Config
@@ -13,6 +14,7 @@ from ttsaccel.tts.text.frontend import Frontend
 
 REPOS = {version: f"IndexTeam/IndexTTS-{version}" for version in ("1.5", "2", "2.5")}
 TIKTOKEN = "multilingual_zh_ja_yue_char_del.tiktoken"
+ADAPTER_CONFIG = "adapter_config.json"  # PEFT writes it into every adapter's folder
 QWEN = "qwen0.6bemo4-merge"
 QWEN_FILES = (
     "config.json",
@@ -63,6 +65,29 @@ SHARED = (W2V_CONFIG, W2V_FEATURES, W2V, BIGVGAN_CONFIG, BIGVGAN, CAMPPLUS)
 AUXILIARY = {"1.5": (), "2": (*SHARED, MASKGCT), "2.5": SHARED}
 
 
+def refuse_adapter_folder(path: Path) -> None:
+    if (path / ADAPTER_CONFIG).is_file():
+        raise MissingError(f"{path} holds an unmerged LoRA adapter, which is not a whole model. {MERGE_FIRST}")
+
+
+def warn_of_unused_tuning(folder: Path, gpt: Checkpoint) -> None:
+    """Names the parts of a fine-tune that have no effect, since the user would expect to hear them."""
+    adapters = [*folder.glob(ADAPTER_CONFIG), *sorted(folder.glob(f"*/{ADAPTER_CONFIG}"))]
+    if adapters:
+        warnings.warn(
+            f"The LoRA adapter in {adapters[0].parent} is not applied: only {gpt.path.name} is loaded. "
+            f"{MERGE_FIRST} If that is done, move the adapter out of the model's folder.",
+            stacklevel=2,
+        )
+    speakers = [name.removeprefix("mean_condition_") for name in gpt.tensors if name.startswith("mean_condition_")]
+    if speakers:
+        warnings.warn(
+            f"The speakers stored in {gpt.path} as mean_condition_* ({', '.join(speakers)}) go unused. "
+            "Give a clip of the speaker as the voice.",
+            stacklevel=2,
+        )
+
+
 class Folder:
     """A local folder, or a hub repository whose files are fetched as they are needed."""
 
@@ -70,6 +95,7 @@ class Folder:
         self.repo = source if isinstance(source, str) else None
         path = hub.fetch(source, "config.yaml") if isinstance(source, str) else source / "config.yaml"
         if not path.exists():
+            refuse_adapter_folder(path.parent)
             raise MissingError(
                 f"{path} is missing, so {source} is not a model. Fill it with `ttsaccel download --dir`."
             )
@@ -95,6 +121,8 @@ class Folder:
     def file(self, usual: str, inner: str = "") -> Path:
         name = f"{self.name_of(usual)}/{inner}".rstrip("/")
         path = hub.fetch(self.repo, name, revision=self.commit) if self.repo else self.path / name
+        if usual == "gpt.pth" and not path.is_file():
+            refuse_adapter_folder(path if path.is_dir() else path.parent)
         if not path.exists():
             raise MissingError(
                 f"{path} is missing, and IndexTTS {self.version}, which "
@@ -115,7 +143,10 @@ class Folder:
             raise hub.DownloadError(f"{error}{place}") from error
 
     def weights(self, file: str | Auxiliary) -> Checkpoint:
-        return Checkpoint(self.file(file) if isinstance(file, str) else self.auxiliary(file))
+        checkpoint = Checkpoint(self.file(file) if isinstance(file, str) else self.auxiliary(file))
+        if file == "gpt.pth":
+            warn_of_unused_tuning(self.path, checkpoint)
+        return checkpoint
 
     def settings(self, file: Auxiliary) -> Config:
         return Config(self.auxiliary(file))
