@@ -13,6 +13,15 @@ LAYERS = 17  # the later ones are never read
 WIDTH = 1024
 
 
+def mixed_precision_model(config: Wav2Vec2BertConfig) -> Wav2Vec2BertModel:
+    """Only the Linear layers take half precision: wholly in float16, the trained model errs by several percent."""
+    model = Wav2Vec2BertModel(config)
+    for module in model.modules():
+        if type(module) is torch.nn.Linear:
+            module.__class__ = Linear
+    return model
+
+
 class Semantic:
     def __init__(self, folder: Folder, runtime: Runtime) -> None:
         self.device, self.dtype = runtime.device, audio_dtype(runtime)
@@ -20,17 +29,14 @@ class Semantic:
         settings.sizes("", "hidden_size intermediate_size")
         config = Wav2Vec2BertConfig.from_dict(settings.values | {"num_hidden_layers": LAYERS, "mask_time_prob": 0.0})
         self.extractor = SeamlessM4TFeatureExtractor.from_dict(folder.settings(W2V_FEATURES).values)
-        self.model = folder.weights(W2V).build(
-            lambda: Wav2Vec2BertModel(config), "", self.device, self.dtype, whole=True
-        )
-        for module in self.model.modules():
-            if type(module) is torch.nn.Linear and self.dtype == torch.float32:
-                module.__class__ = Linear  # the same product, by the faster route on a CPU
+        self.model = folder.weights(W2V).build(lambda: mixed_precision_model(config), "", self.device, self.dtype)
         statistics = folder.weights("wav2vec2bert_stats.pt")
         self.mean, self.variance = (statistics.get(name, WIDTH).to(self.device) for name in ("mean", "var"))
 
     def __call__(self, samples: Tensor) -> Tensor:
         """16 kHz to [1, frames, WIDTH], at 50 frames a second."""
         inputs = self.extractor(samples.numpy(), sampling_rate=16000, return_tensors="pt")
-        x, mask = (inputs["input_features"].to(self.device, self.dtype), inputs["attention_mask"].to(self.device))
-        return (self.model(x, attention_mask=mask)[0].to(torch.float32) - self.mean) / self.variance.sqrt()
+        features = inputs["input_features"].to(self.device, torch.float32)
+        mask = inputs["attention_mask"].to(self.device)
+        hidden = self.model(features, attention_mask=mask)[0]
+        return (hidden - self.mean) / self.variance.sqrt()
