@@ -4,11 +4,12 @@ import hashlib
 import os
 import re
 import shutil
+import socket
 import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
 import pytest
 
@@ -21,6 +22,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_HEAD(self):
         hub = self.server
         hub.requests.append((self.command, unquote(self.path)))
+        self.path = urlsplit(self.path).path  # a proxy is given the whole URL
         match = re.fullmatch(r"/([^/]+/[^/]+)/resolve/[^/]+/([^?]+).*", unquote(self.path))
         path = match and hub.files.get(match.groups())
         self.send_response(hub.status or (200 if path else 404))
@@ -57,6 +59,7 @@ def hub(small, tmp_path):
 
     def run(*arguments, **variables):
         environment = {name: value for name, value in os.environ.items() if not name.startswith(("HF_", "TTSACCEL"))}
+        environment = {name: value for name, value in environment.items() if not name.lower().endswith("_proxy")}
         environment |= {
             "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
             "HF_HOME": str(tmp_path / "home"),
@@ -70,6 +73,7 @@ def hub(small, tmp_path):
             env=environment | variables,
             capture_output=True,
             text=True,
+            timeout=240,  # a blocked hub would keep the client alone for longer
         )
         assert "Traceback" not in done.stderr, done.stderr
         return done.returncode, done.stdout + done.stderr
@@ -143,3 +147,34 @@ def test_a_broken_download_leaves_no_bad_file_and_can_be_repeated(hub, small, tm
     hub.cut = None
     assert hub.run("download", "1.5", "--dir", "model")[0] == 0
     assert (tmp_path / "model" / "gpt.pth").read_bytes() == (small("1.5") / "gpt.pth").read_bytes()
+
+
+@pytest.fixture
+def dead_end():
+    """A port of our own that refuses connections or, once it listens, accepts them and never answers."""
+    with socket.socket() as port:
+        port.bind(("127.0.0.1", 0))
+        yield port, f"http://127.0.0.1:{port.getsockname()[1]}"
+
+
+def test_a_blocked_hub_is_given_up_at_once_with_both_remedies(hub, dead_end):
+    port, endpoint = dead_end
+    code, output = hub.run("download", "2.5", HF_ENDPOINT=endpoint)
+    assert code == 2
+    assert all(part in output for part in (f"{endpoint} cannot be reached", "HF_ENDPOINT", "ModelScope")), output
+    port.listen()
+    code, output = hub.run("download", "2.5", HF_ENDPOINT=endpoint, HF_HUB_ETAG_TIMEOUT="1")
+    assert code == 2
+    assert all(part in output for part in ("did not answer in 1 s", "HF_ENDPOINT", "ModelScope")), output
+
+
+def test_a_proxy_carries_the_one_probe_and_a_cached_model_needs_none(hub, dead_end):
+    _, endpoint = dead_end
+    hub.publish("1.5")
+    proxy = f"http://127.0.0.1:{hub.server_port}"
+    code, output = hub.run("download", "1.5", HF_ENDPOINT=endpoint, HTTP_PROXY=proxy, NO_PROXY="")
+    assert code == 0, output
+    heads = [path.rpartition("/")[2] for method, path in hub.requests if method == "HEAD"]
+    assert heads.count("config.yaml") == 2
+    assert heads.count("gpt.pth") == 1
+    assert hub.run("download", "1.5", HF_ENDPOINT=endpoint)[0] == 0

@@ -1,8 +1,20 @@
 """Files from the Hugging Face hub. Its client honours HF_ENDPOINT, HF_HOME and offline mode."""
 
+import os
+import queue
+import threading
 from pathlib import Path
 
 from ttsaccel.errors import MissingError
+
+PROBE_SECONDS = 5
+# Where ModelScope's id differs from the hub's.
+MODELSCOPE_IDS = {
+    "facebook/w2v-bert-2.0": "AI-ModelScope/w2v-bert-2.0",
+    "funasr/campplus": "iic/speech_campplus_sv_zh-cn_16k-common",
+}
+
+_answered: set[str] = set()  # endpoints; after one answer, a dropped connection is left to the client's retries
 
 
 class DownloadError(MissingError):
@@ -16,6 +28,72 @@ def cached(repo: str, name: str, revision: str | None = None) -> Path | None:
     return Path(found) if isinstance(found, str) else None
 
 
+def probe(repo: str, name: str = "config.json") -> None:
+    """Fail within seconds if the hub is blocked, where its client would retry for minutes.
+
+    Call it just before a download, once the cache is known to lack the file. It sends nothing in
+    offline mode, or if the endpoint has already answered this process. Any HTTP status is an answer.
+
+    Args:
+        repo: The hub id of the model that is about to be downloaded.
+        name: A file in it.
+
+    Raises:
+        DownloadError: The configured endpoint cannot be reached.
+    """
+    from huggingface_hub import constants
+
+    endpoint = constants.ENDPOINT
+    if constants.HF_HUB_OFFLINE or endpoint in _answered:
+        return
+    seconds = constants.HF_HUB_ETAG_TIMEOUT if os.environ.get("HF_HUB_ETAG_TIMEOUT") else PROBE_SECONDS
+    # In a thread, because a socket's timeout leaves out the name lookup and starts afresh for each address.
+    outcome: queue.SimpleQueue[Exception | None] = queue.SimpleQueue()
+    threading.Thread(target=lambda: outcome.put(connection_error(repo, name, seconds)), daemon=True).start()
+    try:
+        error = outcome.get(timeout=seconds)
+    except queue.Empty:
+        why = f"{endpoint} did not answer in {seconds} s; HF_HUB_ETAG_TIMEOUT sets the wait"
+        raise download_error(repo, name, why, "Check the connection") from None
+    if error is not None:
+        why = f"{endpoint} cannot be reached: {summary(error)}"
+        raise download_error(repo, name, why, "Check the connection") from error
+    _answered.add(endpoint)
+
+
+def connection_error(repo: str, name: str, seconds: float) -> Exception | None:
+    """Asks for a file's metadata through the hub's own client, so that its proxies and certificates apply."""
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+    failure = None
+    for _ in range(2):  # one reset connection is not a blocked hub
+        try:
+            get_hf_file_metadata(hf_hub_url(repo, name), timeout=2 * seconds)  # the caller's deadline comes first
+        except Exception as error:  # each of the client's HTTP libraries has its own
+            if status_of(error) is None:
+                failure = error
+                continue
+        return None
+    return failure
+
+
+def status_of(error: BaseException) -> int | None:
+    return getattr(getattr(error, "response", None), "status_code", None)
+
+
+def summary(error: BaseException) -> str:
+    first_line = str(error).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {first_line[:200]}"
+
+
+def download_error(repo: str, name: str, why: str, remedy: str) -> DownloadError:
+    known_as = f" ({MODELSCOPE_IDS[repo]})" if repo in MODELSCOPE_IDS else ""
+    return DownloadError(
+        f"Could not download {name} from {repo} ({why}). {remedy}. If the hub is blocked, set HF_ENDPOINT "
+        f"to a mirror, or download from ModelScope{known_as} and give a checkpoint folder as the model."
+    )
+
+
 def fetch(repo: str, name: str, folder: Path | None = None, force: bool = False, revision: str | None = None) -> Path:
     """Into `folder`, or else the hub's cache. A cached file costs no request.
 
@@ -26,18 +104,20 @@ def fetch(repo: str, name: str, folder: Path | None = None, force: bool = False,
     try:
         if not (folder or force) and (path := cached(repo, name, revision)):
             return path
+        probe(repo, name)
         return Path(hf_hub_download(repo, name, revision=revision, local_dir=folder, force_download=force))
+    except DownloadError:
+        raise
     except Exception as error:  # the client, its HTTP library and the disk each have their own
         cause = error.__cause__ or error
-        status = getattr(getattr(cause, "response", None), "status_code", None)
+        status = status_of(error) or status_of(cause)
         if constants.HF_HUB_OFFLINE:
-            why, remedy = "offline mode is on", "Unset HF_HUB_OFFLINE"
+            why = "offline mode is on"
+            remedy = "Unset HF_HUB_OFFLINE"
         elif status in (401, 403, 404):
             why = f"{constants.ENDPOINT} answered {status}"
-            remedy = "Check the name, log in with `hf auth login` or set HF_ENDPOINT to a mirror"
+            remedy = "Check the name, or log in with `hf auth login`"
         else:
-            why = f"{type(cause).__name__}: {str(cause).strip().partition(chr(10))[0][:200]}"
-            remedy = "Check the connection and free disk space and try again, or set HF_ENDPOINT to a mirror"
-        raise DownloadError(
-            f"Could not download {name} from {repo} ({why}). {remedy}, or give a checkpoint folder as the model."
-        ) from error
+            why = summary(cause)
+            remedy = "Check the connection and free disk space, and try again"
+        raise download_error(repo, name, why, remedy) from error
