@@ -55,6 +55,9 @@ def test_controls_run_inside_a_graph_that_plain_requests_do_not_take(engine, gra
     runner, shapes = captured._scheduler.runner, []
     line_up = runner.line_up
     monkeypatch.setattr(runner, "line_up", lambda jobs: shapes.append(line_up(jobs)) or shapes[-1])
+    with torch.inference_mode():
+        for shape in runner.shapes:
+            runner._prepare(shape)
     monkeypatch.setattr(runner, "step", None)  # only replays remain
     prompts, settings = random_requests(random.Random(2), 6, chance=0.6, longest=8)
     assert [*map(outcome, captured.generate(prompts, settings))] == [*map(outcome, engine.generate(prompts, settings))]

@@ -48,11 +48,15 @@ def test_a_draft_that_gives_nan_does_no_harm():
 @pytest.mark.slow
 @pytest.mark.parametrize(("backend", "rows", "count"), [("torch", 3, 5), ("triton", 1, 1)])
 def test_drafting_runs_inside_a_graph(triton, graphs, monkeypatch, backend, rows, count):
-    monkeypatch.setattr(selfcheck, "BATCHES", selfcheck.BATCHES[3:] if backend == "torch" else [])  # slow to interpret
+    monkeypatch.setattr(selfcheck, "BATCHES", selfcheck.BATCHES[-2:] if backend == "torch" else [])  # slow to interpret
     model, options = models.tiny(32, 1, 1), {"device": GPU, "precision": "float32", "max_rows": rows}
     draft = model if backend == "triton" else models.tiny(16, 1, 1)
     drafted = Engine.from_transformers(model, backend=backend, graphs=True, draft=draft, draft_tokens=1, **options)
-    monkeypatch.setattr(drafted._scheduler.runner, "step", None)  # only replays remain
+    runner = drafted._scheduler.runner
+    with torch.inference_mode():
+        for shape in runner.shapes:
+            runner._prepare(shape)
+    monkeypatch.setattr(runner, "step", None)  # only replays remain
     prompts, settings = random_requests(random.Random(5), count, longest=4, beams=range(1, rows + 1))
     expected = Engine.from_transformers(model, backend="torch", graphs=False, **options).generate(prompts, settings)
     assert [*map(outcome, drafted.generate(prompts, settings))] == [*map(outcome, expected)]

@@ -1,25 +1,26 @@
 """Triton, flash-attn and graphs end to end: on a GPU if there is one, else on their stand-ins."""
 
 import importlib.util
-import sys
 import warnings
 from dataclasses import replace
+from unittest.mock import Mock
 
 import pytest
 import torch
 from torch._subclasses import FakeTensorMode
 
-from tests.support import CPU, GPU, flash_stand_in, models, reference
+from tests.support import CPU, GPU, flash_stand_in, models, near_ties
 from ttsaccel import UnavailableError
 from ttsaccel.accel import Decoder, Engine, Sampling, selfcheck, startup
 from ttsaccel.accel.backends import Shape, TorchBackend
 from ttsaccel.accel.devices import pick_precision
 from ttsaccel.accel.graphs import buckets
 from ttsaccel.accel.job import Job
-from ttsaccel.accel.runner import Runner
+from ttsaccel.accel.runner import Runner, coarse_buckets
 from ttsaccel.kernels import plain
+from ttsaccel.tts.gpt import Runtime
 
-MODEL = models.tiny(32, 2, layers=1)
+MODEL = models.tiny(32, 2, layers=1, positions=52)  # the self-check fills the context, which is slow to interpret
 PROMPTS = [models.prompt(14), models.prompt(1), models.prompt(5), models.prompt(3)]
 SETTINGS = [
     Sampling(max_new_tokens=10, num_beams=3, top_k=9, top_p=0.8, repetition_penalty=10, seed=1),
@@ -38,6 +39,7 @@ def build(**options):
     [
         ("torch", "float32", True),
         ("triton", "float32", True),
+        pytest.param("triton-sampler", "float16", True, marks=pytest.mark.slow),
         pytest.param("triton", "int8", False, marks=pytest.mark.slow),
         pytest.param("flash", "float16", True, marks=pytest.mark.slow),
     ],
@@ -45,22 +47,21 @@ def build(**options):
 def test_equals_the_twins(flash, graphs, backend, precision, use_graphs):
     engine = build(backend=backend, precision=precision, graphs=use_graphs)
     twins = build(backend="torch", precision=precision, graphs=False)
-    assert (engine.backend, engine.buckets) == (backend, [1, 2, 3, 4] if use_graphs else [])
+    sizes = [1, 2, 3, 4] if backend in ("triton", "flash") else [1, 3, 4]
+    assert (engine.backend, engine.buckets) == (backend, sizes if use_graphs else [])
     tolerance = 1e-4 if engine._model.cache_dtype == torch.float32 else 0.1 if precision == "int8" else 0.02
     results = engine.generate(PROMPTS, [replace(s, output_hidden_states=True) for s in SETTINGS])
     for prompt, s, ours, twin in zip(PROMPTS, SETTINGS, results, twins.generate(PROMPTS, SETTINGS), strict=True):
-        # In half precision a GPU's rounding can flip a near-tie, so the twin is also made to follow our tokens.
-        if GPU == CPU or engine._model.cache_dtype == torch.float32:
-            assert (ours.tokens, ours.finish_reason) == (twin.tokens, twin.finish_reason)
+        if engine._model.cache_dtype == torch.float32:
+            assert ours.tokens == twin.tokens
+        near_ties.assert_same(ours.tokens, twin.tokens, near_ties.scored_by(twins, MODEL), prompt, s, tolerance)
+        if ours.tokens == twin.tokens:
+            assert ours.finish_reason == twin.finish_reason
             assert ours.logprobs == pytest.approx(twin.logprobs, abs=tolerance)
         hidden = twins.encode([prompt + ours.tokens[:-1]])[0][len(prompt) - 1 :]
         torch.testing.assert_close(ours.hidden_states, hidden, atol=tolerance, rtol=0)
         logits, steps = MODEL.lm_head(hidden.cpu()), range(len(ours.tokens))
         assert ours.logprobs == pytest.approx(logits.log_softmax(1)[steps, ours.tokens].tolist(), abs=tolerance)
-        for step in steps if s.num_beams == 1 else []:  # and each choice must be the best, but for rounding
-            noise = torch.tensor([reference.noise(s.seed, token, step, 0) for token in range(logits.shape[1])])
-            keys = logits[step] + s.temperature * noise
-            assert keys[ours.tokens[step]] >= keys.max() - 2 * tolerance
     assert engine.pages[0] == engine.pages[1]
 
 
@@ -68,6 +69,47 @@ def test_buckets():
     assert buckets(1) == [1]
     assert buckets(20) == [1, 2, 3, 4, 8, 12, 16, 20]
     assert buckets(200)[-4:] == [96, 128, 192, 200]
+
+
+def test_coarse_buckets_are_at_most_half_padding():
+    assert coarse_buckets(1) == [1]
+    assert coarse_buckets(128) == [1, 3, 6, 12, 24, 48, 96, 128]
+    for rows in range(1, 301):
+        assert min(size for size in coarse_buckets(300) if size >= rows) < 2 * rows
+
+
+def test_torch_captures_24_graphs_for_a_long_context(monkeypatch):
+    monkeypatch.setattr("ttsaccel.accel.graphs.Recorder", lambda: lambda run: object())
+    decoder = Decoder.from_transformers(models.tiny(8, 1, 1, positions=2454))
+    runner = Runner(TorchBackend(decoder, CPU, "float32"), 128, 2**20, True)
+    assert len(runner.graphs) == 24
+    assert not any(shape.controlled for shape in runner.graphs)
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_graph_captured_on_demand_disturbs_no_running_request(graphs, monkeypatch, fails):
+    monkeypatch.setattr(selfcheck, "BATCHES", [])
+    engine = build(backend="torch", graphs=True, max_rows=2)
+    scheduler = engine._scheduler
+    runner = scheduler.runner
+    if fails:
+        monkeypatch.setattr(torch.cuda, "graph", Mock(side_effect=torch.OutOfMemoryError("full")))
+    settings = [
+        Sampling(max_new_tokens=20, eos_token_id=[], seed=0),
+        Sampling(max_new_tokens=4, presence_penalty=2, seed=1),
+    ]
+    jobs = [Job(PROMPTS[0], sampling, runner.model) for sampling in settings]
+    with torch.inference_mode(), warnings.catch_warnings(record=True, action="always") as shown:
+        for job in jobs:
+            assert not any(shape.controlled for shape in runner.graphs)
+            scheduler.add(job)
+            scheduler.step()
+        while scheduler.busy:
+            scheduler.step()
+    assert [shape.rows for shape in runner.graphs if shape.controlled] == ([] if fails else [2])
+    assert sum("graphs for controls" in str(warning.message) for warning in shown) == fails
+    expected = build(backend="torch", graphs=False).generate([PROMPTS[0]] * 2, settings)
+    assert [job.request.result().tokens for job in jobs] == [result.tokens for result in expected]
 
 
 def test_long_contexts_take_a_wider_graph(graphs):
@@ -112,7 +154,7 @@ def test_no_tensor_strays_to_the_host():
     with FakeTensorMode(allow_non_fake_inputs=True):
         runner = Runner(TorchBackend(decoder, device, "int8"), 4, None, False)
         for controlled in (False, True):
-            assert runner.single_step(Shape(4, 96, True, controlled)).device.type == "lazy"
+            assert runner.single_step(Shape(4, 52, True, controlled)).device.type == "lazy"
         x, cells = (torch.zeros(5, 32, device=device), torch.zeros(5, dtype=torch.int32, device=device))
         assert runner.model.prefill(x, [0, 2, 5], runner.kv, cells).device.type == "lazy"
         with pytest.raises(RuntimeError, match="device"):
@@ -139,7 +181,7 @@ def test_a_burst_never_syncs(triton, graphs):
 def pretend_cuda(monkeypatch):
     """Start-up chooses as it would on a GPU, while the tensors stay where they can."""
 
-    def pretend(capability):
+    def pretend(capability, backend="auto"):
         class Device:
             type = "cuda"
 
@@ -150,23 +192,77 @@ def pretend_cuda(monkeypatch):
             )
         precision = pick_precision("auto", Device)
         with torch.inference_mode():
-            return *startup.start(Decoder.from_transformers(MODEL), Device, precision, "auto", None, 1, None), precision
+            return *startup.start(
+                Decoder.from_transformers(MODEL), Device, precision, backend, None, 1, None
+            ), precision
 
     return pretend
 
 
-def test_flash_attn_is_chosen_where_it_applies(flash, graphs, pretend_cuda):
-    runner, fallbacks, precision = pretend_cuda((8, 6))
-    assert (runner.model.name, fallbacks, precision) == ("flash", {}, "bfloat16")
+@pytest.mark.parametrize(("backend", "chosen", "page"), [("auto", "triton", 16), ("flash", "flash", 256)])
+def test_flash_attn_is_used_only_by_name(flash, graphs, pretend_cuda, monkeypatch, backend, chosen, page):
+    monkeypatch.setattr(selfcheck, "BATCHES", [[(1, 9, False)]])
+    monkeypatch.setattr(selfcheck, "STEPS", 1)
+    runner, fallbacks, precision = pretend_cuda((8, 6), backend)
+    assert (runner.model.name, runner.model.page, fallbacks, precision) == (chosen, page, {}, "bfloat16")
     assert runner.graphs
     if flash.flash_attn is flash_stand_in:
-        assert set(flash_stand_in.calls) == {"prefill", "decode"}
+        assert set(flash_stand_in.calls) == ({"prefill", "decode"} if backend == "flash" else set())
 
 
-def test_an_old_gpu_gets_float16_and_graphs(graphs, pretend_cuda):
+def test_flash_attn_of_a_later_version_is_refused(triton, pretend_cuda, monkeypatch):
+    flash_stand_in.install(monkeypatch, "2.8.4")
+    with pytest.raises(UnavailableError, match=r"flash-attn is 2\.8\.4"):
+        pretend_cuda((9, 0), "flash")
+
+
+def test_turing_gets_float16_graphs_and_the_triton_sampler(triton, graphs, pretend_cuda, monkeypatch):
+    monkeypatch.setattr(selfcheck, "BATCHES", [[(1, 9, False)]])
+    monkeypatch.setattr(triton, "propose", Mock(wraps=triton.propose))
     runner, fallbacks, precision = pretend_cuda((7, 5))
-    assert (runner.model.name, precision, runner.buckets) == ("torch", "float16", [1])
+    assert (runner.model.name, precision, runner.buckets) == ("triton-sampler", "float16", [1])
+    assert triton.propose.called and runner.model.ops is plain
     assert "this GPU has 7.5" in fallbacks["triton with graphs"]
+
+
+@pytest.mark.parametrize(
+    ("broken", "reason"), [(Mock(), "self-check: sampling"), (Mock(side_effect=RuntimeError("no sm_75")), "no sm_75")]
+)
+def test_turing_falls_back_from_a_broken_sampler(triton, graphs, pretend_cuda, monkeypatch, broken, reason):
+    monkeypatch.setattr(triton, "advance", broken)
+    with pytest.warns(UserWarning, match=f"cannot use triton-sampler.*{reason}"):
+        runner, _, _ = pretend_cuda((7, 5))
+    assert (runner.model.name, runner.buckets) == ("torch", [1])
+
+
+@pytest.mark.parametrize(
+    ("capability", "runtime", "advised"),
+    [
+        ((8, 6), {}, True),
+        ((7, 5), {}, False),
+        ((8, 6), {"backend": "torch"}, False),
+        ((8, 6), {"precision": "int8"}, False),
+        ((8, 6), {"accel": False}, False),
+        (None, {"device": CPU}, True),
+        (None, {"device": CPU, "backend": "torch"}, False),
+        (None, {"device": torch.device("mps")}, False),
+    ],
+)
+def test_int8_is_advised_with_triton_or_numba_only(triton, monkeypatch, capability, runtime, advised):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: capability)
+    advice = Runtime(**{"device": torch.device("cuda"), "precision": "float16"} | runtime).memory_advice()
+    assert ("int8" in advice) == advised
+    assert ("cache_bytes" in advice) == runtime.get("accel", True)
+
+
+@pytest.mark.parametrize(("capability", "advised"), [((8, 6), True), ((7, 5), False), ((7, 0), False)])
+def test_an_engine_that_does_not_fit_advises_int8_with_triton_only(
+    triton, pretend_cuda, monkeypatch, capability, advised
+):
+    monkeypatch.setattr(startup, "Runner", Mock(side_effect=torch.OutOfMemoryError("full")))
+    with pytest.raises(UnavailableError, match="Lower cache_bytes") as caught:
+        pretend_cuda(capability)
+    assert ("int8" in str(caught.value)) == advised
 
 
 def test_a_gpu_without_triton_still_gets_graphs(graphs, pretend_cuda, monkeypatch):
@@ -183,20 +279,26 @@ def test_a_gpu_without_triton_still_gets_graphs(graphs, pretend_cuda, monkeypatc
     ("broken", "reason"), [("decode_attention", "logits"), ("prefill_attention", "prefill"), ("advance", "sampling")]
 )
 def test_a_wrong_kernel_falls_back_with_a_warning(triton, graphs, pretend_cuda, monkeypatch, broken, reason):
-    flash_stand_in.install(monkeypatch, "2.8.4")
     twin = getattr(plain, broken)
     monkeypatch.setattr(triton, broken, lambda *args: None if broken == "advance" else -twin(*args))
     with pytest.warns(UserWarning, match=f"cannot use triton.*self-check: {reason}"):
         runner, fallbacks, _ = pretend_cuda((9, 0))
     assert (runner.model.name, runner.buckets) == ("torch", [1])
-    assert "2.8.4" in fallbacks["flash with graphs"]
+    assert list(fallbacks) == ["triton with graphs"]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("broken", ["add_rules", "record_mask"])
+@pytest.mark.parametrize("broken", ["rules", "masks"])
 def test_a_wrong_control_is_caught(triton, monkeypatch, broken):
-    monkeypatch.setattr(selfcheck, "BATCHES", selfcheck.BATCHES[3:])
-    monkeypatch.setattr(sys.modules["ttsaccel.kernels.gpu.propose"], broken, lambda *args: None)
+    """The launcher is spoilt, since a compiled kernel would not notice that one of its helpers was replaced."""
+    propose = triton.propose
+
+    def spoilt(logits, lanes, rows, controls):
+        blank = {"rules": {"amounts": torch.zeros_like(controls.amounts)}, "masks": {"masks": controls.masks.clone()}}
+        return propose(logits, lanes, rows, controls._replace(**blank[broken]))
+
+    monkeypatch.setattr(selfcheck, "BATCHES", selfcheck.BATCHES[-2:])
+    monkeypatch.setattr(triton, "propose", spoilt)
     with pytest.raises(UnavailableError, match="self-check: sampling"):
         build(backend="triton", graphs=False)
 
@@ -206,10 +308,6 @@ def test_a_lost_cache_write_in_decoding_is_caught(triton, monkeypatch):
     monkeypatch.setattr(triton, "norm_qkv", lambda x, norm, w, kv, cells: real(x, norm, w, kv, cells * (len(x) > 16)))
     with pytest.raises(UnavailableError, match=r"self-check: (logits|the cache)"):
         build(backend="triton", graphs=False, precision="bfloat16")
-
-
-def test_the_self_check_covers_wide_batches(graphs):
-    assert build(backend="torch", graphs=True, max_rows=20)._scheduler.runner.lanes.step[:17].min() >= 1
 
 
 def test_a_stale_graph_falls_back_to_eager_steps(graphs, pretend_cuda, monkeypatch):

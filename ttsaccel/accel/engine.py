@@ -30,7 +30,7 @@ SEED_STEP = 0x9E3779B97F4A7C15  # between a request's samples, so that nearby se
 class Engine:
     """Decodes many requests in one batch. Safe to call from any thread.
 
-    backend: "flash", "triton", "numba" or "torch"; by default the fastest that works.
+    backend: "triton", "triton-sampler", "numba" or "torch"; by default the fastest that works. Or "flash".
     graphs: whether steps are CUDA graphs; by default they are on CUDA.
     max_rows: the largest batch, where each beam is a row; 32 on a CPU, else 128.
     cache_bytes: the paged cache's budget; 35% of free memory on CUDA, else 2 GiB.

@@ -1,19 +1,34 @@
 """Owns the device's state, and does to it what the scheduler decides."""
 
+import functools
 import operator
+import warnings
 from itertools import accumulate
 
 import torch
 from torch import Tensor
 
 from ttsaccel.accel import graphs
-from ttsaccel.accel.backends import Backend, Shape
+from ttsaccel.accel.backends import Backend, Shape, TritonBackend
 from ttsaccel.accel.devices import Download, upload
 from ttsaccel.accel.draft import Draft
 from ttsaccel.accel.job import Job
 from ttsaccel.accel.pages import affordable
 from ttsaccel.kernels.controls import Controls
 from ttsaccel.kernels.state import LOG_STEPS, Lanes
+
+
+def coarse_buckets(max_rows: int) -> list[int]:
+    """Batch sizes for a transformer run by torch, whose graphs are slow to capture and come in several spans.
+
+    They fit whole requests of three beams, the default for speech, and at most half of a batch is padding.
+    """
+    sizes = [1]
+    size = 3
+    while size < max_rows:
+        sizes.append(size)
+        size *= 2
+    return sorted({*sizes, max_rows})
 
 
 class Runner:
@@ -52,12 +67,44 @@ class Runner:
         self._listed: list[int] = []
         self._table_changed = False
 
-        self.buckets = graphs.buckets(max_rows) if use_graphs else []
-        kinds = {model.always_controlled, True}
-        shapes = [
-            Shape(rows, *variant, kind) for rows in self.buckets for variant in model.variants() for kind in kinds
+        self.buckets: list[int] = []
+        self.shapes: list[Shape] = []  # the steps that may be graphs
+        self.graphs: dict[Shape, torch.cuda.CUDAGraph] = {}
+        self._can_capture = use_graphs
+        if use_graphs:
+            self._capture_common_shapes()
+
+    def _capture_common_shapes(self) -> None:
+        """Where controls need graphs of their own, those wait for a request that uses them."""
+        model = self.model
+        sizes = graphs.buckets if isinstance(model, TritonBackend) else coarse_buckets
+        self.buckets = sizes(self.max_rows)
+        common = [
+            Shape(rows, *variant, model.always_controlled) for rows in self.buckets for variant in model.variants()
         ]
-        self.graphs = graphs.capture(self.step, shapes) if use_graphs else {}
+        self.shapes = sorted({*common, *(shape._replace(controlled=True) for shape in common)})
+        self._record = graphs.Recorder()
+        for shape in sorted(common, reverse=True):  # the largest sizes the shared pool
+            self._capture(shape)
+
+    def _capture(self, shape: Shape) -> None:
+        """A capture first runs the step, so every row becomes padding and no request moves on."""
+        self.rows.fill_(self.max_rows)
+        self._listed = []
+        self.graphs[shape] = self._record(functools.partial(self.step, shape))
+
+    def _prepare(self, needed: Shape) -> Shape:
+        """The smallest bucket that holds this step, with its graph captured if it can be."""
+        if not self.shapes:
+            return needed
+        shape = next(shape for shape in self.shapes if all(map(operator.ge, shape, needed)))
+        if shape not in self.graphs and self._can_capture:
+            try:
+                self._capture(shape)
+            except RuntimeError as error:  # lack of memory too; the requests under way must not pay for it
+                self._can_capture = False
+                warnings.warn(f"ttsaccel cannot use graphs for controls, and will be slower. {error}", stacklevel=2)
+        return shape if shape in self.graphs else needed
 
     def step(self, shape: Shape) -> None:
         """What a graph holds. It needs no word from the host."""
@@ -78,22 +125,22 @@ class Runner:
     def line_up(self, jobs: list[Job]) -> Shape:
         """Makes these jobs the batch."""
         listed = [lane for job in jobs for lane in job.lanes]
+        span = max(job.prefilled + min(job.launched + self.burst, job.limit) for job in jobs)
+        controlled = self.model.always_controlled or any(job.plan.controlled for job in jobs)
+        shape = self._prepare(Shape(len(listed), span, len(listed) > len(jobs), controlled))
         if listed != self._listed:
             self.rows.copy_(self._upload(listed + [self.max_rows] * (self.max_rows - len(listed))))
             self._listed = listed
         if self._table_changed:
             self.lanes.pages.copy_(upload(self.page_table, self.device))
             self._table_changed = False
-        span = max(job.prefilled + min(job.launched + self.burst, job.limit) for job in jobs)
-        controlled = self.model.always_controlled or any(job.plan.controlled for job in jobs)
-        needed = Shape(len(listed), span, len(listed) > len(jobs), controlled)
-        return min(s for s in self.graphs if all(map(operator.ge, s, needed))) if self.graphs else needed
+        return shape
 
     def launch(self, jobs: list[Job]) -> Download:
         """Starts a burst. Its status, step counts and log can be read later."""
         shape = self.line_up(jobs)
         for _ in range(1 if self.draft else min(self.burst, max(job.limit - job.launched for job in jobs))):
-            self.graphs[shape].replay() if self.graphs else self.step(shape)
+            self.graphs[shape].replay() if shape in self.graphs else self.step(shape)
         for job in jobs:
             job.launched = min(job.launched + self.burst, job.limit)
         return Download(self.lanes.status, self.lanes.step, self.lanes.log)

@@ -1,11 +1,14 @@
 """A few steps of the real model, with the chosen kernels and graphs compared with the twins."""
 
+import copy
 from dataclasses import replace
+from itertools import accumulate
 
 import torch
 from torch import Tensor
 
 from ttsaccel.accel.backends import Backend, TorchBackend
+from ttsaccel.accel.devices import working_on
 from ttsaccel.accel.job import Job
 from ttsaccel.accel.runner import Runner
 from ttsaccel.accel.sampling import Sampling
@@ -18,6 +21,10 @@ BATCHES = [
     [(1, 150, False)],
     [(3, 150, False)],
     [(1, 2 + i, False) for i in range(17)],
+    [(1, 70, False)] * 5,  # attention in 4 splits; the batches above take 8 and 1
+    [(3, 70, False)] * 6,  # beam attention in 4 splits
+    [(3, 70, False)] * 11,  # and in 1
+    [(1, 600, False)],  # each split reads several blocks, and torch takes a wider graph
     [(1, 9, True)],
     [(2, 9, True), (3, 5, False)],
 ]
@@ -26,33 +33,74 @@ TOLERANCES = {torch.float32: 0.01, torch.float16: 0.03, torch.bfloat16: 0.1}
 
 
 def check(runner: Runner) -> None:
-    """Raises on a difference. Borrows the lanes and pages, so no request may be running."""
+    """Compare a runner's kernels and graphs with the reference implementation, on any backend.
+
+    It borrows the sequences and pages, so no request may be running.
+
+    Args:
+        runner: The runner of an idle engine.
+
+    Raises:
+        RuntimeError: A result differs. The message names which.
+    """
     model = runner.model
+    twin = reference_backend(model)
+    positions = min(model.context, len(model.positions)) - STEPS - (model.position_offset or 0)
+    longest = max(1, min(positions, runner.page_count * model.page // 2))
+    batches = [tuple((beams, min(length, longest), on) for beams, length, on in batch) for batch in BATCHES]
+    with working_on(runner.device):
+        for batch in dict.fromkeys(batches):  # a short context makes some alike
+            check_batch(runner, twin, batch)
+
+
+def reference_backend(model: Backend) -> Backend:
+    """The same weights, run by torch.
+
+    Only Numba's own kernels can read its packed weights. So there the transformer is compared with
+    itself: prompts packed with each alone, and decoding with prefill.
+    """
+    if not isinstance(model, TorchBackend):
+        return copy.copy(model)
     twin = TorchBackend.__new__(TorchBackend)
-    twin.__dict__ |= vars(model) | {"ops": plain}  # the same weights
-    longest = min(len(model.positions) // 2, runner.page_count * model.page // 2)
-    for batch in BATCHES:
-        jobs = []
-        for seed, (beams, length, controlled) in enumerate(batch):
-            prompt = [(37 * i + 11) % model.vocab for i in range(min(length, longest))]
-            sampling = Sampling(
-                max_new_tokens=STEPS, num_beams=beams, top_k=30, top_p=0.8, repetition_penalty=2, seed=seed
-            )
-            jobs.append(Job(prompt, steered(sampling, prompt) if controlled else sampling, model, runner.small))
-        rows, pages = sum(job.beams for job in jobs), sum(sum(job.pages_short(STEPS)) for job in jobs)
-        if rows > runner.max_rows or pages > runner.page_count:
-            continue  # this engine will never see such a batch
-        lanes, numbers = iter(range(rows)), iter(range(1, pages + 1))
-        for job in jobs:
-            job.lanes = [next(lanes) for _ in range(job.beams)]
-            job.pages = [[next(numbers) for _ in range(count)] for count in job.pages_short(STEPS)]
-            runner.map_pages(job)
-        used, *_ = [kv[:, :, :, : (pages + 1) * model.page].zero_() for kv in runner.caches]
-        runner.start(jobs)
-        for ours, theirs in zip(encode(model, jobs[0].prompt), encode(twin, jobs[0].prompt), strict=True):
-            close("prefill", ours, theirs, model)
-        for _ in range(STEPS):
-            check_step(runner, twin, jobs, used)
+    twin.__dict__ |= vars(model) | {"ops": plain}
+    return twin
+
+
+def check_batch(runner: Runner, twin: Backend, batch: tuple[tuple[int, int, bool], ...]) -> None:
+    model = runner.model
+    if sum(beams for beams, _, _ in batch) > runner.max_rows:
+        return  # this engine will never see such a batch
+    jobs = []
+    for seed, (beams, length, controlled) in enumerate(batch):
+        # No two prompts are alike, or reading a neighbour's would go unseen.
+        prompt = [(37 * i + 5 * seed + 11) % model.vocab for i in range(length)]
+        sampling = Sampling(max_new_tokens=STEPS, num_beams=beams, top_k=30, top_p=0.8, repetition_penalty=2, seed=seed)
+        jobs.append(Job(prompt, steered(sampling, prompt) if controlled else sampling, model, runner.small))
+    pages = sum(sum(job.pages_short(STEPS)) for job in jobs)
+    if pages > runner.page_count:
+        return
+    lanes = iter(range(runner.max_rows))
+    numbers = iter(range(1, pages + 1))
+    for job in jobs:
+        job.lanes = [next(lanes) for _ in range(job.beams)]
+        job.pages = [[next(numbers) for _ in range(count)] for count in job.pages_short(STEPS)]
+        runner.map_pages(job)
+    used, *_ = [kv[:, :, :, : (pages + 1) * model.page].zero_() for kv in runner.caches]
+    runner.start(jobs)
+    last_states = check_prefill(model, twin, [job.prompt for job in jobs])
+    for _ in range(STEPS):
+        check_step(runner, twin, jobs, used)
+    first_states = torch.cat([runner.hidden_states(job, [0]) for job in jobs])
+    close("the first step after prefill", first_states, last_states, model)
+
+
+def check_prefill(model: Backend, twin: Backend, prompts: list[Tensor]) -> Tensor:
+    """Compares the prompts packed with each alone. Returns their last hidden states, [prompts, width]."""
+    hidden, kv = encode(model, prompts)
+    states, caches = zip(*(encode(twin, [prompt]) for prompt in prompts), strict=True)
+    close("prefill", hidden, torch.cat(states), model)
+    close("prefill", kv, torch.cat(caches, 3), model)
+    return torch.stack([state[-1] for state in states])
 
 
 def steered(sampling: Sampling, prompt: list[int]) -> Sampling:
@@ -68,10 +116,13 @@ def steered(sampling: Sampling, prompt: list[int]) -> Sampling:
     )  # fmt: skip
 
 
-def encode(model: Backend, x: Tensor) -> tuple[Tensor, Tensor]:
-    """The hidden states, and the last layer's keys and values."""
-    cells, kv = torch.arange(1, len(x) + 1, dtype=torch.int32, device=x.device), model.new_cache(1, len(x) + 1)
-    return model.prefill(x.clone(), [0, len(x)], kv.zero_(), cells), kv
+def encode(model: Backend, prompts: list[Tensor]) -> tuple[Tensor, Tensor]:
+    """The packed prompts' hidden states, and the last layer's keys and values."""
+    x = torch.cat(prompts)
+    bounds = [0, *accumulate(map(len, prompts))]
+    cells = torch.arange(1, len(x) + 1, dtype=torch.int32, device=x.device)  # slot 0 is for padding
+    kv = model.new_cache(1, len(x) + 1).zero_()
+    return model.prefill(x, bounds, kv, cells), kv[:, :, :, 1:]
 
 
 def check_step(runner: Runner, twin: Backend, jobs: list[Job], kv: Tensor) -> None:
@@ -103,11 +154,12 @@ def check_step(runner: Runner, twin: Backend, jobs: list[Job], kv: Tensor) -> No
     rewind()
     logits = runner.single_step(shape)
     close("logits", logits[:count], expected_logits[:count], twin)
-    twin.choose(logits, expected, rows, controls)  # from the same logits, or a near-tie could flip
+    # From the same logits, or a near-tie could flip.
+    plain.advance(plain.propose(logits, expected, rows, controls), expected, rows)
     compare("sampling", expected)
     if not torch.equal(masks[cells], controls.masks[cells]):
         raise RuntimeError("self-check: sampling and its twin kept different tokens")
-    if runner.graphs:
+    if shape in runner.graphs:
         eager = drafted or runner.lanes.clone()
         rewind()
         runner.graphs[shape].replay()

@@ -1,7 +1,7 @@
 """The speech GPT that every family has: its prompt, and who decodes it."""
 
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -9,6 +9,7 @@ from torch import Tensor
 from ttsaccel.accel import Decoder, Engine
 from ttsaccel.accel.decoder import gpt2_layers, read_norm
 from ttsaccel.accel.devices import activation_dtype
+from ttsaccel.accel.startup import int8_helps
 from ttsaccel.kernels.weights import Linear
 from ttsaccel.tts.baseline import Baseline
 from ttsaccel.tts.checkpoint import Checkpoint
@@ -29,6 +30,13 @@ class Runtime:
     @property
     def dtype(self) -> torch.dtype:
         return activation_dtype(self.precision, self.device)
+
+    def memory_advice(self) -> str:
+        """The settings that would save memory here, as a sentence."""
+        if not self.accel:
+            return "Lower max_text_tokens_per_segment."
+        also = ", or use precision='int8'" if int8_helps(self.device, self.precision, self.backend) else ""
+        return f"Lower cache_bytes or max_text_tokens_per_segment{also}."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,6 +91,7 @@ class SpeechGPT:
         self._codes = file.get("mel_embedding.weight", sizes.codes, sizes.width)
         self._code_positions = file.get("mel_pos_embedding.emb.weight", sizes.code_positions, sizes.width)
         self._file = file
+        self._runtime = runtime
         decoder = self.read_decoder()
         self.engine: Engine | Baseline
         if runtime.accel:
@@ -105,6 +114,12 @@ class SpeechGPT:
         ids = [TEXT_START, *ids, TEXT_STOP]
         text = self._text[ids].float() + self._text_positions[: len(ids)].float() + language
         return torch.cat([conditioning, text, self._embed([self.start])])
+
+    def memory_advice(self) -> str:
+        """As `Runtime.memory_advice`, for the backend that a GPU has settled on."""
+        if isinstance(self.engine, Engine) and self.engine.device.type != "cpu":
+            return replace(self._runtime, backend=self.engine.backend).memory_advice()
+        return self._runtime.memory_advice()
 
     def resting(self) -> AbstractContextManager[object]:
         """Leaves a CPU's cores to work that someone is waiting for."""

@@ -67,8 +67,9 @@ class IndexTTS(Planner):
             if any(asked.values()):
                 raise InputError(f"{max(asked, key=asked.__getitem__)} needs accel=True.")
             self.precision = self.precision.replace("int8", "float32")
-        with failures_named("Loading the model"):
-            family = models.load(model, Runtime(self.device, self.precision, accel, backend, cache_bytes))
+        runtime = Runtime(self.device, self.precision, accel, backend, cache_bytes)
+        with failures_named("Loading the model", runtime.memory_advice):
+            family = models.load(model, runtime)
         self._open: Voices | None = Voices(family)
         self._outline = Outline(type(family), family.text, family.gpt.most_codes)
         identity = repr((family.name, family.encoder, family.weights, self.precision, accel))
@@ -108,7 +109,7 @@ class IndexTTS(Planner):
 
     def voice(self, source: Source = None) -> Voice:
         """From a clip or saved voice's path, bytes, (samples, rate) or a built-in name."""
-        with failures_named("Encoding the voice"), working_on(self.device):
+        with failures_named("Encoding the voice", self._family.gpt.memory_advice), working_on(self.device):
             return self._voices.get(source)
 
     def infer(

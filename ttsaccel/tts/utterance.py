@@ -45,7 +45,7 @@ class Utterance:
     def stage(self, name: str) -> Iterator[None]:
         """Times the work, collects its warnings and names its failures. Never yield inside it."""
         with (
-            failures_named(STAGES[name]),
+            failures_named(STAGES[name], self.family.gpt.memory_advice),
             notices.collecting(self.warnings),
             self.timings.of(name),
             working_on(self.family.device),

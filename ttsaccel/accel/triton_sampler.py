@@ -1,0 +1,26 @@
+"""The backend for Turing GPUs, where Triton's matrix kernels have no tensor cores to run on."""
+
+import importlib
+
+import torch
+from torch import Tensor
+
+from ttsaccel.accel.backends import TorchBackend
+from ttsaccel.accel.decoder import Decoder
+from ttsaccel.kernels.controls import Controls
+from ttsaccel.kernels.state import Lanes
+
+
+class TritonSamplerBackend(TorchBackend):
+    """torch runs the transformer. Two Triton kernels replace its sorts and its beam step."""
+
+    name = "triton-sampler"
+    always_controlled = True
+
+    def __init__(self, decoder: Decoder, device: torch.device, precision: str) -> None:
+        self.sampler = importlib.import_module("ttsaccel.kernels.gpu")
+        super().__init__(decoder, device, precision)
+
+    def choose(self, logits: Tensor, lanes: Lanes, rows: Tensor, controls: Controls | None) -> None:
+        candidates = self.sampler.propose(logits, lanes, rows, controls)
+        self.sampler.advance(candidates, lanes, rows)
