@@ -1,6 +1,5 @@
 """Which device and number format to use, and copies that do not make the host wait."""
 
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import TypeVar
@@ -9,44 +8,78 @@ import torch
 from torch import Tensor
 
 from ttsaccel import checks
+from ttsaccel.accel import device_lock, forks
+from ttsaccel.accel.lasting_thread import LastingThread
 from ttsaccel.errors import InputError, UnavailableError
 
 Outcome = TypeVar("Outcome")
 PRECISIONS = ("auto", "float32", "float16", "bfloat16", "int8")
+TURING = (7, 5)  # compute capabilities
+AMPERE = (8, 0)
 
 
 def pick_device(wanted: str | torch.device | None) -> torch.device:
     if wanted is None or wanted == "auto":
-        wanted = torch.accelerator.current_accelerator(check_available=True) or "cpu"
+        best = torch.accelerator.current_accelerator(check_available=True)
+        # Apple's GPU has no graphs, none of our kernels, and room for one thread only.
+        wanted = "cpu" if best is None or best.type == "mps" else best
     try:
         device = torch.device(wanted)
     except (RuntimeError, TypeError) as error:
         raise InputError(f"device must be like 'cpu', 'cuda:0' or 'mps', not {wanted!r}.") from error
     if device.type == "cpu":
         return torch.device("cpu")
-    try:
-        return torch.zeros(1, device=device).add(1).device  # with its index
-    except Exception as error:  # torch raises several kinds
-        cause = str(error).partition("\n")[0]
-        raise UnavailableError(f"Device {device} cannot be used: {cause}") from error
+    with claimed(device):
+        try:
+            return torch.zeros(1, device=device).add(1).device  # with its index
+        except Exception as error:  # torch raises several kinds
+            cause = str(error).partition("\n")[0]
+            if "no kernel image" in cause:
+                cause = unsupported_gpu(device)
+            remedy = 'To run without it, pass --device cpu, or device="cpu" in Python.'
+            raise UnavailableError(f"Device {device} cannot be used: {cause.rstrip('.')}. {remedy}") from error
+
+
+def unsupported_gpu(device: torch.device) -> str:
+    """Which build of torch to install, when this one has no code for a GPU."""
+    capability = torch.cuda.get_device_capability(device)
+    problem = "this build of torch has no code for a GPU of compute capability {}.{}".format(*capability)
+    if capability >= TURING:
+        return f"{problem}. Install a build for a later CUDA version"
+    command = 'pip install --force-reinstall "torch<2.15" --index-url https://download.pytorch.org/whl/cu126'
+    return f"{problem}. Maxwell, Pascal and Volta need its CUDA 12.6 build, last made for torch 2.14 ({command})"
 
 
 def half_dtype(device: torch.device) -> torch.dtype:
-    native = device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
+    native = device.type == "cuda" and torch.cuda.get_device_capability(device) >= AMPERE
     return torch.bfloat16 if native else torch.float16
 
 
 def pick_precision(wanted: str, device: torch.device) -> str:
     checks.one_of("precision", wanted, PRECISIONS)
+    if device.type == "mps" and wanted in ("float16", "bfloat16") and torch.__version__ < "2.13":
+        raise UnavailableError(
+            f"{wanted} on mps needs torch 2.13 or later: before that, causal attention sees later tokens. "
+            "Upgrade torch, or use precision='float32'."
+        )
     if wanted != "auto":
         return wanted
-    return "int8" if device.type == "cpu" else str(half_dtype(device)).removeprefix("torch.")
+    return "int8" if device.type == "cpu" else str(default_dtype(device)).removeprefix("torch.")
+
+
+def default_dtype(device: torch.device) -> torch.dtype:
+    return torch.float32 if device.type in ("cpu", "mps") else half_dtype(device)
 
 
 def activation_dtype(precision: str, device: torch.device) -> torch.dtype:
-    if precision == "int8":
-        return torch.float32 if device.type == "cpu" else half_dtype(device)
-    return getattr(torch, precision)
+    return default_dtype(device) if precision == "int8" else getattr(torch, precision)
+
+
+@contextmanager
+def claimed(device: torch.device) -> Iterator[None]:
+    """Surrounds all work on a device, loading included. It refuses an unsafe fork, and holds the lock of mps."""
+    with forks.guarded(device), device_lock.held(device):
+        yield
 
 
 @contextmanager
@@ -54,7 +87,11 @@ def working_on(device: torch.device) -> Iterator[None]:
     """Triton launches on the current device, and one stream keeps every thread's work in order."""
     # A caller's autocast would change our precision, and be kept in any graph captured under it.
     casting = torch.amp.is_autocast_available(device.type) and torch.is_autocast_enabled(device.type)
-    with torch.inference_mode(), torch.autocast(device.type, enabled=False) if casting else nullcontext():
+    with (
+        claimed(device),
+        torch.inference_mode(),
+        torch.autocast(device.type, enabled=False) if casting else nullcontext(),
+    ):
         if device.type != "cuda":
             yield
             return
@@ -78,29 +115,37 @@ def hand_over(*tensors: Tensor | None) -> None:
 
 
 class SideStream:
-    """Runs later stages beside the engine's stream, one at a time, which bounds their memory."""
+    """Runs the later stages of a CUDA model beside the engine's stream, one at a time, which bounds their memory.
+
+    They all run on one thread. cuDNN plans each new convolution shape once a thread, and never frees the plans.
+    On other devices each caller does its own work, so that a short stream never queues behind a long render.
+    """
 
     def __init__(self, device: torch.device) -> None:
+        self._device = device
         self._stream = torch.cuda.Stream(device) if device.type == "cuda" else None
-        self._lock = threading.Lock()
+        self._thread = LastingThread("ttsaccel-render")
 
     def run(self, work: Callable[[], Outcome]) -> Outcome:
-        with self():
-            return work()
+        """Run a stage in inference mode. It returns only when the device has finished, so inputs may then be reused."""
+        with working_on(self._device):
+            if self._stream is None:
+                return work()
+            stream = self._stream
+            return self._thread.run(lambda: self._run_on(stream, work))
 
-    @contextmanager
-    def __call__(self) -> Iterator[None]:
-        """Inputs must outlive the block: it ends only when its work has, and they may then be reused."""
-        if self._stream is None:
-            yield
-            return
-        with self._lock:
-            self._stream.wait_stream(torch.cuda.current_stream())
+    def close(self) -> None:
+        """Ends the thread, once the stage that it is running has ended."""
+        self._thread.close()
+
+    def _run_on(self, stream: torch.cuda.Stream, work: Callable[[], Outcome]) -> Outcome:
+        with working_on(self._device):
+            stream.wait_stream(torch.cuda.default_stream(self._device))
             try:
-                with torch.cuda.stream(self._stream):
-                    yield
+                with torch.cuda.stream(stream):
+                    return work()
             finally:
-                self._stream.synchronize()
+                stream.synchronize()
 
 
 def upload(tensor: Tensor, device: torch.device) -> Tensor:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ttsaccel import checks
-from ttsaccel.accel import startup
+from ttsaccel.accel import device_lock, forks, startup
 from ttsaccel.accel.backends import Backend
 from ttsaccel.accel.decoder import Decoder
 from ttsaccel.accel.devices import hand_over, pick_device, pick_precision, working_on
@@ -73,6 +73,8 @@ class Engine:
         self._lock = threading.Lock()
         self._rest = threading.Lock()  # no step starts while this is held
         self._worker: threading.Thread | None = None
+        self._last_worker: threading.Thread | None = None  # the same, until the next starts
+        forks.settle_before_forks(self)
 
     @classmethod
     def from_transformers(cls, model: Any, **options: Any) -> "Engine":
@@ -86,10 +88,24 @@ class Engine:
 
     def close(self) -> None:
         """Fails what is unfinished, and lets go of the weights and the cache."""
+        if forks.refusal(self.device):  # its locks and its memory are the parent's
+            return
         with self._lock:
             self._open, worker = None, self._worker
         if worker is not None:
-            worker.join()
+            with device_lock.released():
+                worker.join()
+
+    def _settle(self) -> None:
+        """Before a fork: waits for the thread to end, unless a request still needs it."""
+        worker = self._last_worker
+        while worker and worker.is_alive() and worker is not threading.current_thread():
+            scheduler = self._open
+            jobs = [*scheduler.waiting.copy(), *scheduler.running] if scheduler else []
+            if not all(job.request.cancelled for job in jobs):
+                return
+            with device_lock.released():
+                worker.join(0.01)
 
     @property
     def _scheduler(self) -> Scheduler:
@@ -165,13 +181,16 @@ class Engine:
         self._scheduler.check_queue(sum(counts))
         with working_on(self.device):
             groups = [self._jobs(*request) for request in zip(prompts, each, counts, strict=True)]
-        with self._lock:
-            self._scheduler.check_queue(sum(counts))  # other threads have added theirs meanwhile
-            for job in chain.from_iterable(groups):
-                self._scheduler.add(job)
-            if self._worker is None or not self._worker.is_alive():
-                self._worker = threading.Thread(target=self._work, args=[self._scheduler], name=THREAD, daemon=False)
-                self._worker.start()
+            with self._lock:
+                self._scheduler.check_queue(sum(counts))  # other threads have added theirs meanwhile
+                for job in chain.from_iterable(groups):
+                    self._scheduler.add(job)
+                if self._worker is None or not self._worker.is_alive():
+                    self._worker = threading.Thread(
+                        target=self._work, args=[self._scheduler], name=THREAD, daemon=False
+                    )
+                    self._last_worker = self._worker
+                    self._worker.start()
         return [jobs[0].request for jobs in groups]
 
     def _work(self, scheduler: Scheduler) -> None:
@@ -179,7 +198,7 @@ class Engine:
         try:
             with working_on(self.device):
                 while True:
-                    with self._rest, self._lock:
+                    with device_lock.released(), self._rest, self._lock:
                         if self._open is None or exiting():
                             scheduler.fail([*scheduler.running, *scheduler.waiting], RuntimeError("it was closed"))
                         if not scheduler.busy:

@@ -1,14 +1,17 @@
 """A request as its caller sees it."""
 
+import os
 import threading
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from torch import OutOfMemoryError, Tensor
 
+from ttsaccel.accel import device_lock
 from ttsaccel.accel.devices import hand_over
-from ttsaccel.errors import SynthesisError
+from ttsaccel.errors import SynthesisError, UnavailableError
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,7 @@ class Request:
         self._outcome: Result | BaseException | None = None
         self._changed = threading.Condition()
         self._ended = threading.Event()
+        self._process = os.getpid()
 
     @property
     def done(self) -> bool:
@@ -55,8 +59,9 @@ class Request:
             other.cancel()
 
     def result(self) -> Result:
-        while not self._ended.wait(0.2):  # an endless wait ignores Ctrl-C on Windows
-            pass
+        while not self._ended.is_set():
+            with self._waiting():
+                self._ended.wait(0.2)  # an endless wait ignores Ctrl-C on Windows
         if isinstance(self._outcome, Result):
             for sequence in (self._outcome, *self._outcome._others):
                 hand_over(sequence.hidden_states, sequence.masks)
@@ -67,13 +72,14 @@ class Request:
 
     def so_far(self, at_least: int) -> Result:
         """Waits until that many tokens are final, and returns all that are; or the result, if it ends first."""
-        with self._changed:
-            self._wanted.append(at_least)
-            try:
-                while not self.done and len(self._final.tokens) < at_least:
-                    self._changed.wait(0.2)
-            finally:
-                self._wanted.remove(at_least)
+        if not self.done:
+            with self._waiting(), self._changed:
+                self._wanted.append(at_least)
+                try:
+                    while not self.done and len(self._final.tokens) < at_least:
+                        self._changed.wait(0.2)
+                finally:
+                    self._wanted.remove(at_least)
         if self.done:
             return self.result()
         final = self._final
@@ -85,6 +91,12 @@ class Request:
         while tokens := self.so_far(count + 1).tokens[count:]:
             count += len(tokens)
             yield from tokens
+
+    def _waiting(self) -> AbstractContextManager[None]:
+        """Surrounds a wait for the engine's thread, which may need the device's lock and which a fork leaves behind."""
+        if os.getpid() != self._process:
+            raise UnavailableError("This request belongs to the process that this one was forked from.")
+        return device_lock.released()
 
     def _awaited(self, count: int) -> bool:
         """For the scheduler: whether this many final tokens would wake anyone."""

@@ -12,14 +12,12 @@ import torch
 from ttsaccel import checks
 from ttsaccel.accel import backends, selfcheck
 from ttsaccel.accel.decoder import Decoder
-from ttsaccel.accel.devices import activation_dtype
+from ttsaccel.accel.devices import AMPERE, TURING, activation_dtype
 from ttsaccel.accel.runner import Runner
 from ttsaccel.accel.triton_sampler import TritonSamplerBackend
 from ttsaccel.errors import InputError, UnavailableError
 
 BACKENDS = backends.BACKENDS | {TritonSamplerBackend.name: TritonSamplerBackend}
-TURING = (7, 5)
-AMPERE = (8, 0)
 
 
 def triton_obstacle(device: torch.device, oldest: tuple[int, int] = TURING) -> str | None:

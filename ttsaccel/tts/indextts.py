@@ -12,8 +12,8 @@ from typing import Any, Self
 import torch
 
 from ttsaccel import checks
-from ttsaccel.accel import Engine
-from ttsaccel.accel.devices import pick_device, pick_precision, working_on
+from ttsaccel.accel import Engine, forks
+from ttsaccel.accel.devices import claimed, pick_device, pick_precision, working_on
 from ttsaccel.accel.graphs import CAPTURING
 from ttsaccel.errors import Error, InputError, UnavailableError
 from ttsaccel.tts import asynchronous, models, notices, synthesis
@@ -68,7 +68,7 @@ class IndexTTS(Planner):
                 raise InputError(f"{max(asked, key=asked.__getitem__)} needs accel=True.")
             self.precision = self.precision.replace("int8", "float32")
         runtime = Runtime(self.device, self.precision, accel, backend, cache_bytes)
-        with failures_named("Loading the model", runtime.memory_advice):
+        with failures_named("Loading the model", runtime.memory_advice), claimed(self.device):
             family = models.load(model, runtime)
         self._open: Voices | None = Voices(family)
         self._outline = Outline(type(family), family.text, family.gpt.most_codes)
@@ -77,9 +77,12 @@ class IndexTTS(Planner):
 
     def close(self) -> None:
         """Fails what is under way, and frees the model's memory."""
+        if forks.refusal(self.device):  # its locks and its memory are the parent's
+            return
         if (voices := self._open) is not None:
             self._open = None
             voices.family.gpt.engine.close()
+            voices.family.side.close()
             del voices
             with CAPTURING:  # freeing device memory would spoil another model's capture
                 gc.collect()

@@ -7,11 +7,9 @@ from collections import OrderedDict
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from ttsaccel.errors import InputError, MissingError
 from ttsaccel.tts import clips, voice
-from ttsaccel.tts.family import Family
+from ttsaccel.tts.family import Family, Features
 from ttsaccel.tts.files import PathLike
 from ttsaccel.tts.voice import Voice
 
@@ -51,14 +49,16 @@ class Voices:
         with self._encoding:  # threads that bring the same new clip encode it once
             if found := self._cached(key):
                 return found
-            with torch.inference_mode():
-                features = {name: t.float().cpu() for name, t in self.family.encode_voice(clip).items()}
+            features = self.family.side.run(lambda: self._features(clip))
             made = Voice(self.family.name, clip, self.family.encoder, features)
             with self._lock:
                 self._cache[key] = made
                 if len(self._cache) > CACHED:
                     self._cache.popitem(last=False)
         return made
+
+    def _features(self, clip: clips.Clip) -> Features:
+        return {name: tensor.float().cpu() for name, tensor in self.family.encode_voice(clip).items()}
 
     def _cached(self, key: bytes) -> Voice | None:
         with self._lock:

@@ -1,0 +1,169 @@
+"""On CUDA every render and voice encoding runs on one lasting thread. Here only CUDA's streams are imitated."""
+
+import asyncio
+import gc
+import signal
+import threading
+import time
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from unittest.mock import Mock
+
+import numpy as np
+import pytest
+import torch
+
+from ttsaccel import IndexTTS, SynthesisError
+from ttsaccel.accel import forks
+from ttsaccel.accel.devices import SideStream
+from ttsaccel.server.speaker import Local, Order
+from ttsaccel.tts import notices
+
+
+@pytest.fixture
+def cuda_side(monkeypatch):
+    if not torch.cuda.is_available():
+        default = Mock()
+        monkeypatch.setattr(torch.cuda, "Stream", lambda device: Mock())
+        monkeypatch.setattr(torch.cuda, "current_stream", lambda device: default)
+        monkeypatch.setattr(torch.cuda, "default_stream", lambda device: default)
+        monkeypatch.setattr(torch.cuda, "stream", nullcontext)
+        monkeypatch.setattr(torch.cuda, "device", nullcontext)
+        monkeypatch.setattr(forks, "_used", set())
+    return lambda: SideStream(torch.device("cuda:0"))
+
+
+@pytest.fixture
+def threaded(tts, cuda_side, monkeypatch):
+    monkeypatch.setattr(tts._family, "side", cuda_side())
+    yield tts
+    tts._family.side.close()
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.001)
+
+
+def test_every_kind_of_caller_renders_on_the_one_thread(threaded, monkeypatch):
+    family = threaded._family
+    seen = []
+
+    def watch(owner, name):
+        real = getattr(owner, name)
+
+        def watched(*args):
+            seen.append((name, threading.current_thread(), torch.is_inference_mode_enabled()))
+            return real(*args)
+
+        monkeypatch.setattr(owner, name, watched)
+
+    async def listen():
+        order = Order("Yes.", "alto", {}, "wav", False, [])
+        assert [chunk async for chunk in threaded.astream("Yes.")]
+        assert [piece async for piece in Local(threaded, 2).speak(order)]
+
+    watch(family.vocoder, "speak")
+    watch(family, "encode_voice")
+    threaded.infer("Yes.", (0.1 * np.sin(np.arange(16000) / 17), 16000))
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(list, threaded.stream("Yes.")).result()
+    asyncio.run(listen())
+    thread = seen[0][1]
+    assert thread.name == "ttsaccel-render"
+    assert set(seen) == {("speak", thread, True), ("encode_voice", thread, True)}
+
+
+def test_warnings_and_errors_reach_their_own_call(threaded, monkeypatch):
+    render = threaded._family.render
+
+    def remarking(take):
+        if take.text == "Two.":
+            raise KeyError("odd")
+        notices.notice(f"About {take.text}")
+        return render(take)
+
+    monkeypatch.setattr(threaded._family, "render", remarking)
+    one, two, three = threaded.infer_each({"text": text} for text in ["One.", "Two.", "Three."])
+    assert (one.warnings, three.warnings) == (["About One."], ["About Three."])
+    assert isinstance(two, SynthesisError) and "Rendering failed. KeyError" in str(two)
+
+
+def test_on_a_cpu_a_stream_does_not_wait_for_another_s_render(tts):
+    def stream_meanwhile():
+        return pool.submit(list, tts.stream("Yes.")).result(60)
+
+    with ThreadPoolExecutor(1) as pool:
+        assert tts._family.side.run(stream_meanwhile)
+
+
+@pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="Windows cannot send a thread a signal")
+@pytest.mark.parametrize("started", [False, True])
+def test_ctrl_c_drops_waiting_work_and_outlasts_running_work(cuda_side, started):
+    side = cuda_side()
+    running = threading.Event()
+    interrupted = threading.Event()
+    events = []
+
+    def on_interrupt(*_):
+        interrupted.set()
+        raise KeyboardInterrupt
+
+    def interrupt():
+        running.set()
+        wait_until(lambda: started or not side._thread._calls.empty())
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        interrupted.wait(60)
+        wait_until(lambda: started or events)
+        events.append("finished")
+
+    earlier = signal.signal(signal.SIGINT, on_interrupt)
+    try:
+        with ThreadPoolExecutor(1) as pool:
+            if not started:
+                pool.submit(side.run, interrupt)
+                running.wait(60)
+            with pytest.raises(KeyboardInterrupt):
+                side.run(interrupt if started else lambda: events.append("dropped"))
+            events.append("raised")
+    finally:
+        signal.signal(signal.SIGINT, earlier)
+    assert side.run(lambda: side.run(lambda: events)) == (["finished", "raised"] if started else ["raised", "finished"])
+
+
+def test_closing_finishes_the_running_stage_and_fails_the_rest(cuda_side):
+    side = cuda_side()
+    running = threading.Event()
+
+    def until_closed():
+        running.set()
+        return side._thread._closed.wait(60)
+
+    with ThreadPoolExecutor(2) as pool:
+        first = pool.submit(side.run, until_closed)
+        running.wait(60)
+        second = pool.submit(side.run, list)
+        wait_until(lambda: not side._thread._calls.empty())
+        side.close()
+    assert first.result()
+    for late in (second.result, lambda: side.run(list)):
+        with pytest.raises(SynthesisError, match="closed"):
+            late()
+
+
+@pytest.mark.parametrize("closed", [False, True])
+def test_the_thread_ends_with_its_model(cuda_side, closed):
+    tts = IndexTTS("nano", device="cpu")
+    side = tts._family.side = cuda_side()
+    family = weakref.ref(tts._family)
+    thread = side.run(threading.current_thread)
+    tts.infer("Yes.")
+    if closed:
+        tts.close()
+        assert not thread.is_alive() and family() is None
+    del tts, side
+    wait_until(lambda: gc.collect() >= 0 and not thread.is_alive())
+    assert family() is None
