@@ -8,6 +8,8 @@ import numba
 import numpy as np
 from numba.core.registry import cpu_target
 
+from ttsaccel.kernels.cpu.compile_cache import cache_for
+
 Array = np.ndarray[Any, Any]
 FEATURES = set(cpu_target.target_context.codegen().magic_tuple()[2].split(","))
 X86 = platform.machine().lower() in ("x86_64", "amd64")
@@ -19,12 +21,9 @@ VECTORISE = {"reassoc", "contract", "nsz"}
 
 
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
-    """Numba's cache notices a change to the entry point's own file only."""
-    options |= {"nogil": True, "error_model": "numpy"}
-    try:
-        return numba.njit(function, cache=True, **options)
-    except RuntimeError:  # nowhere to write a cache
-        return numba.njit(function, **options)
+    dispatcher = numba.njit(function, nogil=True, error_model="numpy", **options)
+    dispatcher._cache = cache_for(function)
+    return dispatcher
 
 
 def shared(function: Callable[..., Any]) -> Any:
