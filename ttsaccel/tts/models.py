@@ -87,4 +87,5 @@ def kind_of(folder: Folder) -> Any:
 
 @functools.cache
 def mention_speed() -> None:
-    warnings.warn("IndexTTS 2 and 2.5 are slow on a CPU; model '1.5' is much faster there.", stacklevel=4)
+    advice = "IndexTTS 2 and 2.5 are slow on a CPU. Quality 'fast' helps, and model '1.5' is much faster there."
+    warnings.warn(advice, stacklevel=4)

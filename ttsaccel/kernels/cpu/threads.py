@@ -20,8 +20,8 @@ def pool(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(os.cpu_count(), "ttsaccel-cpu")
 
 
-def together(kernel: Callable[..., None], arguments: Sequence[Any], scratch: Array) -> None:
-    """Runs `kernel(*arguments, counters, row)` on a thread for each row of `scratch`.
+def together(kernel: Callable[..., None], arguments: Sequence[Any], scratch: Array | Sequence[Any]) -> None:
+    """Runs `kernel(*arguments, counters, own)` on a thread for each item of `scratch`.
 
     The kernel claims tasks until none is left, then waits for all to be done. A helper that comes
     late therefore finds nothing to do, and nobody waits for it.
@@ -33,6 +33,19 @@ def together(kernel: Callable[..., None], arguments: Sequence[Any], scratch: Arr
     except RuntimeError:  # the main thread has ended, and pools take no more work
         pass
     kernel(*arguments, counters, scratch[0])
+
+
+@shared
+def claim(counters: Array) -> int:
+    """The number of a task that no other thread will get."""
+    return op.atomic_increment(counters, CLAIMED)
+
+
+@shared
+def finish(counters: Array) -> int:
+    """Counts this thread's task as done, and claims another."""
+    op.atomic_increment(counters, DONE)
+    return claim(counters)
 
 
 @shared

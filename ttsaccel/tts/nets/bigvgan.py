@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from ttsaccel.kernels.plain.snake import snake
-from ttsaccel.tts.nets.layers import Conv, Upsample, parameter
+from ttsaccel.tts.nets.layers import Conv, Upsample, check_close, parameter
 
 PART = 2**19  # samples, about 23 s
 SNAKE_REACH = 6
@@ -50,8 +50,12 @@ class Snake(nn.Module):
         self.up, self.down = parameter(1, 1, 12), parameter(1, 1, 12)
         self.kernel: Callable[..., Tensor] = snake
 
+    def constants(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The frequency, the gain and the two filters."""
+        return self.alpha.exp(), 1 / (self.beta.exp() + 1e-9), self.up, self.down
+
     def forward(self, x: Tensor) -> Tensor:
-        return self.kernel(x, self.alpha.exp(), 1 / (self.beta.exp() + 1e-9), self.up, self.down)
+        return self.kernel(x, *self.constants())
 
 
 class Residual(nn.Module):
@@ -67,14 +71,42 @@ class Residual(nn.Module):
         return x
 
 
-class BigVGAN(nn.Module):
-    """[1, inputs, frames] to [samples]. The activations, sums and outer layers stay float32."""
+class Vocoder(nn.Module):
+    """[1, inputs, frames] to [samples]: what BigVGAN is, whichever kernels run it."""
 
     kernels = "torch"  # what runs it, as `doctor` shows it
 
     def __init__(self, sizes: VocoderSizes) -> None:
         super().__init__()
         self.sizes = sizes
+
+    def self_check(self) -> None:
+        """Raises if its kernels differ from their reference implementations."""
+        raise NotImplementedError
+
+    def forward(self, x: Tensor, speaker: Tensor | None = None, start: int = 0, end: int | None = None) -> Tensor:
+        """The frames from `start` to `end`. Long input goes in overlapping parts, which changes nothing."""
+        hop, reach, parts = math.prod(self.sizes.rates), self.sizes.reach, [x.new_zeros(0, dtype=torch.float32)]
+        most, end = max(1, PART // hop), x.shape[2] if end is None else end
+        for at in range(start, end, most):
+            lead, frames = min(at, reach), min(most, end - at)
+            samples = self.part(x[..., at - lead : at + frames + reach], speaker)
+            parts.append(samples[lead * hop : (lead + frames) * hop])
+        return torch.cat(parts)
+
+    def part(self, x: Tensor, speaker: Tensor | None) -> Tensor:
+        """The samples of every frame of x."""
+        raise NotImplementedError
+
+    def limit(self, samples: Tensor) -> Tensor:
+        return samples.tanh() if self.sizes.tanh else samples.clamp(-1, 1)
+
+
+class BigVGAN(Vocoder):
+    """In torch. The activations, sums and outer layers stay float32."""
+
+    def __init__(self, sizes: VocoderSizes) -> None:
+        super().__init__(sizes)
         widths = [sizes.width >> level for level in range(1, len(sizes.rates) + 1)]
         self.conv_pre = nn.Conv1d(sizes.inputs, sizes.width, 7, padding=3)
         self.ups = nn.ModuleList(
@@ -90,23 +122,16 @@ class BigVGAN(nn.Module):
             self.conds = nn.ModuleList(nn.Conv1d(sizes.speaker, width, 1) for width in widths)
 
     def use(self, kernel: Callable[..., Tensor]) -> None:
-        """A fused twin of `plain.snake`."""
+        """Takes a fused kernel in place of `plain.snake`."""
         for module in self.modules():
             if isinstance(module, Snake):
                 module.kernel = kernel
 
     def self_check(self) -> None:
-        """Raises if its kernels differ from their reference implementations. Plain torch has none to compare."""
-
-    def forward(self, x: Tensor, speaker: Tensor | None = None, start: int = 0, end: int | None = None) -> Tensor:
-        """The frames from `start` to `end`. Long input goes in overlapping parts, which changes nothing."""
-        hop, reach, parts = math.prod(self.sizes.rates), self.sizes.reach, [x.new_zeros(0, dtype=torch.float32)]
-        most, end = max(1, PART // hop), x.shape[2] if end is None else end
-        for at in range(start, end, most):
-            lead, frames = min(at, reach), min(most, end - at)
-            samples = self.part(x[..., at - lead : at + frames + reach], speaker)
-            parts.append(samples[lead * hop : (lead + frames) * hop])
-        return torch.cat(parts)
+        activation = self.activation_post
+        generator = torch.Generator().manual_seed(0)
+        x = torch.randn(1, len(activation.alpha), 600, generator=generator).to(activation.alpha.device)
+        check_close("The snake", activation(x), snake(x, *activation.constants()), bound=1e-3)
 
     def part(self, x: Tensor, speaker: Tensor | None) -> Tensor:
         count = len(self.sizes.kernels)
@@ -115,5 +140,4 @@ class BigVGAN(nn.Module):
             x = up(x) if speaker is None else up(x) + self.conds[level](speaker)
             first, *others = (self.resblocks[level * count + i](x) for i in range(count))
             x = sum(others, first) / count
-        x = self.conv_post(self.activation_post(x)).flatten()
-        return x.tanh() if self.sizes.tanh else x.clamp(-1, 1)
+        return self.limit(self.conv_post(self.activation_post(x)).flatten())

@@ -1,6 +1,7 @@
 """From semantic features to a mel spectrogram: the length regulator and flow matching."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import torch
 from torch import Tensor, nn
@@ -42,6 +43,32 @@ class FlowSizes:
     depth: int
     wavenet_depth: int
     wavenet_kernel: int
+
+
+class FlowModel(Protocol):
+    """What a solver needs of the flow model, whichever kernels run it. `Flow` describes each method."""
+
+    kernels: str
+    sizes: FlowSizes
+
+    def self_check(self) -> None: ...
+
+    def timetable(self, times: Tensor) -> tuple[Tensor, Tensor, Tensor]: ...
+
+    def given(self, content: Tensor, prompt: Tensor, style: Tensor) -> Tensor: ...
+
+    def turns(self, frames: int) -> Tensor: ...
+
+    def velocity(
+        self,
+        x: Tensor,
+        given: Tensor,
+        turns: Tensor,
+        mask: Tensor | None,
+        norms: Tensor,
+        biases: Tensor,
+        modulation: Tensor,
+    ) -> Tensor: ...
 
 
 class Clock(nn.Module):

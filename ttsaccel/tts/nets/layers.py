@@ -96,3 +96,11 @@ def attend(
             out[row, :, head] = torch.cat(parts)
         return out.flatten(2)
     return F.scaled_dot_product_attention(q, k, v, mask, scale=scale).transpose(1, 2).flatten(2)
+
+
+def check_close(what: str, ours: Tensor, expected: Tensor, bound: float) -> None:
+    """For a self-check: raises unless the relative error is within the bound."""
+    distance = torch.linalg.vector_norm(ours - expected)
+    size = torch.linalg.vector_norm(expected)
+    if not distance <= bound * size:
+        raise RuntimeError(f"{what} differs from its reference implementation by {distance / size:.1%}.")

@@ -1,32 +1,77 @@
-"""Chooses the kernels that run the flow model and the vocoder on a CPU."""
+"""Chooses the kernels that run the flow model and the vocoder on a CPU.
+
+The choice rests on the processor's features and never on a timing, so that a seed keeps its sound.
+"""
 
 import importlib
 import warnings
 
-import torch
-
 from ttsaccel.accel.devices import working_on
 from ttsaccel.kernels import plain
 from ttsaccel.tts.gpt import Runtime
-from ttsaccel.tts.nets.bigvgan import BigVGAN
+from ttsaccel.tts.nets.bigvgan import BigVGAN, Vocoder
 from ttsaccel.tts.nets.flow import Flow
 from ttsaccel.tts.nets.solver import Solver
 
+HEAD_MULTIPLE = 32  # the attention kernel rotates each half of a head in whole registers
+
+
+def gains_from_int16(features: set[str]) -> bool:
+    """Whether a processor with these LLVM features multiplies int16 faster than float32."""
+    if "+avx512vnni" in features:
+        return True
+    if "+avx512f" in features:  # without VNNI, a multiplication and an addition share float32's two pipes
+        return False
+    before_zen_3 = "+sse4a" in features and "+vaes" not in features  # these have one integer multiplier
+    return "+avx2" in features and not before_zen_3
+
+
+def wants_int16(runtime: Runtime) -> bool:
+    if runtime.precision != "int8" or runtime.backend not in ("auto", "numba"):
+        return False
+    try:
+        from ttsaccel.kernels.cpu.jit import FEATURES
+    except ImportError:  # the engine reports why Numba cannot be used
+        return False
+    return gains_from_int16(FEATURES)
+
+
+def warn_of_fallback(what: str, error: Exception) -> None:
+    warnings.warn(f"ttsaccel cannot use {what}, and will be slower. {error}", stacklevel=3)
+
 
 def flow_solver(model: Flow, runtime: Runtime) -> Solver:
-    return Solver(model, graphs=runtime.device.type == "cuda")
+    head_size = model.sizes.width // model.sizes.heads
+    if wants_int16(runtime) and head_size % HEAD_MULTIPLE == 0:
+        try:
+            from ttsaccel.tts.nets.int16_flow import Int16Flow
+
+            with working_on(runtime.device):
+                packed = Int16Flow(model)
+                packed.self_check()
+            return Solver(packed, graphs=False)  # type: ignore[arg-type]
+        except Exception as error:  # compilers raise anything
+            warn_of_fallback("the flow model's int16 kernels", error)
+    return Solver(model, graphs=False)
 
 
-def vocoder(model: BigVGAN, runtime: Runtime) -> BigVGAN:
+def vocoder(model: BigVGAN, runtime: Runtime) -> Vocoder:
+    if wants_int16(runtime):
+        try:
+            from ttsaccel.tts.nets.int16_bigvgan import Int16BigVGAN
+
+            with working_on(runtime.device):
+                packed = Int16BigVGAN(model)
+                packed.self_check()
+            return packed
+        except Exception as error:
+            warn_of_fallback("the vocoder's int16 kernels", error)
     try:
-        fused = importlib.import_module("ttsaccel.kernels.cpu").snake
-        generator = torch.Generator().manual_seed(0)
-        trial = [torch.rand(shape, generator=generator) for shape in ([1, 2, 600], [2], [2], [1, 1, 12], [1, 1, 12])]
+        model.use(importlib.import_module("ttsaccel.kernels.cpu").snake)
         with working_on(runtime.device):
-            ours = fused(*(tensor.to(runtime.device) for tensor in trial))
-        torch.testing.assert_close(ours.cpu(), plain.snake(*trial), rtol=1e-3, atol=1e-3)
-    except Exception as error:  # compilers and drivers raise anything
-        warnings.warn(f"ttsaccel cannot use the fused vocoder kernel, and will be slower. {error}", stacklevel=2)
-        return model
-    model.use(fused)
+            model.self_check()
+        model.kernels = "torch, with the snake in numba"
+    except Exception as error:
+        warn_of_fallback("the fused vocoder kernel", error)
+        model.use(plain.snake)
     return model

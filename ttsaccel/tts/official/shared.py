@@ -72,7 +72,7 @@ def audio_dtype(runtime: Runtime) -> torch.dtype:
 
 def vocoder(
     config: Config, section: str, file: Checkpoint, runtime: Runtime, inputs: int, speaker: int = 0
-) -> bigvgan.BigVGAN:
+) -> bigvgan.Vocoder:
     def get(name: str, *default: object) -> object:
         return config.get(f"{section}.{name}".lstrip("."), *default)
 
@@ -105,6 +105,7 @@ def vocoder(
 
 
 def flow_solver(sizes: flow.FlowSizes, file: Checkpoint, runtime: Runtime) -> Solver:
+    file = file.again()  # kernels that keep their own copy of the weights can then let its pages go
     model = file.build(lambda: flow.Flow(sizes), "cfm.estimator.", runtime.device, audio_dtype(runtime), flow.NAMES)
     if not runtime.accel:
         return Solver(model, graphs=False)
