@@ -14,8 +14,9 @@ from numba.core import cgutils
 from torch import Tensor
 
 from ttsaccel.kernels.cpu import intrinsics as op
-from ttsaccel.kernels.cpu.intrinsics import F32, I8, I16, I32, I64, VOID
+from ttsaccel.kernels.cpu.intrinsics import F16, F32, I8, I16, I32, I64
 from ttsaccel.kernels.cpu.jit import FEATURES, Array, shared
+from ttsaccel.kernels.cpu.prefetch import TO_L1, emit_prefetch
 
 WIDE = "+avx512bw" in FEATURES
 VECTOR = 16 if WIDE else 8  # int32 sums in a register
@@ -53,8 +54,7 @@ def emit_tile(builder: Any, rows: int, out: Any, weights: Any, inputs: Any, stri
             at = builder.add(k, I64(2 * pair))
             source = builder.gep(weights, [builder.mul(at, I64(PANEL))])
             if WIDE or pair == 0:  # once a cache line
-                ahead = builder.gep(source, [I64(PREFETCH)])
-                op.call(builder, "llvm.prefetch.p0", VOID, [ahead, I32(0), I32(3), I32(1)])
+                emit_prefetch(builder, source, I64(PREFETCH), TO_L1)
             loads = (op.load(builder, source, I64(v * PANEL), ir.VectorType(I8, PANEL)) for v in (0, 1))
             columns = [builder.sext(loaded, shorts) for loaded in loads]
             for row in range(rows):
@@ -86,6 +86,22 @@ def tile_product(tile: Array, panel: Array, inputs: Array, first: int, rows: int
         tile[i] = 0
     for k in range(0, depth, RUN):
         add_tile(rows, tile, panel[k * PANEL :], inputs[first, k:], inputs.shape[1], min(RUN, depth - k))
+
+
+@op.instruction(types.void)
+def rescale(builder: Any, sums: Any, input_scale: Any, scales: Any, biases: Any) -> None:
+    """One row of a panel, in place: sums * input_scale * scales + biases, rounded in that order."""
+    floats = ir.VectorType(F32, PANEL)
+    scaled = builder.fmul(op.load(builder, sums, I64(0), floats), op.splat(builder, input_scale, PANEL))
+    operands = [scaled, op.load(builder, scales, I64(0), floats), op.load(builder, biases, I64(0), floats)]
+    op.store(builder, sums, I64(0), op.call(builder, f"llvm.fmuladd.v{PANEL}f32", floats, operands))
+
+
+@op.instruction(types.void)
+def store_halves(builder: Any, halves: Any, index: Any, values: Any) -> None:
+    """halves[index : index + PANEL] = values[:PANEL], as float16."""
+    floats = op.load(builder, values, I64(0), ir.VectorType(F32, PANEL))
+    op.store(builder, halves, index, builder.fptrunc(floats, ir.VectorType(F16, PANEL)))
 
 
 @shared

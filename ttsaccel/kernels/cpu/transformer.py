@@ -8,9 +8,10 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ttsaccel.kernels.cpu import forward as fw
+from ttsaccel.kernels.cpu import many_rows
 from ttsaccel.kernels.cpu.intrinsics import CHANNELS
 from ttsaccel.kernels.cpu.jit import Array
-from ttsaccel.kernels.cpu.linear import PANEL, PREFETCH, TILE_ROWS, pack
+from ttsaccel.kernels.cpu.linear import PREFETCH, pack
 from ttsaccel.kernels.cpu.threads import together
 from ttsaccel.kernels.weights import Layer, Linear, Norm, quantise
 
@@ -84,12 +85,15 @@ class Transformer:
         """Hidden states, and logits if asked for. Overwrites `x`. See `forward.Batch`."""
         rows, stages = len(x), self.model.stages
         widest = stages[: len(stages) if logits else 4, 2].max()
+        deepest = stages[:4, 1].max()
+        arranged_rows = rows if many_rows.GAINS and rows >= many_rows.FEWEST_ROWS else 0
         batch = fw.Batch(
             x=x.numpy(),
             y=np.empty((rows, widest), np.float32),
             normed=np.empty(x.shape, np.float32),
-            inputs=np.zeros((rows, stages[:4, 1].max() + 32), np.int16),  # 32: rows in other cache sets
+            inputs=np.zeros((rows, deepest + 32), np.int16),  # 32: rows in other cache sets
             input_scales=np.empty(rows, np.float32),
+            arranged=many_rows.new_inputs(arranged_rows, deepest),
             kv=kv.numpy().view(np.int16),
             cells=cells.numpy(),
             history=history.numpy().ravel(),
@@ -97,6 +101,7 @@ class Transformer:
             lengths=lengths.astype(np.int64),
         )
         threads = min(self.threads, 1 + rows * len(self.model.weights) // WORK_FOR_A_THREAD)
-        scratch = np.empty((threads, padded(max(lengths.max(), TILE_ROWS * PANEL)) + 32), np.float32)
+        floats = padded(max(lengths.max(), fw.BLOCK_FLOATS + many_rows.WIDENED_FLOATS)) + 32
+        scratch = aligned(4 * threads * floats).view(np.float32).reshape(threads, floats)
         together(fw.forward, (self.model, batch, logits, threads), scratch)
         return torch.from_numpy(batch.normed), torch.from_numpy(batch.y[:, : self.vocab])
