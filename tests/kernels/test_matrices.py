@@ -51,6 +51,17 @@ def test_products_at_indextts_size(triton, dtype, int8):
     compare_products(triton, 3, 20, 64, dtype, int8)
 
 
+@pytest.mark.parametrize("rows", [1, 2, 3, 4])
+@pytest.mark.parametrize("outputs", [1024, 1031])
+@pytest.mark.parametrize("input_first", [False, True])
+def test_a_large_float32_product_of_few_rows(rows, outputs, input_first):
+    x, weight, bias = random(rows, 576).cpu(), random(outputs, 576).cpu(), random(outputs).cpu()
+    stored = weight.T.contiguous().T if input_first else weight
+    ours = plain.head(x, Linear(stored, bias))
+    assert ours.is_contiguous()
+    assert error(ours, x.double() @ weight.double().T + bias) < 1e-6
+
+
 def test_padding_rows_leave_the_cache_alone(triton):
     kv, norm = torch.zeros(2, 2, 4, 16, device=GPU), Norm(random(32), random(32), 1e-5)
     triton.norm_qkv(random(2, 32), norm, linear(96, 32, torch.float32, False), kv, integers([0, 2]))

@@ -96,6 +96,23 @@ def test_steps_equal_the_twins(kernels, vocab, steps, settings):
     assert not any(field[-1].any() for field in ours), "the padding lane was written to"
 
 
+@pytest.mark.parametrize("vocab", [5, 33, 500])
+@pytest.mark.parametrize("ties", [False, True])
+@pytest.mark.parametrize("settings", [SETTINGS, SETTINGS[4:], SETTINGS[:1], [Sampling(top_k=100, top_p=0.99)]])
+def test_a_shortlist_changes_no_offer(vocab, ties, settings):
+    lanes, rows = make_lanes(settings, vocab, CPU, stop=3)
+    logits = 3 * torch.randn(len(rows), vocab, generator=torch.Generator().manual_seed(vocab))
+    if ties:
+        logits = logits.round()
+    whole = plain.propose(logits, lanes, rows)
+    short = plain.propose(logits, lanes, rows, may_sync=True)
+    assert torch.equal(short.key, whole.key)
+    offered = whole.key > -math.inf
+    assert offered.any()
+    for ours, theirs in zip(short, whole, strict=True):
+        assert torch.equal(ours[offered], theirs[offered])
+
+
 @kernel_sets("plain", "cpu", "triton")
 def test_ties_survive_top_k_and_greedy_takes_the_first(kernels):
     ops, device = kernels

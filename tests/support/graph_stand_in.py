@@ -105,3 +105,4 @@ def install(monkeypatch):
     }
     for name, value in names.items():
         monkeypatch.setattr(torch.cuda, name, value)
+    monkeypatch.setattr("ttsaccel.accel.backends.SYNC_IS_FREE", set())  # the CPU plays a GPU

@@ -19,6 +19,7 @@ from ttsaccel.kernels.state import Lanes
 from ttsaccel.kernels.weights import Linear, borrow, borrow_contiguous, own_copy
 
 Attend = Callable[[Tensor, Tensor], Tensor]  # from a layer's qkv and cache
+SYNC_IS_FREE = {"cpu"}  # device types whose steps are never captured, and whose results the host has at once
 
 
 class Shape(NamedTuple):
@@ -129,6 +130,12 @@ class TorchBackend(Backend):
         x, cells, lengths = self.ops.embed(lanes, rows, self.tokens, self.positions, self.page)
         hidden = self.forward(x, kv, cells, self.decode_attention(lanes, rows, lengths, shape))
         return cells, hidden, self.ops.head(hidden, self.head)[:, : self.vocab]
+
+    def choose(self, logits: Tensor, lanes: Lanes, rows: Tensor, controls: Controls | None) -> None:
+        if self.ops is plain and self.device.type in SYNC_IS_FREE:
+            plain.advance(plain.propose(logits, lanes, rows, controls, may_sync=True), lanes, rows)
+        else:
+            super().choose(logits, lanes, rows, controls)
 
 
 class TritonBackend(TorchBackend):

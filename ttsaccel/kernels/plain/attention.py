@@ -27,6 +27,7 @@ def decode_attention(q: Tensor, kv: Tensor, history: Tensor, rows: Tensor, lengt
     outputs = []
     for start in range(0, len(q), ROWS_AT_ONCE):
         part = slice(start, start + ROWS_AT_ONCE)
-        k, v = kv[:, :, cells[part]].transpose(1, 2)
+        gathered = kv.index_select(2, cells[part].flatten())  # copies a head's vector at a time, unlike indexing
+        k, v = gathered.unflatten(2, (-1, cells.shape[1])).transpose(1, 2)
         outputs.append(F.scaled_dot_product_attention(q[part, :, None], k, v, real[part, None, None]))
     return torch.where(lengths[:, None] > 0, torch.cat(outputs).flatten(1), 0)
