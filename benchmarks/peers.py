@@ -2,24 +2,30 @@
 
     pip install llama-cpp-python gguf ctranslate2  # pip builds llama.cpp for this processor
 
+llama.cpp's speed depends on its build, and no one build is the best for every batch. So also build it with
+`-DBUILD_SHARED_LIBS=ON`, with `-DGGML_LLAMAFILE` on and off, and give the libraries' folders to `--llama-builds`.
+Every build runs with each kind of attention and of cache, and the fastest counts in each case.
+
 The weights are random, since a step costs the same whatever they are. The peers get every
 advantage: llama.cpp is timed without sampling and its beams never fork; CTranslate2 searches greedily.
 """
 
 import argparse
 import functools
+import itertools
 import json
-import logging
+import sys
 import tempfile
 import time
+from concurrent.futures import Executor
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from statistics import median
 from typing import Any
 
 import ctranslate2
 import gguf
-import llama_cpp
+import llama_process
 import numpy as np
 import torch
 from ctranslate2.converters.transformers import GPT2Loader
@@ -30,7 +36,11 @@ from ttsaccel.bench import steps
 from ttsaccel.bench.timing import Figures, by_turns
 from ttsaccel.cli.bench import table
 
-CONTEXT, STEPS, THREADS = 80, 24, torch.get_num_threads()
+CONTEXT = 80
+STEPS = 16
+THREADS = torch.get_num_threads()
+PRECISIONS = {"engine": "int8", "llama.cpp": "Q8_0", "CTranslate2": "int8"}
+LLAMA_SETTINGS = [llama_process.Settings(*choice) for choice in itertools.product((True, False), repeat=2)]
 BATCHES = {name: steps.BATCHES[name] for name in ("1 row", "3 beams", "8 rows")}
 
 
@@ -63,48 +73,32 @@ def write_gguf(decoder: Decoder, path: Path) -> None:
     out.close()
 
 
-class Llama:
-    def __init__(self, path: Path) -> None:
-        logging.getLogger("llama-cpp-python").setLevel(logging.ERROR)
-        llama_cpp.llama_backend_init()
-        model = llama_cpp.llama_model_load_from_file(bytes(path), llama_cpp.llama_model_default_params())
-        settings = llama_cpp.llama_context_default_params()
-        settings.n_ctx, settings.n_seq_max, settings.kv_unified = 1024, 8, True
-        settings.n_threads = settings.n_threads_batch = THREADS
-        self.context = llama_cpp.llama_init_from_model(model, settings)
-        self.memory, self.batch = llama_cpp.llama_get_memory(self.context), llama_cpp.llama_batch_init(1024, 0, 1)
+def write_ctranslate(model: GPT2LMHeadModel, folder: Path) -> None:
+    """Every matrix in int8."""
+    spec = GPT2Loader().get_model_spec(model)
+    spec.register_vocabulary([str(i) for i in range(model.config.vocab_size)])
+    spec.config.bos_token = spec.config.eos_token = spec.config.unk_token = "0"
+    spec.validate()
+    spec.optimize("int8")
+    spec.save(str(folder))
 
-    def decode(self, places: list[tuple[int, int]], logits: bool) -> None:
-        """One token at each (sequence, position)."""
-        batch = self.batch
-        batch.n_tokens = len(places)
-        for i, (sequence, position) in enumerate(places):
-            batch.token[i], batch.pos[i], batch.n_seq_id[i], batch.logits[i] = 1 + i, position, 1, logits
-            batch.seq_id[i][0] = sequence
-        if llama_cpp.llama_decode(self.context, batch):
-            raise RuntimeError("llama_decode failed")
 
-    def step(self, requests: int, beams: int) -> Figures:
-        llama_cpp.llama_memory_clear(self.memory, True)
-        self.decode([(sequence, position) for sequence in range(requests) for position in range(CONTEXT)], False)
-        for beam in range(1, beams):
-            llama_cpp.llama_memory_seq_cp(self.memory, 0, beam, -1, -1)
-        times = []
-        for step in range(STEPS):
-            start = time.perf_counter()
-            self.decode([(sequence, CONTEXT + step) for sequence in range(requests * beams)], True)
-            times.append(time.perf_counter() - start)
-        return {"ms": 1000 * median(times)}
+def convert(model: GPT2LMHeadModel, decoder: Decoder, folder: Path) -> None:
+    """Writes both peers' models, unless an earlier run has. The GGUF file appears last, and whole."""
+    if (folder / "gpt.gguf").exists():
+        return
+    folder.mkdir(parents=True, exist_ok=True)
+    write_ctranslate(model, folder)
+    write_gguf(decoder, folder / "gpt.partial")
+    (folder / "gpt.partial").replace(folder / "gpt.gguf")
+
+
+def llama_step(process: Executor, path: Path, settings: llama_process.Settings, case: llama_process.Case) -> Figures:
+    return process.submit(llama_process.step, path, settings, case).result()
 
 
 class CTranslate:
-    def __init__(self, model: GPT2LMHeadModel, folder: Path) -> None:
-        spec = GPT2Loader().get_model_spec(model)
-        spec.register_vocabulary([str(i) for i in range(model.config.vocab_size)])
-        spec.config.bos_token = spec.config.eos_token = spec.config.unk_token = "0"
-        spec.validate()
-        spec.optimize("int8")
-        spec.save(str(folder))
+    def __init__(self, folder: Path) -> None:
         self.generator = ctranslate2.Generator(str(folder), compute_type="int8", intra_threads=THREADS)
 
     def step(self, requests: int, beams: int) -> Figures:
@@ -121,27 +115,60 @@ class CTranslate:
         return {"ms": 1000 * (times[1] - times[0]) / (2 * STEPS)}
 
 
+def race(
+    name: str, engine: Engine, llamas: dict[str, Executor], ctranslate: CTranslate, path: Path, rounds: int
+) -> dict[str, Any]:
+    """One row of the report, which also lists every way in which llama.cpp ran."""
+    requests, beams = BATCHES[name]
+    batch = steps.Batch(torch.randn(requests, CONTEXT, 1280), beams, STEPS)
+    case = llama_process.Case(requests, beams, CONTEXT, STEPS, THREADS)
+    variants = {
+        f"{build}, {settings}": functools.partial(llama_step, process, path, settings, case)
+        for build, process in llamas.items()
+        for settings in LLAMA_SETTINGS
+        if settings.unified_cache or requests * beams > 1  # one sequence has one cache either way
+    }
+    contestants = {
+        "engine": functools.partial(steps.engine_step, engine, batch),
+        **variants,
+        "CTranslate2": functools.partial(ctranslate.step, requests, beams),
+    }
+    times = {label: found["ms"] for label, found in by_turns(contestants, rounds).items()}
+    best = min(variants, key=times.__getitem__)
+    print(f"{name}: llama.cpp is fastest with {best}", file=sys.stderr)
+    return {
+        "name": f"step, {name}, context {CONTEXT}",
+        "unit": "ms",
+        "values": {"engine": times["engine"], "llama.cpp": times[best], "CTranslate2": times["CTranslate2"]},
+        "precisions": PRECISIONS,
+        "llama.cpp": {label: times[label] for label in variants},
+    }
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--llama-builds", type=Path, nargs="+", default=[None], metavar="FOLDER")
+    parser.add_argument("--models", type=Path, metavar="FOLDER", help="keeps the converted models for the next run")
+    parser.add_argument("--batches", nargs="+", choices=list(BATCHES), default=list(BATCHES))
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--json", action="store_true")
     args = parser.parse_args()
     model = GPT2LMHeadModel(GPT2Config(n_layer=24, n_embd=1280, n_head=20, vocab_size=8194)).requires_grad_(False)
     decoder = replace(Decoder.from_transformers(model), stop_id=None, position_offset=0)
-    engine, rows = Engine(decoder, device="cpu"), []
-    with tempfile.TemporaryDirectory() as folder:
-        write_gguf(decoder, Path(folder, "gpt.gguf"))
-        llama, ctranslate = Llama(Path(folder, "gpt.gguf")), CTranslate(model, Path(folder))
-        for name, (requests, beams) in BATCHES.items():
-            batch = steps.Batch(torch.randn(requests, CONTEXT, 1280), beams, STEPS)
-            contestants = {
-                "engine": functools.partial(steps.engine_step, engine, batch),
-                "llama.cpp": functools.partial(llama.step, requests, beams),
-                "CTranslate2": functools.partial(ctranslate.step, requests, beams),
-            }
-            values = {label: found["ms"] for label, found in by_turns(contestants, args.rounds).items()}
-            rows.append({"name": f"step, {name}, context {CONTEXT}", "unit": "ms", "values": values})
-    print(json.dumps({"rows": rows}, indent=1) if args.json else table(rows, ["llama.cpp", "CTranslate2"]))
+    engine = Engine(decoder, device="cpu")
+    with ExitStack() as stack:
+        folder = args.models or Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        convert(model, decoder, folder)
+        ctranslate = CTranslate(folder)
+        llamas: dict[str, Executor] = {
+            str(build or "pip's build"): stack.enter_context(llama_process.start(build)) for build in args.llama_builds
+        }
+        rows = [race(name, engine, llamas, ctranslate, folder / "gpt.gguf", args.rounds) for name in args.batches]
+    if args.json:
+        print(json.dumps({"rows": rows}, indent=1))
+    else:
+        print(", ".join(f"{name} in {precision}" for name, precision in PRECISIONS.items()), end="\n\n")
+        print(table(rows, ["llama.cpp", "CTranslate2"]))
 
 
 if __name__ == "__main__":
