@@ -14,7 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-BATCHES = ("1 row", "3 beams", "8 rows")
+BATCHES = ("1 row", "3 beams", "8 rows", "32 rows", "128 rows")
 
 
 def serve(tree: Path, args: argparse.Namespace, pipe: Any) -> None:
@@ -33,10 +33,11 @@ def serve(tree: Path, args: argparse.Namespace, pipe: Any) -> None:
     weights = RandomWeights()
     decoder = read_decoder(weights, gpt_sizes(StandIn("1.5").config, weights, 32, 0))
     decoder = replace(decoder, stop_id=None, layers=decoder.layers[: args.layers])
-    engine = Engine(decoder, device=args.device, precision=args.precision)
+    engine = Engine(decoder, device=args.device, precision=args.precision, max_rows=128)
     while name := pipe.recv():
         requests, beams = steps.BATCHES[name]
-        pipe.send(steps.engine_step(engine, steps.Batch(torch.randn(requests, 80, 1280), beams, args.steps)))
+        context = min(80, 1024 // requests)  # as in `ttsaccel bench` on a CPU
+        pipe.send(steps.engine_step(engine, steps.Batch(torch.randn(requests, context, 1280), beams, args.steps)))
 
 
 def ask(pipe: Any, name: str) -> dict[str, float]:
@@ -50,6 +51,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("other", type=Path)
     parser.add_argument("--layers", type=int, default=24, help="fewer magnify the cost of sampling")
+    parser.add_argument("--batches", nargs="+", choices=BATCHES, default=BATCHES[:3])
     parser.add_argument("--steps", type=int, default=24)
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--device", default="auto")
@@ -60,7 +62,7 @@ def main() -> None:
         context.Process(target=serve, args=(tree.resolve(), args, theirs), daemon=True).start()
         theirs.close()
         ask(pipes[label], BATCHES[0])  # loads and warms up
-    for name in BATCHES:
+    for name in args.batches:
         results = by_turns({label: functools.partial(ask, pipe, name) for label, pipe in pipes.items()}, args.rounds)
         other, this = (results[label]["ms"] for label in pipes)
         print(f"{name}: {this:.2f} ms here, {other:.2f} ms there, {this / other:.3f} of the time")

@@ -164,11 +164,7 @@ def main() -> None:
             str(build or "pip's build"): stack.enter_context(llama_process.start(build)) for build in args.llama_builds
         }
         rows = [race(name, engine, llamas, ctranslate, folder / "gpt.gguf", args.rounds) for name in args.batches]
-    if args.json:
-        print(json.dumps({"rows": rows}, indent=1))
-    else:
-        print(", ".join(f"{name} in {precision}" for name, precision in PRECISIONS.items()), end="\n\n")
-        print(table(rows, ["llama.cpp", "CTranslate2"]))
+    print(json.dumps({"rows": rows}, indent=1) if args.json else table(rows, ["llama.cpp", "CTranslate2"]))
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 
 COLOURS = {"engine": "#0072b2", "llama.cpp": "#e69f00", "CTranslate2": "#009e73"}
+TITLES = {"accel=False": "transformers"}
 
 
 def main() -> None:
@@ -21,15 +22,17 @@ def main() -> None:
         for index, name in enumerate(names):
             places = [i + (index - (len(names) - 1) / 2) * 0.8 / len(names) for i in range(len(rows))]
             times = [row["values"][name] for row in rows]
-            panel.bar_label(
-                panel.barh(places, times, 0.75 / len(names), label=name, color=COLOURS.get(name, "#999")), fmt=" %.3g"
-            )
+            label = f"{TITLES.get(name, name)}, {rows[0]['precisions'][name]}"
+            bars = panel.barh(places, times, 0.75 / len(names), label=label, color=COLOURS.get(name, "#999"))
+            panel.bar_label(bars, fmt=" %.3g")
         panel.set_yticks(range(len(rows)), [row["name"].split(", ")[1] for row in rows])
         panel.set_xlabel("Milliseconds a decode step (shorter is better)")
         panel.invert_yaxis()
         panel.margins(x=0.12)
         panel.spines[["top", "right"]].set_visible(False)
-        panel.legend(frameon=False, ncols=len(names), loc="lower left", bbox_to_anchor=(0, 1))
+        panel.legend(
+            frameon=False, fontsize="small", columnspacing=1, ncols=len(names), loc="lower left", bbox_to_anchor=(0, 1)
+        )
     figure.tight_layout()
     figure.savefig(args.output, dpi=110)
 
