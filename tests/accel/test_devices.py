@@ -88,28 +88,24 @@ def locked_cpu(monkeypatch):
     monkeypatch.setattr(device_lock, "LOCKED_DEVICES", ("cpu",))
 
 
-def test_the_stand_in_sees_two_threads_at_once():
-    inside = threading.Barrier(2, timeout=60)
-    with metal() as clashes, ThreadPoolExecutor(2) as pool:
-        list(pool.map(lambda x: x.apply_(lambda _: inside.wait()), [torch.zeros(1), torch.zeros(1)]))
-    assert clashes
-
-
 @pytest.mark.slow
-def test_no_two_threads_use_a_locked_device_at_once(locked_cpu, monkeypatch):
+@pytest.mark.parametrize("locked", [True, False])
+def test_threads_use_a_device_at_once_only_without_the_lock(monkeypatch, locked):
     def load():
         return IndexTTS("nano", device="cpu", precision="float32")
 
     def streamed():
         return np.concatenate([chunk.audio for chunk in tts.stream("Good night.", "baritone", seed=0)])
 
+    monkeypatch.setattr(device_lock, "LOCKED_DEVICES", ("cpu",) if locked else ())
     with load() as tts:
         monkeypatch.setattr(tts._family, "overlaps", True)  # as off a CPU
         with metal() as clashes, ThreadPoolExecutor(4) as pool:
             calls = [streamed, lambda: tts.infer("Yes. [pause:0s] No.", seed=0).audio, streamed, load]
-            first, whole, second, other = [future.result(300) for future in map(pool.submit, calls)]
+            futures = [pool.submit(call) for call in calls]
+            first, whole, second, other = [future.result(300) for future in futures]
         other.close()
-    assert clashes == []
+    assert (clashes == []) == locked, clashes[:9]
     assert whole.any() and first.any() and len(first) == len(second)
 
 

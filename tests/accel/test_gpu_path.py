@@ -199,7 +199,9 @@ def pretend_cuda(monkeypatch):
     return pretend
 
 
-@pytest.mark.parametrize(("backend", "chosen", "page"), [("auto", "triton", 16), ("flash", "flash", 256)])
+@pytest.mark.parametrize(
+    ("backend", "chosen", "page"), [("auto", "triton", 16), pytest.param("flash", "flash", 256, marks=pytest.mark.slow)]
+)
 def test_flash_attn_is_used_only_by_name(flash, graphs, pretend_cuda, monkeypatch, backend, chosen, page):
     monkeypatch.setattr(selfcheck, "BATCHES", [[(1, 9, False)]])
     monkeypatch.setattr(selfcheck, "STEPS", 1)
