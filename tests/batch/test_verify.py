@@ -7,6 +7,7 @@ from tests.support import pretrained
 from ttsaccel import MissingError
 from ttsaccel.batch import render, verify
 from ttsaccel.tts.clips import Clip
+from ttsaccel.tts.official import hub
 
 TINY = "openai/whisper-tiny"
 
@@ -44,6 +45,24 @@ def test_a_lost_sentence_in_a_long_row_is_noticed(tts, hearing):
     hearing += ["The night train is leaving the station now.", ""]
     file = write("a.jsonl", [{"text": "The night train is leaving the station now. [pause:1s] Run.", "seed": 1}])
     assert render(file, tts=tts, output="a.wav", verify=True).rows[0].status == "mismatch"
+
+
+def test_with_the_hub_blocked_whisper_comes_from_the_cache_or_is_refused_at_once(monkeypatch):
+    def blocked(repo):
+        raise hub.DownloadError("The hub did not answer.")
+
+    def from_cache(source, local_files_only=False):
+        assert local_files_only, "it would wait for the hub"
+        if source != TINY:
+            raise OSError("It is not in the cache.")
+        return source
+
+    monkeypatch.setattr(hub, "probe", blocked)
+    monkeypatch.setattr("transformers.WhisperProcessor.from_pretrained", from_cache)
+    monkeypatch.setattr("transformers.WhisperForConditionalGeneration.from_pretrained", from_cache)
+    assert verify.load_whisper(TINY) == (TINY, TINY)
+    with pytest.raises(MissingError, match=r"--verify-model\. The hub did not answer"):
+        verify.load_whisper("openai/whisper-small")
 
 
 @pytest.mark.slow

@@ -18,6 +18,7 @@ from ttsaccel.batch.takes import Take
 from ttsaccel.errors import InputError, MissingError, SynthesisError
 from ttsaccel.tts import notices
 from ttsaccel.tts.clips import Clip, resample
+from ttsaccel.tts.official import hub
 from ttsaccel.tts.planner import Planner
 from ttsaccel.tts.text.language import detect
 
@@ -27,19 +28,44 @@ BATCH = 8
 ATTEMPTS = 3  # takes of a row that is heard as something else
 
 
+def load_whisper(name: str) -> tuple[Any, Any]:
+    """Loads the processor and the model. If the hub is blocked, only its cache is read.
+
+    Args:
+        name: A folder or a hub id.
+
+    Returns:
+        The processor, and the model on the CPU.
+
+    Raises:
+        MissingError: It is neither on this machine nor to be had from the hub.
+    """
+    from huggingface_hub.utils import validate_repo_id
+    from transformers import WhisperForConditionalGeneration, WhisperProcessor
+
+    source = os.path.expanduser(name)
+    blocked: hub.DownloadError | None = None
+    try:
+        if not os.path.isdir(source):
+            validate_repo_id(source)
+            try:
+                hub.probe(source)
+            except hub.DownloadError as error:
+                blocked = error
+        offline = blocked is not None  # or transformers would retry for minutes, even for a file that it has
+        processor = WhisperProcessor.from_pretrained(source, local_files_only=offline)
+        return processor, WhisperForConditionalGeneration.from_pretrained(source, local_files_only=offline)
+    except (OSError, ValueError) as error:
+        cause = str(blocked or error).strip().splitlines()[0]
+        raise MissingError(f"Cannot load Whisper from {name}; see --verify-model. {cause}") from error
+
+
 class Listener:
     def __init__(self, name: str, device: Any, planner: Planner) -> None:
-        from transformers import WhisperForConditionalGeneration, WhisperProcessor
-
         self.name, self.planner, self.device = name, planner, pick_device(device)
         self.dtype = torch.float16 if self.device.type == "cuda" else torch.float32
-        source = os.path.expanduser(name)  # journals record the name as it was given
-        try:
-            self.processor = WhisperProcessor.from_pretrained(source)
-            self.model = WhisperForConditionalGeneration.from_pretrained(source).to(self.device, self.dtype)
-        except (OSError, ValueError) as error:
-            cause = str(error).strip().splitlines()[0]
-            raise MissingError(f"Cannot load Whisper from {name}; see --verify-model. {cause}") from error
+        self.processor, model = load_whisper(name)
+        self.model = model.to(self.device, self.dtype)
 
     def judge(self, takes: list[tuple[Row, Take, np.ndarray]]) -> None:
         """Fills in what each take was heard as. A segment at a time, or a long row would hide a lost sentence."""
