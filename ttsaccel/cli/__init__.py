@@ -7,6 +7,7 @@ import typer
 
 from ttsaccel.cli.batch import batch
 from ttsaccel.cli.bench import bench
+from ttsaccel.cli.check import check
 from ttsaccel.cli.demo import demo
 from ttsaccel.cli.doctor import doctor
 from ttsaccel.cli.download import download
@@ -22,7 +23,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (say, preview, batch, demo, serve, download, doctor, bench):
+for command in (say, preview, batch, demo, serve, download, doctor, check, bench):
     app.command()(command)
 
 

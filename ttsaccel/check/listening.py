@@ -1,0 +1,73 @@
+"""Has Whisper transcribe each take, and compares the modes' error rates."""
+
+import statistics
+from collections.abc import Sequence
+
+from ttsaccel.batch.verify import Listener, letters
+from ttsaccel.check import workarounds
+from ttsaccel.check.report import Report
+from ttsaccel.check.speaking import BASELINE_MODE, by_mode
+from ttsaccel.tts.clips import Clip
+from ttsaccel.tts.gpt import Runtime
+from ttsaccel.tts.text.chinese import simplified
+
+BY_CHARACTER = ("zh", "ja")  # they are written without spaces
+# Above accel=False's mean. The two draw different random numbers, and a few sentences are a small sample.
+ERROR_RATE_MARGIN = 0.25
+
+
+def units(text: str, lang: str) -> list[str]:
+    """Words or characters, without case, accents or punctuation."""
+    if lang in BY_CHARACTER:
+        return list(letters(simplified(text) if lang == "zh" else text))
+    return list(filter(None, map(letters, text.split())))
+
+
+def edit_distance(wanted: Sequence[str], heard: Sequence[str]) -> int:
+    previous = list(range(len(heard) + 1))
+    for row, unit in enumerate(wanted, 1):
+        current = [row]
+        for column, other in enumerate(heard):
+            substituted = previous[column] + (unit != other)
+            current.append(min(substituted, previous[column + 1] + 1, current[column] + 1))
+        previous = current
+    return previous[-1]
+
+
+def error_rate(text: str, heard: str, lang: str) -> float:
+    """The character error rate in Chinese and Japanese, and otherwise the word error rate."""
+    wanted = units(text, lang)
+    return edit_distance(wanted, units(heard, lang)) / len(wanted)
+
+
+def listen(listener: Listener, runtime: Runtime, report: Report) -> None:
+    """Give each take its error rate, and each of the engine's modes a verdict.
+
+    Args:
+        listener: Whisper.
+        runtime: What the engine ran with.
+        report: Holds the takes, and takes the verdicts.
+    """
+    takes = report.results.takes
+    clips = [Clip(speech.audio, speech.sample_rate) for speech in report.results.speeches]
+    transcripts = listener.transcribe((clip, take.lang) for clip, take in zip(clips, takes, strict=True))
+    for take, heard in zip(takes, transcripts, strict=True):
+        take.heard = report.redact(heard)
+        take.error_rate = error_rate(take.text, heard, take.lang)
+        unit = "character" if take.lang in BY_CHARACTER else "word"
+        report.show(f"      {take.lang}, {take.mode}: {unit} error rate {take.error_rate:.0%}, heard {heard!r}")
+        report.save()
+    # Whisper can repeat itself without end, and one such take must not decide a mean.
+    means = {
+        mode: statistics.mean(min(take.error_rate or 0, 1) for take in spoken)
+        for mode, spoken in by_mode(takes).items()
+    }
+    if BASELINE_MODE not in means:  # its failure is in the report already
+        return
+    baseline = means.pop(BASELINE_MODE)
+    report.figure(f"mean error rate, {BASELINE_MODE}", baseline)
+    if baseline > 0.5:
+        report.note(f"Whisper misheard most of {BASELINE_MODE}'s speech too, so listen to the takes yourself.")
+    for mode, mean in means.items():
+        workaround = workarounds.for_mode(mode, runtime)
+        report.judge("speech", f"mean error rate, {mode}", mean, baseline + ERROR_RATE_MARGIN, workaround, form=".0%")
