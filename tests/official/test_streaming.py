@@ -8,7 +8,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.official import folders
+from tests.official import folders, recorder
 from tests.support import error, intercept
 from ttsaccel.accel import Result
 from ttsaccel.tts.nets.solver import Problem
@@ -40,9 +40,10 @@ def test_chunks_of_1_5_join_to_the_unstreamed_speech(load):
         load("1.5"),
         {"seed": 0, "max_mel_tokens": 70, "num_beams": 1, "top_k": 0, "top_p": 1, "temperature": 9},
     )
-    chunks = list(tts.stream("Hello.", VOICE, **options))
+    voice = recorder.read_clip(VOICE)
+    chunks = list(tts.stream("Hello.", voice, **options))
     assert len(chunks) == 3 and chunks[0].duration < 0.5
-    assert error(joined(chunks), tts.infer("Hello.", VOICE, **options).audio) < 1e-4
+    assert error(joined(chunks), tts.infer("Hello.", voice, **options).audio) < 1e-4
 
 
 def test_a_stream_of_1_5_shortens_silence_as_infer_does(load, monkeypatch):
