@@ -67,7 +67,7 @@ def test_nano_passes_with_one_copy_in_memory_at_a_time(check, monkeypatch):
         return family
 
     monkeypatch.setattr(models, "load", counted)
-    monkeypatch.setattr(run, "Listener", None)  # without --verify, nothing may ask for Whisper
+    monkeypatch.setattr(listening, "Listener", None)  # without --verify, nothing may ask for Whisper
     code, output = check(plan=None)
     assert (code, len(copies)) == (0, 3), output
     report = saved()

@@ -9,6 +9,7 @@ from ttsaccel.check.report import Report
 from ttsaccel.check.speaking import BASELINE_MODE, by_mode
 from ttsaccel.tts.clips import Clip
 from ttsaccel.tts.gpt import Runtime
+from ttsaccel.tts.planner import Planner
 from ttsaccel.tts.text.chinese import simplified
 
 BY_CHARACTER = ("zh", "ja")  # they are written without spaces
@@ -40,14 +41,19 @@ def error_rate(text: str, heard: str, lang: str) -> float:
     return edit_distance(wanted, units(heard, lang)) / len(wanted)
 
 
-def listen(listener: Listener, runtime: Runtime, report: Report) -> None:
+def listen(whisper: str, planner: Planner, runtime: Runtime, report: Report) -> None:
     """Give each take its error rate, and each of the engine's modes a verdict.
 
     Args:
-        listener: Whisper.
+        whisper: A Whisper model's folder or hub id.
+        planner: Of the model that spoke.
         runtime: What the engine ran with.
         report: Holds the takes, and takes the verdicts.
+
+    Raises:
+        MissingError: Whisper cannot be loaded.
     """
+    listener = Listener(whisper, runtime.device, planner)
     takes = report.results.takes
     clips = [Clip(speech.audio, speech.sample_rate) for speech in report.results.speeches]
     transcripts = listener.transcribe((clip, take.lang) for clip, take in zip(clips, takes, strict=True))

@@ -13,12 +13,11 @@ import torch
 from ttsaccel import __version__
 from ttsaccel.accel import selfcheck
 from ttsaccel.accel.devices import working_on
-from ttsaccel.batch.verify import Listener
 from ttsaccel.bench import stages
 from ttsaccel.bench.rows import baseline_of, describe
 from ttsaccel.bench.speech import built_in_clip
 from ttsaccel.bench.timing import peak_memory, seconds
-from ttsaccel.check import accuracy, listening, speaking, workarounds
+from ttsaccel.check import accuracy, speaking, workarounds
 from ttsaccel.check.plan import Plan, plan_for
 from ttsaccel.check.privacy import Redactor
 from ttsaccel.check.report import Report, new_folder
@@ -183,8 +182,10 @@ def run_check(
                 report.discard()
             raise
         if whisper:
+            from ttsaccel.check import listening  # it needs packages that a bare GPU machine lacks
+
             with report.attempt("Whisper", "listening", "name another --verify-model, or leave out --verify"):
-                listening.listen(Listener(whisper, runtime.device, planner), runtime, report)
+                listening.listen(whisper, planner, runtime, report)
     report.results.status = "failed" if report.results.failures else "passed"
     report.save()
     return report

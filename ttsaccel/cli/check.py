@@ -29,14 +29,17 @@ def check(
         raise InputError("--verify-model needs --verify.")
 
     from ttsaccel.accel.devices import pick_device, pick_precision
-    from ttsaccel.batch.settings import WHISPER
     from ttsaccel.check.report import JSON_NAME, PAGE_NAME
     from ttsaccel.check.run import run_check
     from ttsaccel.tts.gpt import Runtime
 
     chosen = pick_device(device)
     runtime = Runtime(chosen, pick_precision(precision, chosen), backend=backend, cache_bytes=cache_bytes)
-    whisper = os.path.expanduser(verify_model or WHISPER) if verify else None
+    whisper = None
+    if verify:
+        from ttsaccel.batch.settings import WHISPER
+
+        whisper = os.path.expanduser(verify_model or WHISPER)
     report = run_check(model, voice, output, runtime, whisper, typer.echo)
     typer.echo(f"Listen to the takes in {report.folder / PAGE_NAME}.")
     failures = report.results.failures
