@@ -5,7 +5,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from ttsaccel.kernels.gpu.budget import REGISTERS
+from ttsaccel.kernels.gpu.budget import REGISTERS, product_stages
 from ttsaccel.kernels.plain import linear as plain
 from ttsaccel.kernels.weights import Linear, Norm
 
@@ -76,7 +76,7 @@ def launch(
 ) -> Tensor:
     (outputs, inputs), rows, dtype = linear.weight.shape, len(x), linear.bias.dtype
     if rows <= FEW_ROWS:  # narrow tiles, so that a width of 1280 still makes 80 programs
-        block_m, block_n, block_k = FEW_ROWS, 16, 128 if norm or dtype == torch.float32 else 256
+        block_m, block_n, block_k = FEW_ROWS, 16, 128 if norm or torch.float32 in (dtype, x.dtype) else 256
     else:
         block_m, block_n, block_k = 64, 64, 32 if dtype == torch.float32 else 64
         x, norm = (plain.normalise(x, norm) if norm else x).to(dtype), None
@@ -84,7 +84,7 @@ def launch(
     head_stride, size = (0, 0) if kv is None else (kv.stride(1), kv.shape[3])
     linear_kernel[triton.cdiv(outputs, block_n), triton.cdiv(rows, block_m)](
         out, x, *linear, gain, shift, kv, cells, rows, head_stride, eps, outputs, inputs, size,
-        then, block_m, block_n, block_k, num_warps=4, num_stages=4, **REGISTERS,
+        then, block_m, block_n, block_k, num_warps=4, num_stages=product_stages(x.device), **REGISTERS,
     )  # fmt: skip
     return out
 
