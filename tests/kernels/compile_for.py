@@ -1,8 +1,9 @@
-"""Runs the engine's own launch code at IndexTTS's shapes, compiling for a GPU that is not there.
+"""Runs the engine's and the audio stages' own launch code at IndexTTS's shapes, compiling for a GPU that is not there.
 
 `python -m tests.kernels.compile_for 90` prints what each kernel needs, as JSON.
 """
 
+import functools
 import json
 import re
 import subprocess
@@ -18,9 +19,16 @@ from triton.runtime.jit import JITFunction
 from ttsaccel.accel import Decoder
 from ttsaccel.accel.backends import Shape, TritonBackend
 from ttsaccel.accel.graphs import buckets
+from ttsaccel.kernels import gpu
 from ttsaccel.kernels.controls import Controls
+from ttsaccel.kernels.gpu import budget
 from ttsaccel.kernels.state import Lanes
 from ttsaccel.kernels.weights import Layer, Linear, Norm
+from ttsaccel.tts.nets.bigvgan import BigVGAN, VocoderSizes
+from ttsaccel.tts.nets.flow import Flow, FlowSizes
+from ttsaccel.tts.nets.fused_bigvgan import FusedBigVGAN
+from ttsaccel.tts.nets.packed_flow import PackedFlow
+from ttsaccel.tts.official.stand_in import RandomWeights
 
 
 def launch_everything(dtype, int8):
@@ -42,7 +50,22 @@ def launch_everything(dtype, int8):
         for variant in model.variants():
             model.choose(model.decode(lanes, rows, kv, Shape(count, *variant))[2], lanes, rows, controls)
         model.prefill(torch.zeros(count, 1280), [0, count], kv, rows)
-    model.ops.snake(torch.zeros(1, 24, 1000), *map(torch.zeros, (24, 24, 12, 12)))
+
+
+def launch_vocoder():
+    """Every variant, and every width that a kernel could specialise on."""
+    sizes = VocoderSizes(inputs=4, width=96, rates=[2, 2], rate_kernels=[4, 4], kernels=[3] * 3, dilations=[[1, 3]] * 3)
+    vocoder = FusedBigVGAN(RandomWeights().build(lambda: BigVGAN(sizes), dtype=torch.float16), gpu)
+    for frames in (1, 8):
+        vocoder(torch.zeros(1, 4, frames))
+
+
+def launch_flow():
+    sizes = FlowSizes(mels=80, content=8, style=8, width=512, heads=8, depth=3, wavenet_depth=2, wavenet_kernel=5)
+    flow = PackedFlow(RandomWeights().build(lambda: Flow(sizes), dtype=torch.float16), gpu, 16)
+    for size in (1, 16):
+        flow.transformer(size)
+        flow.wavenet(size)
 
 
 def describe(kernel):
@@ -69,6 +92,7 @@ def main(capability):
         get_current_stream=lambda device: 0,
     )
     triton.runtime.driver.set_active(driver)
+    budget.capability = lambda device: divmod(capability, 10)
     run, compiled, report = JITFunction.run, {}, []
 
     def compile_only(self, *args, warmup, **kwargs):
@@ -76,12 +100,19 @@ def main(capability):
         compiled[kernel.hash] = kernel
 
     JITFunction.run = compile_only
-    for name in ("empty", "empty_like"):  # nothing runs, so indices must start out valid
-        setattr(torch, name, getattr(torch, name.replace("empty", "zeros")))
-    for dtype, int8 in [("bfloat16", False), ("bfloat16", True), ("float16", False), ("float32", False)]:
+
+    def collect(launch, dtype, int8=False):
         compiled.clear()
-        launch_everything(dtype, int8)
-        report += [describe(kernel) | {"dtype": dtype, "int8": int8} for kernel in compiled.values()]
+        launch()
+        report.extend(describe(kernel) | {"dtype": dtype, "int8": int8} for kernel in compiled.values())
+
+    collect(launch_vocoder, "float16")
+    if capability >= 80:  # Turing gets only the vocoder's kernels
+        collect(launch_flow, "float16")
+        for name in ("empty", "empty_like"):  # nothing runs, so indices must start out valid
+            setattr(torch, name, getattr(torch, name.replace("empty", "zeros")))
+        for dtype, int8 in [("bfloat16", False), ("bfloat16", True), ("float16", False), ("float32", False)]:
+            collect(functools.partial(launch_everything, dtype, int8), dtype, int8)
     print(json.dumps(report))
 
 

@@ -5,12 +5,14 @@ import sys
 
 import pytest
 
-SHARED_KB = {80: 163, 86: 99, 89: 99, 90: 227, 120: 99}
-KERNELS = {"embed", "linear", "prefill", "decode", "beams", "merge", "propose", "advance", "snake"}
-TENSOR_CORES = {"linear", "prefill", "beams"}
-WIDE_LOADS = {*TENSOR_CORES, "decode", "propose"}
+SHARED_KB = {75: 64, 80: 163, 86: 99, 89: 99, 90: 227, 120: 99}
+VOCODER = {"snake", "add_snake", "add_to_mean"}  # all that Turing gets
+FLOW = {"add_norm", "add_concat", "rotate", "packed_attention", "swiglu", "wavenet_gate", "wavenet_add"}
+KERNELS = {"embed", "linear", "prefill", "decode", "beams", "merge", "propose", "advance", *VOCODER, *FLOW}
+TENSOR_CORES = {"linear", "prefill", "beams", "packed_attention"}
+WIDE_LOADS = {*TENSOR_CORES, "decode", "propose", *FLOW}
 # A thread's registers. At 168, three programs of four warps fit on a multiprocessor.
-REGISTERS = {"linear": 168, "decode": 168, "beams": 168, "snake": 64}
+REGISTERS = {"linear": 168, "decode": 168, "beams": 168, "snake": 64, "add_snake": 96}
 
 
 @pytest.mark.slow
@@ -20,12 +22,14 @@ def test_every_kernel_compiles_within_its_budget(triton, capability):
     run = subprocess.run(command, env=os.environ | {"TRITON_INTERPRET": "0"}, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
     kernels = json.loads(run.stdout)
-    assert {kernel["name"].removesuffix("_kernel") for kernel in kernels} == KERNELS
+    assert {kernel["name"].removesuffix("_kernel") for kernel in kernels} == (VOCODER if capability == 75 else KERNELS)
     for kernel in kernels:
         assert kernel["shared"] <= 1024 * SHARED_KB[capability], kernel
         if kernel["dtype"] != "float32":
             assert kernel["spilled"] == 0, kernel
             name = kernel["name"].removesuffix("_kernel")
             assert kernel["registers"] <= REGISTERS.get(name, 255), kernel
+            if name == "linear":  # three programs must fit in shared memory too
+                assert kernel["shared"] <= 1024 * SHARED_KB[capability] / 3, kernel
             assert kernel["tensor_cores"] or name not in TENSOR_CORES, kernel
             assert kernel["wide_loads"] or name not in WIDE_LOADS, kernel

@@ -2,28 +2,37 @@
 
 import copy
 import functools
-import weakref
+import gc
+import json
+import os
+import subprocess
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import torch
-from torch._subclasses import FakeTensorMode
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 
+from benchmarks import tracing
 from tests.official import folders, recorder
 from tests.support import CPU, GPU, error
 from ttsaccel import IndexTTS
-from ttsaccel.accel import graphs as capture
 from ttsaccel.accel.backends import TorchBackend
 from ttsaccel.accel.pages import GPU_CACHE_SHARE
 from ttsaccel.kernels import plain
 from ttsaccel.tts import models
 from ttsaccel.tts.family import Take
 from ttsaccel.tts.gpt import Runtime
-from ttsaccel.tts.nets.solver import MOST_FRAMES, Problem, Solver
+from ttsaccel.tts.nets.fused_bigvgan import FusedBigVGAN
+from ttsaccel.tts.nets.packed_solver import PackedSolver
+from ttsaccel.tts.nets.solver import Problem, Solver
+from ttsaccel.tts.official import gpu_audio
 from ttsaccel.tts.official.expressive import FLOW_BATCH
 from ttsaccel.tts.official.stand_in import StandIn
+
+ROOT = Path(__file__).parents[2]
+CARD = 6 << 30
+CONTEXT = 600 << 20  # CUDA's own share
 
 
 def problem(known, new):
@@ -32,38 +41,27 @@ def problem(known, new):
     return Problem(*(torch.randn(shape, generator=generator).to(GPU) for shape in shapes))
 
 
-@pytest.mark.parametrize("use_graphs", [False, True])
 @torch.inference_mode()
-def test_a_padded_batch_equals_each_segment_alone(load, graphs, use_graphs):
+def test_a_padded_batch_equals_each_segment_alone(load):
+    solver = Solver(load("2.5")._family.flow.model)
+    problems = [problem(26, 1), problem(100, 40), problem(26, 130)]
+    for mel, one in zip(solver(problems, 3), problems, strict=True):
+        assert error(mel, solver([one], 3)[0]) < 5e-5
+
+
+@torch.inference_mode()
+def test_packed_graphs_serve_every_mix_of_lengths(load, graphs, monkeypatch):
+    """On the real layout of a checkpoint. The Triton kernels have a smaller model in test_fused_audio.py."""
     model = load("2.5")._family.flow.model
-    solver = Solver(model, use_graphs)
-    for sizes in ([(26, 1), (100, 40), (26, 130)], [(30, 140), (60, 9), (99, 50)]):  # both in one bucket
-        problems = [problem(*size) for size in sizes]
-        for mel, one in zip(solver(problems, 3), problems, strict=True):
-            assert error(mel, Solver(model, False)([one], 3)[0]) < 5e-5
-    assert not use_graphs or len(solver.advance.graphs) == 1
-
-
-@torch.inference_mode()
-def test_graphs_are_bounded_and_a_bad_one_falls_back(graphs, monkeypatch):
-    double = capture.Replayed(lambda x: 2 * x, "doubling")
-    for size in range(1, 2 * capture.KEPT):
-        assert double(torch.ones(size, device=GPU)).sum() == 2 * size
-    assert len(double.graphs) == capture.KEPT
-    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda self: None)
-    with pytest.warns(UserWarning, match="cannot use graphs for doubling"):
-        assert double(torch.ones(99, device=GPU)).sum() == 198
-
-
-@torch.inference_mode()
-def test_the_vocoder_through_the_triton_snake(load, triton):
-    vocoder = load("2.5", accel=False)._family.vocoder
-    block, x = copy.deepcopy(vocoder.resblocks[-1]), torch.randn(1, 6, 700, device=GPU)
-    expected = block(x)
-    for activation in block.activations:
-        assert activation.kernel is plain.snake
-        activation.kernel = triton.snake
-    assert error(block(x), expected) < 1e-5
+    solver = PackedSolver(copy.deepcopy(model), plain, capacity=320)
+    solver.capture()
+    monkeypatch.setattr(torch.cuda, "graph", None)  # nothing more may be captured
+    monkeypatch.setattr(solver.flow, "transformer", None)  # nor run without a graph
+    monkeypatch.setattr(solver.flow, "wavenet", None)
+    for lengths in ([(26, 1), (100, 40), (26, 100)], [(2, 30), (60, 9)], [(99, 200), (30, 40)]):
+        problems = [problem(*pair) for pair in lengths]
+        for mel, one in zip(solver(problems, 2), problems, strict=True):
+            assert error(mel, Solver(model)([one], 2)[0]) < 5e-5
 
 
 @pytest.mark.parametrize("version", ["1.5", "2.5"])
@@ -108,50 +106,76 @@ def test_half_precision_renders_as_float32_does(load, small, quick_halves, versi
     assert error(*sounds) < 0.01
 
 
-class Meter(TorchDispatchMode):
-    """The bytes that live on a device, now and at most."""
+@pytest.fixture(scope="module")
+def counted(triton):
+    """The benchmark's figures. It runs on a device that does not exist, which also refuses any host tensor."""
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    command = [sys.executable, str(ROOT / "benchmarks" / "gpu_audio.py")]
+    run = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
+    return json.loads(run.stdout)
 
-    def __init__(self, device):
-        super().__init__()
-        self.device, self.sizes, self.peak = device, {}, 0
 
-    @property
-    def now(self):
-        return sum(self.sizes.values())
-
-    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
-        result = func(*args, **kwargs or {})
-        for tensor in tree_leaves(result):
-            if isinstance(tensor, torch.Tensor) and tensor.device.type == self.device.type:
-                storage = tensor.untyped_storage()
-                if id(storage) not in self.sizes:
-                    self.sizes[id(storage)] = storage.nbytes()
-                    weakref.finalize(storage, self.sizes.pop, id(storage))
-                    self.peak = max(self.peak, self.now)
-        return result
+@pytest.mark.slow
+def test_launches_bytes_and_graphs_meet_their_targets(counted):
+    for stage, launches, gigabytes in [("flow step", 250, 3.5), ("vocoder 2.5", 400, 8), ("vocoder 1.5", 400, 8)]:
+        assert counted[stage]["fused"]["launches"] <= launches < counted[stage]["plain"]["launches"]
+        assert counted[stage]["fused"]["gb"] <= gigabytes < counted[stage]["plain"]["gb"]
+    assert counted["graphs"]["replayed"] >= 0.95
+    assert counted["graphs"]["padding"] < 1 / 8
+    assert counted["graphs"]["pool_mb"] < 600
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("version", ["2", "2.5"])
-def test_it_fits_a_6_gb_card(monkeypatch, version):
-    """Counts tensors on a device that does not exist, which also refuses any left on the host."""
-    device, card, context = torch.device("lazy"), 6 << 30, 600 << 20  # CUDA's own share
-    # A GPU's attention keeps no matrix of scores. torch's general one would.
-    monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", lambda q, k, v, *_, **__: q + 0 * v.sum())
+def test_by_estimate_it_fits_a_6_gb_card(triton, counted, monkeypatch, version):
+    """An estimate: it counts tensors and models the graphs' pool, but not the libraries' workspaces."""
+    device = tracing.DEVICE
     monkeypatch.setattr("ttsaccel.tts.gpt.Engine", lambda decoder, **_: TorchBackend(decoder, device, "float16"))
-    with FakeTensorMode(allow_non_fake_inputs=True), Meter(device) as meter, torch.no_grad():
+    monkeypatch.setattr(gpu_audio, "flow_solver", lambda model, _: PackedSolver(model, triton))
+    with tracing.tracing() as trace:
         family = models.build(StandIn(version), Runtime(device, "float16", backend="torch"))
+        vocoder = FusedBigVGAN(family.vocoder, triton)
         family.gpt.latents = lambda prompt, codes: torch.zeros(len(codes), 1280, device=device)
-        weights, most = meter.now, family.gpt.most_codes
+        weights = trace.live  # with the flow model's buffers
+        most = family.gpt.most_codes
         voice = {"content": torch.zeros(1, 1291, 512), "mel": torch.zeros(1, 80, 1291), "style": torch.zeros(1, 192)}
         problems = [family.problem(Take("", None, voice, 0, family.defaults, 1, [0] * most)) for _ in range(FLOW_BATCH)]
-        meter.peak = 0
-        mels = family.flow(problems, 1)
-        flow, meter.peak = meter.peak - weights, 0  # a graph keeps this for good
-        family.vocoder(mels[0])
-    graph_inputs = capture.KEPT * 2 * MOST_FRAMES * 512 * 4
-    cache = GPU_CACHE_SHARE * (card - context - weights)
+        assert max(family.flow.totals(problems[:1])) <= family.flow.capacity  # so it is solved within the pool
+        [mel] = family.flow(problems[:1], 1)
+        trace.peak = 0
+        vocoder(mel)
+    pool = counted["graphs"]["pool_mb"] * 1e6
+    cache = GPU_CACHE_SHARE * (CARD - CONTEXT - weights - pool)
     longest_request = 3 * (most + 256) + 256  # cells, with flash-attn's large pages
     assert 2e9 < weights < (3e9 if version == "2.5" else 3.5e9)
     assert cache > longest_request * (122_880 + 4 * 1280)
-    assert context + meter.peak + flow + graph_inputs + cache < card, (weights, meter.peak, flow, cache)
+    assert CONTEXT + trace.peak + pool + cache < CARD, (weights, trace.peak, pool, cache)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(GPU == CPU, reason="it needs a CUDA GPU")
+@pytest.mark.filterwarnings("ignore:.*was cut off", "ignore:soxr")
+@pytest.mark.parametrize("version", ["2", "2.5"])
+def test_it_speaks_at_full_size_within_6_gb(monkeypatch, version):
+    """torch's allocator is held to what a 6 GB card would leave it, and the cache is sized from that."""
+    gc.collect()
+    torch.cuda.empty_cache()
+    limit = torch.cuda.memory_reserved(GPU) + CARD - CONTEXT  # other tests' models may still be loaded
+    total = torch.cuda.get_device_properties(GPU).total_memory
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device=None: (limit - torch.cuda.memory_reserved(GPU), CARD))
+    torch.cuda.set_per_process_memory_fraction(min(1.0, limit / total), GPU)
+    try:
+        speak_at_full_size(monkeypatch, version)
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0, GPU)
+
+
+def speak_at_full_size(monkeypatch, version):
+    monkeypatch.setattr(models, "load", lambda model, runtime: models.build(StandIn(version), runtime))
+    clip = 0.1 * torch.randn(15 * 22050, generator=torch.Generator().manual_seed(0)), 22050
+    with IndexTTS(version, device=GPU) as tts:
+        most = tts._family.gpt.most_codes
+        speech = tts.infer("One.[pause:0s]" * FLOW_BATCH, clip, seed=0, max_mel_tokens=most, flow_steps=2)
+    assert [len(segment.codes) for segment in speech.segments] == [most] * FLOW_BATCH
+    assert speech.audio.std() > 0

@@ -1,26 +1,34 @@
-"""CUDA graphs: of the engine's whole step at start-up, and of any function as its shapes come."""
+"""CUDA graphs: of the engine's step and of the flow model's, all captured at start-up."""
 
 import functools
 import gc
 import threading
-import warnings
-from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from ttsaccel.accel.backends import Shape
+from ttsaccel.kernels.checked import agrees
 
 CAPTURING = threading.Lock()  # torch allows one capture at a time
-KEPT = 8  # graphs of one function
+SIZE_STEP = 64  # padded sizes are multiples of this
 
 
 def buckets(max_rows: int) -> list[int]:
     sizes = [1, 2, 3, 4, 8, 12, 16, 24, 32, 48, 64, 96, *range(128, max_rows, 64)]
     return [size for size in sizes if size < max_rows] + [max_rows]
+
+
+def padded_sizes(smallest: int, largest: int) -> list[int]:
+    """Return ascending sizes, each at most an eighth or `SIZE_STEP` more than the one before."""
+    sizes = []
+    size = smallest
+    while size < largest:
+        sizes.append(size)
+        size += SIZE_STEP * max(1, size // 8 // SIZE_STEP)
+    return [*sizes, largest]
 
 
 @contextmanager
@@ -41,11 +49,11 @@ class Recorder:
     def __init__(self) -> None:
         self.pool, self.side = torch.cuda.graph_pool_handle(), torch.cuda.Stream()
 
-    def __call__(self, run: Callable[[], object]) -> torch.cuda.CUDAGraph:
+    def __call__(self, run: Callable[[], object], warm_ups: int = 3) -> torch.cuda.CUDAGraph:
         with CAPTURING:
             # Not on the capture's stream. cuBLAS keeps a workspace for each stream, and torch frees it with any
             # graph captured there: it must come from the pool, which lasts as long as the other graphs do.
-            for _ in range(3):  # compiles kernels
+            for _ in range(warm_ups):  # compiles kernels
                 run()
             # thread_local: other threads may use the GPU meanwhile. The outer context restores the
             # stream, which torch does not when a capture fails.
@@ -65,46 +73,24 @@ def capture(step: Callable[[Shape], object], shapes: Iterable[Shape]) -> dict[Sh
     return {shape: record(functools.partial(step, shape)) for shape in sorted(shapes, reverse=True)}
 
 
-class Replayed:
-    """A function of tensors, with a result like its first, captured once for each set of shapes.
+def capture_checked(record: Recorder, run: Callable[[], Tensor]) -> torch.cuda.CUDAGraph:
+    """Capture a function, and check that a replay gives what a plain call does.
 
-    Each new graph is checked against a plain call. Call it from one thread and stream at a time.
+    Args:
+        record: The owner of the pool.
+        run: Reads buffers that it does not change, and returns the buffer that it fills.
+
+    Returns:
+        The graph.
+
+    Raises:
+        RuntimeError: The capture failed, or the results differ.
     """
-
-    def __init__(self, function: Callable[..., Tensor], name: str) -> None:
-        self.function, self.name, self.failed = function, name, False
-        self.graphs: OrderedDict[Any, tuple[torch.cuda.CUDAGraph, list[Tensor], Tensor]] = OrderedDict()
-        self._record: Recorder | None = None
-
-    def __call__(self, *tensors: Tensor) -> Tensor:
-        key = tuple(tensor.shape for tensor in tensors)
-        if key not in self.graphs and not self.failed:
-            try:
-                self.graphs[key] = self._capture(tensors)
-            except torch.OutOfMemoryError:
-                raise
-            except RuntimeError as error:
-                self.failed = True
-                warnings.warn(f"ttsaccel cannot use graphs for {self.name}, and will be slower. {error}", stacklevel=2)
-        if self.failed:
-            return self.function(*tensors)
-        self.graphs.move_to_end(key)
-        if len(self.graphs) > KEPT:
-            self.graphs.popitem(last=False)
-        graph, inputs, output = self.graphs[key]
-        for fixed, tensor in zip(inputs, tensors, strict=True):
-            fixed.copy_(tensor)
-        graph.replay()
-        return output.clone()
-
-    def _capture(self, tensors: tuple[Tensor, ...]) -> tuple[torch.cuda.CUDAGraph, list[Tensor], Tensor]:
-        if self._record is None or not self.graphs:  # a pool that has lost all its graphs cannot be used again
-            self._record = Recorder()
-        inputs, output = [tensor.clone() for tensor in tensors], torch.empty_like(tensors[0])
-        graph = self._record(lambda: output.copy_(self.function(*inputs)))
-        expected = output.clone()  # from the warm-up
-        output.zero_()
-        graph.replay()
-        if not torch.allclose(output, expected, rtol=0.01, atol=0.01, equal_nan=True):
-            raise RuntimeError("self-check: the captured step differs from a plain one")
-        return graph, inputs, output
+    output = run()  # also the warm-up
+    expected = output.clone()
+    graph = record(run, warm_ups=0)
+    output.fill_(torch.nan)
+    graph.replay()
+    if not agrees(output, expected):
+        raise RuntimeError("self-check: the captured step differs from a plain one")
+    return graph

@@ -4,19 +4,17 @@ Segments are padded on the left. Rotary positions are relative, so that changes 
 segment's true end stays at the tensor's end, where the WaveNet reflects.
 """
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ttsaccel.accel.graphs import Replayed
 from ttsaccel.tts.nets.flow import Flow
 
 GUIDANCE = 0.7
 MOST_FRAMES = 8192  # in a batch, which bounds memory
-BUCKET = 128  # frames. With graphs, lengths are rounded up to this so that they recur
 
 
 class Problem(NamedTuple):
@@ -30,10 +28,30 @@ def pad_to(x: Tensor, frames: int) -> Tensor:
     return F.pad(x, (0, 0, frames - x.shape[1], 0))
 
 
+def schedule(steps: int) -> tuple[Tensor, Tensor]:
+    """Return the time at which each Euler step starts and how long it is, both on the CPU."""
+    spans = torch.linspace(0, 1, steps + 1).diff()
+    times = [torch.zeros(())]
+    for span in spans[:-1]:  # summed in float32 as upstream does: the clock multiplies errors by 1000
+        times.append(times[-1] + span)
+    return torch.stack(times), spans
+
+
 class Solver:
-    def __init__(self, model: Flow, graphs: bool) -> None:
-        self.model, self.bucket = model, BUCKET if graphs else 1
-        self.advance: Callable[..., Tensor] = Replayed(self.step, "the flow model") if graphs else self.step
+    """Runs the model's own `velocity` eagerly.
+
+    Args:
+        model: The flow model, or anything with its `given`, `timetable`, `turns` and `velocity`.
+        graphs: Must be false. A padded batch has three sizes that vary, so its graphs would seldom be replayed.
+
+    Raises:
+        ValueError: `graphs` is true.
+    """
+
+    def __init__(self, model: Flow, graphs: bool = False) -> None:
+        if graphs:
+            raise ValueError("Solver has no CUDA graphs. Use PackedSolver, and call its capture().")
+        self.model = model
 
     @property
     def kernels(self) -> str:
@@ -46,26 +64,31 @@ class Solver:
 
     def __call__(self, problems: list[Problem], steps: int) -> list[Tensor]:
         """The mel that continues each prompt, shaped like its noise."""
+        return [mel for batch in self.batches(problems) for mel in self.solve(batch, steps)]
+
+    def batches(self, problems: list[Problem]) -> Iterator[list[Problem]]:
         size = max(1, MOST_FRAMES // max(problem.content.shape[1] for problem in problems))
-        return [mel for at in range(0, len(problems), size) for mel in self.solve(problems[at : at + size], steps)]
+        for at in range(0, len(problems), size):
+            yield problems[at : at + size]
 
     def solve(self, problems: list[Problem], steps: int) -> list[Tensor]:
         device = problems[0].noise.device
-        lengths, fresh = [p.content.shape[1] for p in problems], [p.noise.shape[2] for p in problems]
-        frames, new = (-(-max(sizes) // self.bucket) * self.bucket for sizes in (lengths, fresh))
+        lengths = [p.content.shape[1] for p in problems]
+        fresh = [p.noise.shape[2] for p in problems]
+        frames = max(lengths)
+        new = max(fresh)
         x = torch.cat([pad_to(p.noise.mT, new) for p in problems])
         given = torch.stack([pad_to(self.model.given(*p[:3]), frames) for p in problems], 1).flatten(0, 1)
         is_new = (torch.arange(new, 0, -1) <= torch.tensor(fresh)[:, None])[..., None].to(device)
         mask = None  # with none, attention takes its fastest kernel
-        if min(lengths) < frames or self.bucket > 1:
+        if min(lengths) < frames:
             mask = (torch.arange(frames, 0, -1) <= torch.tensor(2 * lengths)[:, None])[:, None, None].to(device)
 
-        spans, times = torch.linspace(0, 1, steps + 1).diff(), [torch.zeros(())]
-        for span in spans[:-1]:  # summed in float32 as upstream does: the clock multiplies errors by 1000
-            times.append(times[-1] + span)
-        tables, turns = self.model.timetable(torch.stack(times).to(device)), self.model.turns(frames).to(device)
+        times, spans = schedule(steps)
+        tables = self.model.timetable(times.to(device))
+        turns = self.model.turns(frames).to(device)
         for row in zip(spans.to(device), *tables, strict=True):
-            x = self.advance(x, is_new, given, turns, mask, *row)
+            x = self.step(x, is_new, given, turns, mask, *row)
         return [mel[None, -count:].mT for mel, count in zip(x, fresh, strict=True)]
 
     def step(

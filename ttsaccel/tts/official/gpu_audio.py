@@ -1,35 +1,68 @@
 """Chooses the kernels that run the flow model and the vocoder on a GPU."""
 
 import importlib
+import importlib.util
 import warnings
+from types import ModuleType
 
 import torch
 
 from ttsaccel.accel.devices import working_on
-from ttsaccel.accel.startup import triton_obstacle
-from ttsaccel.kernels import plain
 from ttsaccel.tts.gpt import Runtime
 from ttsaccel.tts.nets.bigvgan import BigVGAN
 from ttsaccel.tts.nets.flow import Flow
+from ttsaccel.tts.nets.fused_bigvgan import FusedBigVGAN
+from ttsaccel.tts.nets.packed_solver import PackedSolver
 from ttsaccel.tts.nets.solver import Solver
+
+# Compute capabilities. Triton compiles for Turing without promising to, and without using its tensor cores.
+# The vocoder's kernels hold no product, so they are tried there. The flow model's attention would be slow.
+TURING = (7, 5)
+AMPERE = (8, 0)
+
+
+def wants_triton(runtime: Runtime, oldest: tuple[int, int]) -> bool:
+    if runtime.backend == "torch" or runtime.dtype == torch.float32 or runtime.device.type != "cuda":
+        return False
+    is_installed = importlib.util.find_spec("triton") is not None
+    return is_installed and torch.cuda.get_device_capability(runtime.device) >= oldest
+
+
+def triton_kernels() -> ModuleType:
+    return importlib.import_module("ttsaccel.kernels.gpu")
+
+
+def warn_slower(what: str, error: Exception) -> None:
+    warnings.warn(f"ttsaccel cannot use {what}, and will be slower. {type(error).__name__}: {error}", stacklevel=3)
 
 
 def flow_solver(model: Flow, runtime: Runtime) -> Solver:
-    return Solver(model, graphs=runtime.device.type == "cuda")
+    """Return the fastest solver that passes its checks: fused and in graphs, fused, or plain torch."""
+    if not wants_triton(runtime, AMPERE):
+        return Solver(model)
+    with working_on(runtime.device):
+        try:
+            solver = PackedSolver(model, triton_kernels())
+            solver.self_check()
+        except Exception as error:  # compilers and drivers raise anything
+            warn_slower("the flow model's fused kernels", error)
+            return Solver(model)
+        try:
+            solver.capture()
+        except RuntimeError as error:
+            warn_slower("graphs for the flow model", error)
+    return solver
 
 
 def vocoder(model: BigVGAN, runtime: Runtime) -> BigVGAN:
-    if triton_obstacle(runtime.device):
+    """Return the fused vocoder if it passes its self-check, and otherwise `model`."""
+    if not wants_triton(runtime, TURING):
         return model
-    try:
-        fused = importlib.import_module("ttsaccel.kernels.gpu").snake
-        generator = torch.Generator().manual_seed(0)
-        trial = [torch.rand(shape, generator=generator) for shape in ([1, 2, 600], [2], [2], [1, 1, 12], [1, 1, 12])]
-        with working_on(runtime.device):
-            ours = fused(*(tensor.to(runtime.device) for tensor in trial))
-        torch.testing.assert_close(ours.cpu(), plain.snake(*trial), rtol=1e-3, atol=1e-3)
-    except Exception as error:  # compilers and drivers raise anything
-        warnings.warn(f"ttsaccel cannot use the fused vocoder kernel, and will be slower. {error}", stacklevel=2)
-        return model
-    model.use(fused)
-    return model
+    with working_on(runtime.device):
+        try:
+            fused = FusedBigVGAN(model, triton_kernels())
+            fused.self_check()
+        except Exception as error:  # compilers and drivers raise anything
+            warn_slower("the vocoder's fused kernels", error)
+            return model
+    return fused
