@@ -103,7 +103,7 @@ def count() -> dict[str, Any]:
         plain = step_cost(trace, Solver(model))
         weights = trace.live
         solver = PackedSolver(model, gpu)
-        solver.capture()
+        solver.prepare()
         figures["graphs"] = {
             "count": len(solver.transformer_graphs) + len(solver.wavenet_graphs),
             "pool_mb": round(trace.pool.reserved / 1e6),
@@ -149,12 +149,12 @@ def time_on(device: torch.device, rounds: int) -> dict[str, Any]:
     graphed.self_check()
     torch.cuda.empty_cache()
     reserved = torch.cuda.memory_reserved(device)
-    capture_seconds = seconds(graphed.capture, device)
+    capture_seconds = seconds(graphed.prepare, device)
     torch.cuda.empty_cache()
     pool_mb = (torch.cuda.memory_reserved(device) - reserved) / 1e6
     figures: dict[str, Any] = {"graphs": {"capture_seconds": capture_seconds, "pool_mb": pool_mb}}
 
-    solvers = {"plain": eager, "fused": PackedSolver(model, gpu), "fused with graphs": graphed}
+    solvers = {"plain": eager, "fused": PackedSolver(model, gpu, graphs=False), "fused with graphs": graphed}
     for title, lengths in {"flow, one segment": [[(PROMPT, SPEECH)]], "flow, a book": book(4)}.items():
         calls = [[problem(*segment, device) for segment in call] for call in lengths]
         runs: dict[str, Any] = {name: functools.partial(solve_all, solver, calls) for name, solver in solvers.items()}

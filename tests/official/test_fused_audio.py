@@ -77,7 +77,7 @@ def test_triton_graphs_replay_with_new_lengths(triton, graphs):
     model = tiny_flow(torch.float16)
     solver = PackedSolver(copy.deepcopy(model), triton, capacity=128)
     solver.self_check()
-    solver.capture()
+    solver.prepare()
     assert solver.kernels == "triton with graphs"
     for lengths in ([(60, 10), (2, 1), (9, 30)], [(20, 7)]):
         assert_solves_as_plain(solver, model, lengths, tolerance=0.003)
@@ -86,14 +86,14 @@ def test_triton_graphs_replay_with_new_lengths(triton, graphs):
 def test_batches_past_the_limits_are_split_or_run_without_graphs(graphs):
     model = tiny_flow()
     solver = PackedSolver(copy.deepcopy(model), plain, capacity=64)
-    solver.capture()
+    solver.prepare()
     assert_solves_as_plain(solver, model, [(2, 1)] * 9 + [(30, 50), (0, 62), (5, 5)])
 
 
 def test_a_solve_of_nan_does_not_spoil_the_next(graphs):
     model = tiny_flow()
     solver = PackedSolver(copy.deepcopy(model), plain, capacity=64)
-    solver.capture()
+    solver.prepare()
     spoiled = solver.random_problem(20, 40)
     spoiled.content.fill_(torch.nan)
     assert solver([spoiled], 1)[0].isnan().all()
@@ -149,7 +149,10 @@ def small_vocoder():
 def test_which_path_each_card_and_setting_gets(card, capability, precision, backend, flow, vocoder):
     card.capability = capability
     runtime = Runtime(CUDA, precision, backend=backend)
-    assert gpu_audio.flow_solver(tiny_flow(), runtime).kernels == flow
+    solver = gpu_audio.flow_solver(tiny_flow(), runtime)
+    assert "graphs" not in solver.kernels  # their pool would shrink the KV cache, which is sized next
+    solver.prepare()
+    assert solver.kernels == flow
     chosen = gpu_audio.vocoder(small_vocoder(), runtime)
     assert chosen.kernels == vocoder
     assert chosen.activation_post.kernel is plain.snake
@@ -172,8 +175,9 @@ def test_one_wrong_entry_from_any_kernel_falls_back_to_torch(card, name):
 def test_a_bad_graph_leaves_the_fused_kernels_without_graphs(card, monkeypatch):
     monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda self: None)
     model = tiny_flow()
+    solver = gpu_audio.flow_solver(copy.deepcopy(model), Runtime(CUDA, "float16"))
     with pytest.warns(UserWarning, match="cannot use graphs for the flow model"):
-        solver = gpu_audio.flow_solver(copy.deepcopy(model), Runtime(CUDA, "float16"))
+        assert_solves_as_plain(solver, model, [(5, 5)])  # the first solve prepares, if nothing has
     assert solver.kernels == "triton"
     assert_solves_as_plain(solver, model, [(9, 30), (4, 4)])
 

@@ -54,7 +54,7 @@ def test_packed_graphs_serve_every_mix_of_lengths(load, graphs, monkeypatch):
     """On the real layout of a checkpoint. The Triton kernels have a smaller model in test_fused_audio.py."""
     model = load("2.5")._family.flow.model
     solver = PackedSolver(copy.deepcopy(model), plain, capacity=320)
-    solver.capture()
+    solver.prepare()
     monkeypatch.setattr(torch.cuda, "graph", None)  # nothing more may be captured
     monkeypatch.setattr(solver.flow, "transformer", None)  # nor run without a graph
     monkeypatch.setattr(solver.flow, "wavenet", None)
@@ -132,9 +132,10 @@ def test_by_estimate_it_fits_a_6_gb_card(triton, counted, monkeypatch, version):
     """An estimate: it counts tensors and models the graphs' pool, but not the libraries' workspaces."""
     device = tracing.DEVICE
     monkeypatch.setattr("ttsaccel.tts.gpt.Engine", lambda decoder, **_: TorchBackend(decoder, device, "float16"))
-    monkeypatch.setattr(gpu_audio, "flow_solver", lambda model, _: PackedSolver(model, triton))
+    monkeypatch.setattr(gpu_audio, "flow_solver", lambda model, _: PackedSolver(model, triton, graphs=False))
     with tracing.tracing() as trace:
-        family = models.build(StandIn(version), Runtime(device, "float16", backend="torch"))
+        with torch.inference_mode(False), torch.no_grad():
+            family = models.build(StandIn(version), Runtime(device, "float16", backend="torch"))
         vocoder = FusedBigVGAN(family.vocoder, triton)
         family.gpt.latents = lambda prompt, codes: torch.zeros(len(codes), 1280, device=device)
         weights = trace.live  # with the flow model's buffers
@@ -146,7 +147,7 @@ def test_by_estimate_it_fits_a_6_gb_card(triton, counted, monkeypatch, version):
         trace.peak = 0
         vocoder(mel)
     pool = counted["graphs"]["pool_mb"] * 1e6
-    cache = GPU_CACHE_SHARE * (CARD - CONTEXT - weights - pool)
+    cache = GPU_CACHE_SHARE * (CARD - CONTEXT - weights)  # it is sized before the graphs are captured
     longest_request = 3 * (most + 256) + 256  # cells, with flash-attn's large pages
     assert 2e9 < weights < (3e9 if version == "2.5" else 3.5e9)
     assert cache > longest_request * (122_880 + 4 * 1280)

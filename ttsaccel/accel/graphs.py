@@ -1,4 +1,4 @@
-"""CUDA graphs: of the engine's step and of the flow model's, all captured at start-up."""
+"""CUDA graphs: of the engine's step and of the flow model's."""
 
 import functools
 import gc

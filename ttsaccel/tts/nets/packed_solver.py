@@ -1,12 +1,14 @@
-"""Integrates the flow model on a GPU, by replaying CUDA graphs that were all captured at start-up."""
+"""Integrates the flow model on a GPU, by replaying CUDA graphs that are all captured beforehand."""
 
 import functools
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from ttsaccel.accel.devices import working_on
 from ttsaccel.accel.graphs import Recorder, capture_checked, padded_sizes
 from ttsaccel.kernels.checked import CheckedKernels
 from ttsaccel.tts.nets.flow import Flow
@@ -23,12 +25,14 @@ class PackedSolver(Solver):
     Args:
         model: The loaded flow model.
         ops: `kernels.gpu`, or `kernels.plain` for the reference implementations.
+        graphs: Whether to use CUDA graphs.
         capacity: The most frames in a batch. A longer segment is solved alone, and without graphs.
     """
 
-    def __init__(self, model: Flow, ops: Any, capacity: int = MOST_FRAMES) -> None:
+    def __init__(self, model: Flow, ops: Any, graphs: bool = True, capacity: int = MOST_FRAMES) -> None:
         super().__init__(model)
         self.ops = ops
+        self.must_capture = graphs
         self.capacity = capacity
         self.flow = PackedFlow(model, ops, capacity)
         self.transformer_graphs: dict[int, torch.cuda.CUDAGraph] = {}
@@ -52,6 +56,17 @@ class PackedSolver(Solver):
         flow.set_time(*flow.timetable(torch.tensor([0.5]))[0])
         flow.transformer(size)
         flow.wavenet(size)
+
+    def prepare(self) -> None:
+        """Capture the graphs, once. If that fails, warn and go on without them."""
+        if not self.must_capture:
+            return
+        self.must_capture = False
+        try:
+            with working_on(self.flow.device):
+                self.capture()
+        except RuntimeError as error:
+            warnings.warn(f"ttsaccel cannot use graphs for the flow model, and will be slower. {error}", stacklevel=2)
 
     def capture(self) -> None:
         """Capture both halves of the step at every padded size, in one pool of memory.
@@ -107,6 +122,7 @@ class PackedSolver(Solver):
 
     @torch.inference_mode()  # the buffers may have been made in it
     def solve(self, problems: list[Problem], steps: int) -> list[Tensor]:
+        self.prepare()
         flow = self.flow
         padded = self.graph_sizes(problems)
         if padded is not None:

@@ -50,7 +50,7 @@ class Solver:
 
     def __init__(self, model: Flow, graphs: bool = False) -> None:
         if graphs:
-            raise ValueError("Solver has no CUDA graphs. Use PackedSolver, and call its capture().")
+            raise ValueError("Solver has no CUDA graphs. PackedSolver has.")
         self.model = model
 
     @property
@@ -61,6 +61,12 @@ class Solver:
     def self_check(self) -> None:
         """Raises if the kernels differ from their reference implementations at this model's sizes."""
         self.model.self_check()
+
+    def prepare(self) -> None:
+        """Do now what the first solve would otherwise do, such as capturing graphs.
+
+        Call it once the KV cache has been sized: graphs take the memory that was left for activations.
+        """
 
     def __call__(self, problems: list[Problem], steps: int) -> list[Tensor]:
         """The mel that continues each prompt, shaped like its noise."""

@@ -37,7 +37,7 @@ def warn_slower(what: str, error: Exception) -> None:
 
 
 def flow_solver(model: Flow, runtime: Runtime) -> Solver:
-    """Return the fastest solver that passes its checks: fused and in graphs, fused, or plain torch."""
+    """Return the packed solver if its kernels pass their self-check, and otherwise the plain one."""
     if not wants_triton(runtime, AMPERE):
         return Solver(model)
     with working_on(runtime.device):
@@ -47,10 +47,6 @@ def flow_solver(model: Flow, runtime: Runtime) -> Solver:
         except Exception as error:  # compilers and drivers raise anything
             warn_slower("the flow model's fused kernels", error)
             return Solver(model)
-        try:
-            solver.capture()
-        except RuntimeError as error:
-            warn_slower("graphs for the flow model", error)
     return solver
 
 
