@@ -20,7 +20,6 @@ from tracing import DEVICE, Trace, tracing
 from ttsaccel.bench.timing import by_turns, seconds
 from ttsaccel.kernels import gpu
 from ttsaccel.tts.gpt import Runtime
-from ttsaccel.tts.nets.bigvgan import BigVGAN
 from ttsaccel.tts.nets.flow import Flow
 from ttsaccel.tts.nets.fused_bigvgan import FusedBigVGAN
 from ttsaccel.tts.nets.packed_solver import PackedSolver
@@ -41,7 +40,7 @@ def plain_flow(device: torch.device) -> Flow:
     return shared.flow_solver(sizes, RandomWeights(), Runtime(device, "float16", accel=False)).model
 
 
-def plain_vocoder(version: str, device: torch.device) -> tuple[BigVGAN, list[Tensor]]:
+def plain_vocoder(version: str, device: torch.device) -> tuple[Any, list[Tensor]]:
     """Return the vocoder, and its arguments for 8 s."""
     runtime = Runtime(device, "float16", accel=False)
     files = StandIn(version)

@@ -66,6 +66,16 @@ def test_packed_graphs_serve_every_mix_of_lengths(load, graphs, monkeypatch):
 
 @pytest.mark.parametrize("version", ["1.5", "2.5"])
 @torch.inference_mode()
+def test_the_fused_vocoder_equals_the_plain_one_on_a_checkpoint(load, version):
+    vocoder = load(version, accel=False)._family.vocoder
+    generator = torch.Generator().manual_seed(0)
+    x = torch.randn(1, vocoder.sizes.inputs, 4, generator=generator).to(GPU)
+    speaker = torch.randn(1, vocoder.sizes.speaker, 1, generator=generator).to(GPU) if version == "1.5" else None
+    assert error(FusedBigVGAN(copy.deepcopy(vocoder), plain)(x, speaker), vocoder(x, speaker)) < 1e-4
+
+
+@pytest.mark.parametrize("version", ["1.5", "2.5"])
+@torch.inference_mode()
 def test_the_vocoder_in_parts_equals_the_whole(load, monkeypatch, version):
     vocoder = load(version)._family.vocoder
     x = torch.randn(1, vocoder.sizes.inputs, 130, generator=torch.Generator().manual_seed(0)).to(GPU)
