@@ -71,6 +71,13 @@ def test_whisper_is_looked_for_in_the_home_folder(home, monkeypatch):
 @pytest.mark.parametrize("arguments", [["say", "Hello."], ["serve", "--port", "0"], ["demo", "--port", "0"]])
 def test_an_unknown_quality_is_refused_before_the_model_loads(command, arguments, monkeypatch):
     monkeypatch.setattr("ttsaccel.tts.models.load", None)
-    monkeypatch.setattr("ttsaccel.server.memory.use_one_heap", lambda: None)
+    monkeypatch.setattr("ttsaccel.heap.use_one_heap", lambda: None)
     code, output = command(*arguments, "--quality", "best")
     assert code == 1 and "quality must be one of exact, fast" in output
+
+
+def test_a_name_that_only_starts_with_a_tilde_is_a_file_here(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    code, output = command("say", "Hello.", "-o", "~draft.wav", *FLAGS)
+    assert code == 0, output
+    assert (tmp_path / "~draft.wav").exists()

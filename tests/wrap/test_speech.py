@@ -10,8 +10,10 @@ from tests.support import error
 from tests.support.models import STOP, tiny
 from tests.wrap.speakers import POSITIONS, Mel, Prefixed, pipeline, prepare
 from ttsaccel import InputError
+from ttsaccel.accel import device_lock
 from ttsaccel.wrap import accelerate, restore
 from ttsaccel.wrap.patch import Patch
+from ttsaccel.wrap.rows import RowEngine
 
 CASES = [
     {"repetition_penalty": 10.0},
@@ -144,3 +146,22 @@ def test_says_what_did_not_match(make, cause):
     with pytest.raises(InputError, match=cause):
         accelerate(model)
     assert "generate" not in getattr(model, "__dict__", {})
+
+
+def test_on_apple_s_gpu_decoding_ends_before_the_caller_s_code_resumes(monkeypatch):
+    """That code takes no lock, and two threads at once abort the process there."""
+    monkeypatch.setattr(device_lock, "LOCKED_DEVICES", ("cpu",))
+    submitted = []
+    submit_rows = RowEngine.submit_rows
+
+    def watched(*arguments):
+        requests = submit_rows(*arguments)
+        submitted.extend(requests)
+        return requests
+
+    monkeypatch.setattr(RowEngine, "submit_rows", watched)
+    _, gpt = pipeline("xtts")
+    call = prepare(gpt, padding=(0,)) | {"min_new_tokens": 8}
+    stream = accelerate(gpt).generate_stream(**call, output_hidden_states=True, return_dict_in_generate=True)
+    next(stream)
+    assert submitted[-1].done

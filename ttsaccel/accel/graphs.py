@@ -1,15 +1,13 @@
 """CUDA graphs: of the engine's step and of the flow model's."""
 
-import functools
 import gc
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import torch
 from torch import Tensor
 
-from ttsaccel.accel.backends import Shape
 from ttsaccel.kernels.checked import agrees
 
 CAPTURING = threading.Lock()  # torch allows one capture at a time
@@ -65,12 +63,6 @@ class Recorder:
             ):
                 run()
         return graph
-
-
-def capture(step: Callable[[Shape], object], shapes: Iterable[Shape]) -> dict[Shape, torch.cuda.CUDAGraph]:
-    """Call this while every row is padding. The largest goes first, and sizes the pool."""
-    record = Recorder()
-    return {shape: record(functools.partial(step, shape)) for shape in sorted(shapes, reverse=True)}
 
 
 def capture_checked(record: Recorder, run: Callable[[], Tensor]) -> torch.cuda.CUDAGraph:

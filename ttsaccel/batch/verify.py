@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ttsaccel.accel.devices import pick_device
+from ttsaccel.accel.devices import claimed, pick_device
 from ttsaccel.batch.readers import tags
 from ttsaccel.batch.rows import Row
 from ttsaccel.batch.takes import Take
@@ -65,7 +65,8 @@ class Listener:
         self.name, self.planner, self.device = name, planner, pick_device(device)
         self.dtype = torch.float16 if self.device.type == "cuda" else torch.float32
         self.processor, model = load_whisper(name)
-        self.model = model.to(self.device, self.dtype)
+        with claimed(self.device):
+            self.model = model.to(self.device, self.dtype)
 
     def judge(self, takes: list[tuple[Row, Take, np.ndarray]]) -> None:
         """Fills in what each take was heard as. A segment at a time, or a long row would hide a lost sentence."""
@@ -100,7 +101,8 @@ class Listener:
         known = getattr(self.model.generation_config, "lang_to_id", None)  # English-only models have none
         told = {"language": [name if f"<|{name}|>" in known else "zh" for name in languages]} if known else {}
         try:
-            tokens = self.model.generate(**inputs.to(self.device, self.dtype), return_timestamps=long, **told)
+            with claimed(self.device):
+                tokens = self.model.generate(**inputs.to(self.device, self.dtype), return_timestamps=long, **told).cpu()
         except torch.OutOfMemoryError as error:
             raise SynthesisError("Whisper ran out of memory. Lower cache_bytes, or see --verify-model.") from error
         return self.processor.batch_decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False)

@@ -3,6 +3,7 @@
 import itertools
 import json
 import math
+import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -50,7 +51,7 @@ def new_folder(output: Path | None) -> Path:
         InputError: `output` holds a report already, or cannot be written.
     """
     if output is not None:
-        folder = output.expanduser()
+        folder = Path(os.path.expanduser(output))
         if not claim(folder):
             raise InputError(f"{folder} holds a report already. Name another folder.")
         return folder

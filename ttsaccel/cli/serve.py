@@ -52,9 +52,10 @@ def serve(
         need("ray", "ttsaccel serve --replicas")
     need("server", "ttsaccel serve")
 
-    from ttsaccel.server import listener, memory
+    from ttsaccel import heap
+    from ttsaccel.server import listener
 
-    memory.use_one_heap()
+    heap.use_one_heap()
     with ExitStack() as stack:
         socket = stack.enter_context(listener.listen(host, port))  # a port in use is found before the model loads
         loopback, url = listener.is_loopback(socket), listener.url(socket)

@@ -11,9 +11,8 @@ from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing, contextmanager
 from typing import Any
 
-from ttsaccel import cluster, errors
+from ttsaccel import cluster, errors, heap
 from ttsaccel.errors import Error, UnavailableError
-from ttsaccel.server import memory
 from ttsaccel.server.errors import Refusal
 from ttsaccel.server.speaker import About, Local, Order, Piece
 from ttsaccel.tts.indextts import IndexTTS
@@ -143,7 +142,7 @@ def deployed(name: str, count: int, address: str | None, depth: int, settings: d
         deployment = serve.deployment(
             Replica,
             num_replicas=count,
-            ray_actor_options=share.options | {"runtime_env": {"env_vars": memory.for_new_process()}},
+            ray_actor_options=share.options | {"runtime_env": {"env_vars": heap.one_heap_environment()}},
             max_ongoing_requests=depth,  # the app's queue is the only one
             max_constructor_retry_count=3,
             health_check_period_s=2,

@@ -17,7 +17,7 @@ def writable(path: PathLike) -> Path:
     """Checks ahead of long work, and makes the folder."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"The output must be a path, not {type(path).__name__}.")
-    target = Path(path).expanduser()
+    target = Path(os.path.expanduser(path))  # pathlib's own raises for a name such as ~draft.wav
     try:
         if "\0" in str(target):
             raise ValueError("it holds a null character")

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from ttsaccel import checks
-from ttsaccel.accel import Decoder, Request, Result
+from ttsaccel.accel import Decoder, Request, Result, device_lock
 from ttsaccel.errors import InputError
 from ttsaccel.wrap import keywords, rows
 
@@ -99,6 +99,9 @@ class Call:
             each.append(replace(within, seed=seed, output_hidden_states=hidden))
         requests = self.engine.submit_rows(self.rows, each)
         try:
+            if self.engine.device.type in device_lock.LOCKED_DEVICES:  # the caller's own code there takes no lock
+                for request in requests:
+                    request.result()
             yield requests
         finally:  # after an error, Ctrl-C or a closed stream, nobody wants the rest
             for request in requests:

@@ -84,6 +84,7 @@ def linear_spans(
     residual: Array,
     norm: Array,
     eps: float,
+    adds: bool,
     span: int,
     counters: Array,
     scratch: Scratch,
@@ -94,8 +95,9 @@ def linear_spans(
         start = task * span
         target = out[start : start + span]
         quantise_span(scratch, x[start : start + span], layer.inputs, norm, eps)
-        start_sums(target, layer.bias, residual[start : start + span])
-        multiply(target, scratch.rows, len(target), layer.weights, np.int64(1), np.bool_(True))
+        if adds:
+            start_sums(target, layer.bias, residual[start : start + span])
+        multiply(target, scratch.rows, len(target), layer.weights, np.int64(1), adds)
         task = finish(counters)
     wait(counters, tasks)
 
@@ -105,7 +107,8 @@ def linear(
 ) -> Array:
     """out = residual + layer(rms_norm(x)), on [frames, width]. `out` may be `residual`."""
     span = span_for(len(x), SPAN)
-    together(linear_spans, (out, x, layer, residual, norm, eps, span), scratch_for(span, layer.inputs, 0))
+    adds = bool(len(residual) or layer.bias.any())  # otherwise the product can overwrite `out`, which saves a pass
+    together(linear_spans, (out, x, layer, residual, norm, eps, adds, span), scratch_for(span, layer.inputs, 0))
     return out
 
 

@@ -29,6 +29,8 @@ class PackedSolver(Solver):
         capacity: The most frames in a batch. A longer segment is solved alone, and without graphs.
     """
 
+    model: Flow
+
     def __init__(self, model: Flow, ops: Any, graphs: bool = True, capacity: int = MOST_FRAMES) -> None:
         super().__init__(model)
         self.ops = ops

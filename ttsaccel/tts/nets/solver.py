@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ttsaccel.tts.nets.flow import Flow
+from ttsaccel.tts.nets.flow import FlowModel
 
 GUIDANCE = 0.7
 MOST_FRAMES = 8192  # in a batch, which bounds memory
@@ -41,14 +41,14 @@ class Solver:
     """Runs the model's own `velocity` eagerly.
 
     Args:
-        model: The flow model, or anything with its `given`, `timetable`, `turns` and `velocity`.
+        model: The flow model, in torch or in int16.
         graphs: Must be false. A padded batch has three sizes that vary, so its graphs would seldom be replayed.
 
     Raises:
         ValueError: `graphs` is true.
     """
 
-    def __init__(self, model: Flow, graphs: bool = False) -> None:
+    def __init__(self, model: FlowModel, graphs: bool = False) -> None:
         if graphs:
             raise ValueError("Solver has no CUDA graphs. PackedSolver has.")
         self.model = model

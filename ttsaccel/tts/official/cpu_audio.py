@@ -49,10 +49,10 @@ def flow_solver(model: Flow, runtime: Runtime) -> Solver:
             with working_on(runtime.device):
                 packed = Int16Flow(model)
                 packed.self_check()
-            return Solver(packed, graphs=False)  # type: ignore[arg-type]
+            return Solver(packed)
         except Exception as error:  # compilers raise anything
             warn_of_fallback("the flow model's int16 kernels", error)
-    return Solver(model, graphs=False)
+    return Solver(model)
 
 
 def vocoder(model: BigVGAN, runtime: Runtime) -> Vocoder:

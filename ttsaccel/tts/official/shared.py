@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from ttsaccel import heap
 from ttsaccel.errors import MissingError
 from ttsaccel.tts.checkpoint import Checkpoint
 from ttsaccel.tts.gpt import Runtime, Sizes
@@ -99,9 +100,12 @@ def vocoder(
     )
     if not has_kernels(runtime):
         return model
-    if runtime.device.type == "cpu":
-        return cpu_audio.vocoder(model, runtime)
-    return gpu_audio.vocoder(model, runtime)
+    if runtime.device.type != "cpu":
+        return gpu_audio.vocoder(model, runtime)
+    chosen = cpu_audio.vocoder(model, runtime)
+    del model  # the int16 kernels keep none of its weights
+    heap.release_freed_memory()
+    return chosen
 
 
 def flow_solver(sizes: flow.FlowSizes, file: Checkpoint, runtime: Runtime) -> Solver:
