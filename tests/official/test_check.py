@@ -12,7 +12,7 @@ from ttsaccel.bench.speech import Speaker
 from ttsaccel.bench.stages import ObservedStage
 from ttsaccel.check import run, speaking
 from ttsaccel.check.plan import SENTENCES, plan_for
-from ttsaccel.errors import UnavailableError
+from ttsaccel.errors import InputError, UnavailableError
 from ttsaccel.tts.gpt import Runtime
 from ttsaccel.tts.planner import Planner
 
@@ -60,13 +60,14 @@ def test_it_speaks_each_main_language_but_does_less_on_a_cpu(small):
     assert plan_for(Planner(small("2.5")), CPU).sentences == {"en": SENTENCES["en"][:1]}
 
 
-def test_a_language_without_its_package_is_skipped_with_a_note():
+@pytest.mark.parametrize("error", [UnavailableError("It needs fugashi."), InputError("This model cannot say it.")])
+def test_a_language_without_its_package_or_its_tokens_is_skipped_with_a_note(error):
     def preview(text, lang):
         if lang == "ja":
-            raise UnavailableError("Japanese needs fugashi.")
+            raise error
 
     notes = []
     plan = SimpleNamespace(sentences={"ja": ["あ"], "en": ["a"]})
     spoken = speaking.speakable(SimpleNamespace(preview=preview), plan, SimpleNamespace(note=notes.append))
     assert spoken == [("en", "a")]
-    assert notes == ["The sentences in ja are skipped. Japanese needs fugashi."]
+    assert notes == [f"The sentences in ja are skipped. {error}"]

@@ -11,7 +11,7 @@ from ttsaccel.check import workarounds
 from ttsaccel.check.plan import Plan
 from ttsaccel.check.report import Report
 from ttsaccel.check.results import SpokenTake
-from ttsaccel.errors import SynthesisError, UnavailableError
+from ttsaccel.errors import InputError, SynthesisError, UnavailableError
 from ttsaccel.tts.clips import Clip
 from ttsaccel.tts.gpt import Runtime
 from ttsaccel.tts.indextts import IndexTTS
@@ -40,12 +40,12 @@ def warm_up(tts: IndexTTS, clip: Clip) -> None:
 
 
 def speakable(tts: IndexTTS, plan: Plan, report: Report) -> list[tuple[str, str]]:
-    """Each language and sentence, but for a language whose optional package is absent."""
+    """Each language and sentence, but for a language that lacks its package, or that a fine-tune's tokenizer lacks."""
     found = []
     for lang, texts in plan.sentences.items():
         try:
             tts.preview(texts[0], lang=lang)  # also loads its rules, before any clock starts
-        except UnavailableError as error:
+        except (UnavailableError, InputError) as error:
             report.note(f"The sentences in {lang} are skipped. {error}")
         else:
             found += [(lang, text) for text in texts]
