@@ -20,7 +20,6 @@ from tracing import DEVICE, Trace, tracing
 from ttsaccel.bench.timing import by_turns, seconds
 from ttsaccel.kernels import gpu
 from ttsaccel.tts.gpt import Runtime
-from ttsaccel.tts.nets.flow import Flow
 from ttsaccel.tts.nets.fused_bigvgan import FusedBigVGAN
 from ttsaccel.tts.nets.packed_solver import PackedSolver
 from ttsaccel.tts.nets.solver import Problem, Solver
@@ -35,7 +34,7 @@ LATENTS = 188  # 8 s on 1.5
 STEPS = 25
 
 
-def plain_flow(device: torch.device) -> Flow:
+def plain_flow(device: torch.device) -> Any:
     sizes = expressive.flow_sizes(StandIn("2.5").config)
     return shared.flow_solver(sizes, RandomWeights(), Runtime(device, "float16", accel=False)).model
 
