@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
-CELLS_A_SEQUENCE = 128
+CELLS_A_SEQUENCE = 256  # the fewest that llama.cpp allots
 
 
 class Settings(NamedTuple):

@@ -51,10 +51,10 @@ def test_products_at_indextts_size(triton, dtype, int8):
     compare_products(triton, 3, 20, 64, dtype, int8)
 
 
-@pytest.mark.parametrize("rows", [1, 2, 3, 4])
+@pytest.mark.parametrize("rows", [1, 2, 3, 4, 70])
 @pytest.mark.parametrize("outputs", [1024, 1031])
 @pytest.mark.parametrize("input_first", [False, True])
-def test_a_large_float32_product_of_few_rows(rows, outputs, input_first):
+def test_a_large_float32_product_on_a_cpu(rows, outputs, input_first):
     x, weight, bias = random(rows, 576).cpu(), random(outputs, 576).cpu(), random(outputs).cpu()
     stored = weight.T.contiguous().T if input_first else weight
     ours = plain.head(x, Linear(stored, bias))
