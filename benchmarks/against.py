@@ -24,9 +24,9 @@ def serve(tree: Path, args: argparse.Namespace, pipe: Any) -> None:
     import ttsaccel
     from ttsaccel.accel import Engine
     from ttsaccel.bench import steps
-    from ttsaccel.tts.gpt import read_decoder
-    from ttsaccel.tts.official.shared import gpt_sizes
-    from ttsaccel.tts.official.stand_in import RandomWeights, StandIn
+    from ttsaccel.models.gpt import read_decoder
+    from ttsaccel.models.indextts.shared import gpt_sizes
+    from ttsaccel.models.indextts.stand_in import RandomWeights, StandIn
 
     if not Path(ttsaccel.__file__).is_relative_to(tree):
         sys.exit(f"{tree} holds no ttsaccel.")

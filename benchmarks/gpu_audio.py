@@ -18,14 +18,14 @@ from torch import Tensor
 from tracing import DEVICE, Trace, tracing
 
 from ttsaccel.bench.timing import by_turns, seconds
-from ttsaccel.kernels import gpu
-from ttsaccel.tts.gpt import Runtime
-from ttsaccel.tts.nets.fused_bigvgan import FusedBigVGAN
-from ttsaccel.tts.nets.packed_solver import PackedSolver
-from ttsaccel.tts.nets.solver import Problem, Solver
-from ttsaccel.tts.official import expressive, shared
-from ttsaccel.tts.official.folder import BIGVGAN_CONFIG
-from ttsaccel.tts.official.stand_in import RandomWeights, StandIn
+from ttsaccel.kernels import triton_ops
+from ttsaccel.models.gpt import Runtime
+from ttsaccel.models.indextts import flow_family, shared
+from ttsaccel.models.indextts.folder import BIGVGAN_CONFIG
+from ttsaccel.models.indextts.nets.fused_bigvgan import FusedBigVGAN
+from ttsaccel.models.indextts.nets.packed_solver import PackedSolver
+from ttsaccel.models.indextts.nets.solver import Problem, Solver
+from ttsaccel.models.indextts.stand_in import RandomWeights, StandIn
 
 FRAMES_PER_SECOND = 86
 PROMPT = 8 * FRAMES_PER_SECOND
@@ -35,7 +35,7 @@ STEPS = 25
 
 
 def plain_flow(device: torch.device) -> Any:
-    sizes = expressive.flow_sizes(StandIn("2.5").config)
+    sizes = flow_family.flow_sizes(StandIn("2.5").config)
     return shared.flow_solver(sizes, RandomWeights(), Runtime(device, "float16", accel=False)).model
 
 
@@ -46,12 +46,12 @@ def plain_vocoder(version: str, device: torch.device) -> tuple[Any, list[Tensor]
     if version == "1.5":
         model = shared.vocoder(files.config, "bigvgan", RandomWeights(), runtime, 1280, 512)
         return model, [torch.randn(1, 1280, LATENTS, device=device), torch.randn(1, 512, 1, device=device)]
-    model = shared.vocoder(files.settings(BIGVGAN_CONFIG), "", RandomWeights(), runtime, expressive.MELS)
-    return model, [torch.randn(1, expressive.MELS, SPEECH, device=device)]
+    model = shared.vocoder(files.settings(BIGVGAN_CONFIG), "", RandomWeights(), runtime, flow_family.MELS)
+    return model, [torch.randn(1, flow_family.MELS, SPEECH, device=device)]
 
 
 def problem(prompt: int, new: int, device: torch.device) -> Problem:
-    shapes = [(1, prompt + new, 512), (1, expressive.MELS, prompt), (1, 192), (1, expressive.MELS, new)]
+    shapes = [(1, prompt + new, 512), (1, flow_family.MELS, prompt), (1, 192), (1, flow_family.MELS, new)]
     return Problem(*(torch.randn(shape, device=device) for shape in shapes))
 
 
@@ -64,7 +64,7 @@ def book(calls: int) -> list[list[tuple[int, int]]]:
         speech_seconds = min(40.0, 8 * generator.lognormvariate(0, 0.7))
         return prompt_seconds * FRAMES_PER_SECOND, round(speech_seconds * FRAMES_PER_SECOND)
 
-    return [[segment() for _ in range(generator.randint(1, expressive.FLOW_BATCH))] for _ in range(calls)]
+    return [[segment() for _ in range(generator.randint(1, flow_family.FLOW_BATCH))] for _ in range(calls)]
 
 
 def cost(trace: Trace, run: Callable[[], object]) -> dict[str, float]:
@@ -100,7 +100,7 @@ def count() -> dict[str, Any]:
         model = plain_flow(DEVICE)
         plain = step_cost(trace, Solver(model))
         weights = trace.live
-        solver = PackedSolver(model, gpu)
+        solver = PackedSolver(model, triton_ops)
         solver.prepare()
         figures["graphs"] = {
             "count": len(solver.transformer_graphs) + len(solver.wavenet_graphs),
@@ -112,9 +112,9 @@ def count() -> dict[str, Any]:
         for version in ("2.5", "1.5"):
             vocoder, inputs = plain_vocoder(version, DEVICE)
             costs = {"plain": cost(trace, functools.partial(vocoder, *inputs))}
-            vocoder.use(gpu.snake)
+            vocoder.use(triton_ops.snake)
             costs["only the snake fused"] = cost(trace, functools.partial(vocoder, *inputs))
-            costs["fused"] = cost(trace, functools.partial(FusedBigVGAN(vocoder, gpu), *inputs))
+            costs["fused"] = cost(trace, functools.partial(FusedBigVGAN(vocoder, triton_ops), *inputs))
             figures[f"vocoder {version}"] = costs
     return figures
 
@@ -143,7 +143,7 @@ def solve_all(solver: Solver, calls: list[list[Problem]]) -> Tensor:
 def time_on(device: torch.device, rounds: int) -> dict[str, Any]:
     model = plain_flow(device)
     eager = Solver(copy.deepcopy(model))  # the fused paths reorder the weights in memory
-    graphed = PackedSolver(model, gpu)
+    graphed = PackedSolver(model, triton_ops)
     graphed.self_check()
     torch.cuda.empty_cache()
     reserved = torch.cuda.memory_reserved(device)
@@ -152,7 +152,7 @@ def time_on(device: torch.device, rounds: int) -> dict[str, Any]:
     pool_mb = (torch.cuda.memory_reserved(device) - reserved) / 1e6
     figures: dict[str, Any] = {"graphs": {"capture_seconds": capture_seconds, "pool_mb": pool_mb}}
 
-    solvers = {"plain": eager, "fused": PackedSolver(model, gpu, graphs=False), "fused with graphs": graphed}
+    solvers = {"plain": eager, "fused": PackedSolver(model, triton_ops, graphs=False), "fused with graphs": graphed}
     for title, lengths in {"flow, one segment": [[(PROMPT, SPEECH)]], "flow, a book": book(4)}.items():
         calls = [[problem(*segment, device) for segment in call] for call in lengths]
         runs: dict[str, Any] = {name: functools.partial(solve_all, solver, calls) for name, solver in solvers.items()}
@@ -160,11 +160,11 @@ def time_on(device: torch.device, rounds: int) -> dict[str, Any]:
     for version in ("2.5", "1.5"):
         plain, inputs = plain_vocoder(version, device)
         with_snake = copy.deepcopy(plain)
-        with_snake.use(gpu.snake)
+        with_snake.use(triton_ops.snake)
         vocoders = {
             "plain": plain,
             "only the snake fused": with_snake,
-            "fused": FusedBigVGAN(copy.deepcopy(plain), gpu),
+            "fused": FusedBigVGAN(copy.deepcopy(plain), triton_ops),
         }
         runs = {name: functools.partial(vocoder, *inputs) for name, vocoder in vocoders.items()}
         figures[f"vocoder {version}"] = compare(runs, device, rounds)

@@ -11,8 +11,8 @@ from contextlib import suppress
 import psutil
 
 from ttsaccel import InputError
+from ttsaccel.text.frontend import LONGEST_TEXT
 from ttsaccel.tts.planner import Planner
-from ttsaccel.tts.text.frontend import LONGEST_TEXT
 
 ALPHABETS = {
     "prose": [f"{word} " for word in "the ferry was late, so we bought 2 coffees and watched some gulls.".split()],

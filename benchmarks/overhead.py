@@ -14,10 +14,10 @@ import torch
 from ttsaccel.accel import Engine
 from ttsaccel.bench import steps
 from ttsaccel.bench.timing import Figures, by_turns
-from ttsaccel.kernels.cpu import transformer
-from ttsaccel.tts.gpt import read_decoder
-from ttsaccel.tts.official.shared import gpt_sizes
-from ttsaccel.tts.official.stand_in import RandomWeights, StandIn
+from ttsaccel.kernels.numba_ops import transformer
+from ttsaccel.models.gpt import read_decoder
+from ttsaccel.models.indextts.shared import gpt_sizes
+from ttsaccel.models.indextts.stand_in import RandomWeights, StandIn
 
 
 def hollow_step(engine: Engine, batch: steps.Batch) -> Figures:

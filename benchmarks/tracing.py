@@ -13,7 +13,7 @@ from torch._subclasses import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from ttsaccel.tts.nets import packed_solver
+from ttsaccel.models.indextts.nets import packed_solver
 
 aten = torch.ops.aten
 DEVICE = torch.device("lazy")  # a build of torch without CUDA cannot fake "cuda". This too refuses host tensors

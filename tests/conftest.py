@@ -19,6 +19,13 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session")
+def tts():
+    from ttsaccel import IndexTTS
+
+    return IndexTTS("nano", device="cpu")
+
+
+@pytest.fixture(scope="session")
 def triton():
     """Triton on the GPU, or else in a stricter interpreter."""
     if importlib.util.find_spec("triton") is None:
@@ -29,7 +36,7 @@ def triton():
         from tests.support import interpreter
 
         interpreter.tighten()
-    return importlib.import_module("ttsaccel.kernels.gpu")
+    return importlib.import_module("ttsaccel.kernels.triton_ops")
 
 
 @pytest.fixture

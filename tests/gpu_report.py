@@ -17,7 +17,7 @@ from pathlib import Path
 
 import torch
 
-from ttsaccel.tts.files import atomic, writable
+from ttsaccel.util.files import atomic, writable
 
 ROOT = Path(__file__).parents[1]
 PART_SECONDS = 540
@@ -30,8 +30,11 @@ OFFLINE = ["-k", "not distilgpt2 and (not lower_precision or 1.5)"]
 USES_GPU = re.compile(r"^from tests\.support import .*\bGPU\b|\bkernel_sets\(", re.MULTILINE)
 # Of these files, only the named tests run on a GPU without an audio package.
 IN_PART = {
-    "tests/official/test_conformance.py": ["test_every_stage[1.5-english-False]", "test_lower_precision_stays_close"],
-    "tests/official/test_streaming.py": ["test_chunks_of_1_5_join_to_the_unstreamed_speech"],
+    "tests/models/indextts/test_conformance.py": [
+        "test_every_stage[1.5-english-False]",
+        "test_lower_precision_stays_close",
+    ],
+    "tests/models/indextts/test_streaming.py": ["test_chunks_of_1_5_join_to_the_unstreamed_speech"],
 }
 # What a rehearsal hides: all that we use and a bare GPU machine lacks.
 ABSENT = (

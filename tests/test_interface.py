@@ -52,8 +52,8 @@ def members(name, thing):
 def interface():
     from ttsaccel.batch import settings
     from ttsaccel.batch.readers import fields
+    from ttsaccel.options import Options
     from ttsaccel.server import app, schema
-    from ttsaccel.tts.options import Options
 
     for module in map(importlib.import_module, ("ttsaccel", "ttsaccel.accel", "ttsaccel.batch")):
         for name in module.__all__:

@@ -12,9 +12,9 @@ from safetensors.torch import save_file
 
 from training import clips, lessons, lexicon, speller, units, vocoder
 from training.teacher import VOICES, Teacher
-from ttsaccel.tts.nano.phones import DATA, tokens_of
-from ttsaccel.tts.nano.timbre import RATE
-from ttsaccel.tts.voices import BUILT_IN
+from ttsaccel.models.nano.phones import DATA, tokens_of
+from ttsaccel.models.nano.timbre import RATE
+from ttsaccel.tts.voice_cache import BUILT_IN
 
 VOICE_TEXT = "the morning sun rose over the quiet valley, and we walked down to the river to watch the boats go by."
 

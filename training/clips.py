@@ -11,9 +11,9 @@ from torch import Tensor
 
 from training.corpus import ids_of, phrases
 from training.teacher import VOICES, Teacher
-from ttsaccel.tts.nano.phones import WORD_END
-from ttsaccel.tts.nano.timbre import FFT, RATE, band_means, describe, mel_points
-from ttsaccel.tts.nano.vocoder import CONTOUR_SCALE, FRAME_PARTS, HOP, NOISE_BINS
+from ttsaccel.models.nano.phones import WORD_END
+from ttsaccel.models.nano.timbre import FFT, RATE, band_means, describe, mel_points
+from ttsaccel.models.nano.vocoder import CONTOUR_SCALE, FRAME_PARTS, HOP, NOISE_BINS
 
 Clip = dict[str, Tensor]  # ids, durations, frames, timbre, base
 PITCH_RANGES = [(120, 450), (60, 250)]

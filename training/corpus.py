@@ -5,7 +5,7 @@ import random
 import re
 from pathlib import Path
 
-from ttsaccel.tts.nano.phones import MARKS, lexicon, phone_ids, tokens_of
+from ttsaccel.models.nano.phones import MARKS, lexicon, phone_ids, tokens_of
 
 WORDNET = Path("/usr/share/wordnet")  # Debian's wordnet-base
 JOINERS = "and but or because when while so if that with for in after before as".split()

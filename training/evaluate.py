@@ -18,7 +18,7 @@ def error_rate(tts: IndexTTS, texts: list[str], judge: Judge) -> float:
 
 def main() -> None:
     from training.corpus import phrases
-    from ttsaccel.tts.nano.phones import tokens_of
+    from ttsaccel.models.nano.phones import tokens_of
 
     parser = argparse.ArgumentParser(prog="python -m training.evaluate", description=__doc__)
     parser.add_argument("--precision", default="auto")

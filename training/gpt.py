@@ -8,8 +8,8 @@ from torch.nn import functional as F
 
 from training.fit import Factorised
 from training.units import Units
-from ttsaccel.tts.nano.timbre import BANDS
-from ttsaccel.tts.nano.vocoder import UNITS
+from ttsaccel.models.nano.timbre import BANDS
+from ttsaccel.models.nano.vocoder import UNITS
 
 LAYERS, WIDTH, HEADS = 6, 192, 3
 TEXT_POSITIONS, SPEECH_POSITIONS = 256, 512

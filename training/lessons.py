@@ -14,8 +14,8 @@ from training.corpus import ids_of, random_text
 from training.fit import fit
 from training.gpt import GPT, SPEECH_POSITIONS, START, STOP, TEXT_POSITIONS, VOICE_VECTORS
 from training.units import Units
-from ttsaccel.tts.nano.phones import TEXT_IDS
-from ttsaccel.tts.nano.timbre import prompt_features
+from ttsaccel.models.nano.phones import TEXT_IDS
+from ttsaccel.models.nano.timbre import prompt_features
 
 BATCH_POSITIONS = 2000
 PITCH_RANGES = [(155, 330), (70, 155)]

@@ -4,7 +4,7 @@ import lzma
 import re
 from pathlib import Path
 
-from ttsaccel.tts.nano.phones import DATA
+from ttsaccel.models.nano.phones import DATA
 
 
 def pack(cmudict: Path) -> None:

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from training.corpus import vocabulary
 from training.fit import fit
-from ttsaccel.tts.nano.phones import SYMBOL_IDS, Speller, lexicon
+from ttsaccel.models.nano.phones import SYMBOL_IDS, Speller, lexicon
 
 
 def train(steps: int) -> dict[str, Tensor]:

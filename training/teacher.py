@@ -7,7 +7,7 @@ import onnx
 import onnxruntime
 from huggingface_hub import hf_hub_download
 
-from ttsaccel.tts.nano.phones import MARKS, VOWELS, lexicon
+from ttsaccel.models.nano.phones import MARKS, VOWELS, lexicon
 
 VOICES = ["ljspeech", "john"]  # the vocoder's base voices 0 and 1
 DURATIONS = "/Ceil_output_0"  # frames of 256 samples for each input id

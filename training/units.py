@@ -10,9 +10,9 @@ from torch.nn.utils.rnn import pad_sequence
 
 from training.clips import Clip
 from training.fit import fit
-from ttsaccel.tts.nano.layers import conv_stack
-from ttsaccel.tts.nano.phones import CONSONANTS, SYMBOLS, TEXT_IDS, VOWELS, WORD_END
-from ttsaccel.tts.nano.vocoder import FRAME_PARTS, FRAMES_PER_UNIT, UNITS
+from ttsaccel.models.nano.layers import conv_stack
+from ttsaccel.models.nano.phones import CONSONANTS, SYMBOLS, TEXT_IDS, VOWELS, WORD_END
+from ttsaccel.models.nano.vocoder import FRAME_PARTS, FRAMES_PER_UNIT, UNITS
 
 
 def phone_vectors(clips: list[Clip]) -> Tensor:

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 from training.clips import Clip
 from training.fit import Factorised, fit
 from training.units import Units
-from ttsaccel.tts.nano.vocoder import FRAME_PARTS, FRAMES_PER_UNIT, Vocoder, dct_matrix
+from ttsaccel.models.nano.vocoder import FRAME_PARTS, FRAMES_PER_UNIT, Vocoder, dct_matrix
 
 CROP = 40  # units
 

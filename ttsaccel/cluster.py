@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
-from ttsaccel import checks
 from ttsaccel.errors import InputError, UnavailableError
-from ttsaccel.extras import need
+from ttsaccel.util import checks
+from ttsaccel.util.extras import need
 
 CONFINED = {
     # Despite its name, on every system: use 127.0.0.1, and do not look for the route to 8.8.8.8.

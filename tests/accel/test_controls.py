@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 
-from tests.support import GPU, models, reference
+from tests.support import GPU, hf_reference, models
 from tests.support.controls import outcome, random_requests
 from ttsaccel import InputError, SynthesisError
 from ttsaccel.accel import Decoder, Engine, Sampling
@@ -24,11 +24,11 @@ def test_a_mixed_batch_equals_the_reference(engine):
     prompts, settings = random_requests(random.Random(0), 60)
     for prompt, s, result in zip(prompts, settings, engine.generate(prompts, settings), strict=True):
         if s.num_beams > 1:
-            expected = reference.search(models.tiny(), prompt, s)[: s.num_return_sequences]
+            expected = hf_reference.search(models.tiny(), prompt, s)[: s.num_return_sequences]
         else:
             seeds = {each.seed: None for each in result.sequences}
             assert len(seeds) == s.num_return_sequences and result.seed == s.seed
-            expected = [reference.search(models.tiny(), prompt, replace(s, seed=seed))[0] for seed in seeds]
+            expected = [hf_reference.search(models.tiny(), prompt, replace(s, seed=seed))[0] for seed in seeds]
         for ours, theirs in zip(result.sequences, expected, strict=True):
             assert (ours.tokens, ours.finish_reason) == (theirs.tokens, "stop" if theirs.stopped else "length")
             assert ours.score == pytest.approx(theirs.score, rel=1e-4, abs=1e-4)
@@ -83,7 +83,7 @@ def test_beam_search_ends_by_the_decoders_rule(engine):
             differences += 1
             theirs = model.generate(torch.tensor([prompt]), pad_token_id=4, **options)[:, len(prompt) :].tolist()
             assert all(r.tokens == row[: len(r.tokens)] for r, row in zip(live.sequences, theirs, strict=True))
-            expected = reference.search(model, prompt, s, "candidates")[:2]
+            expected = hf_reference.search(model, prompt, s, "candidates")[:2]
             assert [r.tokens for r in candidates.sequences] == [beam.tokens for beam in expected]
     assert differences
 

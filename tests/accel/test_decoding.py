@@ -8,9 +8,9 @@ import pytest
 import torch
 from transformers import AutoTokenizer, GPT2LMHeadModel, TypicalLogitsWarper
 
-from tests.support import GPU, error, models, pretrained, reference
+from tests.support import GPU, error, hf_reference, models, pretrained
 from ttsaccel.accel import Decoder, Engine, Sampling
-from ttsaccel.kernels.plain.noise import gumbel
+from ttsaccel.kernels.reference.noise import gumbel
 
 TEXTS = [
     "Hello",
@@ -67,7 +67,7 @@ def test_a_mixed_batch_equals_the_reference_given_the_same_noise(engine):
     settings = [random_sampling(rng) for _ in prompts]
     results = engine.generate(prompts, settings)
     for prompt, sampling, result in zip(prompts, settings, results, strict=True):
-        tokens, score = reference.decode(models.tiny(), prompt, sampling)
+        tokens, score = hf_reference.decode(models.tiny(), prompt, sampling)
         assert result.tokens == tokens
         assert result.score == pytest.approx(score, rel=1e-4, abs=1e-4)
         assert result.finish_reason == ("stop" if tokens[-1] == models.STOP else "length")
@@ -109,7 +109,7 @@ def test_positions_restart_at_the_start_token_and_ids_are_penalised_from_the_sta
     result = Engine(decoder, precision="float32", device=GPU).submit(x, sampling).result()
     for k, token in enumerate(result.tokens, 1):
         logits = model(inputs_embeds=(x - positions[: len(x)])[None]).logits[0, -1]
-        assert token == reference.filtered(logits, penalised + result.tokens[: k - 1], sampling).argmax()
+        assert token == hf_reference.filtered(logits, penalised + result.tokens[: k - 1], sampling).argmax()
         x = torch.cat([x, (table[token] + positions[k + offset])[None]])
 
 

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 import torch
 
-from tests.support import models, reference
+from tests.support import hf_reference, models
 from ttsaccel import InputError, SynthesisError, UnavailableError
 from ttsaccel.accel import Decoder, Engine, Sampling
 
@@ -173,7 +173,7 @@ def test_shared_weights_are_read_in_place(shared):
     ours = [engine._model.layers[0].up.weight, engine._model.head.weight, engine._model.tokens]
     theirs = [model.transformer.h[0].mlp.c_fc.weight, model.lm_head.weight, model.transformer.wte.weight]
     assert [a.data_ptr() == b.data_ptr() for a, b in zip(ours, theirs, strict=True)] == [shared] * 3
-    assert engine.submit([9], sampling).result().tokens == reference.decode(model, [9], sampling)[0]
+    assert engine.submit([9], sampling).result().tokens == hf_reference.decode(model, [9], sampling)[0]
 
 
 def test_the_engine_goes_on_after_running_out_of_memory(engine, monkeypatch):

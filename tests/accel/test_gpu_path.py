@@ -11,14 +11,14 @@ from torch._subclasses import FakeTensorMode
 
 from tests.support import CPU, GPU, flash_stand_in, models, near_ties
 from ttsaccel import UnavailableError
-from ttsaccel.accel import Decoder, Engine, Sampling, selfcheck, startup
+from ttsaccel.accel import Decoder, Engine, Sampling, select_backend, selfcheck
 from ttsaccel.accel.backends import Shape, TorchBackend
+from ttsaccel.accel.cuda_graphs import buckets
 from ttsaccel.accel.devices import pick_precision
-from ttsaccel.accel.graphs import buckets
-from ttsaccel.accel.job import Job
-from ttsaccel.accel.runner import Runner, coarse_buckets
-from ttsaccel.kernels import plain
-from ttsaccel.tts.gpt import Runtime
+from ttsaccel.accel.model_runner import Runner, coarse_buckets
+from ttsaccel.accel.sequence_group import Job
+from ttsaccel.kernels import reference
+from ttsaccel.models.gpt import Runtime
 
 MODEL = models.tiny(32, 2, layers=1, positions=52)  # the self-check fills the context, which is slow to interpret
 PROMPTS = [models.prompt(14), models.prompt(1), models.prompt(5), models.prompt(3)]
@@ -79,7 +79,7 @@ def test_coarse_buckets_are_at_most_half_padding():
 
 
 def test_torch_captures_24_graphs_for_a_long_context(monkeypatch):
-    monkeypatch.setattr("ttsaccel.accel.graphs.Recorder", lambda: lambda run: object())
+    monkeypatch.setattr("ttsaccel.accel.cuda_graphs.Recorder", lambda: lambda run: object())
     decoder = Decoder.from_transformers(models.tiny(8, 1, 1, positions=2454))
     runner = Runner(TorchBackend(decoder, CPU, "float32"), 128, 2**20, True)
     assert len(runner.graphs) == 24
@@ -186,13 +186,13 @@ def pretend_cuda(monkeypatch):
             type = "cuda"
 
         monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: capability)
-        for name, kind in startup.BACKENDS.items():
+        for name, kind in select_backend.BACKENDS.items():
             monkeypatch.setitem(
-                startup.BACKENDS, name, lambda decoder, _, precision, kind=kind: kind(decoder, GPU, precision)
+                select_backend.BACKENDS, name, lambda decoder, _, precision, kind=kind: kind(decoder, GPU, precision)
             )
         precision = pick_precision("auto", Device)
         with torch.inference_mode():
-            return *startup.start(
+            return *select_backend.start(
                 Decoder.from_transformers(MODEL), Device, precision, backend, None, 1, None
             ), precision
 
@@ -223,7 +223,7 @@ def test_turing_gets_float16_graphs_and_the_triton_sampler(triton, graphs, prete
     monkeypatch.setattr(triton, "propose", Mock(wraps=triton.propose))
     runner, fallbacks, precision = pretend_cuda((7, 5))
     assert (runner.model.name, precision, runner.buckets) == ("triton-sampler", "float16", [1])
-    assert triton.propose.called and runner.model.ops is plain
+    assert triton.propose.called and runner.model.ops is reference
     assert "this GPU has 7.5" in fallbacks["triton with graphs"]
 
 
@@ -261,7 +261,7 @@ def test_int8_is_advised_with_triton_or_numba_only(triton, monkeypatch, capabili
 def test_an_engine_that_does_not_fit_advises_int8_with_triton_only(
     triton, pretend_cuda, monkeypatch, capability, advised
 ):
-    monkeypatch.setattr(startup, "Runner", Mock(side_effect=torch.OutOfMemoryError("full")))
+    monkeypatch.setattr(select_backend, "Runner", Mock(side_effect=torch.OutOfMemoryError("full")))
     with pytest.raises(UnavailableError, match="Lower cache_bytes") as caught:
         pretend_cuda(capability)
     assert ("int8" in str(caught.value)) == advised
@@ -281,7 +281,7 @@ def test_a_gpu_without_triton_still_gets_graphs(graphs, pretend_cuda, monkeypatc
     ("broken", "reason"), [("decode_attention", "logits"), ("prefill_attention", "prefill"), ("advance", "sampling")]
 )
 def test_a_wrong_kernel_falls_back_with_a_warning(triton, graphs, pretend_cuda, monkeypatch, broken, reason):
-    twin = getattr(plain, broken)
+    twin = getattr(reference, broken)
     monkeypatch.setattr(triton, broken, lambda *args: None if broken == "advance" else -twin(*args))
     with pytest.warns(UserWarning, match=f"cannot use triton.*self-check: {reason}"):
         runner, fallbacks, _ = pretend_cuda((9, 0))

@@ -13,7 +13,7 @@ import torch
 from tests.support import models
 from ttsaccel import SynthesisError, UnavailableError
 from ttsaccel.accel import Decoder, Engine, Sampling
-from ttsaccel.accel.graphs import Recorder
+from ttsaccel.accel.cuda_graphs import Recorder
 
 
 def endless():

@@ -14,9 +14,9 @@ from tests.support import CPU, models
 from ttsaccel import SynthesisError
 from ttsaccel.accel import Decoder, Engine, Sampling
 from ttsaccel.accel.backends import NumbaBackend
-from ttsaccel.accel.job import Job
-from ttsaccel.accel.runner import Runner
+from ttsaccel.accel.model_runner import Runner
 from ttsaccel.accel.scheduler import Scheduler
+from ttsaccel.accel.sequence_group import Job
 
 
 @functools.cache

@@ -11,8 +11,8 @@ import torch
 
 from tests.support import models
 from ttsaccel.accel import Decoder, Engine, Sampling, selfcheck
-from ttsaccel.accel.graphs import buckets
-from ttsaccel.kernels import plain
+from ttsaccel.accel.cuda_graphs import buckets
+from ttsaccel.kernels import reference
 
 
 def build(positions=96, **options):
@@ -54,7 +54,7 @@ def test_a_fault_past_512_positions_is_caught_with_the_803_of_indextts_1_5(monke
 
     def attention(lanes, rows, lengths, shape):
         lengths = torch.where(lengths > 512, lengths - 512, lengths)
-        return lambda qkv, kv: plain.decode_attention(qkv[:, 0], kv, lanes.history, rows, lengths)
+        return lambda qkv, kv: reference.decode_attention(qkv[:, 0], kv, lanes.history, rows, lengths)
 
     twin = selfcheck.reference_backend(runner.model)
     monkeypatch.setattr(selfcheck, "reference_backend", lambda model: twin)
@@ -64,7 +64,7 @@ def test_a_fault_past_512_positions_is_caught_with_the_803_of_indextts_1_5(monke
 
 
 def test_the_batches_reach_every_split_of_both_attention_kernels(triton, monkeypatch):
-    monkeypatch.setattr("ttsaccel.kernels.gpu.attention.launch", lambda kernel, splits, *rest: splits)
+    monkeypatch.setattr("ttsaccel.kernels.triton_ops.attention.launch", lambda kernel, splits, *rest: splits)
 
     def launch(rows, forked):
         queries = [None] * min(size for size in buckets(128) if size >= rows)

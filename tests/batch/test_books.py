@@ -5,7 +5,7 @@ import pytest
 from tests.batch import EXAMPLES, epub, read, rows, texts, write
 from ttsaccel import InputError
 from ttsaccel.batch.readers import book
-from ttsaccel.tts.voices import BUILT_IN
+from ttsaccel.tts.voice_cache import BUILT_IN
 
 
 def chapters(file):

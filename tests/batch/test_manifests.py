@@ -8,7 +8,7 @@ from ttsaccel import InputError, MissingError
 from ttsaccel.batch import render
 from ttsaccel.batch.readers import decoding
 from ttsaccel.batch.rows import Findings
-from ttsaccel.tts.voices import BUILT_IN
+from ttsaccel.tts.voice_cache import BUILT_IN
 
 TABLE = 'text,voice,temperature\n"Well, it’s a café.",alto,0.5\nBye.,baritone,\n'
 SEMICOLONS = "text;voice;temperature\nWell, it’s a café.;alto;0,5\nBye.;baritone;\n"

@@ -10,8 +10,8 @@ import pytest
 from tests.batch import contents, write
 from ttsaccel import InputError, UnavailableError
 from ttsaccel.batch import render
-from ttsaccel.batch.journal import Journal
-from ttsaccel.tts.voices import BUILT_IN
+from ttsaccel.batch.store.journal import Journal
+from ttsaccel.tts.voice_cache import BUILT_IN
 
 LINES = ["One.", "Two.", "Three."]
 JOURNAL = Path("out/.ttsaccel/journal.jsonl")

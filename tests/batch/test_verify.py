@@ -5,9 +5,9 @@ import soundfile
 from tests.batch import contents, write
 from tests.support import pretrained
 from ttsaccel import MissingError
+from ttsaccel.audio.reader import Clip
 from ttsaccel.batch import render, verify
-from ttsaccel.tts.clips import Clip
-from ttsaccel.tts.official import hub
+from ttsaccel.models.indextts import hub
 
 TINY = "openai/whisper-tiny"
 

@@ -22,8 +22,8 @@ from tests.support import pretrained
 from ttsaccel import cli
 from ttsaccel.check import listening, run, speaking
 from ttsaccel.check.plan import SENTENCES
-from ttsaccel.tts import models
-from ttsaccel.tts.voices import BUILT_IN
+from ttsaccel.models import loader
+from ttsaccel.tts.voice_cache import BUILT_IN
 
 MODES = ["exact", "fast", "streamed", "accel=False"]
 
@@ -58,7 +58,7 @@ def failures():
 @pytest.mark.slow
 def test_nano_passes_with_one_copy_in_memory_at_a_time(check, monkeypatch):
     copies = []
-    load = models.load
+    load = loader.load
 
     def counted(*arguments):
         assert all(copy() is None for copy in copies)
@@ -66,7 +66,7 @@ def test_nano_passes_with_one_copy_in_memory_at_a_time(check, monkeypatch):
         copies.append(weakref.ref(family))
         return family
 
-    monkeypatch.setattr(models, "load", counted)
+    monkeypatch.setattr(loader, "load", counted)
     monkeypatch.setattr(listening, "Listener", None)  # without --verify, nothing may ask for Whisper
     code, output = check(plan=None)
     assert (code, len(copies)) == (0, 3), output

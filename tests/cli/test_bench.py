@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from tests.official import folders
+from tests.models.indextts import folders
 from tests.support import CPU, models, pretrained
 from ttsaccel import cli
 from ttsaccel.accel import Decoder, Engine
@@ -19,10 +19,10 @@ from ttsaccel.bench import run, speech, stages, steps, timing
 from ttsaccel.cli.bench import bench, table
 from ttsaccel.cli.doctor import doctor
 from ttsaccel.errors import InputError
-from ttsaccel.tts.gpt import Runtime
-from ttsaccel.tts.nano.model import Nano
-from ttsaccel.tts.official import expressive, stand_in
-from ttsaccel.tts.official.config import Config
+from ttsaccel.models.gpt import Runtime
+from ttsaccel.models.indextts import flow_family, stand_in
+from ttsaccel.models.indextts.config import Config
+from ttsaccel.models.nano.model import Nano
 
 
 @pytest.mark.slow
@@ -155,8 +155,8 @@ def test_a_skipped_row_says_why(monkeypatch):
 
 
 def test_doctor_names_the_audio_kernels_and_a_broken_wetext(monkeypatch, capsys):
-    monkeypatch.setattr("ttsaccel.tts.nano.vocoder.Vocoder.kernels", "planted kernels", raising=False)
-    monkeypatch.setattr("ttsaccel.tts.text.numbers.wetext_obstacle", lambda: "a planted obstacle")
+    monkeypatch.setattr("ttsaccel.models.nano.vocoder.Vocoder.kernels", "planted kernels", raising=False)
+    monkeypatch.setattr("ttsaccel.text.normalize.numbers.wetext_obstacle", lambda: "a planted obstacle")
     doctor(device="cpu", precision="float32")
     report = dict(map(str.strip, line.split(":", 1)) for line in capsys.readouterr().out.splitlines())
     assert report["vocoder"] == "planted kernels"
@@ -207,7 +207,7 @@ def test_random_weights_have_the_official_sizes(version):
                 assert mine[key] == theirs[key], key
 
     compare(ours.values, official.values)
-    assert version == "1.5" or expressive.flow_sizes(ours) == expressive.flow_sizes(official)
+    assert version == "1.5" or flow_family.flow_sizes(ours) == flow_family.flow_sizes(official)
 
 
 @pytest.mark.slow

@@ -8,7 +8,7 @@ import pytest
 import soundfile
 
 from ttsaccel import cli
-from ttsaccel.tts.voices import BUILT_IN
+from ttsaccel.tts.voice_cache import BUILT_IN
 
 
 @pytest.fixture
@@ -115,6 +115,6 @@ def test_endless_input_is_refused(run):
 
 
 def test_say_checks_its_settings_before_the_model_loads(run, monkeypatch):
-    monkeypatch.setattr("ttsaccel.tts.models.load", None)
+    monkeypatch.setattr("ttsaccel.models.loader.load", None)
     code, output = run("say", "Hi.", "--speed", 9)
     assert code == 1 and "speed must be" in output

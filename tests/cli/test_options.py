@@ -7,7 +7,7 @@ import pytest
 from tests.cli.test_commands import run  # noqa: F401
 from ttsaccel import IndexTTS, MissingError
 from ttsaccel.batch import verify
-from ttsaccel.tts.voices import BUILT_IN
+from ttsaccel.tts.voice_cache import BUILT_IN
 
 FLAGS = ["--quality", "fast", "--typical-sampling", "--typical-mass", "0.5"]
 
@@ -70,8 +70,8 @@ def test_whisper_is_looked_for_in_the_home_folder(home, monkeypatch):
 
 @pytest.mark.parametrize("arguments", [["say", "Hello."], ["serve", "--port", "0"], ["demo", "--port", "0"]])
 def test_an_unknown_quality_is_refused_before_the_model_loads(command, arguments, monkeypatch):
-    monkeypatch.setattr("ttsaccel.tts.models.load", None)
-    monkeypatch.setattr("ttsaccel.heap.use_one_heap", lambda: None)
+    monkeypatch.setattr("ttsaccel.models.loader.load", None)
+    monkeypatch.setattr("ttsaccel.util.heap.use_one_heap", lambda: None)
     code, output = command(*arguments, "--quality", "best")
     assert code == 1 and "quality must be one of exact, fast" in output
 

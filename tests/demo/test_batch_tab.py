@@ -14,7 +14,7 @@ from ttsaccel import batch
 from ttsaccel.demo import batching
 from ttsaccel.demo.jobs import Job
 from ttsaccel.errors import InputError
-from ttsaccel.tts.voices import BUILT_IN
+from ttsaccel.tts.voice_cache import BUILT_IN
 
 
 def manifest(*rows):

@@ -12,9 +12,9 @@ import soundfile
 from playwright.sync_api import expect
 
 from tests.demo.conftest import GRADIO_NOISE, served
-from tests.official import folders
+from tests.models.indextts import folders
 from ttsaccel import IndexTTS
-from ttsaccel.tts.voices import BUILT_IN
+from ttsaccel.tts.voice_cache import BUILT_IN
 
 pytestmark = [pytest.mark.slow, GRADIO_NOISE]
 TEXT = "It cost $12.50."

@@ -18,17 +18,17 @@ from triton.runtime.jit import JITFunction
 
 from ttsaccel.accel import Decoder
 from ttsaccel.accel.backends import Shape, TritonBackend
-from ttsaccel.accel.graphs import buckets
-from ttsaccel.kernels import gpu
+from ttsaccel.accel.cuda_graphs import buckets
+from ttsaccel.kernels import triton_ops
 from ttsaccel.kernels.controls import Controls
-from ttsaccel.kernels.gpu import budget
 from ttsaccel.kernels.state import Lanes
+from ttsaccel.kernels.triton_ops import budget
 from ttsaccel.kernels.weights import Layer, Linear, Norm
-from ttsaccel.tts.nets.bigvgan import BigVGAN, VocoderSizes
-from ttsaccel.tts.nets.flow import Flow, FlowSizes
-from ttsaccel.tts.nets.fused_bigvgan import FusedBigVGAN
-from ttsaccel.tts.nets.packed_flow import PackedFlow
-from ttsaccel.tts.official.stand_in import RandomWeights
+from ttsaccel.models.indextts.nets.bigvgan import BigVGAN, VocoderSizes
+from ttsaccel.models.indextts.nets.flow import Flow, FlowSizes
+from ttsaccel.models.indextts.nets.fused_bigvgan import FusedBigVGAN
+from ttsaccel.models.indextts.nets.packed_flow import PackedFlow
+from ttsaccel.models.indextts.stand_in import RandomWeights
 
 
 def launch_everything(dtype, int8):
@@ -55,14 +55,14 @@ def launch_everything(dtype, int8):
 def launch_vocoder():
     """Every variant, and every width that a kernel could specialise on."""
     sizes = VocoderSizes(inputs=4, width=96, rates=[2, 2], rate_kernels=[4, 4], kernels=[3] * 3, dilations=[[1, 3]] * 3)
-    vocoder = FusedBigVGAN(RandomWeights().build(lambda: BigVGAN(sizes), dtype=torch.float16), gpu)
+    vocoder = FusedBigVGAN(RandomWeights().build(lambda: BigVGAN(sizes), dtype=torch.float16), triton_ops)
     for frames in (1, 8):
         vocoder(torch.zeros(1, 4, frames))
 
 
 def launch_flow():
     sizes = FlowSizes(mels=80, content=8, style=8, width=512, heads=8, depth=3, wavenet_depth=2, wavenet_kernel=5)
-    flow = PackedFlow(RandomWeights().build(lambda: Flow(sizes), dtype=torch.float16), gpu, 16)
+    flow = PackedFlow(RandomWeights().build(lambda: Flow(sizes), dtype=torch.float16), triton_ops, 16)
     for size in (1, 16):
         flow.transformer(size)
         flow.wavenet(size)

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from tests.support import GPU, error
-from ttsaccel.kernels import plain
+from ttsaccel.kernels import reference
 
 HALF = torch.float16
 TOLERANCE = {torch.float32: 1e-5, HALF: 5e-4}
@@ -21,7 +21,7 @@ def random(*shape, dtype=torch.float32, scale=1):
 
 
 def compare(triton, name, *args):
-    results = [getattr(ops, name)(*args) for ops in (triton, plain)]
+    results = [getattr(ops, name)(*args) for ops in (triton, reference)]
     ours, theirs = (result if isinstance(result, tuple) else (result,) for result in results)
     for result, expected in zip(ours, theirs, strict=True):
         assert result.dtype == expected.dtype

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from ttsaccel.kernels.cpu import compile_cache
+from ttsaccel.kernels.numba_ops import compile_cache
 
 SOURCE = """
-from ttsaccel.kernels.cpu.jit import kernel
+from ttsaccel.kernels.numba_ops.jit import kernel
 
 FACTOR = None  # stands for what a kernel takes from another file
 

@@ -11,10 +11,10 @@ from tests.support import models
 from tests.support.controls import random_controls
 from ttsaccel.accel import Decoder, Sampling
 from ttsaccel.accel.backends import TorchBackend
-from ttsaccel.accel.job import Job
-from ttsaccel.accel.runner import Runner
+from ttsaccel.accel.model_runner import Runner
 from ttsaccel.accel.scheduler import Scheduler
-from ttsaccel.kernels import plain, state
+from ttsaccel.accel.sequence_group import Job
+from ttsaccel.kernels import reference, state
 
 both_sets = kernel_sets("cpu", pytest.param("triton", marks=pytest.mark.slow))
 
@@ -37,8 +37,8 @@ def compare(kernel_set, settings, vocab, steps, spoil=lambda logits: None):
     for _ in range(steps):
         logits = 2 * torch.randn(len(runner.rows), vocab, generator=generator).to(device)
         spoil(logits)
-        for kernel, (lanes, controls) in ((ops, ours), (plain, theirs)):
-            plain.embed(lanes, runner.rows, model.tokens, model.positions, model.page)
+        for kernel, (lanes, controls) in ((ops, ours), (reference, theirs)):
+            reference.embed(lanes, runner.rows, model.tokens, model.positions, model.page)
             kernel.advance(kernel.propose(logits, lanes, runner.rows, controls), lanes, runner.rows)
         states = (lanes._replace(pool=lanes.pool.sort().values)._asdict() for lanes, _ in (ours, theirs))
         torch.testing.assert_close(*states, rtol=1e-5, atol=1e-4)

@@ -12,8 +12,8 @@ from tests.support import CPU, error, models
 from ttsaccel.accel import Decoder, Engine, Sampling
 from ttsaccel.accel.backends import NumbaBackend
 from ttsaccel.accel.selfcheck import encode
-from ttsaccel.kernels.cpu import linear, many_rows, transformer
-from ttsaccel.kernels.cpu.jit import X86
+from ttsaccel.kernels.numba_ops import linear, many_rows, transformer
+from ttsaccel.kernels.numba_ops.jit import X86
 
 
 @pytest.mark.parametrize(("width", "heads"), [(48, 2), (192, 3), (160, 2), (1280, 20)])

@@ -10,10 +10,10 @@ import torch
 from torch.nn import functional as F
 
 from tests.support import error
-from ttsaccel.kernels import plain
-from ttsaccel.kernels.cpu import convolution, dense, flow_attention, int16_product
-from ttsaccel.kernels.cpu.int16_layer import empty, pack, to_array
-from ttsaccel.kernels.cpu.jit import FEATURES
+from ttsaccel.kernels import reference
+from ttsaccel.kernels.numba_ops import flow, flow_attention, int16_product, vocoder
+from ttsaccel.kernels.numba_ops.int16_layer import empty, pack, to_array
+from ttsaccel.kernels.numba_ops.jit import FEATURES
 
 CLOSE = 1e-3
 
@@ -27,7 +27,7 @@ def seeded():
 
 def linear(x, weight, bias=None):
     layer = pack(weight, bias)
-    out = dense.linear(empty(len(x), len(layer.bias)), to_array(x), layer)
+    out = flow.linear(empty(len(x), len(layer.bias)), to_array(x), layer)
     return torch.from_numpy(out[:, : len(weight)])
 
 
@@ -96,7 +96,7 @@ def test_the_feed_forward_network(gain):
     y = F.rms_norm(x, [64], norm[0], 1e-5) + norm[1]
     expected = x + (F.silu(y @ w1.T) * (y @ w3.T)) @ w2.T
     ours = to_array(x)
-    dense.add_feed_forward(ours, norm.numpy(), 1e-5, dense.pack_gated(w3, w1), pack(w2))
+    flow.add_feed_forward(ours, norm.numpy(), 1e-5, flow.pack_gated(w3, w1), pack(w2))
     assert error(torch.from_numpy(ours), expected) < CLOSE
 
 
@@ -109,8 +109,8 @@ def test_a_wavenet_layer(frames):
     value, gate = F.conv1d(F.pad(x[..., :32].mT, (2, 2), "reflect"), conv, bias).chunk(2, 1)
     expected = x + F.linear((value.tanh() * gate.sigmoid()).mT, mix, mix_bias)
     ours = empty(2, frames, 64)
-    interleaved = dense.interleave(*bias.chunk(2)).numpy()
-    dense.wavenet_layer(ours, to_array(x), dense.pack_gated(*conv.chunk(2)), interleaved, pack(mix, mix_bias))
+    interleaved = flow.interleave(*bias.chunk(2)).numpy()
+    flow.wavenet_layer(ours, to_array(x), flow.pack_gated(*conv.chunk(2)), interleaved, pack(mix, mix_bias))
     assert error(torch.from_numpy(ours), expected) < CLOSE
 
 
@@ -160,9 +160,9 @@ def test_a_snake_and_its_convolution(frames, channels, size, dilation):
     snake = (torch.randn(channels).exp(), torch.randn(channels).exp(), *torch.rand(2, 1, 1, 12) / 6)
     weight = torch.randn(channels, channels, size)
     bias = torch.randn(channels)
-    expected = residual + F.conv1d(plain.snake(x, *snake), weight, bias, padding="same", dilation=dilation)
-    packed_snake = convolution.pack_snake(*snake)
-    ours = convolution.convolve(to_array(x[0].T), pack(weight, bias), dilation, packed_snake, to_array(residual[0].T))
+    expected = residual + F.conv1d(reference.snake(x, *snake), weight, bias, padding="same", dilation=dilation)
+    packed_snake = vocoder.pack_snake(*snake)
+    ours = vocoder.convolve(to_array(x[0].T), pack(weight, bias), dilation, packed_snake, to_array(residual[0].T))
     assert error(torch.from_numpy(ours[:, :channels]), expected[0].T) < CLOSE
     assert not ours[:, channels:].any()
 
@@ -173,8 +173,8 @@ def test_a_transposed_convolution(size, rate):
     weight = torch.randn(12, 6, size)
     bias = torch.randn(6)
     padding = (size - rate) // 2
-    layer = convolution.pack_transposed(weight, bias, rate, padding)
-    ours = convolution.convolve(to_array(x[0].T), layer).reshape(9 * rate, -1)[:, :6]
+    layer = vocoder.pack_transposed(weight, bias, rate, padding)
+    ours = vocoder.convolve(to_array(x[0].T), layer).reshape(9 * rate, -1)[:, :6]
     assert error(torch.from_numpy(ours), F.conv_transpose1d(x, weight, bias, rate, padding)[0].T) < CLOSE
 
 

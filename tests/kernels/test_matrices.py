@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from tests.support import GPU, error
-from ttsaccel.kernels import cpu, plain
+from ttsaccel.kernels import numba_ops, reference
 from ttsaccel.kernels.weights import Linear, Norm
 
 TOLERANCE = {torch.float32: 1e-5, torch.float16: 2e-3, torch.bfloat16: 1.5e-2}
@@ -29,7 +29,7 @@ def compare_products(ops, rows, heads, size, dtype, int8):
     qkv, up = linear(3 * width, width, dtype, int8), linear(4 * width, width, dtype, int8)
     down, head = linear(width, 4 * width, dtype, int8), linear(50, width, dtype, False)
     outputs = []
-    for kernels in (ops, plain):
+    for kernels in (ops, reference):
         kv, residual = random(2, heads, 2 * rows + 2, size, dtype=dtype), x.clone()
         kernels.add_linear(residual, random(rows, 4 * width, dtype=dtype), down)
         joined = kernels.norm_qkv(x, norm, qkv, kv, integers(range(2 * rows, 0, -2)))
@@ -57,7 +57,7 @@ def test_products_at_indextts_size(triton, dtype, int8):
 def test_a_large_float32_product_on_a_cpu(rows, outputs, input_first):
     x, weight, bias = random(rows, 576).cpu(), random(outputs, 576).cpu(), random(outputs).cpu()
     stored = weight.T.contiguous().T if input_first else weight
-    ours = plain.head(x, Linear(stored, bias))
+    ours = reference.head(x, Linear(stored, bias))
     assert ours.is_contiguous()
     assert error(ours, x.double() @ weight.double().T + bias) < 1e-6
 
@@ -73,7 +73,7 @@ def test_padding_rows_leave_the_cache_alone(triton):
 def test_prefill_attention(triton, dtype, size):
     bounds = [0, 1, 66, 70, 200]
     qkv = random(200, 3, 2, size, dtype=dtype)
-    ours, twin = (ops.prefill_attention(qkv, integers(bounds), bounds) for ops in (triton, plain))
+    ours, twin = (ops.prefill_attention(qkv, integers(bounds), bounds) for ops in (triton, reference))
     assert error(ours, twin) < TOLERANCE[dtype]
 
 
@@ -90,7 +90,7 @@ def test_decode_attention(triton, dtype, lengths, heads, size):
     kv[:, :, 699] = torch.nan  # an unwritten cell, named beyond each row's end
     for lane, length in zip(rows, lengths, strict=True):
         history[lane, max(length, 1) :] = 699
-    ours, twin = (ops.decode_attention(q, kv, history, rows, integers(lengths)) for ops in (triton, plain))
+    ours, twin = (ops.decode_attention(q, kv, history, rows, integers(lengths)) for ops in (triton, reference))
     assert error(ours, twin) < TOLERANCE[dtype]
     row = lengths.index(max(lengths))
     k, v = kv[:, :, history[rows[row], : lengths[row]]].float()
@@ -115,29 +115,29 @@ def test_beam_attention(triton, dtype, requests):
     q, kv = random(count, 3, 2, 24, dtype=dtype)[:, 0], random(2, 2, 304 * count, 24, dtype=dtype)
     given = (q, kv, history, rows, integers([*lengths, 0]))
     ours = triton.beam_attention(*given, *(integers([0, *field[::-1]]) for field in (beam, beams)))
-    assert error(ours, plain.decode_attention(*given)) < TOLERANCE[dtype]
+    assert error(ours, reference.decode_attention(*given)) < TOLERANCE[dtype]
 
 
 @pytest.mark.parametrize("length", [1, 2, 7, 496, 497, 2048, 2049, 2050, 4099])
 @pytest.mark.parametrize("kernels", ["triton", "cpu"])
 def test_snake(request, kernels, length):
-    ops, device = (request.getfixturevalue("triton"), GPU) if kernels == "triton" else (cpu, "cpu")
+    ops, device = (request.getfixturevalue("triton"), GPU) if kernels == "triton" else (numba_ops, "cpu")
     frequency, gain = torch.tensor([0.1, 1, 9]), torch.tensor([3, 1, 0.2])
     given = [
         t.to(device) for t in (3 * random(2, 3, length), frequency, gain, random(1, 1, 12), random(1, 2, 12)[:, 1:])
     ]
     with torch.backends.cudnn.flags(allow_tf32=False):
-        assert error(ops.snake(*given), plain.snake(*given)) < 1e-5
+        assert error(ops.snake(*given), reference.snake(*given)) < 1e-5
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
 def test_flash_attention(flash, dtype):
     bounds, qkv = [0, 1, 66, 300], random(300, 3, 2, 64, dtype=dtype)
-    ours, twin = (ops.prefill_attention(qkv, integers(bounds), bounds) for ops in (flash, plain))
+    ours, twin = (ops.prefill_attention(qkv, integers(bounds), bounds) for ops in (flash, reference))
     assert error(ours, twin) < TOLERANCE[dtype]
 
     kv, lengths = random(2, 2, 5 * 256, 64, dtype=dtype), integers([257, 0, 3])
     pages = integers([[4, 1], [0, 0], [2, 0]])
     history = (pages[..., None] * 256 + integers(range(256))).flatten(1)
-    twin = plain.decode_attention(qkv[:3, 0], kv, history, integers([0, 1, 2]), lengths)
+    twin = reference.decode_attention(qkv[:3, 0], kv, history, integers([0, 1, 2]), lengths)
     assert error(flash.decode_attention(qkv[:3, 0], kv, pages, lengths), twin) < TOLERANCE[dtype]

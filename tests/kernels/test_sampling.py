@@ -6,11 +6,11 @@ import math
 import pytest
 import torch
 
-from tests.support import CPU, GPU, reference
+from tests.support import CPU, GPU, hf_reference
 from ttsaccel.accel import Sampling
-from ttsaccel.kernels import plain, state
+from ttsaccel.kernels import reference, state
 from ttsaccel.kernels.controls import Controls
-from ttsaccel.kernels.plain.noise import gumbel, philox
+from ttsaccel.kernels.reference.noise import gumbel, philox
 from ttsaccel.kernels.state import Lanes
 
 SETTINGS = [
@@ -65,10 +65,10 @@ def propose(ops, logits, lanes, rows):
 
 
 def test_noise_is_standard_philox():
-    assert reference.philox(0, 0, 0, 0) == 0x6627E8D5
+    assert hf_reference.philox(0, 0, 0, 0) == 0x6627E8D5
     for words in [(0, 0, 0, 0), (2**63 - 1, 8193, 1499, 15), (7, 1, 2, 3)]:
-        assert philox(*map(torch.tensor, words)) == reference.philox(*words)
-        assert gumbel(*map(torch.tensor, words)).item() == pytest.approx(reference.noise(*words), abs=1e-5)
+        assert philox(*map(torch.tensor, words)) == hf_reference.philox(*words)
+        assert gumbel(*map(torch.tensor, words)).item() == pytest.approx(hf_reference.noise(*words), abs=1e-5)
 
 
 @kernel_sets("cpu", "triton")
@@ -85,7 +85,7 @@ def test_steps_equal_the_twins(kernels, vocab, steps, settings):
     for _ in range(steps):
         logits = 3 * torch.randn(len(rows), vocab, generator=generator).to(device)
         opened = []
-        for kernel, lanes in ((ops, ours), (plain, theirs)):
+        for kernel, lanes in ((ops, ours), (reference, theirs)):
             opened.append(kernel.embed(lanes, rows, *tables, 16))
             kernel.advance(propose(kernel, logits, lanes, rows), lanes, rows)
         torch.testing.assert_close(*opened)
@@ -104,8 +104,8 @@ def test_a_shortlist_changes_no_offer(vocab, ties, settings):
     logits = 3 * torch.randn(len(rows), vocab, generator=torch.Generator().manual_seed(vocab))
     if ties:
         logits = logits.round()
-    whole = plain.propose(logits, lanes, rows)
-    short = plain.propose(logits, lanes, rows, may_sync=True)
+    whole = reference.propose(logits, lanes, rows)
+    short = reference.propose(logits, lanes, rows, may_sync=True)
     assert torch.equal(short.key, whole.key)
     offered = whole.key > -math.inf
     assert offered.any()
@@ -147,7 +147,7 @@ def test_sampling_matches_the_exact_distribution(kernels, s):
     logits = torch.linspace(-1, 1.2, 16)
     tokens = propose(ops, logits.repeat(draws, 1).to(device), lanes, rows).token[:, 0].cpu()
 
-    expected = draws * reference.filtered(logits, [2, 4, 5, 9, 12], s).softmax(0).double()
+    expected = draws * hf_reference.filtered(logits, [2, 4, 5, 9, 12], s).softmax(0).double()
     counts, possible = tokens.bincount(minlength=16), expected > 0
     assert counts[~possible].sum() == 0
     chi_squared = ((counts - expected)[possible] ** 2 / expected[possible]).sum()

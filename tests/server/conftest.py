@@ -4,7 +4,7 @@ import pytest
 
 from tests.server.serving import PATIENCE, in_thread
 from ttsaccel import IndexTTS
-from ttsaccel.server import speaker
+from ttsaccel.server import engine_client
 
 
 @pytest.fixture(scope="package")
@@ -30,7 +30,7 @@ class Gate:
 def gate(monkeypatch):
     gate = Gate()
 
-    class Writer(speaker.Writer):
+    class Writer(engine_client.Writer):
         count = 0
 
         def write(self, samples):
@@ -43,6 +43,6 @@ def gate(monkeypatch):
             gate.chunks += 1
             super().write(samples)
 
-    monkeypatch.setattr(speaker, "Writer", Writer)
+    monkeypatch.setattr(engine_client, "Writer", Writer)
     yield gate
     gate.open.set()

@@ -20,9 +20,9 @@ import soxr
 from prometheus_client.parser import text_string_to_metric_families
 
 from ttsaccel.server import app, limits, listener
-from ttsaccel.server.speaker import Local
+from ttsaccel.server.engine_client import Local
 from ttsaccel.server.voices import Store
-from ttsaccel.tts.voices import BUILT_IN
+from ttsaccel.tts.voice_cache import BUILT_IN
 
 PATIENCE = 300  # seconds; nothing here depends on speed
 ASK = {"model": "tts-1", "voice": "alloy", "input": "Hello."}

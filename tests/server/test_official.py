@@ -2,7 +2,7 @@ import base64
 
 import pytest
 
-from tests.official import folders
+from tests.models.indextts import folders
 from tests.server.serving import CLIP, in_thread, same_sound
 from ttsaccel import IndexTTS
 from ttsaccel.server.voices import Store

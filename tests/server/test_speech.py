@@ -15,9 +15,9 @@ from openai.types.audio import SpeechModel, speech_create_params
 
 from tests.server.serving import ASK, CLIP, decode, events, in_thread, refused, same_sound
 from ttsaccel.server import schema
-from ttsaccel.server.speaker import About
+from ttsaccel.server.engine_client import About
 from ttsaccel.server.voices import STOCK, Store
-from ttsaccel.tts.voices import BUILT_IN
+from ttsaccel.tts.voice_cache import BUILT_IN
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*was not used", "ignore:.*cut off", "ignore:.*cannot say")
 DATA = "data:audio/wav;base64," + base64.b64encode(CLIP).decode()

@@ -106,4 +106,4 @@ def install(monkeypatch):
     for name, value in names.items():
         monkeypatch.setattr(torch.cuda, name, value)
     monkeypatch.setattr("ttsaccel.accel.backends.SYNC_IS_FREE", set())  # the CPU plays a GPU
-    monkeypatch.setattr("ttsaccel.kernels.plain.cpu_linear.HAS_LIBRARIES", False)
+    monkeypatch.setattr("ttsaccel.kernels.reference.cpu_linear.HAS_LIBRARIES", False)

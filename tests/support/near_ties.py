@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 import torch
 
-from tests.support import reference
+from tests.support import hf_reference
 
 TRIES = 400  # each reverses a given near-tie with a chance of up to a quarter
 
@@ -40,7 +40,7 @@ def is_reachable(tokens, model, prompt, sampling, tolerance):
     rng = random.Random(0)
     size = 0.0
     for _ in range(TRIES):
-        if reference.decode(nudged, prompt, sampling)[0] == tokens:
+        if hf_reference.decode(nudged, prompt, sampling)[0] == tokens:
             return True
         size = tolerance * rng.random()  # a small nudge reverses the closest tie and leaves the others
     return False

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from tests.support import models, near_ties, reference
+from tests.support import hf_reference, models, near_ties
 from ttsaccel.accel import Engine, Sampling
 
 GREEDY = Sampling(max_new_tokens=3, temperature=0, eos_token_id=[])
@@ -56,7 +56,7 @@ def test_it_explains_what_bfloat16_really_changes(monkeypatch):
     settings = [Sampling(max_new_tokens=8, num_beams=1 + seed % 3, top_k=9, seed=seed) for seed in range(40)]
     changed = 0
     for sampling, result in zip(settings, engine.generate([prompt] * len(settings), settings), strict=True):
-        exact, _ = reference.decode(model, prompt, sampling)
+        exact, _ = hf_reference.decode(model, prompt, sampling)
         near_ties.assert_same(result.tokens, exact, model, prompt, sampling, 0.05)
         changed += result.tokens != exact
     assert changed

@@ -16,9 +16,9 @@ from tests.support import GPU, intercept, pretrained
 from training.evaluate import SENTENCES, error_rate
 from training.judge import Judge
 from ttsaccel import IndexTTS, InputError, MissingError, SynthesisError
-from ttsaccel.tts.nano import timbre
-from ttsaccel.tts.nano.phones import DATA
-from ttsaccel.tts.voices import BUILT_IN
+from ttsaccel.models.nano import timbre
+from ttsaccel.models.nano.phones import DATA
+from ttsaccel.tts.voice_cache import BUILT_IN
 
 TEXT = "The kettle is boiling in the kitchen."
 LONG = "The ferry was late, so we bought coffee and watched the gulls. " * 12

@@ -13,10 +13,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ttsaccel import InputError
-from ttsaccel.tts import clips, notices, voice
-from ttsaccel.tts.text import clean
-from ttsaccel.tts.text.frontend import LONGEST_TEXT
-from ttsaccel.tts.text.split import split
+from ttsaccel.audio import reader
+from ttsaccel.text import clean
+from ttsaccel.text.frontend import LONGEST_TEXT
+from ttsaccel.text.split import split
+from ttsaccel.tts import voice
+from ttsaccel.util import request_warnings
 
 
 @contextmanager
@@ -56,7 +58,7 @@ def test_a_small_file_of_many_channels_is_never_unpacked_whole():
         for level in range(20):
             sound.write(np.full((192_000, 8), level / 50, np.float32))
     with within(40):  # all eight channels would take 123 MB
-        assert len(clips.read(file.getvalue(), 30).samples) == 20 * 192_000
+        assert len(reader.read(file.getvalue(), 30).samples) == 20 * 192_000
 
 
 def test_an_oversized_or_impossible_saved_voice_is_refused(tts, tmp_path, monkeypatch):
@@ -87,6 +89,6 @@ def test_pause_tags_lose_no_text_and_no_time(parts):
 
 def test_shown_warnings_are_not_remembered_for_ever(recwarn):
     for number in range(3000):
-        notices.show(f"Warning {number}")
+        request_warnings.show(f"Warning {number}")
     ours = [warning for warning in recwarn if warning.category is UserWarning]  # the collector may add its own
-    assert len(ours) == 3000 and len(notices._shown) <= 1002
+    assert len(ours) == 3000 and len(request_warnings._shown) <= 1002

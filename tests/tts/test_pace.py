@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from ttsaccel import InputError
-from ttsaccel.tts.finishing import Finisher
-from ttsaccel.tts.nano import timbre
+from ttsaccel.audio.postprocess import Finisher
+from ttsaccel.models.nano import timbre
 
 TEXT = "The kettle is boiling in the kitchen again."
 

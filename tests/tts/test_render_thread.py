@@ -17,8 +17,8 @@ import torch
 from ttsaccel import IndexTTS, SynthesisError
 from ttsaccel.accel import forks
 from ttsaccel.accel.devices import SideStream
-from ttsaccel.server.speaker import Local, Order
-from ttsaccel.tts import notices
+from ttsaccel.server.engine_client import Local, Order
+from ttsaccel.util import request_warnings
 
 
 @pytest.fixture
@@ -83,7 +83,7 @@ def test_warnings_and_errors_reach_their_own_call(threaded, monkeypatch):
     def remarking(take):
         if take.text == "Two.":
             raise KeyError("odd")
-        notices.notice(f"About {take.text}")
+        request_warnings.notice(f"About {take.text}")
         return render(take)
 
     monkeypatch.setattr(threaded._family, "render", remarking)

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from tests.support import error, intercept
 from ttsaccel import IndexTTS, InputError
-from ttsaccel.tts.text import sentences
+from ttsaccel.text import sentences
 
 FORTY_WORDS = (
     "When the last ferry had gone and the sky was grey we sat on the wall by the old mill "

@@ -12,9 +12,9 @@ from torch.nn import functional as F
 
 from ttsaccel.accel.decoder import Decoder
 from ttsaccel.accel.devices import activation_dtype, upload
-from ttsaccel.kernels import plain
+from ttsaccel.kernels import reference
 from ttsaccel.kernels.controls import Controls
-from ttsaccel.kernels.plain.linear import normalise
+from ttsaccel.kernels.reference.linear import normalise
 from ttsaccel.kernels.state import Lanes
 from ttsaccel.kernels.weights import Linear, borrow, borrow_contiguous, own_copy
 
@@ -50,7 +50,7 @@ class Backend:
         self.position_offset, self.penalised_ids = decoder.position_offset, decoder.penalised_ids
         self.live_bound = decoder.beam_bound == "live"
         # torch takes a matrix in any layout. Our own kernels need each output's weights in a row.
-        self.place = (borrow if self.ops is plain else borrow_contiguous) if decoder.shared else own_copy
+        self.place = (borrow if self.ops is reference else borrow_contiguous) if decoder.shared else own_copy
         self.tokens, self.positions = (
             self.place(table, device, torch.float32) for table in (decoder.tokens, decoder.positions)
         )
@@ -87,7 +87,7 @@ class Backend:
 
 class TorchBackend(Backend):
     name = "torch"
-    ops = plain
+    ops = reference
 
     def __init__(self, decoder: Decoder, device: torch.device, precision: str) -> None:
         super().__init__(decoder, device, precision)
@@ -96,7 +96,7 @@ class TorchBackend(Backend):
         self.layers = [layer.to(device, self.cache_dtype, precision == "int8", self.place) for layer in decoder.layers]
         self.final_norms = [norm.to(device) for norm in decoder.final_norms]
         # torch would round a half-precision head's logits; Triton keeps its sums in float32.
-        head = decoder.head.to(device, torch.float32 if self.ops is plain else self.cache_dtype, place=self.place)
+        head = decoder.head.to(device, torch.float32 if self.ops is reference else self.cache_dtype, place=self.place)
         if (extra := -self.vocab % 16) and self.place is not borrow:  # aligns the rows of logits
             head = Linear(F.pad(head.weight, (0, 0, 0, extra)), F.pad(head.bias, (0, extra)))
         self.head = head
@@ -132,8 +132,8 @@ class TorchBackend(Backend):
         return cells, hidden, self.ops.head(hidden, self.head)[:, : self.vocab]
 
     def choose(self, logits: Tensor, lanes: Lanes, rows: Tensor, controls: Controls | None) -> None:
-        if self.ops is plain and self.device.type in SYNC_IS_FREE:
-            plain.advance(plain.propose(logits, lanes, rows, controls, may_sync=True), lanes, rows)
+        if self.ops is reference and self.device.type in SYNC_IS_FREE:
+            reference.advance(reference.propose(logits, lanes, rows, controls, may_sync=True), lanes, rows)
         else:
             super().choose(logits, lanes, rows, controls)
 
@@ -143,7 +143,7 @@ class TritonBackend(TorchBackend):
     always_controlled = True
 
     def __init__(self, decoder: Decoder, device: torch.device, precision: str) -> None:
-        self.ops = importlib.import_module("ttsaccel.kernels.gpu")
+        self.ops = importlib.import_module("ttsaccel.kernels.triton_ops")
         super().__init__(decoder, device, precision)
 
     def variants(self) -> list[tuple[int, bool]]:
@@ -181,7 +181,7 @@ class NumbaBackend(Backend):
     cache_dtype = torch.float16
 
     def __init__(self, decoder: Decoder, device: torch.device, precision: str) -> None:
-        self.ops = importlib.import_module("ttsaccel.kernels.cpu")
+        self.ops = importlib.import_module("ttsaccel.kernels.numba_ops")
         super().__init__(decoder, device, precision)
         self.model = self.ops.Transformer(decoder.layers, decoder.final_norms, decoder.head, self.heads)
         self.head_size = self.model.head_size

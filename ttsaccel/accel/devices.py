@@ -7,10 +7,10 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
-from ttsaccel import checks
 from ttsaccel.accel import device_lock, forks
 from ttsaccel.accel.lasting_thread import LastingThread
 from ttsaccel.errors import InputError, UnavailableError
+from ttsaccel.util import checks
 
 Outcome = TypeVar("Outcome")
 PRECISIONS = ("auto", "float32", "float16", "bfloat16", "int8")

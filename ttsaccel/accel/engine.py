@@ -9,19 +9,19 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ttsaccel import checks
-from ttsaccel.accel import device_lock, forks, startup
+from ttsaccel.accel import device_lock, forks, select_backend
 from ttsaccel.accel.backends import Backend
 from ttsaccel.accel.decoder import Decoder
 from ttsaccel.accel.devices import hand_over, pick_device, pick_precision, working_on
-from ttsaccel.accel.draft import check_pair
-from ttsaccel.accel.job import Job
 from ttsaccel.accel.prompts import Prompt, embed_prompt, unpad
 from ttsaccel.accel.request import Request, Result
 from ttsaccel.accel.sampling import MAX_SEED, Sampling
 from ttsaccel.accel.scheduler import Scheduler
+from ttsaccel.accel.sequence_group import Job
+from ttsaccel.accel.speculative import check_pair
 from ttsaccel.errors import InputError, SynthesisError, UnavailableError
 from ttsaccel.kernels.state import LOG_STEPS
+from ttsaccel.util import checks
 
 THREAD = "ttsaccel-engine"
 SEED_STEP = 0x9E3779B97F4A7C15  # between a request's samples, so that nearby seeds share none
@@ -65,7 +65,7 @@ class Engine:
         elif draft_tokens is not None:
             raise InputError("draft_tokens needs a draft.")
         with working_on(self.device):
-            runner, self.fallbacks = startup.start(
+            runner, self.fallbacks = select_backend.start(
                 decoder, self.device, self.precision, backend, graphs, self.max_rows, cache_bytes, draft, guesses
             )
         self.backend, self.buckets = runner.model.name, runner.buckets

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Literal
 
-from ttsaccel import checks
 from ttsaccel.errors import InputError
 from ttsaccel.kernels.controls import RULE_LENGTH
 from ttsaccel.kernels.state import MAX_BEAMS
+from ttsaccel.util import checks
 
 MAX_SEED = 2**63 - 1
 MAX_SEQUENCES = 1024

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from ttsaccel.accel.beam_history import Path
 from ttsaccel.accel.devices import Download
-from ttsaccel.accel.job import Job
-from ttsaccel.accel.pages import Pages
+from ttsaccel.accel.kv_cache import Pages
+from ttsaccel.accel.model_runner import Runner
 from ttsaccel.accel.request import Result
-from ttsaccel.accel.runner import Runner
-from ttsaccel.accel.trellis import Path
+from ttsaccel.accel.sequence_group import Job
 from ttsaccel.errors import InputError, SynthesisError, UnavailableError
 from ttsaccel.kernels import state
 

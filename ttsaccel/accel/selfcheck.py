@@ -9,10 +9,10 @@ from torch import Tensor
 
 from ttsaccel.accel.backends import Backend, TorchBackend
 from ttsaccel.accel.devices import working_on
-from ttsaccel.accel.job import Job
-from ttsaccel.accel.runner import Runner
+from ttsaccel.accel.model_runner import Runner
 from ttsaccel.accel.sampling import Sampling
-from ttsaccel.kernels import plain
+from ttsaccel.accel.sequence_group import Job
+from ttsaccel.kernels import reference
 from ttsaccel.kernels.state import Lanes
 
 STEPS = 3
@@ -62,7 +62,7 @@ def reference_backend(model: Backend) -> Backend:
     if not isinstance(model, TorchBackend):
         return copy.copy(model)
     twin = TorchBackend.__new__(TorchBackend)
-    twin.__dict__ |= vars(model) | {"ops": plain}
+    twin.__dict__ |= vars(model) | {"ops": reference}
     return twin
 
 
@@ -155,7 +155,7 @@ def check_step(runner: Runner, twin: Backend, jobs: list[Job], kv: Tensor) -> No
     logits = runner.single_step(shape)
     close("logits", logits[:count], expected_logits[:count], twin)
     # From the same logits, or a near-tie could flip.
-    plain.advance(plain.propose(logits, expected, rows, controls), expected, rows)
+    reference.advance(reference.propose(logits, expected, rows, controls), expected, rows)
     compare("sampling", expected)
     if not torch.equal(masks[cells], controls.masks[cells]):
         raise RuntimeError("self-check: sampling and its twin kept different tokens")

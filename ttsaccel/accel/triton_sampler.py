@@ -18,7 +18,7 @@ class TritonSamplerBackend(TorchBackend):
     always_controlled = True
 
     def __init__(self, decoder: Decoder, device: torch.device, precision: str) -> None:
-        self.sampler = importlib.import_module("ttsaccel.kernels.gpu")
+        self.sampler = importlib.import_module("ttsaccel.kernels.triton_ops")
         super().__init__(decoder, device, precision)
 
     def choose(self, logits: Tensor, lanes: Lanes, rows: Tensor, controls: Controls | None) -> None:

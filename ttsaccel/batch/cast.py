@@ -5,12 +5,12 @@ import os
 import unicodedata
 from pathlib import Path
 
+from ttsaccel.audio import writer
 from ttsaccel.batch.rows import Reference
 from ttsaccel.batch.settings import Settings
 from ttsaccel.errors import InputError, MissingError
-from ttsaccel.tts import formats
-from ttsaccel.tts.files import PathLike
-from ttsaccel.tts.voices import BUILT_IN
+from ttsaccel.tts.voice_cache import BUILT_IN
+from ttsaccel.util.files import PathLike
 
 
 def folded(name: object) -> str:
@@ -94,6 +94,6 @@ def voices_in(folder: Path | None) -> dict[str, list[Path]]:
     except OSError as error:
         raise MissingError(f"Cannot read the folder of voices {folder}: {error.strerror}.") from error
     for path in paths:
-        if path.suffix.lower() in formats.SUFFIXES:
+        if path.suffix.lower() in writer.SUFFIXES:
             found.setdefault(folded(path.stem), []).append(path)
     return found | {folded(path.stem): [path] for path in paths if path.suffix.lower() == ".voice"}

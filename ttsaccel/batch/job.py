@@ -8,19 +8,19 @@ from typing import Any
 
 from ttsaccel import cluster
 from ttsaccel.batch import plan
-from ttsaccel.batch.delivery import disk_errors_named
-from ttsaccel.batch.journal import Journal
+from ttsaccel.batch.executor import Local, Speaker
+from ttsaccel.batch.output.writer import disk_errors_named
 from ttsaccel.batch.report import Report
 from ttsaccel.batch.rows import listed
 from ttsaccel.batch.run import Run
 from ttsaccel.batch.settings import kind_of, resolve
-from ttsaccel.batch.speakers import Local, Speaker
+from ttsaccel.batch.store.journal import Journal
 from ttsaccel.batch.verify import Listener
 from ttsaccel.batch.workers import hire
 from ttsaccel.errors import InputError
-from ttsaccel.tts.files import PathLike
 from ttsaccel.tts.indextts import IndexTTS
 from ttsaccel.tts.planner import Planner
+from ttsaccel.util.files import PathLike
 
 
 def render(

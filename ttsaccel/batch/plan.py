@@ -6,18 +6,19 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ttsaccel.audio import reader, writer
 from ttsaccel.batch.cast import Cast, folded
-from ttsaccel.batch.journal import FOLDER, Journal
 from ttsaccel.batch.readers import book, manifest, subtitles
 from ttsaccel.batch.report import Result
 from ttsaccel.batch.rows import NOWHERE, Findings, Output, Place, Reference, Row
 from ttsaccel.batch.settings import Settings, kind_of
+from ttsaccel.batch.store.journal import FOLDER, Journal
 from ttsaccel.errors import InputError
-from ttsaccel.tts import clips, formats, notices
-from ttsaccel.tts.family import Family
-from ttsaccel.tts.files import PathLike
+from ttsaccel.models.family import Family
 from ttsaccel.tts.planner import Planner
-from ttsaccel.tts.voices import open_path
+from ttsaccel.tts.voice_cache import open_path
+from ttsaccel.util import request_warnings
+from ttsaccel.util.files import PathLike
 
 READERS = {"manifest": manifest.read, "book": book.read, "subtitles": subtitles.read}
 
@@ -69,7 +70,7 @@ def check_rows(plan: Plan, planner: Planner) -> list[Result]:
 
     @contextmanager
     def checking(place: Place) -> Iterator[None]:
-        with findings.at(place), notices.collecting(said := list[str]()):
+        with findings.at(place), request_warnings.collecting(said := list[str]()):
             yield
             for message in said:
                 findings.note(place, message)
@@ -104,7 +105,7 @@ def check_rows(plan: Plan, planner: Planner) -> list[Result]:
 def fault_of(reference: Reference, model: str) -> InputError | None:
     try:
         if isinstance(source := open_path(reference.path), Path):
-            clips.read(source, Family.clip_seconds)
+            reader.read(source, Family.clip_seconds)
         elif source.model != model:
             raise InputError(f"Voice {reference.name} was saved for model {source.model}, not {model}.")
     except InputError as error:
@@ -118,8 +119,8 @@ def check_outputs(plan: Plan, journal: Journal) -> None:
     for output in plan.outputs:
         if output.path is NOWHERE:
             continue
-        if output.path.suffix.lower() not in formats.SUFFIXES:
-            known = ", ".join(formats.SUFFIXES)
+        if output.path.suffix.lower() not in writer.SUFFIXES:
+            known = ", ".join(writer.SUFFIXES)
             plan.findings.problem(output.place, f"Cannot tell the format of {output.path.name}. End it in {known}.")
         else:
             targets += [(output.place, output.path), (output.place, output.subtitles)]

@@ -5,14 +5,14 @@ from contextlib import closing
 from itertools import islice
 
 from ttsaccel.batch import verify
-from ttsaccel.batch.delivery import Delivery, disk_errors_named
-from ttsaccel.batch.journal import Journal
+from ttsaccel.batch.executor import Speaker
+from ttsaccel.batch.output.track import samples_of
+from ttsaccel.batch.output.writer import Delivery, disk_errors_named
 from ttsaccel.batch.plan import Plan
 from ttsaccel.batch.report import Report
 from ttsaccel.batch.rows import Row, listed
-from ttsaccel.batch.speakers import Speaker
-from ttsaccel.batch.takes import Order, Take
-from ttsaccel.batch.track import samples_of
+from ttsaccel.batch.store.journal import Journal
+from ttsaccel.batch.store.takes import Order, Take
 from ttsaccel.errors import Error
 
 

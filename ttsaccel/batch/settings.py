@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ttsaccel import checks
+from ttsaccel.audio import writer
 from ttsaccel.batch.readers import fields
 from ttsaccel.errors import InputError
-from ttsaccel.tts import formats
-from ttsaccel.tts.files import PathLike
+from ttsaccel.util import checks
+from ttsaccel.util.files import PathLike
 
 KINDS = {
     "manifest": (".jsonl", ".csv", ".tsv"),
@@ -98,7 +98,7 @@ def check_values(settings: Settings) -> None:
             raise InputError(f"{name} must be text, not {value!r}.")
     if not isinstance(settings.speakers, Mapping):
         raise InputError(f"speakers must map names to voices, not {settings.speakers!r}.")
-    checks.one_of("format", settings.suffix[1:], [suffix[1:] for suffix in formats.SUFFIXES])
+    checks.one_of("format", settings.suffix[1:], [suffix[1:] for suffix in writer.SUFFIXES])
     if settings.report and settings.report.suffix.lower() not in (".csv", ".json"):
         raise InputError(f"The report's name must end in .csv or .json, not {settings.report.name!r}.")
     if (prefix := settings.output_prefix) is not None and (re.search(r"[/\\.\0]", prefix) or not prefix.strip()):

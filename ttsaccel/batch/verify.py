@@ -12,15 +12,15 @@ import numpy as np
 import torch
 
 from ttsaccel.accel.devices import claimed, pick_device
+from ttsaccel.audio.reader import Clip, resample
 from ttsaccel.batch.readers import tags
 from ttsaccel.batch.rows import Row
-from ttsaccel.batch.takes import Take
+from ttsaccel.batch.store.takes import Take
 from ttsaccel.errors import InputError, MissingError, SynthesisError
-from ttsaccel.tts import notices
-from ttsaccel.tts.clips import Clip, resample
-from ttsaccel.tts.official import hub
+from ttsaccel.models.indextts import hub
+from ttsaccel.text.language import detect
 from ttsaccel.tts.planner import Planner
-from ttsaccel.tts.text.language import detect
+from ttsaccel.util import request_warnings
 
 MOST_MISMATCH = 0.2  # of a segment's letters
 RATE, WINDOW = 16000, 30  # Whisper's, in Hz and seconds
@@ -110,7 +110,7 @@ class Listener:
     def mismatch(self, row: Row, spoken: str, heard: str) -> float:
         """Whisper writes numbers in digits or in words, so what it heard is also read as the model would."""
         readings = [heard]
-        with suppress(InputError), notices.collecting([]):
+        with suppress(InputError), request_warnings.collecting([]):
             readings.append(" ".join(self.planner.preview(heard, lang=row.options.get("lang"))))
         wanted = [tags.unmarked(spoken), tags.unmarked(tags.untagged(row.text))]
         return min(distance(letters(text), letters(reading)) for text in wanted for reading in readings)

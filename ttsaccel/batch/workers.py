@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from ttsaccel import cluster
+from ttsaccel.batch.executor import Answers, spoken
 from ttsaccel.batch.rows import Reference
-from ttsaccel.batch.speakers import Answers, spoken
-from ttsaccel.batch.takes import Order
+from ttsaccel.batch.store.takes import Order
 from ttsaccel.errors import Error, SynthesisError, UnavailableError
 from ttsaccel.tts.indextts import IndexTTS
 from ttsaccel.tts.speech import Speech
-from ttsaccel.tts.voices import Source, open_path
+from ttsaccel.tts.voice_cache import Source, open_path
 
 ROWS, CHARACTERS = 32, 8000  # the most in a parcel: what a worker's death can cost, and what one reply holds
 AT_ONCE = 2  # parcels for each worker, so that its engine is full while one of them ends

@@ -17,7 +17,7 @@ def bandwidth_test(device: torch.device) -> Callable[[], Figures]:
     data = torch.from_numpy(np.ones(BYTES // 4, np.float32)).to(device)  # numpy asks for huge pages
     ways: list[Callable[[], object]] = [data.sum, data.amax, lambda: data.view(-1, 1024) @ data[:1024]]
     if device.type == "cpu":
-        from ttsaccel.kernels.cpu.scan import scan
+        from ttsaccel.kernels.numba_ops.scan import scan
 
         ways += [functools.partial(scan, data.numpy().view(np.int64), streams) for streams in (1, 2, 4)]
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from ttsaccel.tts.gpt import Runtime
+from ttsaccel.models.gpt import Runtime
 
 OURS = "engine"
 FAST = "engine, fast"

@@ -9,15 +9,15 @@ import torch
 
 from ttsaccel.accel import Decoder, Engine
 from ttsaccel.accel.backends import Backend
-from ttsaccel.accel.startup import obstacle
+from ttsaccel.accel.select_backend import obstacle
 from ttsaccel.bench import steps
 from ttsaccel.bench.bandwidth import bandwidth_test
 from ttsaccel.bench.rows import OURS, THEIRS, Row, baseline_of
 from ttsaccel.bench.timing import Figures, by_turns
 from ttsaccel.errors import UnavailableError
 from ttsaccel.kernels.state import LOG_STEPS
-from ttsaccel.tts.baseline import Baseline
-from ttsaccel.tts.gpt import Runtime
+from ttsaccel.models.baseline import Baseline
+from ttsaccel.models.gpt import Runtime
 
 FLASH_PAGE = 256  # slots. `kernels.flash` cannot be imported without flash-attn
 BASELINE_SHARES = 2  # of a GPU's free memory, where each engine's KV cache may have one

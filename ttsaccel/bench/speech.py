@@ -10,19 +10,19 @@ from typing import Any
 import numpy as np
 
 from ttsaccel.accel.devices import working_on
+from ttsaccel.audio.reader import Clip
 from ttsaccel.bench import stages
 from ttsaccel.bench.rows import FAST, OURS, THEIRS, Row, baseline_of
 from ttsaccel.bench.timing import Figures, by_turns, peak_memory, seconds, time_speech
 from ttsaccel.errors import Error
+from ttsaccel.models.family import Family
+from ttsaccel.models.gpt import Runtime
+from ttsaccel.options import resolve
 from ttsaccel.tts import synthesis
-from ttsaccel.tts.clips import Clip
-from ttsaccel.tts.family import Family
-from ttsaccel.tts.gpt import Runtime
-from ttsaccel.tts.options import resolve
 from ttsaccel.tts.speech import Speech
 from ttsaccel.tts.streaming import Chunker, Stream
 from ttsaccel.tts.utterance import Utterance
-from ttsaccel.tts.voices import BUILT_IN
+from ttsaccel.tts.voice_cache import BUILT_IN
 
 SENTENCE_SECONDS = 4
 WARM_UP_CODES = 5

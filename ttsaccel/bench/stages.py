@@ -9,9 +9,9 @@ from typing import Any
 import torch
 
 from ttsaccel.bench.timing import TimedSpeech, now, time_speech
-from ttsaccel.tts.family import Family
-from ttsaccel.tts.gpt import Runtime
-from ttsaccel.tts.official.shared import audio_dtype
+from ttsaccel.models.family import Family
+from ttsaccel.models.gpt import Runtime
+from ttsaccel.models.indextts.shared import audio_dtype
 from ttsaccel.tts.speech import Speech
 from ttsaccel.tts.utterance import Timings
 

@@ -11,10 +11,10 @@ from torch import Tensor
 
 from ttsaccel.accel import Decoder, Engine, Sampling
 from ttsaccel.accel.devices import working_on
-from ttsaccel.accel.job import Job
 from ttsaccel.accel.scheduler import PREFILL_POSITIONS
+from ttsaccel.accel.sequence_group import Job
 from ttsaccel.bench.timing import Figures, now, seconds
-from ttsaccel.tts.baseline import Baseline
+from ttsaccel.models.baseline import Baseline
 
 BATCHES = {"1 row": (1, 1), "3 beams": (1, 3), "8 rows": (8, 1), "32 rows": (32, 1), "128 rows": (128, 1)}
 PREFILL = 80  # vectors

@@ -13,11 +13,11 @@ from torch.nn import functional as F
 from torch.utils._pytree import tree_leaves, tree_map
 
 from ttsaccel.accel.devices import working_on
+from ttsaccel.audio.reader import Clip
 from ttsaccel.bench import stages
 from ttsaccel.check.plan import PROBE_TEXT, Plan
 from ttsaccel.check.report import Report
-from ttsaccel.tts.clips import Clip
-from ttsaccel.tts.family import Family, Features
+from ttsaccel.models.family import Family, Features
 from ttsaccel.tts.indextts import IndexTTS
 
 

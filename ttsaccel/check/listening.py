@@ -3,14 +3,14 @@
 import statistics
 from collections.abc import Sequence
 
+from ttsaccel.audio.reader import Clip
 from ttsaccel.batch.verify import Listener, letters
 from ttsaccel.check import workarounds
 from ttsaccel.check.report import Report
 from ttsaccel.check.speaking import BASELINE_MODE, by_mode
-from ttsaccel.tts.clips import Clip
-from ttsaccel.tts.gpt import Runtime
+from ttsaccel.models.gpt import Runtime
+from ttsaccel.text.normalize.zh import simplified
 from ttsaccel.tts.planner import Planner
-from ttsaccel.tts.text.chinese import simplified
 
 BY_CHARACTER = ("zh", "ja")  # they are written without spaces
 # Above accel=False's mean. The two draw different random numbers, and a few sentences are a small sample.

@@ -15,8 +15,8 @@ from ttsaccel.check import page
 from ttsaccel.check.privacy import Redactor
 from ttsaccel.check.results import Finding, Results, SpokenTake
 from ttsaccel.errors import Error, InputError
-from ttsaccel.tts.files import atomic, writable
 from ttsaccel.tts.speech import Speech
+from ttsaccel.util.files import atomic, writable
 
 FORMAT = 1
 FOLDER_NAME = "ttsaccel-check"

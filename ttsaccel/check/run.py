@@ -13,6 +13,8 @@ import torch
 from ttsaccel import __version__
 from ttsaccel.accel import selfcheck
 from ttsaccel.accel.devices import working_on
+from ttsaccel.audio import reader
+from ttsaccel.audio.reader import Clip
 from ttsaccel.bench import stages
 from ttsaccel.bench.rows import baseline_of, describe
 from ttsaccel.bench.speech import built_in_clip
@@ -23,13 +25,11 @@ from ttsaccel.check.privacy import Redactor
 from ttsaccel.check.report import Report, new_folder
 from ttsaccel.check.results import Finding, Results
 from ttsaccel.errors import Error, SynthesisError
-from ttsaccel.tts import clips
-from ttsaccel.tts.clips import Clip
-from ttsaccel.tts.gpt import Runtime
+from ttsaccel.models.gpt import Runtime
 from ttsaccel.tts.indextts import IndexTTS
 from ttsaccel.tts.planner import Planner
 from ttsaccel.tts.voice import Voice
-from ttsaccel.tts.voices import BUILT_IN, open_path
+from ttsaccel.tts.voice_cache import BUILT_IN, open_path
 
 FALLBACK = "ttsaccel cannot use"  # how a warning starts when slower code takes over
 REFERENCE = Runtime(torch.device("cpu"), "float32", accel=False)
@@ -42,7 +42,7 @@ def read_voice(name: str | None, planner: Planner) -> Clip:
     source = open_path(name)
     if isinstance(source, Voice):
         return source.clip
-    return clips.read(source, planner._outline.family.clip_seconds)
+    return reader.read(source, planner._outline.family.clip_seconds)
 
 
 def load(model: str | None, runtime: Runtime) -> IndexTTS:

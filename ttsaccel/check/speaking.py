@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ttsaccel.audio.reader import Clip
 from ttsaccel.bench import stages
 from ttsaccel.bench.timing import TimedSpeech, time_speech
 from ttsaccel.check import workarounds
@@ -12,8 +13,7 @@ from ttsaccel.check.plan import Plan
 from ttsaccel.check.report import Report
 from ttsaccel.check.results import SpokenTake
 from ttsaccel.errors import InputError, SynthesisError, UnavailableError
-from ttsaccel.tts.clips import Clip
-from ttsaccel.tts.gpt import Runtime
+from ttsaccel.models.gpt import Runtime
 from ttsaccel.tts.indextts import IndexTTS
 
 ENGINE_MODES = ("exact", "fast", "streamed")

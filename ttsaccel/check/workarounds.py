@@ -1,6 +1,6 @@
 """The setting that avoids a stage's fault."""
 
-from ttsaccel.tts.gpt import Runtime
+from ttsaccel.models.gpt import Runtime
 
 
 def for_kernels(runtime: Runtime) -> str:

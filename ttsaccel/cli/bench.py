@@ -11,9 +11,9 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from ttsaccel import checks
 from ttsaccel.cli import shared
 from ttsaccel.errors import InputError
+from ttsaccel.util import checks
 
 REFERENCE_SECONDS = 8
 
@@ -107,19 +107,19 @@ def bench(
     from ttsaccel.bench.rows import THEIRS, Row, describe
     from ttsaccel.bench.run import gpt_alone
     from ttsaccel.bench.speech import Workload, whole_model
-    from ttsaccel.tts import models
-    from ttsaccel.tts.files import atomic, writable
-    from ttsaccel.tts.gpt import Runtime
-    from ttsaccel.tts.official.stand_in import StandIn
+    from ttsaccel.models import loader
+    from ttsaccel.models.gpt import Runtime
+    from ttsaccel.models.indextts.stand_in import StandIn
+    from ttsaccel.util.files import atomic, writable
 
     target = None if output is None else writable(output)
     chosen = pick_device(device)
     runtime = Runtime(chosen, pick_precision(precision, chosen))
     on_cpu = chosen.type == "cpu"
     size = size or ("1.5" if on_cpu else "2.5")
-    load = functools.partial(models.load, model) if model else functools.partial(models.build, StandIn(size))
+    load = functools.partial(loader.load, model) if model else functools.partial(loader.build, StandIn(size))
     if rounds is None:
-        version = models.outline(model).family.name if model else size
+        version = loader.outline(model).family.name if model else size
         takes_minutes = on_cpu and only != "gpt" and version in ("2", "2.5")
         rounds = 1 if takes_minutes else 3
     about = {"model": model or f"{size}, random weights", "rounds": rounds} | describe(runtime)

@@ -31,7 +31,7 @@ def check(
     from ttsaccel.accel.devices import pick_device, pick_precision
     from ttsaccel.check.report import JSON_NAME, PAGE_NAME
     from ttsaccel.check.run import run_check
-    from ttsaccel.tts.gpt import Runtime
+    from ttsaccel.models.gpt import Runtime
 
     chosen = pick_device(device)
     runtime = Runtime(chosen, pick_precision(precision, chosen), backend=backend, cache_bytes=cache_bytes)

@@ -9,8 +9,8 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from ttsaccel import checks, extras
 from ttsaccel.cli import shared
+from ttsaccel.util import checks, extras
 
 
 def demo(
@@ -28,8 +28,8 @@ def demo(
     extras.need("demo", "The demo")
 
     from ttsaccel.demo import hosting
+    from ttsaccel.options import QUALITIES
     from ttsaccel.tts.indextts import IndexTTS
-    from ttsaccel.tts.options import QUALITIES
 
     checks.one_of("--quality", quality, QUALITIES)
 

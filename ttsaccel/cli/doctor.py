@@ -39,8 +39,8 @@ def doctor(
 
     from ttsaccel.bench import stages
     from ttsaccel.bench.speech import built_in_clip
+    from ttsaccel.text.normalize.numbers import wetext_obstacle
     from ttsaccel.tts.indextts import IndexTTS
-    from ttsaccel.tts.text.numbers import wetext_obstacle
 
     tts = IndexTTS(model, device=device, precision=precision, backend=backend)
     engine = tts.engine

@@ -19,8 +19,8 @@ def download(
     force: Annotated[bool, Option("--force", help="Fetch files again even if they are there.")] = False,
 ) -> None:
     """Fetch the files that a model needs, for use offline."""
-    from ttsaccel.tts.models import locate
-    from ttsaccel.tts.official import download
+    from ttsaccel.models.indextts import download
+    from ttsaccel.models.loader import locate
 
     if model == "nano":
         raise InputError("nano is part of the package and needs no download.")

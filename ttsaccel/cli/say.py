@@ -55,11 +55,12 @@ def say(
     from rich.console import Console
     from rich.progress import Progress
 
-    from ttsaccel.tts import mistakes, notices
+    from ttsaccel.tts import validation
     from ttsaccel.tts.indextts import IndexTTS
     from ttsaccel.tts.planner import Planner
     from ttsaccel.tts.speech import output_path
-    from ttsaccel.tts.voices import open_path
+    from ttsaccel.tts.voice_cache import open_path
+    from ttsaccel.util import request_warnings
 
     options: dict[str, Any] = dict(
         seed=seed, lang=lang, emo_audio_prompt=emotion_audio, emo_text=emotion_text, emo_vector=vector,
@@ -70,12 +71,12 @@ def say(
         quality=quality, typical_sampling=typical_sampling, typical_mass=typical_mass,
     )  # fmt: skip
     # What can be refused without the model is refused before it downloads and loads.
-    mistakes.check_order(words, voice)
+    validation.check_order(words, voice)
     for clip in (voice, emotion_audio):
         open_path(clip)
-    mistakes.check_kept(output_path(output), voice, emotion_audio)
+    validation.check_kept(output_path(output), voice, emotion_audio)
     planner = Planner(model)
-    with notices.collecting([]):  # `infer` gives them
+    with request_warnings.collecting([]):  # `infer` gives them
         planner.preview(words, **options)
     model = "nano" if planner.model == "nano" else model  # the hub has been tried already
     tts = IndexTTS(model, accel=accel, device=device, precision=precision, backend=backend, cache_bytes=cache_bytes)

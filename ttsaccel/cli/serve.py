@@ -11,10 +11,10 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from ttsaccel import checks
 from ttsaccel.cli import shared
 from ttsaccel.errors import InputError
-from ttsaccel.extras import need
+from ttsaccel.util import checks
+from ttsaccel.util.extras import need
 
 DEPTH = 128  # requests for each engine
 KEY = "TTSACCEL_API_KEY"
@@ -52,8 +52,8 @@ def serve(
         need("ray", "ttsaccel serve --replicas")
     need("server", "ttsaccel serve")
 
-    from ttsaccel import heap
     from ttsaccel.server import listener
+    from ttsaccel.util import heap
 
     heap.use_one_heap()
     with ExitStack() as stack:
@@ -62,22 +62,22 @@ def serve(
         if key is None and not loopback:
             warnings.warn(f"Anyone who can reach {url} can use it and delete its voices. Set {KEY}.", stacklevel=1)
 
-        from ttsaccel.server import app, limits, speaker
+        from ttsaccel.options import QUALITIES
+        from ttsaccel.server import app, engine_client, limits
         from ttsaccel.server.replicas import deployed
         from ttsaccel.server.voices import Store
         from ttsaccel.tts.indextts import IndexTTS
-        from ttsaccel.tts.options import QUALITIES
 
         checks.one_of("--quality", quality, QUALITIES)
         store, queue = Store(voices or Path(typer.get_app_dir("ttsaccel"), "voices")), limits.Queue(depth)
         settings: dict[str, Any] = {"model": model, "device": device, "precision": precision, "backend": backend}
         settings["cache_bytes"] = cache_bytes
-        engines: speaker.Speaker
+        engines: engine_client.Speaker
         if replicas:
             name = f"ttsaccel-{secrets.token_hex(4)}"
             engines = stack.enter_context(deployed(name, replicas, ray_address, depth, settings))
         else:
-            engines = speaker.Local(stack.enter_context(IndexTTS(**settings)), depth)
+            engines = engine_client.Local(stack.enter_context(IndexTTS(**settings)), depth)
             engines.warm()
         server = listener.Server(app.build(engines, store, queue, key, loopback, quality), queue)
         with server.capture_signals():

@@ -10,6 +10,7 @@ from typing import Any
 import gradio as gr
 
 from ttsaccel import batch
+from ttsaccel.audio import writer
 from ttsaccel.batch.readers import decoding, fields, tables
 from ttsaccel.batch.rows import Findings
 from ttsaccel.batch.settings import kind_of
@@ -18,10 +19,9 @@ from ttsaccel.demo.buttons import Updates
 from ttsaccel.demo.controls import Values
 from ttsaccel.demo.jobs import Job, Stopped
 from ttsaccel.errors import InputError
-from ttsaccel.tts import formats
-from ttsaccel.tts.files import atomic
+from ttsaccel.options import FLOW_STEPS
 from ttsaccel.tts.indextts import IndexTTS
-from ttsaccel.tts.options import FLOW_STEPS
+from ttsaccel.util.files import atomic
 
 FORMATS = ("mp3", "wav", "flac", "opus", "m4b")
 SHOWN = 20  # files, and remarks on rows
@@ -36,7 +36,7 @@ def render(tts: IndexTTS, folder: Path, job: Job, values: Values) -> Updates:
     # Gradio files an upload under its content's hash, so the same job gets the same folder, and resumes there.
     root = folder / hashlib.sha256(repr((uploads, settings)).encode()).hexdigest()[:32]
     file, *named = gather(uploads, root)
-    settings["speakers"] = {path.stem: path for path in named if path.suffix.lower() in (*formats.SUFFIXES, ".voice")}
+    settings["speakers"] = {path.stem: path for path in named if path.suffix.lower() in (*writer.SUFFIXES, ".voice")}
     outputs, latest = destination(file, values["format"], values["join"]), ""
 
     def progress(done: int, total: int) -> None:

@@ -6,9 +6,9 @@ from typing import Any
 import gradio as gr
 
 from ttsaccel.errors import InputError
+from ttsaccel.options import EMOTIONS, FLOW_STEPS, QUALITIES
 from ttsaccel.tts.indextts import IndexTTS
-from ttsaccel.tts.options import EMOTIONS, FLOW_STEPS, QUALITIES
-from ttsaccel.tts.voices import BUILT_IN
+from ttsaccel.tts.voice_cache import BUILT_IN
 
 LONGEST = 10_000  # characters, some ten minutes of speech
 OWN, DETECT = "my clip", "detect"

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ttsaccel.kernels import plain
+from ttsaccel.kernels import reference
 
 TOLERANCE = 0.01  # float16 rounds by 0.0005, and cuDNN may run a reference's filters in TF32, which is as coarse
 
@@ -24,7 +24,7 @@ class CheckedKernels:
     def __getattr__(self, name: str) -> Callable[..., Any]:
         def checked(*args: Any) -> Any:
             result = getattr(self._kernels, name)(*args)
-            expected = getattr(plain, name)(*args)
+            expected = getattr(reference, name)(*args)
             pairs = zip(result, expected, strict=True) if isinstance(result, tuple) else [(result, expected)]
             if not all(agrees(ours, theirs) for ours, theirs in pairs):
                 raise RuntimeError(f"self-check: the kernel {name} differs from its reference implementation")

@@ -17,11 +17,11 @@ from ttsaccel import __version__
 from ttsaccel.errors import Error
 from ttsaccel.server import schema
 from ttsaccel.server.delivery import Delivery
+from ttsaccel.server.engine_client import Speaker
 from ttsaccel.server.errors import Refusal, answer
 from ttsaccel.server.guard import Guard
 from ttsaccel.server.limits import Queue
 from ttsaccel.server.metrics import Metrics
-from ttsaccel.server.speaker import Speaker
 from ttsaccel.server.voices import Store, check_label
 
 Json = dict[str, Any]

@@ -16,10 +16,10 @@ from starlette.types import Receive, Scope, Send
 
 from ttsaccel.errors import Error
 from ttsaccel.server import limits
+from ttsaccel.server.engine_client import Order, Piece, Speaker
 from ttsaccel.server.errors import Refusal, answer, describe, refusal
 from ttsaccel.server.metrics import Metrics
-from ttsaccel.server.speaker import Order, Piece, Speaker
-from ttsaccel.tts import notices
+from ttsaccel.util import request_warnings
 
 log = logging.getLogger(__name__)
 MEDIA = {"mp3": "audio/mpeg", "opus": "audio/ogg", "aac": "audio/aac", "flac": "audio/flac", "wav": "audio/wav"}
@@ -72,7 +72,7 @@ class Delivery(Response):
     async def speak(self) -> None:
         start = time.perf_counter()
         for warning in self.order.warnings:
-            notices.show(warning)
+            request_warnings.show(warning)
         try:
             async with aclosing(self.speaker.speak(self.order)) as pieces:
                 async for piece in pieces:

@@ -11,13 +11,14 @@ from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing, contextmanager
 from typing import Any
 
-from ttsaccel import cluster, errors, heap
+from ttsaccel import cluster, errors
 from ttsaccel.errors import Error, UnavailableError
+from ttsaccel.server.engine_client import About, Local, Order, Piece
 from ttsaccel.server.errors import Refusal
-from ttsaccel.server.speaker import About, Local, Order, Piece
 from ttsaccel.tts.indextts import IndexTTS
 from ttsaccel.tts.planner import Planner
 from ttsaccel.tts.voice import Voice
+from ttsaccel.util import heap
 
 ATTEMPTS = 3  # an order that itself kills replicas must not do so for ever
 QUIET = {"log_level": "WARNING", "enable_access_log": False}

@@ -8,12 +8,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from ttsaccel.models.indextts.folder import REPOS
 from ttsaccel.server import limits
+from ttsaccel.server.engine_client import About, Order
 from ttsaccel.server.errors import Refusal
-from ttsaccel.server.speaker import About, Order
 from ttsaccel.server.voices import Store
-from ttsaccel.tts.official.folder import REPOS
-from ttsaccel.tts.text.clean import split_at_pauses
+from ttsaccel.text.clean import split_at_pauses
 
 OPENAI_MODELS = ("tts-1", "tts-1-hd", "gpt-4o-mini-tts")
 Text = Annotated[str, Field(max_length=limits.TEXT)]

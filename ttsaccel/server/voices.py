@@ -20,9 +20,9 @@ from ttsaccel.errors import InputError
 from ttsaccel.server import limits
 from ttsaccel.server.errors import Refusal
 from ttsaccel.tts import voice as saved
-from ttsaccel.tts.files import atomic, writable
 from ttsaccel.tts.voice import Voice
-from ttsaccel.tts.voices import BUILT_IN
+from ttsaccel.tts.voice_cache import BUILT_IN
+from ttsaccel.util.files import atomic, writable
 
 FORMAT, VERSION = "ttsaccel.server.voice", 1
 FIELDS = ("name", "created_at", "consent", "seconds")

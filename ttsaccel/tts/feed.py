@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterable
 from contextlib import suppress
 
-from ttsaccel.tts.text.sentences import sentences
+from ttsaccel.text.sentences import sentences
 
 POLL = 0.1  # seconds between looks at whether the stream has closed
 

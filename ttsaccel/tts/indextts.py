@@ -11,23 +11,24 @@ from typing import Any, Self
 
 import torch
 
-from ttsaccel import checks
 from ttsaccel.accel import Engine, forks
+from ttsaccel.accel.cuda_graphs import CAPTURING
 from ttsaccel.accel.devices import claimed, pick_device, pick_precision, working_on
-from ttsaccel.accel.graphs import CAPTURING
 from ttsaccel.errors import Error, InputError, UnavailableError
-from ttsaccel.tts import asynchronous, models, notices, synthesis
+from ttsaccel.models import loader
+from ttsaccel.models.family import Family, Outline
+from ttsaccel.models.gpt import Runtime
+from ttsaccel.tts import asynchronous, synthesis
 from ttsaccel.tts.failures import failures_named
-from ttsaccel.tts.family import Family, Outline
-from ttsaccel.tts.files import PathLike
-from ttsaccel.tts.gpt import Runtime
-from ttsaccel.tts.mistakes import check_kept, check_order
 from ttsaccel.tts.planner import Planner
 from ttsaccel.tts.speech import Speech, output_path
 from ttsaccel.tts.streaming import Arriving, Chunker, Stream
 from ttsaccel.tts.utterance import Utterance
+from ttsaccel.tts.validation import check_kept, check_order
 from ttsaccel.tts.voice import Voice
-from ttsaccel.tts.voices import Source, Voices
+from ttsaccel.tts.voice_cache import Source, Voices
+from ttsaccel.util import checks, request_warnings
+from ttsaccel.util.files import PathLike
 
 Progress = Callable[[int, int], object]
 
@@ -69,7 +70,7 @@ class IndexTTS(Planner):
             self.precision = self.precision.replace("int8", "float32")
         runtime = Runtime(self.device, self.precision, accel, backend, cache_bytes)
         with failures_named("Loading the model", runtime.memory_advice), claimed(self.device):
-            family = models.load(model, runtime)
+            family = loader.load(model, runtime)
         self._open: Voices | None = Voices(family)
         self._outline = Outline(type(family), family.text, family.gpt.most_codes)
         identity = repr((family.name, family.encoder, family.weights, self.precision, accel))
@@ -209,7 +210,7 @@ class IndexTTS(Planner):
                     raise outcome
                 speeches.append(outcome)
                 for message in outcome.warnings:
-                    notices.show(message)
+                    request_warnings.show(message)
         return speeches
 
     def _utterance(

@@ -5,14 +5,14 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from ttsaccel import checks
 from ttsaccel.errors import InputError
-from ttsaccel.tts import models
-from ttsaccel.tts.family import Outline
-from ttsaccel.tts.files import PathLike
-from ttsaccel.tts.options import Options, resolve
-from ttsaccel.tts.text import clean
-from ttsaccel.tts.text.frontend import Script
+from ttsaccel.models import loader
+from ttsaccel.models.family import Outline
+from ttsaccel.options import Options, resolve
+from ttsaccel.text import clean
+from ttsaccel.text.frontend import Script
+from ttsaccel.util import checks
+from ttsaccel.util.files import PathLike
 
 RECENT = 1000  # characters
 
@@ -21,7 +21,7 @@ class Planner:
     """The part of `IndexTTS` that needs only a model's config and tokenizer."""
 
     def __init__(self, model: PathLike | None = None) -> None:
-        self._outline: Outline = models.outline(model)
+        self._outline: Outline = loader.outline(model)
 
     @property
     def model(self) -> str:

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from ttsaccel.audio.writer import SUFFIXES, Writer
 from ttsaccel.errors import InputError
-from ttsaccel.tts.files import PathLike, atomic, writable
-from ttsaccel.tts.formats import SUFFIXES, Writer
+from ttsaccel.util.files import PathLike, atomic, writable
 
 
 @dataclass(frozen=True)

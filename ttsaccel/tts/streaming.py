@@ -8,14 +8,14 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from ttsaccel.audio.postprocess import Finisher
 from ttsaccel.errors import Error, InputError
-from ttsaccel.tts import notices
+from ttsaccel.text.frontend import Piece, Script
+from ttsaccel.tts.decoding import Decoding
 from ttsaccel.tts.feed import Feed
-from ttsaccel.tts.finishing import Finisher
 from ttsaccel.tts.speech import Segment, Speech
-from ttsaccel.tts.takes import Decoding
-from ttsaccel.tts.text.frontend import Piece, Script
 from ttsaccel.tts.utterance import Utterance
+from ttsaccel.util import request_warnings
 
 LONGEST_CHUNK = 8.0  # seconds. Chunks grow up to this, as context is rendered again for each
 AHEAD = 2  # segments that decode while an earlier one is heard
@@ -131,7 +131,7 @@ class Chunker:
         utterance, self.at = self.utterance, self.at + len(samples)
         said, utterance.warnings = utterance.warnings, []
         for message in said:
-            notices.show(message)
+            request_warnings.show(message)
         about = (self.family.sample_rate, utterance.seed, self.family.name, dict(utterance.timings))
         return Speech(samples, *about, list(ended), said)
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ttsaccel.audio.postprocess import Finisher
 from ttsaccel.errors import Error
-from ttsaccel.tts.family import Family, Take
-from ttsaccel.tts.finishing import Finisher
+from ttsaccel.models.family import Family, Take
+from ttsaccel.tts.decoding import Decoding
 from ttsaccel.tts.speech import Segment, Speech
-from ttsaccel.tts.takes import Decoding
 from ttsaccel.tts.utterance import Utterance
 
 SLOWEST = 0.75  # to fill a `duration`. Slower sounds drunk, so silence fills the rest

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from torch import Tensor
 
 from ttsaccel.accel.devices import working_on
-from ttsaccel.tts import notices
+from ttsaccel.models.family import Family, Features, Take
+from ttsaccel.options import Options
+from ttsaccel.text.frontend import Piece, Script
+from ttsaccel.tts.decoding import derive
 from ttsaccel.tts.failures import failures_named
-from ttsaccel.tts.family import Family, Features, Take
-from ttsaccel.tts.options import Options
-from ttsaccel.tts.takes import derive
-from ttsaccel.tts.text.frontend import Piece, Script
+from ttsaccel.util import request_warnings
 
 STAGES = {"text": "Reading the text", "voice": "Encoding the voice", "gpt": "Decoding", "audio": "Rendering"}
 
@@ -46,7 +46,7 @@ class Utterance:
         """Times the work, collects its warnings and names its failures. Never yield inside it."""
         with (
             failures_named(STAGES[name], self.family.gpt.memory_advice),
-            notices.collecting(self.warnings),
+            request_warnings.collecting(self.warnings),
             self.timings.of(name),
             working_on(self.family.device),
         ):

@@ -10,10 +10,10 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from ttsaccel.audio.reader import Clip
 from ttsaccel.errors import InputError
-from ttsaccel.tts.checkpoint import is_safetensors
-from ttsaccel.tts.clips import Clip
-from ttsaccel.tts.files import PathLike, atomic, writable
+from ttsaccel.models.checkpoint import is_safetensors
+from ttsaccel.util.files import PathLike, atomic, writable
 
 FORMAT, VERSION = "ttsaccel.voice", 1
 LARGEST = 2**28  # bytes. The longest clip at the highest rate takes a third of this

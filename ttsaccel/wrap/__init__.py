@@ -2,7 +2,7 @@
 
 from typing import Any, TypeVar
 
-from ttsaccel import checks
+from ttsaccel.util import checks
 from ttsaccel.wrap.patch import Patch
 from ttsaccel.wrap.structure import locate
 

@@ -11,9 +11,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ttsaccel import checks
 from ttsaccel.accel import Decoder, Request, Result, device_lock
 from ttsaccel.errors import InputError
+from ttsaccel.util import checks
 from ttsaccel.wrap import keywords, rows
 
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import torch
 
-from ttsaccel import checks
-from ttsaccel.accel import Sampling, typical
+from ttsaccel.accel import Sampling
 from ttsaccel.accel.sampling import biases, token_ids
 from ttsaccel.errors import InputError
+from ttsaccel.util import checks, typical
 
 NEW_TOKENS, TOP_K = 20, 50  # transformers' defaults
 FILTERS = ("temperature", "top_k", "top_p", "typical_p")  # these apply only when sampling

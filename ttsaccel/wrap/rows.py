@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ttsaccel.accel import Decoder, Engine, Request, Sampling
-from ttsaccel.accel.job import Job
+from ttsaccel.accel.sequence_group import Job
 from ttsaccel.errors import InputError
 from ttsaccel.wrap.keywords import stop_ids
 

@@ -9,8 +9,8 @@ from ttsaccel.batch.readers import decoding, epub, fields, prose, tags
 from ttsaccel.batch.readers.markup import Block
 from ttsaccel.batch.rows import Findings, Output, Row, count_rows
 from ttsaccel.batch.settings import Settings
-from ttsaccel.tts.text.clean import PAUSE
-from ttsaccel.tts.text.split import MARK
+from ttsaccel.text.clean import PAUSE
+from ttsaccel.text.split import MARK
 
 PARAGRAPH_PAUSE, TURN_PAUSE = 0.7, 0.2  # seconds
 SCENE, CHAPTER = 2, 3  # paragraph pauses after a heading or scene, and after a chapter

@@ -8,9 +8,9 @@ from collections.abc import Callable, Mapping
 from numbers import Real
 from typing import Any
 
-from ttsaccel import checks
 from ttsaccel.errors import InputError
-from ttsaccel.tts.options import QUALITIES
+from ttsaccel.options import QUALITIES
+from ttsaccel.util import checks
 
 
 def words(name: str, value: Any) -> str:

@@ -4,12 +4,12 @@ import functools
 from pathlib import Path
 from typing import Any
 
-from ttsaccel import checks
 from ttsaccel.batch.cast import Cast
 from ttsaccel.batch.readers import decoding, fields, tables, tags
 from ttsaccel.batch.rows import NOWHERE, Findings, LimitError, Output, Place, Row, count_rows
 from ttsaccel.batch.settings import Settings
 from ttsaccel.errors import InputError
+from ttsaccel.util import checks
 
 
 def read(file: Path, settings: Settings, cast: Cast, findings: Findings) -> list[Output]:

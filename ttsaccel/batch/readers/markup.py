@@ -7,7 +7,7 @@ from html.parser import HTMLParser
 
 from ttsaccel.batch.rows import Place, count_rows
 from ttsaccel.errors import InputError
-from ttsaccel.tts.text.split import CJK
+from ttsaccel.text.split import CJK
 
 HEADINGS = {f"h{level}": level for level in range(1, 7)}
 BLOCKS = {*HEADINGS, *"p div li tr dt dd pre hr blockquote section article aside figcaption caption body".split()}

@@ -13,7 +13,7 @@ from typing import Any
 from ttsaccel.batch.readers import fields
 from ttsaccel.batch.rows import Findings, LimitError, Place, count_rows
 from ttsaccel.errors import InputError
-from ttsaccel.tts.options import QUALITIES
+from ttsaccel.options import QUALITIES
 
 Record = tuple[Place, dict[str, Any]]
 ONE_COLUMN = "\0"  # as a separator: no text holds it

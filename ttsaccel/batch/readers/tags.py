@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from ttsaccel.batch.rows import Place, Reference, Row, count_rows
 from ttsaccel.errors import InputError
-from ttsaccel.tts.text import clean
-from ttsaccel.tts.text.split import MARK
+from ttsaccel.text import clean
+from ttsaccel.text.split import MARK
 
 VOICE = re.compile(r"\[\s{0,9}voice\s{0,9}[:：]([^\[\]\n]{0,200})\]", re.IGNORECASE)
 OPENING = re.compile(r"\[\s{0,9}(voice|pause)\s{0,9}[:：]", re.IGNORECASE)

@@ -1,1 +1,1 @@
-"""The built-in model: a small English speech GPT with a source-filter vocoder."""
+"""Keeps a released import working. The model is in `ttsaccel.models.nano`."""

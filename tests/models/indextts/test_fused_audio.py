@@ -1,0 +1,197 @@
+"""The fused flow model and vocoder through their Triton kernels, on tiny models, and the choice of them."""
+
+import copy
+import functools
+from contextlib import nullcontext
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+from tests.support import GPU, error
+from ttsaccel.kernels import reference
+from ttsaccel.models.checkpoint import Mixed
+from ttsaccel.models.gpt import Runtime
+from ttsaccel.models.indextts import gpu_audio
+from ttsaccel.models.indextts.nets import packed_solver
+from ttsaccel.models.indextts.nets.bigvgan import BigVGAN, Snake, VocoderSizes
+from ttsaccel.models.indextts.nets.flow import Flow, FlowSizes
+from ttsaccel.models.indextts.nets.fused_bigvgan import FusedBigVGAN
+from ttsaccel.models.indextts.nets.packed_solver import PackedSolver
+from ttsaccel.models.indextts.nets.solver import Solver
+
+FLOW_KERNELS = ["add_norm", "add_concat", "rotate", "packed_attention", "swiglu", "wavenet_gate", "wavenet_add"]
+VOCODER_KERNELS = ["add_snake", "bias_snake", "add_to_mean", "snake"]
+CUDA = torch.device("cuda", 0)
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+    with torch.inference_mode():
+        yield
+
+
+def randomised(model, dtype):
+    for layer in model.modules():
+        if not hasattr(layer, "reset_parameters"):  # our own parameters start out empty
+            for parameter in layer.parameters(recurse=False):
+                parameter.normal_(0, 0.4)
+        if isinstance(layer, Snake):  # filters of gain 1, like the real ones. Random gains make the network chaotic
+            layer.up.copy_(layer.up.softmax(2))
+            layer.down.copy_(layer.down.softmax(2))
+        if isinstance(layer, Mixed):
+            layer.to(dtype)
+    return model.to(GPU).requires_grad_(False)
+
+
+def tiny_flow(dtype=torch.float32):
+    sizes = FlowSizes(mels=8, content=6, style=4, width=16, heads=1, depth=3, wavenet_depth=2, wavenet_kernel=5)
+    return randomised(Flow(sizes), dtype)
+
+
+def tiny_vocoder(dtype=torch.float32, speaker=0, kernels=(3, 7, 11), dilations=(1, 3)):
+    """With a speaker it is like 1.5's, in which an upsampling's kernel can equal its rate."""
+    sizes = VocoderSizes(
+        inputs=4,
+        width=16,
+        rates=[4, 2],
+        rate_kernels=[4 if speaker else 8, 4],
+        kernels=kernels,
+        dilations=[dilations] * len(kernels),
+        speaker=speaker,
+        tanh=bool(speaker),
+    )
+    return randomised(BigVGAN(sizes), dtype)
+
+
+def assert_solves_as_plain(solver, model, lengths, tolerance=2e-5):
+    problems = [solver.random_problem(*pair) for pair in lengths]
+    for mel, one in zip(solver(problems, 2), problems, strict=True):
+        [expected] = Solver(model)([one], 2)
+        assert error(mel - one.noise, expected - one.noise) < tolerance
+
+
+@pytest.mark.slow
+def test_triton_graphs_replay_with_new_lengths(triton, graphs):
+    model = tiny_flow(torch.float16)
+    solver = PackedSolver(copy.deepcopy(model), triton, capacity=128)
+    solver.self_check()
+    solver.prepare()
+    assert solver.kernels == "triton with graphs"
+    for lengths in ([(60, 10), (2, 1), (9, 30)], [(20, 7)]):
+        assert_solves_as_plain(solver, model, lengths, tolerance=0.003)
+
+
+def test_batches_past_the_limits_are_split_or_run_without_graphs(graphs):
+    model = tiny_flow()
+    solver = PackedSolver(copy.deepcopy(model), reference, capacity=64)
+    solver.prepare()
+    assert_solves_as_plain(solver, model, [(2, 1)] * 9 + [(30, 50), (0, 62), (5, 5)])
+
+
+def test_a_solve_of_nan_does_not_spoil_the_next(graphs):
+    model = tiny_flow()
+    solver = PackedSolver(copy.deepcopy(model), reference, capacity=64)
+    solver.prepare()
+    spoiled = solver.random_problem(20, 40)
+    spoiled.content.fill_(torch.nan)
+    assert solver([spoiled], 1)[0].isnan().all()
+    assert_solves_as_plain(solver, model, [(5, 5)])
+
+
+@pytest.mark.parametrize("speaker", [0, 5])
+def test_the_fused_vocoder_computes_what_the_plain_one_does(speaker):
+    model = tiny_vocoder(speaker=speaker)
+    fused = FusedBigVGAN(copy.deepcopy(model), reference)
+    x = torch.randn(1, 4, 20).to(GPU)
+    voice = torch.randn(1, speaker, 1).to(GPU) if speaker else None
+    assert error(fused(x, voice), model(x, voice)) < 1e-5
+    assert error(fused(x, voice, 3, 9), model(x, voice, 3, 9)) < 1e-5
+    assert error(BigVGAN.part(fused, x, voice), model(x, voice)) < 1e-5  # the shared layers still work alone
+
+
+@pytest.mark.slow
+def test_the_vocoder_through_triton_in_half_precision(triton):
+    model = tiny_vocoder(torch.float16, speaker=5, kernels=(3, 7))
+    fused = FusedBigVGAN(copy.deepcopy(model), triton)
+    x = torch.randn(1, 4, 9).to(GPU)
+    voice = torch.randn(1, 5, 1).to(GPU)
+    assert error(fused(x, voice), model(x, voice)) < 0.003
+
+
+@pytest.fixture
+def card(monkeypatch, graphs, triton):
+    """A GPU of any compute capability, on which the reference implementations stand in for the kernels."""
+    card = SimpleNamespace(capability=(8, 6), ops=SimpleNamespace(**vars(reference)))
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device=None: card.capability)
+    monkeypatch.setattr(gpu_audio, "working_on", lambda device: nullcontext())
+    monkeypatch.setattr(gpu_audio, "triton_kernels", lambda: card.ops)
+    monkeypatch.setattr(gpu_audio, "PackedSolver", functools.partial(PackedSolver, capacity=64))
+    return card
+
+
+def small_vocoder():
+    return tiny_vocoder(kernels=(3,), dilations=(1,))
+
+
+@pytest.mark.parametrize(
+    ("capability", "precision", "backend", "flow", "vocoder"),
+    [
+        ((8, 6), "bfloat16", "auto", "triton with graphs", "triton"),
+        ((9, 0), "int8", "flash", "triton with graphs", "triton"),
+        ((7, 5), "float16", "auto", "torch", "triton"),
+        ((7, 0), "float16", "auto", "torch", "torch"),
+        ((8, 6), "float32", "auto", "torch", "torch"),
+        ((8, 6), "float16", "torch", "torch", "torch"),
+    ],
+)
+def test_which_path_each_card_and_setting_gets(card, capability, precision, backend, flow, vocoder):
+    card.capability = capability
+    runtime = Runtime(CUDA, precision, backend=backend)
+    solver = gpu_audio.flow_solver(tiny_flow(), runtime)
+    assert "graphs" not in solver.kernels  # their pool would shrink the KV cache, which is sized next
+    solver.prepare()
+    assert solver.kernels == flow
+    chosen = gpu_audio.vocoder(small_vocoder(), runtime)
+    assert chosen.kernels == vocoder
+    assert chosen.activation_post.kernel is reference.snake
+
+
+@pytest.mark.parametrize("name", FLOW_KERNELS + VOCODER_KERNELS)
+def test_one_wrong_entry_from_any_kernel_falls_back_to_torch(card, name):
+    def wrong(*args):
+        result = getattr(reference, name)(*args)
+        last = result[-1] if isinstance(result, tuple) else result
+        last[(-1,) * last.ndim] += 0.1 * last.abs().max()
+        return result
+
+    setattr(card.ops, name, wrong)
+    choose, model = (gpu_audio.flow_solver, tiny_flow) if name in FLOW_KERNELS else (gpu_audio.vocoder, small_vocoder)
+    with pytest.warns(UserWarning, match=f"fused kernels.*the kernel {name} differs"):
+        assert choose(model(), Runtime(CUDA, "float16")).kernels == "torch"
+
+
+def test_a_bad_graph_leaves_the_fused_kernels_without_graphs(card, monkeypatch):
+    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda self: None)
+    model = tiny_flow()
+    solver = gpu_audio.flow_solver(copy.deepcopy(model), Runtime(CUDA, "float16"))
+    with pytest.warns(UserWarning, match="cannot use graphs for the flow model"):
+        assert_solves_as_plain(solver, model, [(5, 5)])  # the first solve prepares, if nothing has
+    assert solver.kernels == "triton"
+    assert_solves_as_plain(solver, model, [(9, 30), (4, 4)])
+
+
+def test_graphs_are_captured_largest_first_in_one_pool(monkeypatch):
+    captured = []
+    monkeypatch.setattr(packed_solver, "Recorder", object)
+    monkeypatch.setattr(packed_solver, "capture_checked", lambda record, run: captured.append((record, *run.args)))
+    PackedSolver(tiny_flow(), reference).capture()
+    recorders, sizes = zip(*captured, strict=True)
+    assert len(set(recorders)) == 1
+    assert list(sizes) == sorted(sizes, reverse=True)
+
+
+def test_the_plain_solver_refuses_graphs():
+    with pytest.raises(ValueError, match="PackedSolver"):
+        Solver(tiny_flow(), graphs=True)

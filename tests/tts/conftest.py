@@ -1,8 +1,0 @@
-import pytest
-
-from ttsaccel import IndexTTS
-
-
-@pytest.fixture(scope="session")
-def tts():
-    return IndexTTS("nano", device="cpu")

@@ -1,0 +1,135 @@
+"""Picks the fastest backend that applies and works, and says why the faster ones do not."""
+
+import gc
+import importlib.metadata
+import importlib.util
+import os
+import re
+import warnings
+
+import torch
+
+from ttsaccel.accel import backends, selfcheck
+from ttsaccel.accel.decoder import Decoder
+from ttsaccel.accel.devices import AMPERE, TURING, activation_dtype
+from ttsaccel.accel.model_runner import Runner
+from ttsaccel.accel.triton_sampler import TritonSamplerBackend
+from ttsaccel.errors import InputError, UnavailableError
+from ttsaccel.util import checks
+
+BACKENDS = backends.BACKENDS | {TritonSamplerBackend.name: TritonSamplerBackend}
+
+
+def triton_obstacle(device: torch.device, oldest: tuple[int, int] = TURING) -> str | None:
+    """Say why Triton kernels cannot be tried on a device.
+
+    Triton does not promise Turing, so a caller must check its kernel's result before relying on it.
+
+    Args:
+        device: Where the kernels would run.
+        oldest: The compute capability that they need. Those with matrix products need `AMPERE`.
+
+    Returns:
+        The reason, or None if there is none.
+    """
+    if device.type == "cuda":
+        capability = torch.cuda.get_device_capability(device)
+        if capability < oldest:
+            return "it needs compute capability {}.{}, and this GPU has {}.{}".format(*oldest, *capability)
+    elif os.environ.get("TRITON_INTERPRET") != "1":
+        return "it needs a CUDA GPU"
+    if importlib.util.find_spec("triton") is None:
+        return "Triton is not installed (on Windows: pip install triton-windows)"
+    return None
+
+
+def obstacle(name: str, decoder: Decoder, device: torch.device, precision: str) -> str | None:
+    """Why this backend does not apply, if it does not."""
+    if name == "torch":
+        return None
+    if name == "numba":
+        return None if (device.type, precision) == ("cpu", "int8") else "it runs int8 on a CPU only"
+    if name == "triton-sampler":
+        return triton_obstacle(device)
+    reason = triton_obstacle(device, AMPERE)
+    if reason or name == "triton":
+        return reason
+    try:
+        version = importlib.metadata.version("flash-attn")
+    except importlib.metadata.PackageNotFoundError:
+        return "flash-attn is not installed (it is optional)"
+    if not (2, 5, 0) <= tuple(map(int, re.findall(r"\d+", version)[:3])) < (2, 8, 4):
+        return f"flash-attn is {version}; its paged decoding can be captured from 2.5 to 2.8.3"
+    if activation_dtype(precision, device) == torch.float32:
+        return "flash-attn needs half precision"
+    size = decoder.tokens.shape[1] // decoder.heads
+    return f"flash-attn cannot take heads of {size}" if size > 256 or size % 8 else None
+
+
+def automatic(device: torch.device) -> list[str]:
+    """The backends that `auto` tries, in order.
+
+    flash-attn is not among them: beams decode in Triton anyway, and its pages are 16 times as large.
+    """
+    if device.type == "cpu":
+        return ["numba", "torch"]
+    if device.type != "cuda":
+        return ["torch"]
+    if torch.cuda.get_device_capability(device) == TURING:
+        return ["triton", "triton-sampler", "torch"]
+    return ["triton", "torch"]
+
+
+def int8_helps(device: torch.device, precision: str, backend: str) -> bool:
+    """Whether to advise int8. torch widens every int8 matrix at each step, which is slower than half precision."""
+    if precision == "int8":
+        return False
+    if backend == "auto":
+        return device.type == "cpu" or (device.type == "cuda" and triton_obstacle(device, AMPERE) is None)
+    return backend in ("triton", "flash")
+
+
+def start(
+    decoder: Decoder,
+    device: torch.device,
+    precision: str,
+    backend: str,
+    graphs: bool | None,
+    max_rows: int,
+    cache_bytes: int | None,
+    draft: Decoder | None = None,
+    draft_tokens: int = 0,
+) -> tuple[Runner, dict[str, str]]:
+    """What was asked for by name is never replaced: that raises instead."""
+    checks.one_of("backend", backend, ["auto", *BACKENDS])
+    names = automatic(device) if backend == "auto" else [backend]
+    levels = [(name, device.type == "cuda" if graphs is None else graphs) for name in names]
+    if graphs is None and device.type == "cuda":
+        levels.append((names[-1], False))
+    fallbacks: dict[str, str] = {}
+    for name, use_graphs in levels:
+        label = f"{name} with graphs" if use_graphs else name
+        reason = obstacle(name, decoder, device, precision) or obstacle(name, draft or decoder, device, precision)
+        if reason is None:
+            try:
+                model = BACKENDS[name](decoder, device, precision)
+                small = BACKENDS[name](draft, device, precision) if draft else None
+                runner = Runner(model, max_rows, cache_bytes, use_graphs, small, draft_tokens)
+                if use_graphs or name not in ("numba", "torch"):
+                    selfcheck.check(runner)
+                return runner, fallbacks
+            except InputError:
+                raise
+            except torch.OutOfMemoryError as error:
+                chosen = backend if device.type == "cpu" else name  # a GPU may have fallen back to torch
+                also = ", or use precision='int8'" if int8_helps(device, precision, chosen) else ""
+                raise UnavailableError(f"The engine does not fit on {device}. Lower cache_bytes{also}.") from error
+            except Exception as error:  # compilers and drivers raise anything
+                reason = f"{type(error).__name__}: {error}"
+            runner = model = small = None  # type: ignore[assignment]
+            gc.collect()  # the next level sizes its cache from free memory
+            torch.cuda.empty_cache()
+            if (name, use_graphs) != levels[-1]:
+                warnings.warn(f"ttsaccel cannot use {label}, and will be slower. {reason}", stacklevel=4)
+        fallbacks[label] = reason
+    raise UnavailableError(" ".join(f"Cannot use {label}: {why}." for label, why in fallbacks.items()))

@@ -1,0 +1,1 @@
+"""Reading, post-processing and writing audio."""

@@ -1,0 +1,1 @@
+"""Turns finished takes into the files that the user asked for."""

@@ -1,0 +1,1 @@
+"""The model families, and how they are found and loaded."""

@@ -1,0 +1,168 @@
+"""Where a model's files are: in a folder, where upstream leaves them, or on the hub."""
+
+import warnings
+from pathlib import Path, PureWindowsPath
+from typing import NamedTuple
+
+from ttsaccel.errors import MissingError
+from ttsaccel.models.checkpoint import MERGE_FIRST, REMEDY, Checkpoint, check_file
+from ttsaccel.models.gpt import Sizes
+from ttsaccel.models.indextts import hub
+from ttsaccel.models.indextts.config import Config
+from ttsaccel.models.indextts.text import Bilingual, Multilingual, read_glossary
+from ttsaccel.text.frontend import Frontend
+
+REPOS = {version: f"IndexTeam/IndexTTS-{version}" for version in ("1.5", "2", "2.5")}
+TIKTOKEN = "multilingual_zh_ja_yue_char_del.tiktoken"
+ADAPTER_CONFIG = "adapter_config.json"  # PEFT writes it into every adapter's folder
+QWEN = "qwen0.6bemo4-merge"
+QWEN_FILES = (
+    "config.json",
+    "generation_config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "chat_template.jinja",
+    "model.safetensors",
+)
+# A file's usual name, and the config key that may name another.
+KEYS = {
+    "gpt.pth": "gpt_checkpoint",
+    "bpe.model": "dataset.bpe_model",
+    "bigvgan_generator.pth": "bigvgan_checkpoint",
+    "s2mel.pth": "s2mel_checkpoint",
+    "feat1.pt": "spk_matrix",
+    "feat2.pt": "emo_matrix",
+    "wav2vec2bert_stats.pt": "w2v_stat",
+    QWEN: "qwen_emo_path",
+}
+EXPRESSIVE_FILES = ("gpt.pth", "s2mel.pth", "feat1.pt", "feat2.pt", "wav2vec2bert_stats.pt")
+FILES = {
+    "1.5": ("bpe.model", "gpt.pth", "bigvgan_generator.pth"),
+    "2": ("bpe.model", *EXPRESSIVE_FILES),
+    "2.5": (TIKTOKEN, "codec.pth", *EXPRESSIVE_FILES),
+}
+
+
+class Auxiliary(NamedTuple):
+    """Another publisher's file, and where upstream keeps it under hf_cache/."""
+
+    repo: str
+    name: str
+    kept_as: str
+
+
+W2V_CONFIG, W2V_FEATURES, W2V = (
+    Auxiliary("facebook/w2v-bert-2.0", name, f"w2v-bert-2.0/{name}")
+    for name in ("config.json", "preprocessor_config.json", "model.safetensors")
+)
+BIGVGAN_CONFIG, BIGVGAN = (
+    Auxiliary("nvidia/bigvgan_v2_22khz_80band_256x", name, f"bigvgan/{name}")
+    for name in ("config.json", "bigvgan_generator.pt")
+)
+CAMPPLUS = Auxiliary("funasr/campplus", "campplus_cn_common.bin", "campplus_cn_common.bin")
+MASKGCT = Auxiliary("amphion/MaskGCT", "semantic_codec/model.safetensors", "semantic_codec_model.safetensors")
+SHARED = (W2V_CONFIG, W2V_FEATURES, W2V, BIGVGAN_CONFIG, BIGVGAN, CAMPPLUS)
+AUXILIARY = {"1.5": (), "2": (*SHARED, MASKGCT), "2.5": SHARED}
+
+
+def refuse_adapter_folder(path: Path) -> None:
+    if (path / ADAPTER_CONFIG).is_file():
+        raise MissingError(f"{path} holds an unmerged LoRA adapter, which is not a whole model. {MERGE_FIRST}")
+
+
+def warn_of_unused_tuning(folder: Path, gpt: Checkpoint) -> None:
+    """Names the parts of a fine-tune that have no effect, since the user would expect to hear them."""
+    adapters = [*folder.glob(ADAPTER_CONFIG), *sorted(folder.glob(f"*/{ADAPTER_CONFIG}"))]
+    if adapters:
+        warnings.warn(
+            f"The LoRA adapter in {adapters[0].parent} is not applied: only {gpt.path.name} is loaded. "
+            f"{MERGE_FIRST} If that is done, move the adapter out of the model's folder.",
+            stacklevel=2,
+        )
+    speakers = [name.removeprefix("mean_condition_") for name in gpt.tensors if name.startswith("mean_condition_")]
+    if speakers:
+        warnings.warn(
+            f"The speakers stored in {gpt.path} as mean_condition_* ({', '.join(speakers)}) go unused. "
+            "Give a clip of the speaker as the voice.",
+            stacklevel=2,
+        )
+
+
+class Folder:
+    """A local folder, or a hub repository whose files are fetched as they are needed."""
+
+    def __init__(self, source: Path | str) -> None:
+        self.repo = source if isinstance(source, str) else None
+        path = hub.fetch(source, "config.yaml") if isinstance(source, str) else source / "config.yaml"
+        if not path.exists():
+            refuse_adapter_folder(path.parent)
+            raise MissingError(
+                f"{path} is missing, so {source} is not a model. Fill it with `ttsaccel download --dir`."
+            )
+        self.path, self.config = path.parent, Config(path)
+        self.commit = self.path.name if self.repo else None  # the config's, so that all its files come from one
+        # `version` cannot be trusted: 1.0 has none, and some uploads of 2.5 say 2.0.
+        multilingual = self.config.sizes("gpt", "number_text_tokens") == [60509]
+        expressive = self.config.get("s2mel", None) or self.config.get("gpt.emo_condition_module", None)
+        self.version = "2.5" if multilingual else "2" if expressive else "1.5"
+
+    def name_of(self, usual: str) -> str:
+        """The config may name a fine-tuned file.
+
+        A path on its author's machine means the usual one.
+        """
+        name = str(self.config.get(KEYS.get(usual, usual), None) or usual).strip()
+        foreign = PureWindowsPath(name).anchor or ".." in PureWindowsPath(name).parts
+        if not foreign or (not self.repo and (self.path / name).exists()):
+            return name.rstrip("/")
+        beside = PureWindowsPath(name).name
+        return beside if (self.path / beside).exists() else usual
+
+    def file(self, usual: str, inner: str = "") -> Path:
+        name = f"{self.name_of(usual)}/{inner}".rstrip("/")
+        path = hub.fetch(self.repo, name, revision=self.commit) if self.repo else self.path / name
+        if usual == "gpt.pth" and not path.is_file():
+            refuse_adapter_folder(path if path.is_dir() else path.parent)
+        if not path.exists():
+            raise MissingError(
+                f"{path} is missing, and IndexTTS {self.version}, which "
+                f"{self.config.path.name} describes, needs it. {REMEDY}"
+            )
+        return check_file(path)
+
+    def find(self, file: Auxiliary) -> Path | None:
+        cache = self.path / "hf_cache"
+        snapshots = cache.glob(f"models--{file.repo.replace('/', '--')}/snapshots/*/{file.name}")
+        return next((path for path in (cache / file.kept_as, *sorted(snapshots)) if path.exists()), None)
+
+    def auxiliary(self, file: Auxiliary) -> Path:
+        try:
+            return check_file(self.find(file) or hub.fetch(file.repo, file.name))
+        except hub.DownloadError as error:
+            place = "" if self.repo else f" The file can also be put at {self.path / 'hf_cache' / file.kept_as}."
+            raise hub.DownloadError(f"{error}{place}") from error
+
+    def weights(self, file: str | Auxiliary) -> Checkpoint:
+        checkpoint = Checkpoint(self.file(file) if isinstance(file, str) else self.auxiliary(file))
+        if file == "gpt.pth":
+            warn_of_unused_tuning(self.path, checkpoint)
+        return checkpoint
+
+    def settings(self, file: Auxiliary) -> Config:
+        return Config(self.auxiliary(file))
+
+    def frontend(self, sizes: Sizes) -> Frontend:
+        glossary = {} if self.version == "1.5" else read_glossary(self.path)
+        if self.version == "2.5":
+            return Multilingual(self.file(TIKTOKEN), sizes, glossary)
+        return Bilingual(self.file("bpe.model"), sizes, glossary)
+
+    def gather(self) -> None:
+        """Finds or fetches all that loading needs, so that a gap shows early."""
+        for name in FILES[self.version]:
+            self.file(name)
+        for file in AUXILIARY[self.version]:
+            self.auxiliary(file)
+
+    def qwen(self) -> Path:
+        return [self.file(QWEN, name) for name in QWEN_FILES][-1].parent

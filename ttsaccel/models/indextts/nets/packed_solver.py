@@ -1,0 +1,147 @@
+"""Integrates the flow model on a GPU, by replaying CUDA graphs that are all captured beforehand."""
+
+import functools
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ttsaccel.accel.cuda_graphs import Recorder, capture_checked, padded_sizes
+from ttsaccel.accel.devices import working_on
+from ttsaccel.kernels.checked import CheckedKernels
+from ttsaccel.models.indextts.nets.flow import Flow
+from ttsaccel.models.indextts.nets.packed_flow import MOST_SEGMENTS, PackedFlow, window
+from ttsaccel.models.indextts.nets.solver import MOST_FRAMES, Problem, Solver, schedule
+
+SMALLEST = 256  # frames. Below this a step costs little but its launches
+CHECKED_SEGMENTS = [(70, 61), (3, 2), (40, 24)]  # prompt and new frames: over two blocks of attention, tiny, just one
+
+
+class PackedSolver(Solver):
+    """Gives what `Solver` does. Call it from one thread and stream at a time.
+
+    Args:
+        model: The loaded flow model.
+        ops: `kernels.gpu`, or `kernels.plain` for the reference implementations.
+        graphs: Whether to use CUDA graphs.
+        capacity: The most frames in a batch. A longer segment is solved alone, and without graphs.
+    """
+
+    model: Flow
+
+    def __init__(self, model: Flow, ops: Any, graphs: bool = True, capacity: int = MOST_FRAMES) -> None:
+        super().__init__(model)
+        self.ops = ops
+        self.must_capture = graphs
+        self.capacity = capacity
+        self.flow = PackedFlow(model, ops, capacity)
+        self.transformer_graphs: dict[int, torch.cuda.CUDAGraph] = {}
+        self.wavenet_graphs: dict[int, torch.cuda.CUDAGraph] = {}
+
+    @property
+    def kernels(self) -> str:
+        return "triton with graphs" if self.transformer_graphs else "triton"
+
+    def self_check(self) -> None:
+        """Compare every kernel with its reference implementation, at every layer.
+
+        Raises:
+            RuntimeError: One differs.
+        """
+        problems = [self.random_problem(known, new) for known, new in CHECKED_SEGMENTS]
+        frames, rows = self.totals(problems)
+        size = max(frames, rows) + 7  # with padding
+        flow = PackedFlow(self.model, CheckedKernels(self.ops), size)
+        flow.load(problems, size, size)
+        flow.set_time(*flow.timetable(torch.tensor([0.5]))[0])
+        flow.transformer(size)
+        flow.wavenet(size)
+
+    def prepare(self) -> None:
+        """Capture the graphs, once. If that fails, warn and go on without them."""
+        if not self.must_capture:
+            return
+        self.must_capture = False
+        try:
+            with working_on(self.flow.device):
+                self.capture()
+        except RuntimeError as error:
+            warnings.warn(f"ttsaccel cannot use graphs for the flow model, and will be slower. {error}", stacklevel=2)
+
+    def capture(self) -> None:
+        """Capture both halves of the step at every padded size, in one pool of memory.
+
+        The largest go first, so that the smaller ones fit in what those have freed.
+
+        Raises:
+            RuntimeError: A capture failed, or its replay differs from a plain call. No graph is kept.
+        """
+        flow = self.flow
+        record = Recorder()
+        transformer_graphs = {}
+        wavenet_graphs = {}
+        problems = [self.random_problem(20, 20)]
+        flow.set_time(*flow.timetable(torch.tensor([0.5]))[0])
+        for size in reversed(padded_sizes(SMALLEST, self.capacity)):
+            flow.load(problems, size, size)
+            transformer_graphs[size] = capture_checked(record, functools.partial(flow.transformer, size))
+            wavenet_graphs[size] = capture_checked(record, functools.partial(flow.wavenet, size))
+        self.transformer_graphs = transformer_graphs
+        self.wavenet_graphs = wavenet_graphs
+
+    def random_problem(self, known: int, new: int) -> Problem:
+        sizes = self.model.sizes
+        generator = torch.Generator().manual_seed(known)
+        shapes = [(1, known + new, sizes.content), (1, sizes.mels, known), (1, sizes.style), (1, sizes.mels, new)]
+        return Problem(*(torch.randn(shape, generator=generator).to(self.flow.device) for shape in shapes))
+
+    def totals(self, problems: list[Problem]) -> tuple[int, int]:
+        """Return the frames that the transformer takes, and the rows that the WaveNet takes."""
+        frames = sum(problem.content.shape[1] for problem in problems)
+        rows = sum(len(window(self.model, problem)) for problem in problems)
+        return frames, rows
+
+    def batches(self, problems: list[Problem]) -> Iterator[list[Problem]]:
+        batch: list[Problem] = []
+        for problem in problems:
+            is_full = len(batch) == MOST_SEGMENTS or max(self.totals([*batch, problem])) > self.capacity
+            if batch and is_full:
+                yield batch
+                batch = []
+            batch.append(problem)
+        yield batch
+
+    def graph_sizes(self, problems: list[Problem]) -> tuple[int, int] | None:
+        """Return a batch's totals padded to sizes that have graphs, or None if there are none that large."""
+        frames, rows = self.totals(problems)
+        if not self.transformer_graphs or max(frames, rows) > self.capacity:
+            return None
+        padded_frames = min(size for size in self.transformer_graphs if size >= frames)
+        padded_rows = min(size for size in self.wavenet_graphs if size >= rows)
+        return padded_frames, padded_rows
+
+    @torch.inference_mode()  # the buffers may have been made in it
+    def solve(self, problems: list[Problem], steps: int) -> list[Tensor]:
+        self.prepare()
+        flow = self.flow
+        padded = self.graph_sizes(problems)
+        if padded is not None:
+            frames, rows = padded
+            halves = [self.transformer_graphs[frames].replay, self.wavenet_graphs[rows].replay]
+        else:
+            frames, rows = self.totals(problems)
+            if max(frames, rows) > self.capacity:
+                flow = PackedFlow(self.model, self.ops, max(frames, rows))
+            halves = [functools.partial(flow.transformer, frames), functools.partial(flow.wavenet, rows)]
+
+        new_frames, new_rows = flow.load(problems, frames, rows)
+        times, spans = schedule(steps)
+        for span, tables in zip(spans, flow.timetable(times), strict=True):
+            flow.set_time(*tables)
+            for half in halves:
+                half()
+            flow.state.index_add_(0, new_frames, span * flow.velocity.index_select(0, new_rows))
+        mels = flow.state.index_select(0, new_frames).split([problem.noise.shape[2] for problem in problems])
+        return [mel.T[None] for mel in mels]

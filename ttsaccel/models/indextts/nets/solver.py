@@ -1,0 +1,104 @@
+"""Integrates the flow model for several segments at once.
+
+Segments are padded on the left. Rotary positions are relative, so that changes nothing, and each
+segment's true end stays at the tensor's end, where the WaveNet reflects.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from ttsaccel.models.indextts.nets.flow import FlowModel
+
+GUIDANCE = 0.7
+MOST_FRAMES = 8192  # in a batch, which bounds memory
+
+
+class Problem(NamedTuple):
+    content: Tensor  # [1, prompt and new frames, content]
+    prompt: Tensor  # [1, mels, frames]
+    style: Tensor  # [1, style]
+    noise: Tensor  # [1, mels, new frames]
+
+
+def pad_to(x: Tensor, frames: int) -> Tensor:
+    return F.pad(x, (0, 0, frames - x.shape[1], 0))
+
+
+def schedule(steps: int) -> tuple[Tensor, Tensor]:
+    """Return the time at which each Euler step starts and how long it is, both on the CPU."""
+    spans = torch.linspace(0, 1, steps + 1).diff()
+    times = [torch.zeros(())]
+    for span in spans[:-1]:  # summed in float32 as upstream does: the clock multiplies errors by 1000
+        times.append(times[-1] + span)
+    return torch.stack(times), spans
+
+
+class Solver:
+    """Runs the model's own `velocity` eagerly.
+
+    Args:
+        model: The flow model, in torch or in int16.
+        graphs: Must be false. A padded batch has three sizes that vary, so its graphs would seldom be replayed.
+
+    Raises:
+        ValueError: `graphs` is true.
+    """
+
+    def __init__(self, model: FlowModel, graphs: bool = False) -> None:
+        if graphs:
+            raise ValueError("Solver has no CUDA graphs. PackedSolver has.")
+        self.model = model
+
+    @property
+    def kernels(self) -> str:
+        """What runs the flow model, as `doctor` shows it."""
+        return self.model.kernels
+
+    def self_check(self) -> None:
+        """Raises if the kernels differ from their reference implementations at this model's sizes."""
+        self.model.self_check()
+
+    def prepare(self) -> None:
+        """Do now what the first solve would otherwise do, such as capturing graphs.
+
+        Call it once the KV cache has been sized: graphs take the memory that was left for activations.
+        """
+
+    def __call__(self, problems: list[Problem], steps: int) -> list[Tensor]:
+        """The mel that continues each prompt, shaped like its noise."""
+        return [mel for batch in self.batches(problems) for mel in self.solve(batch, steps)]
+
+    def batches(self, problems: list[Problem]) -> Iterator[list[Problem]]:
+        size = max(1, MOST_FRAMES // max(problem.content.shape[1] for problem in problems))
+        for at in range(0, len(problems), size):
+            yield problems[at : at + size]
+
+    def solve(self, problems: list[Problem], steps: int) -> list[Tensor]:
+        device = problems[0].noise.device
+        lengths = [p.content.shape[1] for p in problems]
+        fresh = [p.noise.shape[2] for p in problems]
+        frames = max(lengths)
+        new = max(fresh)
+        x = torch.cat([pad_to(p.noise.mT, new) for p in problems])
+        given = torch.stack([pad_to(self.model.given(*p[:3]), frames) for p in problems], 1).flatten(0, 1)
+        is_new = (torch.arange(new, 0, -1) <= torch.tensor(fresh)[:, None])[..., None].to(device)
+        mask = None  # with none, attention takes its fastest kernel
+        if min(lengths) < frames:
+            mask = (torch.arange(frames, 0, -1) <= torch.tensor(2 * lengths)[:, None])[:, None, None].to(device)
+
+        times, spans = schedule(steps)
+        tables = self.model.timetable(times.to(device))
+        turns = self.model.turns(frames).to(device)
+        for row in zip(spans.to(device), *tables, strict=True):
+            x = self.step(x, is_new, given, turns, mask, *row)
+        return [mel[None, -count:].mT for mel, count in zip(x, fresh, strict=True)]
+
+    def step(
+        self, x: Tensor, is_new: Tensor, given: Tensor, turns: Tensor, mask: Tensor | None, span: Tensor, *row: Tensor
+    ) -> Tensor:
+        guided, free = self.model.velocity(x, given, turns, mask, *row).chunk(2)
+        return torch.where(is_new, x + span * ((1 + GUIDANCE) * guided - GUIDANCE * free), 0)

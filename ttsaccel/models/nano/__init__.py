@@ -1,0 +1,1 @@
+"""The built-in model: a small English speech GPT with a source-filter vocoder."""

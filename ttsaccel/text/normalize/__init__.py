@@ -1,0 +1,1 @@
+"""Spells out numbers and signs, with a file for each language."""
