@@ -26,18 +26,18 @@ def serve(tree: Path, args: argparse.Namespace, pipe: Any) -> None:
     from ttsaccel.bench import steps
     from ttsaccel.models.gpt import read_decoder
     from ttsaccel.models.indextts.shared import gpt_sizes
-    from ttsaccel.models.indextts.stand_in import RandomWeights, StandIn
+    from ttsaccel.models.indextts.stand_in import RandomModelFiles, RandomWeights
 
     if not Path(ttsaccel.__file__).is_relative_to(tree):
         sys.exit(f"{tree} holds no ttsaccel.")
     weights = RandomWeights()
-    decoder = read_decoder(weights, gpt_sizes(StandIn("1.5").config, weights, 32, 0))
+    decoder = read_decoder(weights, gpt_sizes(RandomModelFiles("1.5").config, weights, 32, 0))
     decoder = replace(decoder, stop_id=None, layers=decoder.layers[: args.layers])
     engine = Engine(decoder, device=args.device, precision=args.precision, max_rows=128)
     while name := pipe.recv():
         requests, beams = steps.BATCHES[name]
         context = min(80, 1024 // requests)  # as in `ttsaccel bench` on a CPU
-        pipe.send(steps.engine_step(engine, steps.Batch(torch.randn(requests, context, 1280), beams, args.steps)))
+        pipe.send(steps.engine_step(engine, steps.DecodeCase(torch.randn(requests, context, 1280), beams, args.steps)))
 
 
 def ask(pipe: Any, name: str) -> dict[str, float]:

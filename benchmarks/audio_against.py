@@ -35,12 +35,12 @@ def serve(tree: Path, args: argparse.Namespace, pipe: Any) -> None:
     warnings.simplefilter("ignore")  # random weights never stop, so every segment is cut off
     import ttsaccel
     from ttsaccel.models import loader
-    from ttsaccel.models.indextts.stand_in import StandIn
+    from ttsaccel.models.indextts.stand_in import RandomModelFiles
 
     if not Path(ttsaccel.__file__).is_relative_to(tree):
         sys.exit(f"{tree} holds no ttsaccel.")
     if args.model in ("1.5", "2", "2.5"):
-        loader.find = lambda model, whole: StandIn(args.model)
+        loader.find = lambda model, whole: RandomModelFiles(args.model)
     tts = ttsaccel.IndexTTS(args.model, device="cpu")
     noise = np.random.default_rng(0).normal(0, 0.1, round(args.reference * RATE))
     voice = tts.voice((noise.astype(np.float32), RATE))

@@ -20,7 +20,7 @@ from ttsaccel import IndexTTS, Segment, Speech
 from ttsaccel.batch import render
 from ttsaccel.bench.stages import SENTENCE
 from ttsaccel.models import loader
-from ttsaccel.models.indextts.stand_in import StandIn
+from ttsaccel.models.indextts.stand_in import RandomModelFiles
 
 WORDS = "yes no go stop up down left right red blue one two six ten day night hot cold in out now wait".split()
 
@@ -34,7 +34,7 @@ def manifest(folder: Path, texts: Iterable[str]) -> Path:
 
 def throughput(args: argparse.Namespace, folder: Path) -> None:
     """IndexTTS 1.5's GPT with random weights and one beam. The vocoder, the same either way, is left out."""
-    with patch.object(loader, "load", lambda _, runtime: loader.build(StandIn("1.5"), runtime)):
+    with patch.object(loader, "load", lambda _, runtime: loader.build(RandomModelFiles("1.5"), runtime)):
         tts = IndexTTS("1.5")
     tts._family.render_all = lambda takes, *_: [torch.full((2400,), 0.1) for _ in takes]  # type: ignore[method-assign]
     options: dict[str, Any] = {"num_beams": 1, "max_mel_tokens": args.codes}

@@ -24,8 +24,8 @@ from ttsaccel.models.indextts import flow_family, shared
 from ttsaccel.models.indextts.folder import BIGVGAN_CONFIG
 from ttsaccel.models.indextts.nets.fused_bigvgan import FusedBigVGAN
 from ttsaccel.models.indextts.nets.packed_solver import PackedSolver
-from ttsaccel.models.indextts.nets.solver import Problem, Solver
-from ttsaccel.models.indextts.stand_in import RandomWeights, StandIn
+from ttsaccel.models.indextts.nets.solver import FlowInput, Solver
+from ttsaccel.models.indextts.stand_in import RandomModelFiles, RandomWeights
 
 FRAMES_PER_SECOND = 86
 PROMPT = 8 * FRAMES_PER_SECOND
@@ -35,14 +35,14 @@ STEPS = 25
 
 
 def plain_flow(device: torch.device) -> Any:
-    sizes = flow_family.flow_sizes(StandIn("2.5").config)
+    sizes = flow_family.flow_sizes(RandomModelFiles("2.5").config)
     return shared.flow_solver(sizes, RandomWeights(), Runtime(device, "float16", accel=False)).model
 
 
 def plain_vocoder(version: str, device: torch.device) -> tuple[Any, list[Tensor]]:
     """Return the vocoder, and its arguments for 8 s."""
     runtime = Runtime(device, "float16", accel=False)
-    files = StandIn(version)
+    files = RandomModelFiles(version)
     if version == "1.5":
         model = shared.vocoder(files.config, "bigvgan", RandomWeights(), runtime, 1280, 512)
         return model, [torch.randn(1, 1280, LATENTS, device=device), torch.randn(1, 512, 1, device=device)]
@@ -50,9 +50,9 @@ def plain_vocoder(version: str, device: torch.device) -> tuple[Any, list[Tensor]
     return model, [torch.randn(1, flow_family.MELS, SPEECH, device=device)]
 
 
-def problem(prompt: int, new: int, device: torch.device) -> Problem:
+def problem(prompt: int, new: int, device: torch.device) -> FlowInput:
     shapes = [(1, prompt + new, 512), (1, flow_family.MELS, prompt), (1, 192), (1, flow_family.MELS, new)]
-    return Problem(*(torch.randn(shape, device=device) for shape in shapes))
+    return FlowInput(*(torch.randn(shape, device=device) for shape in shapes))
 
 
 def book(calls: int) -> list[list[tuple[int, int]]]:
@@ -135,7 +135,7 @@ def milliseconds(run: Callable[[], object], device: torch.device) -> dict[str, f
     return {"ms": 1000 * seconds(run, device)}
 
 
-def solve_all(solver: Solver, calls: list[list[Problem]]) -> Tensor:
+def solve_all(solver: Solver, calls: list[list[FlowInput]]) -> Tensor:
     return torch.cat([mel for call in calls for mel in solver(call, STEPS)], 2)
 
 

@@ -17,10 +17,10 @@ from ttsaccel.bench.timing import Figures, by_turns
 from ttsaccel.kernels.numba_ops import transformer
 from ttsaccel.models.gpt import read_decoder
 from ttsaccel.models.indextts.shared import gpt_sizes
-from ttsaccel.models.indextts.stand_in import RandomWeights, StandIn
+from ttsaccel.models.indextts.stand_in import RandomModelFiles, RandomWeights
 
 
-def hollow_step(engine: Engine, batch: steps.Batch) -> Figures:
+def hollow_step(engine: Engine, batch: steps.DecodeCase) -> Figures:
     together = transformer.together
 
     def hollow(kernel: Any, arguments: Any, scratch: Any) -> None:
@@ -42,11 +42,11 @@ def hollow_step(engine: Engine, batch: steps.Batch) -> Figures:
 
 def main() -> None:
     weights = RandomWeights()
-    decoder = read_decoder(weights, gpt_sizes(StandIn("1.5").config, weights, 32, 0))
+    decoder = read_decoder(weights, gpt_sizes(RandomModelFiles("1.5").config, weights, 32, 0))
     engine = Engine(replace(decoder, stop_id=None), device="cpu")
     for name in ("1 row", "3 beams", "8 rows"):
         requests, beams = steps.BATCHES[name]
-        batch = steps.Batch(torch.randn(requests, 80, 1280), beams, 24)
+        batch = steps.DecodeCase(torch.randn(requests, 80, 1280), beams, 24)
         ways = {"whole": steps.engine_step, "rest": hollow_step}
         results = by_turns({label: functools.partial(way, engine, batch) for label, way in ways.items()}, 5)
         whole, rest = (results[label]["ms"] for label in ways)

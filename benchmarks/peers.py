@@ -120,7 +120,7 @@ def race(
 ) -> dict[str, Any]:
     """One row of the report, which also lists every way in which llama.cpp ran."""
     requests, beams = BATCHES[name]
-    batch = steps.Batch(torch.randn(requests, CONTEXT, 1280), beams, STEPS)
+    batch = steps.DecodeCase(torch.randn(requests, CONTEXT, 1280), beams, STEPS)
     case = llama_process.Case(requests, beams, CONTEXT, STEPS, THREADS)
     variants = {
         f"{build}, {settings}": functools.partial(llama_step, process, path, settings, case)

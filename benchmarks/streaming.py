@@ -18,7 +18,7 @@ import torch
 from ttsaccel import IndexTTS, Voice
 from ttsaccel.models.indextts import flow_prompt
 from ttsaccel.models.indextts.nets.features import slaney_mel
-from ttsaccel.models.indextts.stand_in import StandIn
+from ttsaccel.models.indextts.stand_in import RandomModelFiles
 
 TEXT = "The garden gate was left open again, and the geese got out and walked all the way to the river."
 
@@ -62,7 +62,7 @@ def timed(tts: IndexTTS, voice: Voice, streamed: bool, **options: Any) -> tuple[
 
 
 def measure_time(given: argparse.Namespace) -> None:
-    with patch("ttsaccel.models.loader.find", return_value=StandIn(given.model)):
+    with patch("ttsaccel.models.loader.find", return_value=RandomModelFiles(given.model)):
         tts = IndexTTS(precision=given.precision or "auto")
     voice = tts.voice(reference_clip(given.reference, tts.sample_rate))
     codes = round(given.seconds * tts._family.codes_per_second)  # these weights never stop by themselves

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 from training.clips import Clip
 from training.fit import Factorised, fit
 from training.units import Units
-from ttsaccel.models.nano.vocoder import FRAME_PARTS, FRAMES_PER_UNIT, Vocoder, dct_matrix
+from ttsaccel.models.nano.vocoder import FRAME_PARTS, FRAMES_PER_UNIT, NanoVocoder, dct_matrix
 
 CROP = 40  # units
 
@@ -28,7 +28,7 @@ def frame_loss(guess: Tensor, target: Tensor) -> Tensor:
 
 
 def train(clips: list[Clip], units: Units, steps: int) -> dict[str, Tensor]:
-    model, rng = Vocoder(), random.Random(0)
+    model, rng = NanoVocoder(), random.Random(0)
     table = model.units = Factorised(3 * units.centroids, model.bases.embedding_dim, 0.02, 0.04)
     for base in (0, 1):
         own = [clip for clip in clips if clip["base"] == base]

@@ -15,8 +15,8 @@ from ttsaccel.accel import Decoder, Engine, Sampling, select_backend, selfcheck
 from ttsaccel.accel.backends import Shape, TorchBackend
 from ttsaccel.accel.cuda_graphs import buckets
 from ttsaccel.accel.devices import pick_precision
-from ttsaccel.accel.model_runner import Runner, coarse_buckets
-from ttsaccel.accel.sequence_group import Job
+from ttsaccel.accel.model_runner import ModelRunner, coarse_buckets
+from ttsaccel.accel.sequence_group import SequenceGroup
 from ttsaccel.kernels import reference
 from ttsaccel.models.gpt import Runtime
 
@@ -79,9 +79,9 @@ def test_coarse_buckets_are_at_most_half_padding():
 
 
 def test_torch_captures_24_graphs_for_a_long_context(monkeypatch):
-    monkeypatch.setattr("ttsaccel.accel.cuda_graphs.Recorder", lambda: lambda run: object())
+    monkeypatch.setattr("ttsaccel.accel.cuda_graphs.GraphCapturer", lambda: lambda run: object())
     decoder = Decoder.from_transformers(models.tiny(8, 1, 1, positions=2454))
-    runner = Runner(TorchBackend(decoder, CPU, "float32"), 128, 2**20, True)
+    runner = ModelRunner(TorchBackend(decoder, CPU, "float32"), 128, 2**20, True)
     assert len(runner.graphs) == 24
     assert not any(shape.controlled for shape in runner.graphs)
 
@@ -98,7 +98,7 @@ def test_a_graph_captured_on_demand_disturbs_no_running_request(graphs, monkeypa
         Sampling(max_new_tokens=20, eos_token_id=[], seed=0),
         Sampling(max_new_tokens=4, presence_penalty=2, seed=1),
     ]
-    jobs = [Job(PROMPTS[0], sampling, runner.model) for sampling in settings]
+    jobs = [SequenceGroup(PROMPTS[0], sampling, runner.model) for sampling in settings]
     with torch.inference_mode(), warnings.catch_warnings(record=True, action="always") as shown:
         for job in jobs:
             assert not any(shape.controlled for shape in runner.graphs)
@@ -152,7 +152,7 @@ def test_no_tensor_strays_to_the_host():
     """Fake tensors on a device that does not exist raise on any mixing, and on any value read."""
     decoder, device = Decoder.from_transformers(MODEL), torch.device("lazy")
     with FakeTensorMode(allow_non_fake_inputs=True):
-        runner = Runner(TorchBackend(decoder, device, "int8"), 4, None, False)
+        runner = ModelRunner(TorchBackend(decoder, device, "int8"), 4, None, False)
         for controlled in (False, True):
             assert runner.single_step(Shape(4, 52, True, controlled)).device.type == "lazy"
         x, cells = (torch.zeros(5, 32, device=device), torch.zeros(5, dtype=torch.int32, device=device))
@@ -164,7 +164,7 @@ def test_no_tensor_strays_to_the_host():
 def test_a_burst_never_syncs(triton, graphs):
     with torch.inference_mode():
         runner = build(backend="triton", graphs=False)._scheduler.runner
-        job = Job(PROMPTS[0], SETTINGS[0], runner.model)
+        job = SequenceGroup(PROMPTS[0], SETTINGS[0], runner.model)
         job.lanes, job.pages = [0, 1, 2], [[1, 2], [3, 4], [5, 6]]
         runner.map_pages(job)
         runner.start([job])
@@ -220,10 +220,10 @@ def test_flash_attn_of_a_later_version_is_refused(triton, pretend_cuda, monkeypa
 
 def test_turing_gets_float16_graphs_and_the_triton_sampler(triton, graphs, pretend_cuda, monkeypatch):
     monkeypatch.setattr(selfcheck, "BATCHES", [[(1, 9, False)]])
-    monkeypatch.setattr(triton, "propose", Mock(wraps=triton.propose))
+    monkeypatch.setattr(triton, "sample_candidates", Mock(wraps=triton.sample_candidates))
     runner, fallbacks, precision = pretend_cuda((7, 5))
     assert (runner.model.name, precision, runner.buckets) == ("triton-sampler", "float16", [1])
-    assert triton.propose.called and runner.model.ops is reference
+    assert triton.sample_candidates.called and runner.model.ops is reference
     assert "this GPU has 7.5" in fallbacks["triton with graphs"]
 
 
@@ -231,7 +231,7 @@ def test_turing_gets_float16_graphs_and_the_triton_sampler(triton, graphs, prete
     ("broken", "reason"), [(Mock(), "self-check: sampling"), (Mock(side_effect=RuntimeError("no sm_75")), "no sm_75")]
 )
 def test_turing_falls_back_from_a_broken_sampler(triton, graphs, pretend_cuda, monkeypatch, broken, reason):
-    monkeypatch.setattr(triton, "advance", broken)
+    monkeypatch.setattr(triton, "beam_step", broken)
     with pytest.warns(UserWarning, match=f"cannot use triton-sampler.*{reason}"):
         runner, _, _ = pretend_cuda((7, 5))
     assert (runner.model.name, runner.buckets) == ("torch", [1])
@@ -278,11 +278,11 @@ def test_a_gpu_without_triton_still_gets_graphs(graphs, pretend_cuda, monkeypatc
 
 
 @pytest.mark.parametrize(
-    ("broken", "reason"), [("decode_attention", "logits"), ("prefill_attention", "prefill"), ("advance", "sampling")]
+    ("broken", "reason"), [("decode_attention", "logits"), ("prefill_attention", "prefill"), ("beam_step", "sampling")]
 )
 def test_a_wrong_kernel_falls_back_with_a_warning(triton, graphs, pretend_cuda, monkeypatch, broken, reason):
     twin = getattr(reference, broken)
-    monkeypatch.setattr(triton, broken, lambda *args: None if broken == "advance" else -twin(*args))
+    monkeypatch.setattr(triton, broken, lambda *args: None if broken == "beam_step" else -twin(*args))
     with pytest.warns(UserWarning, match=f"cannot use triton.*self-check: {reason}"):
         runner, fallbacks, _ = pretend_cuda((9, 0))
     assert (runner.model.name, runner.buckets) == ("torch", [1])
@@ -293,14 +293,14 @@ def test_a_wrong_kernel_falls_back_with_a_warning(triton, graphs, pretend_cuda, 
 @pytest.mark.parametrize("broken", ["rules", "masks"])
 def test_a_wrong_control_is_caught(triton, monkeypatch, broken):
     """The launcher is spoilt, since a compiled kernel would not notice that one of its helpers was replaced."""
-    propose = triton.propose
+    sample_candidates = triton.sample_candidates
 
     def spoilt(logits, lanes, rows, controls):
         blank = {"rules": {"amounts": torch.zeros_like(controls.amounts)}, "masks": {"masks": controls.masks.clone()}}
-        return propose(logits, lanes, rows, controls._replace(**blank[broken]))
+        return sample_candidates(logits, lanes, rows, controls._replace(**blank[broken]))
 
     monkeypatch.setattr(selfcheck, "BATCHES", selfcheck.BATCHES[-2:])
-    monkeypatch.setattr(triton, "propose", spoilt)
+    monkeypatch.setattr(triton, "sample_candidates", spoilt)
     with pytest.raises(UnavailableError, match="self-check: sampling"):
         build(backend="triton", graphs=False)
 

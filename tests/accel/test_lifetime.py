@@ -13,7 +13,7 @@ import torch
 from tests.support import models
 from ttsaccel import SynthesisError, UnavailableError
 from ttsaccel.accel import Decoder, Engine, Sampling
-from ttsaccel.accel.cuda_graphs import Recorder
+from ttsaccel.accel.cuda_graphs import GraphCapturer
 
 
 def endless():
@@ -44,7 +44,7 @@ def test_what_is_read_early_is_the_start_of_the_result(beams, monkeypatch):
 
 def test_nothing_is_collected_during_a_capture(graphs):
     collecting = []
-    Recorder()(lambda: collecting.append(gc.isenabled()))
+    GraphCapturer()(lambda: collecting.append(gc.isenabled()))
     assert collecting == [True, True, True, False] and gc.isenabled()
 
 

@@ -14,9 +14,9 @@ from tests.support import CPU, models
 from ttsaccel import SynthesisError
 from ttsaccel.accel import Decoder, Engine, Sampling
 from ttsaccel.accel.backends import NumbaBackend
-from ttsaccel.accel.model_runner import Runner
+from ttsaccel.accel.model_runner import ModelRunner
 from ttsaccel.accel.scheduler import Scheduler
-from ttsaccel.accel.sequence_group import Job
+from ttsaccel.accel.sequence_group import SequenceGroup
 
 
 @functools.cache
@@ -27,7 +27,7 @@ def parts(stop):
 
 def small_scheduler(stop, runs_ahead, pages=13, draft=()):
     model = parts(stop)[0]
-    runner = Runner(model, 6, (pages + 1) * Runner(model, 1, None, False, *draft).page_bytes, False, *draft)
+    runner = ModelRunner(model, 6, (pages + 1) * ModelRunner(model, 1, None, False, *draft).page_bytes, False, *draft)
     runner.kv[:, :, :, model.page :] = torch.nan  # reading an unwritten cell must show
     if runs_ahead:  # as on a GPU
         runner.runs_ahead, runner.burst = True, 8
@@ -36,7 +36,7 @@ def small_scheduler(stop, runs_ahead, pages=13, draft=()):
 
 def add(scheduler, length, **options):
     sampling = Sampling(output_hidden_states=True, **options)
-    job = Job(models.prompt(length), sampling, scheduler.runner.model, scheduler.runner.small)
+    job = SequenceGroup(models.prompt(length), sampling, scheduler.runner.model, scheduler.runner.small)
     scheduler.check(job)
     scheduler.add(job)
     return job

@@ -88,7 +88,7 @@ def launch(*_):
     cpu, rows = torch.device("cpu"), torch.zeros(3, dtype=torch.int32)
     lanes = state.Lanes.zeros(4, 8194, 1280, 2454, 16, cpu)
     logits = torch.zeros(3, 8208)[:, :8194]
-    gpu.advance(gpu.propose(logits, lanes, rows, controls.Controls.zeros(4, 8194, 1024, cpu)), lanes, rows)
+    gpu.beam_step(gpu.sample_candidates(logits, lanes, rows, controls.Controls.zeros(4, 8194, 1024, cpu)), lanes, rows)
 
 compile_for.launch_everything = launch
 compile_for.main(75)
@@ -98,5 +98,5 @@ compile_for.main(75)
     )
     assert run.returncode == 0, run.stderr
     kernels = json.loads(run.stdout)
-    assert {kernel["name"] for kernel in kernels} == {"propose_kernel", "advance_kernel"}
+    assert {kernel["name"] for kernel in kernels} == {"sample_candidates_kernel", "beam_step_kernel"}
     assert all(kernel["shared"] <= 64 * 1024 and kernel["spilled"] == 0 for kernel in kernels)

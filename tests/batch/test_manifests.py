@@ -7,7 +7,7 @@ from tests.batch import EXAMPLES, read, rows, texts, write
 from ttsaccel import InputError, MissingError
 from ttsaccel.batch import render
 from ttsaccel.batch.readers import decoding
-from ttsaccel.batch.rows import Findings
+from ttsaccel.batch.rows import Diagnostics
 from ttsaccel.tts.voice_cache import BUILT_IN
 
 TABLE = 'text,voice,temperature\n"Well, it’s a café.",alto,0.5\nBye.,baritone,\n'
@@ -54,7 +54,7 @@ def test_tables_as_spreadsheets_save_them(content):
     ],
 )
 def test_short_text_in_a_legacy_encoding_is_read_and_noted(text, encoding):
-    findings = Findings()
+    findings = Diagnostics()
     assert decoding.decode(f"text\n{text}\n".encode(encoding), "a.csv", None, findings) == f"text\n{text}\n"
     assert "--encoding" in next(iter(findings.notes))
 

@@ -17,9 +17,9 @@ def hearing(monkeypatch):
     """Whisper hears what the test has put in this list, in turn."""
     script = []
     monkeypatch.setattr(
-        verify.Listener, "__init__", lambda s, name, _, planner: vars(s).update(name=name, planner=planner)
+        verify.Transcriber, "__init__", lambda s, name, _, planner: vars(s).update(name=name, planner=planner)
     )
-    monkeypatch.setattr(verify.Listener, "transcribe", lambda _, clips: (script.pop(0) for _ in clips))
+    monkeypatch.setattr(verify.Transcriber, "transcribe", lambda _, clips: (script.pop(0) for _ in clips))
     return script
 
 
@@ -77,7 +77,7 @@ def test_whisper_passes_good_speech_and_flags_speech_that_was_cut_off(tts, capfd
     assert (good.status, cut.status) == ("done", "mismatch") and "morning" in good.heard
     audio, rate = soundfile.read(good.output, dtype="float32")
     late = Clip(np.concatenate([audio, np.zeros(31 * rate, np.float32), audio]), rate)  # past Whisper's window
-    [heard] = verify.Listener(TINY, "cpu", tts).transcribe([(late, "en")])
+    [heard] = verify.Transcriber(TINY, "cpu", tts).transcribe([(late, "en")])
     assert heard.count("morning") == 2
     with pytest.raises(MissingError, match="--verify-model"):
         render(file, tts=tts, output_dir="out", verify=True, verify_model="out")

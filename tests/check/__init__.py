@@ -1,9 +1,9 @@
 """Helpers for the tests of `ttsaccel check`."""
 
 from ttsaccel.check import run
-from ttsaccel.check.plan import Plan
+from ttsaccel.check.plan import CheckPlan
 
-BRIEF = Plan(sentences={"en": ["Hello."]}, longest_seconds=0.3, gpt_seconds=1, audio_seconds=0.3, flow_steps=2)
+BRIEF = CheckPlan(sentences={"en": ["Hello."]}, longest_seconds=0.3, gpt_seconds=1, audio_seconds=0.3, flow_steps=2)
 
 
 def plant(monkeypatch, fault):

@@ -96,8 +96,8 @@ def test_no_model_is_timed_at_a_length_that_it_has_spoken(monkeypatch):
         spoken.append((self.precisions["gpt"], codes, settings.get("quality")))
         return {"total": 1}
 
-    monkeypatch.setattr(speech.Speaker, "speak", speak)
-    monkeypatch.setattr(speech.Speaker, "start_stream", lambda *_, **__: {"first audio": 1})
+    monkeypatch.setattr(speech.StageTimer, "speak", speak)
+    monkeypatch.setattr(speech.StageTimer, "start_stream", lambda *_, **__: {"first audio": 1})
     workload = speech.Workload(seconds=4, reference_seconds=2, rounds=3, quality="fast")
     rows = list(speech.whole_model(Nano, Runtime(CPU, "int8", backend="torch"), workload))
     assert len({call[:2] for call in spoken}) == len(spoken) == 2 + 3 * 3
@@ -107,7 +107,7 @@ def test_no_model_is_timed_at_a_length_that_it_has_spoken(monkeypatch):
 
 def test_the_reference_has_the_length_asked_for():
     runtime = Runtime(CPU, "float32")
-    speaker = speech.Speaker(Nano(runtime), runtime, reference_seconds=9)
+    speaker = speech.StageTimer(Nano(runtime), runtime, reference_seconds=9)
     assert len(speaker.clip.samples) == 9 * speaker.clip.rate
     assert speaker.speak(8).keys() == {"gpt", "vocoder", "audio", "total", "real-time factor"}
     assert not isinstance(speaker.family.vocoder, stages.ObservedStage)
@@ -136,7 +136,7 @@ def test_settings_of_speech_are_refused_for_the_gpt_alone(settings):
 @pytest.mark.parametrize("burst", [1, 8])
 def test_the_cache_is_sized_from_the_batch(burst):
     decoder = replace(Decoder.from_transformers(models.tiny()), stop_id=None)
-    batch = steps.Batch(torch.randn(5, 20, 48), 1, 2)
+    batch = steps.DecodeCase(torch.randn(5, 20, 48), 1, 2)
     wanted = steps.cache_bytes(decoder, batch, torch.float32, 16, burst)
     for size, fits in ((wanted, True), (wanted // 2, False)):
         engine = Engine(decoder, device=CPU, precision="float32", cache_bytes=size)
@@ -146,7 +146,7 @@ def test_the_cache_is_sized_from_the_batch(burst):
 
 
 def test_a_skipped_row_says_why(monkeypatch):
-    monkeypatch.setattr(run, "step_batches", lambda *_: {"8 rows": steps.Batch(torch.randn(8, 10, 48), 1, 2)})
+    monkeypatch.setattr(run, "step_batches", lambda *_: {"8 rows": steps.DecodeCase(torch.randn(8, 10, 48), 1, 2)})
     monkeypatch.setattr(run, "cache_budget", lambda *_: 2**16)
     decoder = replace(Decoder.from_transformers(models.tiny()), penalised_ids=(1,), position_offset=0)
     row = next(run.gpt_alone(decoder, Runtime(CPU, "float32"), 1))
@@ -155,7 +155,7 @@ def test_a_skipped_row_says_why(monkeypatch):
 
 
 def test_doctor_names_the_audio_kernels_and_a_broken_wetext(monkeypatch, capsys):
-    monkeypatch.setattr("ttsaccel.models.nano.vocoder.Vocoder.kernels", "planted kernels", raising=False)
+    monkeypatch.setattr("ttsaccel.models.nano.vocoder.NanoVocoder.kernels", "planted kernels", raising=False)
     monkeypatch.setattr("ttsaccel.text.normalize.numbers.wetext_obstacle", lambda: "a planted obstacle")
     doctor(device="cpu", precision="float32")
     report = dict(map(str.strip, line.split(":", 1)) for line in capsys.readouterr().out.splitlines())
@@ -189,7 +189,7 @@ def test_timed_steps_run_the_whole_batch(monkeypatch):
     step = engine._scheduler.runner.step
     monkeypatch.setattr(engine._scheduler.runner, "step", lambda shape: sizes.append(shape.rows) or step(shape))
     monkeypatch.setattr(steps, "now", lambda device: clock.append(len(sizes)) or len(sizes))
-    assert steps.engine_step(engine, steps.Batch(torch.randn(4, 10, 48), 3, 7)) == {"ms": 1000}
+    assert steps.engine_step(engine, steps.DecodeCase(torch.randn(4, 10, 48), 3, 7)) == {"ms": 1000}
     assert sizes[clock[0] : clock[-1]] == [12] * 7
     assert engine.pages[0] == engine.pages[1]
     assert steps.bytes_read(decoder, engine, 10) == 2 * 12 * 48**2 + 2 * 50 * 48 + 10 * 2 * 2 * 48 * 2
@@ -197,7 +197,10 @@ def test_timed_steps_run_the_whole_batch(monkeypatch):
 
 @pytest.mark.parametrize("version", folders.VERSIONS)
 def test_random_weights_have_the_official_sizes(version):
-    official, ours = Config(folders.whole_kit() / "configs" / f"{version}-full.yaml"), stand_in.StandIn(version).config
+    official, ours = (
+        Config(folders.whole_kit() / "configs" / f"{version}-full.yaml"),
+        stand_in.RandomModelFiles(version).config,
+    )
 
     def compare(mine, theirs):
         for key in mine.keys() & theirs.keys():

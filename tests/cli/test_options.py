@@ -64,7 +64,7 @@ def test_whisper_is_looked_for_in_the_home_folder(home, monkeypatch):
 
     monkeypatch.setattr("transformers.WhisperProcessor.from_pretrained", absent)
     with pytest.raises(MissingError) as refusal:
-        verify.Listener("~/voices", "cpu", None)
+        verify.Transcriber("~/voices", "cpu", None)
     assert str(home) in str(refusal.value)
 
 

@@ -12,7 +12,7 @@ from tests.demo.conftest import GRADIO_NOISE
 from tests.demo.test_browser import button, download, overflows, press
 from ttsaccel import batch
 from ttsaccel.demo import batching
-from ttsaccel.demo.jobs import Job
+from ttsaccel.demo.jobs import PageTask
 from ttsaccel.errors import InputError
 from ttsaccel.tts.voice_cache import BUILT_IN
 
@@ -31,7 +31,7 @@ def render(tts, tmp_path):
             path.parent.mkdir()
             path.write_text(text, "utf-8")
         usual = dict(file=paths[0], named=paths[1:], voice="alto", seed="", speed=1, format="wav", join=False)
-        updates = batching.render(tts, tmp_path, Job(), usual | values)
+        updates = batching.render(tts, tmp_path, PageTask(), usual | values)
         return {name: value for update in updates for name, value in update.items()}
 
     return render

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from ttsaccel.demo import batching, controls, markup, page, speaking
-from ttsaccel.demo.jobs import Jobs, Stopped
+from ttsaccel.demo.jobs import PageTasks, UserCancelled
 from ttsaccel.errors import InputError
 
 USUAL = {"text": "Hello.", "voice": "alto", "clip": None, "seed": ""}
@@ -56,11 +56,11 @@ def test_the_spectrogram_puts_a_tone_at_its_frequency():
 
 
 def test_stop_ends_only_that_tab_of_that_page():
-    jobs = Jobs()
+    jobs = PageTasks()
     with jobs.start("a", "speak") as ours, jobs.start("a", "batch") as tab, jobs.start("b", "speak") as other:
         jobs.stop("a", "speak")
         assert not tab.stopped and not other.stopped
-        with pytest.raises(Stopped):
+        with pytest.raises(UserCancelled):
             ours.check()
         jobs.leave("a")
         assert tab.stopped and not other.stopped

@@ -21,7 +21,7 @@ from ttsaccel.accel.backends import Shape, TritonBackend
 from ttsaccel.accel.cuda_graphs import buckets
 from ttsaccel.kernels import triton_ops
 from ttsaccel.kernels.controls import Controls
-from ttsaccel.kernels.state import Lanes
+from ttsaccel.kernels.state import SequenceState
 from ttsaccel.kernels.triton_ops import budget
 from ttsaccel.kernels.weights import Layer, Linear, Norm
 from ttsaccel.models.indextts.nets.bigvgan import BigVGAN, VocoderSizes
@@ -43,7 +43,7 @@ def launch_everything(dtype, int8):
     )  # fmt: skip
     model = TritonBackend(decoder, cpu, dtype)
     model.layers = [layer.to(cpu, model.cache_dtype, int8)]
-    lanes, kv = Lanes.zeros(129, 8194, 1280, 2454, 16, cpu), model.new_cache(1, 1024)
+    lanes, kv = SequenceState.zeros(129, 8194, 1280, 2454, 16, cpu), model.new_cache(1, 1024)
     controls = Controls.zeros(129, 8194, 1024, cpu)
     for count in buckets(128):
         rows = torch.zeros(count, dtype=torch.int32)

@@ -11,9 +11,9 @@ from tests.support import models
 from tests.support.controls import random_controls
 from ttsaccel.accel import Decoder, Sampling
 from ttsaccel.accel.backends import TorchBackend
-from ttsaccel.accel.model_runner import Runner
+from ttsaccel.accel.model_runner import ModelRunner
 from ttsaccel.accel.scheduler import Scheduler
-from ttsaccel.accel.sequence_group import Job
+from ttsaccel.accel.sequence_group import SequenceGroup
 from ttsaccel.kernels import reference, state
 
 both_sets = kernel_sets("cpu", pytest.param("triton", marks=pytest.mark.slow))
@@ -24,8 +24,8 @@ def compare(kernel_set, settings, vocab, steps, spoil=lambda logits: None):
     """Returns each request's last status."""
     (ops, device), generator = kernel_set, torch.Generator().manual_seed(0)
     model = TorchBackend(Decoder.from_transformers(models.tiny(8, 1, 1, vocab)), device, "float32")
-    runner = Runner(model, sum(s.num_beams for s in settings) + 1, None, False)  # with a padding row
-    scheduler, jobs = Scheduler(runner), [Job([20, 21], s, model) for s in settings]
+    runner = ModelRunner(model, sum(s.num_beams for s in settings) + 1, None, False)  # with a padding row
+    scheduler, jobs = Scheduler(runner), [SequenceGroup([20, 21], s, model) for s in settings]
     scheduler.waiting += jobs
     scheduler._admit()
     for job in jobs:
@@ -39,7 +39,7 @@ def compare(kernel_set, settings, vocab, steps, spoil=lambda logits: None):
         spoil(logits)
         for kernel, (lanes, controls) in ((ops, ours), (reference, theirs)):
             reference.embed(lanes, runner.rows, model.tokens, model.positions, model.page)
-            kernel.advance(kernel.propose(logits, lanes, runner.rows, controls), lanes, runner.rows)
+            kernel.beam_step(kernel.sample_candidates(logits, lanes, runner.rows, controls), lanes, runner.rows)
         states = (lanes._replace(pool=lanes.pool.sort().values)._asdict() for lanes, _ in (ours, theirs))
         torch.testing.assert_close(*states, rtol=1e-5, atol=1e-4)
         assert torch.equal(ours[1].masks[model.page :], theirs[1].masks[model.page :])

@@ -1,4 +1,4 @@
-"""embed, propose and advance: each kernel set against the twins, and against the mathematics."""
+"""embed, propose and beam_step: each kernel set against the twins, and against the mathematics."""
 
 import importlib
 import math
@@ -11,7 +11,7 @@ from ttsaccel.accel import Sampling
 from ttsaccel.kernels import reference, state
 from ttsaccel.kernels.controls import Controls
 from ttsaccel.kernels.reference.noise import gumbel, philox
-from ttsaccel.kernels.state import Lanes
+from ttsaccel.kernels.state import SequenceState
 
 SETTINGS = [
     Sampling(temperature=0, repetition_penalty=10),
@@ -39,7 +39,7 @@ def kernel_sets(*names):
 def make_lanes(settings, vocab, device, limit=12, stop=-1):
     """Lanes in reverse order, with a padding row at the end."""
     count = sum(s.num_beams for s in settings)
-    lanes, lane = Lanes.zeros(count + 1, vocab, 8, 32, 16, CPU), count
+    lanes, lane = SequenceState.zeros(count + 1, vocab, 8, 32, 16, CPU), count
     for seed, s in enumerate(settings):
         for beam in range(s.num_beams):
             lane -= 1
@@ -55,13 +55,13 @@ def make_lanes(settings, vocab, device, limit=12, stop=-1):
             for name, value in values.items():
                 getattr(lanes, name)[lane] = value
     rows = torch.tensor([*range(count - 1, -1, -1), count], dtype=torch.int32, device=device)
-    return Lanes(*(field.to(device) for field in lanes)), rows
+    return SequenceState(*(field.to(device) for field in lanes)), rows
 
 
-def propose(ops, logits, lanes, rows):
+def sample_candidates(ops, logits, lanes, rows):
     """With controls that no lane uses."""
     unused = Controls.zeros(1, logits.shape[1], 1, logits.device) if "gpu" in ops.__name__ else None
-    return ops.propose(logits, lanes, rows, unused)
+    return ops.sample_candidates(logits, lanes, rows, unused)
 
 
 def test_noise_is_standard_philox():
@@ -87,7 +87,7 @@ def test_steps_equal_the_twins(kernels, vocab, steps, settings):
         opened = []
         for kernel, lanes in ((ops, ours), (reference, theirs)):
             opened.append(kernel.embed(lanes, rows, *tables, 16))
-            kernel.advance(propose(kernel, logits, lanes, rows), lanes, rows)
+            kernel.beam_step(sample_candidates(kernel, logits, lanes, rows), lanes, rows)
         torch.testing.assert_close(*opened)
         torch.testing.assert_close(
             *(x._replace(pool=x.pool.sort().values)._asdict() for x in (ours, theirs)), rtol=1e-5, atol=1e-4
@@ -104,8 +104,8 @@ def test_a_shortlist_changes_no_offer(vocab, ties, settings):
     logits = 3 * torch.randn(len(rows), vocab, generator=torch.Generator().manual_seed(vocab))
     if ties:
         logits = logits.round()
-    whole = reference.propose(logits, lanes, rows)
-    short = reference.propose(logits, lanes, rows, may_sync=True)
+    whole = reference.sample_candidates(logits, lanes, rows)
+    short = reference.sample_candidates(logits, lanes, rows, may_sync=True)
     assert torch.equal(short.key, whole.key)
     offered = whole.key > -math.inf
     assert offered.any()
@@ -118,7 +118,7 @@ def test_ties_survive_top_k_and_greedy_takes_the_first(kernels):
     ops, device = kernels
     lanes, rows = make_lanes([Sampling(top_k=2, num_beams=4), Sampling(temperature=0)], 8, device)
     logits = torch.tensor([0.0, 2, 2, -1, 2, 1, 2, -math.inf], device=device).repeat(len(rows), 1)
-    offers = propose(ops, logits, lanes, rows)
+    offers = sample_candidates(ops, logits, lanes, rows)
     assert sorted(offers.token[0][offers.key[0] > -math.inf].tolist()) == [1, 2, 4, 6]
     assert offers.token[4, 0] == 1
 
@@ -130,7 +130,7 @@ def test_bad_logits_fail_their_own_request(kernels, bad):
     lanes, rows = make_lanes([Sampling(), Sampling(num_beams=2), Sampling()], 8, device)
     logits = torch.zeros(len(rows), 8, device=device)
     logits[:3, 5] = bad
-    ops.advance(propose(ops, logits, lanes, rows), lanes, rows)
+    ops.beam_step(sample_candidates(ops, logits, lanes, rows), lanes, rows)
     assert lanes.status[rows].tolist() == [state.FAILED] * 3 + [state.RUNNING, state.IDLE]
 
 
@@ -140,12 +140,12 @@ def test_sampling_matches_the_exact_distribution(kernels, s):
     ops, device = kernels
     draws = 400 if "gpu" in ops.__name__ and device == CPU else 20000  # the interpreter is slow
     lanes, _ = make_lanes([s], 16, device)
-    lanes = Lanes(*(field[:1].repeat_interleave(draws, 0) for field in lanes))
+    lanes = SequenceState(*(field[:1].repeat_interleave(draws, 0) for field in lanes))
     rows = torch.arange(draws, dtype=torch.int32, device=device)
     lanes.seed.copy_(rows // 20)
     lanes.step.copy_(rows % 20)
     logits = torch.linspace(-1, 1.2, 16)
-    tokens = propose(ops, logits.repeat(draws, 1).to(device), lanes, rows).token[:, 0].cpu()
+    tokens = sample_candidates(ops, logits.repeat(draws, 1).to(device), lanes, rows).token[:, 0].cpu()
 
     expected = draws * hf_reference.filtered(logits, [2, 4, 5, 9, 12], s).softmax(0).double()
     counts, possible = tokens.bincount(minlength=16), expected > 0

@@ -20,7 +20,7 @@ import soxr
 from prometheus_client.parser import text_string_to_metric_families
 
 from ttsaccel.server import app, limits, listener
-from ttsaccel.server.engine_client import Local
+from ttsaccel.server.engine_client import LocalClient
 from ttsaccel.server.voices import Store
 from ttsaccel.tts.voice_cache import BUILT_IN
 
@@ -103,7 +103,9 @@ class Client:
 @contextmanager
 def in_thread(tts, folder, key=None, depth=32, quality="exact"):
     queue = limits.Queue(depth)
-    server = listener.Server(app.build(Local(tts, depth), Store(folder), queue, key, quality=quality), queue, "warning")
+    server = listener.GracefulServer(
+        app.build(LocalClient(tts, depth), Store(folder), queue, key, quality=quality), queue, "warning"
+    )
     with listener.listen("127.0.0.1", 0) as port:
         client, thread = Client(listener.url(port), key), threading.Thread(target=server.run, args=([port],))
         client.server, client.queue, client.thread = server, queue, thread

@@ -15,7 +15,7 @@ from openai.types.audio import SpeechModel, speech_create_params
 
 from tests.server.serving import ASK, CLIP, decode, events, in_thread, refused, same_sound
 from ttsaccel.server import schema
-from ttsaccel.server.engine_client import About
+from ttsaccel.server.engine_client import ModelInfo
 from ttsaccel.server.voices import STOCK, Store
 from ttsaccel.tts.voice_cache import BUILT_IN
 
@@ -120,7 +120,7 @@ def test_what_cannot_be_used_is_reported(client, hello):
 def test_instructions_are_the_emotion_where_the_model_has_one(tmp_path):
     def order(**fields):
         body = schema.Body(**ASK, instructions="Sadly.", seed=1, **fields)
-        made = schema.order(body, About("2.5", frozenset({"emo_text"})), Store(tmp_path))
+        made = schema.order(body, ModelInfo("2.5", frozenset({"emo_text"})), Store(tmp_path))
         return made.options, len(made.warnings)
 
     assert order() == ({"seed": 1, "emo_text": "Sadly."}, 0)

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from ttsaccel import InputError
-from ttsaccel.audio.postprocess import Finisher
+from ttsaccel.audio.postprocess import PostProcessor
 from ttsaccel.models.nano import timbre
 
 TEXT = "The kettle is boiling in the kitchen again."
@@ -14,7 +14,7 @@ TEXT = "The kettle is boiling in the kitchen again."
 @pytest.mark.parametrize("speed", [0.25, 0.8, 1.5, 4])
 def test_stretching_keeps_pitch_and_both_ends(speed):
     tone = (0.25 * np.sin(2 * np.pi * 220 * np.arange(44100) / 22050)).astype(np.float32)
-    out = Finisher(22050, speed)(tone, last=True)
+    out = PostProcessor(22050, speed)(tone, last=True)
     assert len(out) == int(44100 / speed)
     assert np.abs(np.fft.rfft(out)).argmax() * 22050 / len(out) == pytest.approx(220, abs=2)
     assert min(out[:1000].std(), out[-len(out) // 25 :].std()) > 0.08

@@ -17,7 +17,7 @@ import torch
 from ttsaccel import IndexTTS, SynthesisError
 from ttsaccel.accel import forks
 from ttsaccel.accel.devices import SideStream
-from ttsaccel.server.engine_client import Local, Order
+from ttsaccel.server.engine_client import LocalClient, SpeechRequest
 from ttsaccel.util import request_warnings
 
 
@@ -62,9 +62,9 @@ def test_every_kind_of_caller_renders_on_the_one_thread(threaded, monkeypatch):
         monkeypatch.setattr(owner, name, watched)
 
     async def listen():
-        order = Order("Yes.", "alto", {}, "wav", False, [])
+        order = SpeechRequest("Yes.", "alto", {}, "wav", False, [])
         assert [chunk async for chunk in threaded.astream("Yes.")]
-        assert [piece async for piece in Local(threaded, 2).speak(order)]
+        assert [piece async for piece in LocalClient(threaded, 2).speak(order)]
 
     watch(family.vocoder, "speak")
     watch(family, "encode_voice")
@@ -83,7 +83,7 @@ def test_warnings_and_errors_reach_their_own_call(threaded, monkeypatch):
     def remarking(take):
         if take.text == "Two.":
             raise KeyError("odd")
-        request_warnings.notice(f"About {take.text}")
+        request_warnings.warn(f"About {take.text}")
         return render(take)
 
     monkeypatch.setattr(threaded._family, "render", remarking)

@@ -15,7 +15,7 @@ from ttsaccel.accel.devices import activation_dtype, upload
 from ttsaccel.kernels import reference
 from ttsaccel.kernels.controls import Controls
 from ttsaccel.kernels.reference.linear import normalise
-from ttsaccel.kernels.state import Lanes
+from ttsaccel.kernels.state import SequenceState
 from ttsaccel.kernels.weights import Linear, borrow, borrow_contiguous, own_copy
 
 Attend = Callable[[Tensor, Tensor], Tensor]  # from a layer's qkv and cache
@@ -35,7 +35,7 @@ class Backend:
     """What the engine needs from a set of kernels."""
 
     name: str
-    ops: Any  # the module with this backend's embed, propose and advance
+    ops: Any  # the module with this backend's embed, propose and beam_step
     page = 16  # cells
     always_controlled = False  # each row skips the controls for itself, so every step is given them
     cache_dtype: torch.dtype
@@ -59,8 +59,8 @@ class Backend:
         """The (span, forked) pairs that run differently, cheapest first."""
         return [(self.context, True)]
 
-    def new_lanes(self, count: int, device: torch.device | None = None) -> Lanes:
-        return Lanes.zeros(count, self.vocab, self.width, self.context, self.page, device or self.device)
+    def new_lanes(self, count: int, device: torch.device | None = None) -> SequenceState:
+        return SequenceState.zeros(count, self.vocab, self.width, self.context, self.page, device or self.device)
 
     @property
     def cell_bytes(self) -> int:
@@ -74,15 +74,15 @@ class Backend:
         """Packed prompts to hidden states. Overwrites `x`. A `kv` of one layer is scratch."""
         raise NotImplementedError
 
-    def decode(self, lanes: Lanes, rows: Tensor, kv: Tensor, shape: Shape) -> tuple[Tensor, Tensor, Tensor]:
+    def decode(self, lanes: SequenceState, rows: Tensor, kv: Tensor, shape: Shape) -> tuple[Tensor, Tensor, Tensor]:
         """One position of each row: its cell, hidden state and logits."""
         raise NotImplementedError
 
     def keep(self, table: Tensor, cells: Tensor, hidden: Tensor) -> None:
         table[cells] = hidden
 
-    def choose(self, logits: Tensor, lanes: Lanes, rows: Tensor, controls: Controls | None) -> None:
-        self.ops.advance(self.ops.propose(logits, lanes, rows, controls), lanes, rows)
+    def choose(self, logits: Tensor, lanes: SequenceState, rows: Tensor, controls: Controls | None) -> None:
+        self.ops.beam_step(self.ops.sample_candidates(logits, lanes, rows, controls), lanes, rows)
 
 
 class TorchBackend(Backend):
@@ -118,7 +118,7 @@ class TorchBackend(Backend):
     def prefill_attention(self, qkv: Tensor, starts: Tensor, bounds: list[int]) -> Tensor:
         return self.ops.prefill_attention(qkv, starts, bounds)
 
-    def decode_attention(self, lanes: Lanes, rows: Tensor, lengths: Tensor, shape: Shape) -> Attend:
+    def decode_attention(self, lanes: SequenceState, rows: Tensor, lengths: Tensor, shape: Shape) -> Attend:
         history = lanes.history[:, : shape.span]
         return lambda qkv, kv: self.ops.decode_attention(qkv[:, 0], kv, history, rows, lengths)
 
@@ -126,14 +126,14 @@ class TorchBackend(Backend):
         starts = upload(torch.tensor(bounds, dtype=torch.int32), self.device)
         return self.forward(x, kv, cells, lambda qkv, _: self.prefill_attention(qkv, starts, bounds))
 
-    def decode(self, lanes: Lanes, rows: Tensor, kv: Tensor, shape: Shape) -> tuple[Tensor, Tensor, Tensor]:
+    def decode(self, lanes: SequenceState, rows: Tensor, kv: Tensor, shape: Shape) -> tuple[Tensor, Tensor, Tensor]:
         x, cells, lengths = self.ops.embed(lanes, rows, self.tokens, self.positions, self.page)
         hidden = self.forward(x, kv, cells, self.decode_attention(lanes, rows, lengths, shape))
         return cells, hidden, self.ops.head(hidden, self.head)[:, : self.vocab]
 
-    def choose(self, logits: Tensor, lanes: Lanes, rows: Tensor, controls: Controls | None) -> None:
+    def choose(self, logits: Tensor, lanes: SequenceState, rows: Tensor, controls: Controls | None) -> None:
         if self.ops is reference and self.device.type in SYNC_IS_FREE:
-            reference.advance(reference.propose(logits, lanes, rows, controls, may_sync=True), lanes, rows)
+            reference.beam_step(reference.sample_candidates(logits, lanes, rows, controls, may_sync=True), lanes, rows)
         else:
             super().choose(logits, lanes, rows, controls)
 
@@ -149,7 +149,7 @@ class TritonBackend(TorchBackend):
     def variants(self) -> list[tuple[int, bool]]:
         return [(self.context, False), (self.context, True)]
 
-    def decode_attention(self, lanes: Lanes, rows: Tensor, lengths: Tensor, shape: Shape) -> Attend:
+    def decode_attention(self, lanes: SequenceState, rows: Tensor, lengths: Tensor, shape: Shape) -> Attend:
         if not shape.forked:
             return super().decode_attention(lanes, rows, lengths, shape)
         tables = (lanes.history, rows, lengths, lanes.beam, lanes.beams)
@@ -169,7 +169,7 @@ class FlashBackend(TritonBackend):
     def prefill_attention(self, qkv: Tensor, starts: Tensor, bounds: list[int]) -> Tensor:
         return self.flash.prefill_attention(qkv, starts, bounds)
 
-    def decode_attention(self, lanes: Lanes, rows: Tensor, lengths: Tensor, shape: Shape) -> Attend:
+    def decode_attention(self, lanes: SequenceState, rows: Tensor, lengths: Tensor, shape: Shape) -> Attend:
         if shape.forked:
             return super().decode_attention(lanes, rows, lengths, shape)
         pages = lanes.pages[rows]
@@ -185,9 +185,9 @@ class NumbaBackend(Backend):
         super().__init__(decoder, device, precision)
         self.model = self.ops.Transformer(decoder.layers, decoder.final_norms, decoder.head, self.heads)
         self.head_size = self.model.head_size
-        self._viewed: tuple[Lanes | None, Any] = None, None
+        self._viewed: tuple[SequenceState | None, Any] = None, None
 
-    def _views(self, lanes: Lanes) -> Any:
+    def _views(self, lanes: SequenceState) -> Any:
         """Making them for every kernel would cost more than sampling does."""
         if lanes is not self._viewed[0]:
             self._viewed = lanes, self.ops.arrays(lanes)
@@ -197,7 +197,7 @@ class NumbaBackend(Backend):
         starts = np.concatenate([np.full(end - start, start) for start, end in pairwise(bounds)])
         return self.model(x, kv, cells, cells, starts, np.arange(len(x)) - starts + 1, False)[0]
 
-    def decode(self, lanes: Lanes, rows: Tensor, kv: Tensor, shape: Shape) -> tuple[Tensor, Tensor, Tensor]:
+    def decode(self, lanes: SequenceState, rows: Tensor, kv: Tensor, shape: Shape) -> tuple[Tensor, Tensor, Tensor]:
         x, cells, lengths = self.ops.embed(self._views(lanes), rows, self.tokens, self.positions, self.page)
         starts = rows.numpy() * lanes.history.shape[1]
         return cells, *self.model(x, kv, cells, lanes.history, starts, lengths.numpy(), True)
@@ -206,7 +206,7 @@ class NumbaBackend(Backend):
         """Not by torch: its threads would go on spinning for milliseconds, on the cores that ours need."""
         table.numpy()[cells.numpy()] = hidden.numpy()
 
-    def choose(self, logits: Tensor, lanes: Lanes, rows: Tensor, controls: Controls | None) -> None:
+    def choose(self, logits: Tensor, lanes: SequenceState, rows: Tensor, controls: Controls | None) -> None:
         super().choose(logits, self._views(lanes), rows, controls)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from ttsaccel.kernels import state
 
 
-class Path(NamedTuple):
+class Hypothesis(NamedTuple):
     tokens: list[int]
     logprobs: list[float]
     beams: list[int]  # the beam that predicted each token
@@ -17,12 +17,12 @@ class Path(NamedTuple):
     @classmethod
     def of(
         cls, entries: np.ndarray, score: float | None = None, reason: Literal["stop", "length"] | None = None
-    ) -> "Path":
+    ) -> "Hypothesis":
         tokens, beams = entries[:, [state.TOKEN, state.PARENT]].T.astype(int).tolist()
         return cls(tokens, entries[:, state.LOGPROB].tolist(), beams, score, reason)
 
 
-class Trellis:
+class BeamHistory:
     def __init__(self, limit: int, beams: int) -> None:
         self.log = np.empty((limit, beams, state.LOG_FIELDS), np.float32)
         self.steps = 0
@@ -47,10 +47,10 @@ class Trellis:
             beam = int(self.log[step, beam, state.PARENT])
         return entries
 
-    def final(self) -> Path:
+    def final(self) -> Hypothesis:
         """What the live beams and the best finished one agree on."""
         if not self.steps:
-            return Path.of(self._final)
+            return Hypothesis.of(self._final)
         ended_at, ended_beam, ended_score = self.best_ending(self.steps)
         beams = set(np.flatnonzero(self.log[self.steps - 1, :, state.SCORE] > -np.inf).tolist())
         for length in range(self.steps, len(self._final), -1):
@@ -60,9 +60,9 @@ class Trellis:
                 self._final = np.vstack([self._final, self.trace(length, beams.pop(), len(self._final))])
                 break
             beams = {int(self.log[length - 1, beam, state.PARENT]) for beam in beams}
-        return Path.of(self._final)
+        return Hypothesis.of(self._final)
 
-    def winners(self, count: int, at_limit: bool, length_penalty: float) -> list[Path]:
+    def winners(self, count: int, at_limit: bool, length_penalty: float) -> list[Hypothesis]:
         """Best first. At the limit the live beams compete too, and lose a tie."""
         ended = self.log[: self.steps, :, state.END_SCORE]
         live = self.log[self.steps - 1, :, state.SCORE].astype(float) / self.steps**length_penalty
@@ -72,8 +72,10 @@ class Trellis:
             if (score := float(scores[length, rank])) == -np.inf:
                 break
             if length == self.steps:
-                paths.append(Path.of(self.trace(length, rank), score, "length"))
+                paths.append(Hypothesis.of(self.trace(length, rank), score, "length"))
             else:  # an ending has the fields of a beam, in the entry's second half
                 last = np.roll(self.log[length, rank], -state.END_TOKEN)
-                paths.append(Path.of(np.vstack([self.trace(length, int(last[state.PARENT])), last]), score, "stop"))
+                paths.append(
+                    Hypothesis.of(np.vstack([self.trace(length, int(last[state.PARENT])), last]), score, "stop")
+                )
         return paths

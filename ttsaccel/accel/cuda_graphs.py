@@ -41,7 +41,7 @@ def no_collection() -> Iterator[None]:
             gc.enable()
 
 
-class Recorder:
+class GraphCapturer:
     """Its graphs share one pool of memory, so their results must land outside it."""
 
     def __init__(self) -> None:
@@ -65,7 +65,7 @@ class Recorder:
         return graph
 
 
-def capture_checked(record: Recorder, run: Callable[[], Tensor]) -> torch.cuda.CUDAGraph:
+def capture_checked(record: GraphCapturer, run: Callable[[], Tensor]) -> torch.cuda.CUDAGraph:
     """Capture a function, and check that a replay gives what a plain call does.
 
     Args:

@@ -155,7 +155,7 @@ def upload(tensor: Tensor, device: torch.device) -> Tensor:
     return tensor.to(device)
 
 
-class Download:
+class AsyncHostCopy:
     """Tensors as they are at this point of the stream, to be read later."""
 
     def __init__(self, *tensors: Tensor) -> None:

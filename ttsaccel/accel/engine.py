@@ -17,7 +17,7 @@ from ttsaccel.accel.prompts import Prompt, embed_prompt, unpad
 from ttsaccel.accel.request import Request, Result
 from ttsaccel.accel.sampling import MAX_SEED, Sampling
 from ttsaccel.accel.scheduler import Scheduler
-from ttsaccel.accel.sequence_group import Job
+from ttsaccel.accel.sequence_group import SequenceGroup
 from ttsaccel.accel.speculative import check_pair
 from ttsaccel.errors import InputError, SynthesisError, UnavailableError
 from ttsaccel.kernels.state import LOG_STEPS
@@ -160,14 +160,14 @@ class Engine:
         hand_over(hidden)
         return list(hidden.split(lengths))
 
-    def _jobs(self, prompt: Prompt, sampling: Sampling, count: int) -> list[Job]:
+    def _jobs(self, prompt: Prompt, sampling: Sampling, count: int) -> list[SequenceGroup]:
         """The first job's request answers for them all."""
         runner = self._scheduler.runner
-        jobs = [Job(prompt, sampling, runner.model, runner.small)]
+        jobs = [SequenceGroup(prompt, sampling, runner.model, runner.small)]
         self._scheduler.check(jobs[0])
         for index in range(1, count):
             seed = (jobs[0].seed + index * SEED_STEP) & MAX_SEED
-            jobs.append(Job(prompt, replace(sampling, seed=seed), runner.model, runner.small))
+            jobs.append(SequenceGroup(prompt, replace(sampling, seed=seed), runner.model, runner.small))
         jobs[0].request._others = [job.request for job in jobs[1:]]
         return jobs
 

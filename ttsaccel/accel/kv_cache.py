@@ -20,7 +20,7 @@ def affordable(cache_bytes: int | None, page_bytes: int, device: torch.device) -
     return cache_bytes // page_bytes - 1
 
 
-class Pages:
+class PageAllocator:
     """Page 0 is never handed out: rows that are not running may write to it."""
 
     def __init__(self, count: int) -> None:

@@ -13,7 +13,7 @@ from ttsaccel.kernels import controls as c
 from ttsaccel.kernels.state import CANDIDATES
 
 
-class Plan:
+class LogitsConfig:
     """`stop`, `draws`, `enough` and `controlled` are the lanes' fields of those names."""
 
     def __init__(self, s: Sampling, model: Backend) -> None:

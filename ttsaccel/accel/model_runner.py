@@ -10,12 +10,12 @@ from torch import Tensor
 
 from ttsaccel.accel import cuda_graphs
 from ttsaccel.accel.backends import Backend, Shape, TritonBackend
-from ttsaccel.accel.devices import Download, upload
+from ttsaccel.accel.devices import AsyncHostCopy, upload
 from ttsaccel.accel.kv_cache import affordable
-from ttsaccel.accel.sequence_group import Job
+from ttsaccel.accel.sequence_group import SequenceGroup
 from ttsaccel.accel.speculative import Draft
 from ttsaccel.kernels.controls import Controls
-from ttsaccel.kernels.state import LOG_STEPS, Lanes
+from ttsaccel.kernels.state import LOG_STEPS, SequenceState
 
 
 def coarse_buckets(max_rows: int) -> list[int]:
@@ -31,7 +31,7 @@ def coarse_buckets(max_rows: int) -> list[int]:
     return sorted({*sizes, max_rows})
 
 
-class Runner:
+class ModelRunner:
     def __init__(
         self,
         model: Backend,
@@ -83,7 +83,7 @@ class Runner:
             Shape(rows, *variant, model.always_controlled) for rows in self.buckets for variant in model.variants()
         ]
         self.shapes = sorted({*common, *(shape._replace(controlled=True) for shape in common)})
-        self._record = cuda_graphs.Recorder()
+        self._record = cuda_graphs.GraphCapturer()
         for shape in sorted(common, reverse=True):  # the largest sizes the shared pool
             self._capture(shape)
 
@@ -122,7 +122,7 @@ class Runner:
         self.model.choose(logits, self.lanes, rows, self.controls if shape.controlled else None)
         return logits
 
-    def line_up(self, jobs: list[Job]) -> Shape:
+    def line_up(self, jobs: list[SequenceGroup]) -> Shape:
         """Makes these jobs the batch."""
         listed = [lane for job in jobs for lane in job.lanes]
         span = max(job.prefilled + min(job.launched + self.burst, job.limit) for job in jobs)
@@ -136,26 +136,26 @@ class Runner:
             self._table_changed = False
         return shape
 
-    def launch(self, jobs: list[Job]) -> Download:
+    def launch(self, jobs: list[SequenceGroup]) -> AsyncHostCopy:
         """Starts a burst. Its status, step counts and log can be read later."""
         shape = self.line_up(jobs)
         for _ in range(1 if self.draft else min(self.burst, max(job.limit - job.launched for job in jobs))):
             self.graphs[shape].replay() if shape in self.graphs else self.step(shape)
         for job in jobs:
             job.launched = min(job.launched + self.burst, job.limit)
-        return Download(self.lanes.status, self.lanes.step, self.lanes.log)
+        return AsyncHostCopy(self.lanes.status, self.lanes.step, self.lanes.log)
 
-    def map_pages(self, job: Job) -> None:
+    def map_pages(self, job: SequenceGroup) -> None:
         table = self.page_table.numpy()
         for beam, (lane, pages) in enumerate(zip(job.lanes, job.pages, strict=True)):
             table[lane, job.first_page(beam) :][: len(pages)] = pages
         self._table_changed = True
 
-    def start(self, jobs: list[Job]) -> None:
+    def start(self, jobs: list[SequenceGroup]) -> None:
         """Prefills the prompts, packed, and sets up their lanes."""
         states = [job.opening_state(self.model) for job in jobs]
         lanes = self._upload([lane for job in jobs for lane in job.lanes])
-        self._write(lanes, Lanes(*map(torch.cat, zip(*states, strict=True))))
+        self._write(lanes, SequenceState(*map(torch.cat, zip(*states, strict=True))))
         for job, state in zip(jobs, states, strict=True):
             self._write_controls(job)
             if job.plan.controlled and job.prefilled:  # the first step adds the prompt's last token
@@ -172,14 +172,14 @@ class Runner:
                     torch.cat([job.prompts[index][:-1] for job in jobs]), bounds, kv, upload(cells, self.device)
                 )
 
-    def swap_out(self, job: Job) -> None:
+    def swap_out(self, job: SequenceGroup) -> None:
         """Moves a job to the host. Recomputing it could round differently and change its tokens."""
         pages = [page for own, count in zip(job.pages, job.pages_needed(0), strict=True) for page in own[:count]]
         lanes, cells = self._upload(job.lanes), self._cells_of(pages)
-        state = Lanes(*(field[lanes].cpu() for field in self.lanes))
+        state = SequenceState(*(field[lanes].cpu() for field in self.lanes))
         job.swapped = (state, pages, [table[cells].cpu() for table in self._by_cell()])
 
-    def swap_in(self, job: Job) -> None:
+    def swap_in(self, job: SequenceGroup) -> None:
         """The job must hold just the pages that its steps so far need."""
         assert job.swapped is not None
         (state, old_pages, contents), page = job.swapped, self.model.page
@@ -192,10 +192,10 @@ class Runner:
             table[cells] = saved.to(self.device)
         job.swapped = None
 
-    def hidden_states(self, job: Job, beams: list[int]) -> Tensor:
+    def hidden_states(self, job: SequenceGroup, beams: list[int]) -> Tensor:
         return self.hidden[upload(job.cells(beams, job.prefilled), self.device)]
 
-    def masks(self, job: Job, beams: list[int]) -> Tensor:
+    def masks(self, job: SequenceGroup, beams: list[int]) -> Tensor:
         words = self.controls.masks[upload(job.cells(beams, job.prefilled), self.device)]
         bits = (words[..., None] >> torch.arange(32, dtype=torch.int32, device=self.device)) & 1
         return bits.flatten(1)[:, : self.model.vocab].bool()
@@ -205,11 +205,11 @@ class Runner:
         layers = [layer.movedim(2, 0) for kv in self.caches for layer in kv]
         return [*layers, self.hidden, self.controls.fed, self.controls.masks]
 
-    def _write_controls(self, job: Job) -> None:
+    def _write_controls(self, job: SequenceGroup) -> None:
         if job.plan.controlled:
             job.plan.write(self.controls, self._upload(job.lanes))
 
-    def _write(self, lanes: Tensor, state: Lanes) -> None:
+    def _write(self, lanes: Tensor, state: SequenceState) -> None:
         for field, values in zip(self.lanes, state, strict=True):
             field[lanes] = upload(values, self.device)
         self._table_changed = True  # `state` overwrote these lanes' pages

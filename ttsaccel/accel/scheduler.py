@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from ttsaccel.accel.beam_history import Path
-from ttsaccel.accel.devices import Download
-from ttsaccel.accel.kv_cache import Pages
-from ttsaccel.accel.model_runner import Runner
+from ttsaccel.accel.beam_history import Hypothesis
+from ttsaccel.accel.devices import AsyncHostCopy
+from ttsaccel.accel.kv_cache import PageAllocator
+from ttsaccel.accel.model_runner import ModelRunner
 from ttsaccel.accel.request import Result
-from ttsaccel.accel.sequence_group import Job
+from ttsaccel.accel.sequence_group import SequenceGroup
 from ttsaccel.errors import InputError, SynthesisError, UnavailableError
 from ttsaccel.kernels import state
 
@@ -25,20 +25,20 @@ class Scheduler:
     Any thread may `add`. Only one at a time may `step`.
     """
 
-    def __init__(self, runner: Runner) -> None:
+    def __init__(self, runner: ModelRunner) -> None:
         self.runner = runner
-        self.pages = Pages(runner.page_count)
+        self.pages = PageAllocator(runner.page_count)
         self.free_lanes = list(range(runner.max_rows))
-        self.waiting: deque[Job] = deque()
-        self.running: list[Job] = []
+        self.waiting: deque[SequenceGroup] = deque()
+        self.running: list[SequenceGroup] = []
         self.preemptions = 0
-        self._unread: tuple[list[Job], Download] | None = None
+        self._unread: tuple[list[SequenceGroup], AsyncHostCopy] | None = None
 
     @property
     def busy(self) -> bool:
         return bool(self.waiting or self.running)
 
-    def check(self, job: Job) -> None:
+    def check(self, job: SequenceGroup) -> None:
         """Refuses a job that could not finish even alone."""
         if job.beams > self.runner.max_rows:
             raise InputError(f"num_beams={job.beams} exceeds this engine's max_rows={self.runner.max_rows}.")
@@ -52,7 +52,7 @@ class Scheduler:
         if (total := len(self.waiting) + count) > MAX_WAITING:
             raise UnavailableError(f"At most {MAX_WAITING} sequences may wait, not {total}. Submit fewer at a time.")
 
-    def add(self, job: Job) -> None:
+    def add(self, job: SequenceGroup) -> None:
         self.waiting.append(job)
 
     def step(self) -> None:
@@ -73,11 +73,11 @@ class Scheduler:
             self._unread = None
             self.fail(self.running, error)
 
-    def fail(self, jobs: Iterable[Job], error: BaseException) -> None:
+    def fail(self, jobs: Iterable[SequenceGroup], error: BaseException) -> None:
         for job in list(jobs):
             self._finish(job, error)
 
-    def _short(self, jobs: Iterable[Job], steps: int) -> int:
+    def _short(self, jobs: Iterable[SequenceGroup], steps: int) -> int:
         return sum(sum(job.pages_short(steps)) for job in jobs)
 
     def _make_room(self) -> None:
@@ -94,7 +94,7 @@ class Scheduler:
             self._grow(job, burst)
 
     def _admit(self) -> None:
-        new: list[Job] = []
+        new: list[SequenceGroup] = []
         # Room for everyone's next page or two, or the newcomer would be preempted at once.
         ahead = 32
         while self.waiting and sum(job.prefilled for job in new) < PREFILL_POSITIONS:
@@ -115,7 +115,7 @@ class Scheduler:
         except Exception as error:
             self.fail(new, error)
 
-    def _grow(self, job: Job, steps: int) -> None:
+    def _grow(self, job: SequenceGroup, steps: int) -> None:
         if any(short := job.pages_short(steps)):
             for pages, count in zip(job.pages, short, strict=True):
                 pages += [self.pages.take() for _ in range(count)]
@@ -134,7 +134,7 @@ class Scheduler:
             except Exception as error:
                 self._finish(job, error)
 
-    def _update(self, job: Job, status: int, steps: int, log: np.ndarray) -> None:
+    def _update(self, job: SequenceGroup, status: int, steps: int, log: np.ndarray) -> None:
         if status == state.FAILED:
             cause = "the model's logits hold NaN or infinity; check the prompt, or try precision='float32'"
             raise SynthesisError(f"the controls leave no token to choose, or {cause}" if job.plan.controlled else cause)
@@ -148,24 +148,24 @@ class Scheduler:
         elif job.request._awaited(steps):
             self._share(job)
 
-    def _share(self, job: Job) -> None:
+    def _share(self, job: SequenceGroup) -> None:
         path = job.trellis.final()
         if job.request._awaited(len(path.tokens)):
             job.request._publish(self._result(job, path))
 
-    def _result(self, job: Job, path: Path) -> Result:
+    def _result(self, job: SequenceGroup, path: Hypothesis) -> Result:
         hidden = self.runner.hidden_states(job, path.beams) if job.sampling.output_hidden_states else None
         masks = self.runner.masks(job, path.beams) if job.sampling.output_masks else None
         return Result(path.tokens, path.logprobs, path.reason, job.seed, path.score, hidden, masks)
 
-    def _release(self, job: Job) -> None:
+    def _release(self, job: SequenceGroup) -> None:
         """A burst under way may still write here, but any new owner's work comes after it."""
         self.running.remove(job)
         self.pages.give_back(job.held)
         self.free_lanes += job.lanes
         job.lanes, job.pages = [], [[] for _ in job.pages]
 
-    def _finish(self, job: Job, outcome: Result | BaseException) -> None:
+    def _finish(self, job: SequenceGroup, outcome: Result | BaseException) -> None:
         if job.lanes:
             self._release(job)
         else:

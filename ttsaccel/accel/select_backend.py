@@ -12,7 +12,7 @@ import torch
 from ttsaccel.accel import backends, selfcheck
 from ttsaccel.accel.decoder import Decoder
 from ttsaccel.accel.devices import AMPERE, TURING, activation_dtype
-from ttsaccel.accel.model_runner import Runner
+from ttsaccel.accel.model_runner import ModelRunner
 from ttsaccel.accel.triton_sampler import TritonSamplerBackend
 from ttsaccel.errors import InputError, UnavailableError
 from ttsaccel.util import checks
@@ -99,7 +99,7 @@ def start(
     cache_bytes: int | None,
     draft: Decoder | None = None,
     draft_tokens: int = 0,
-) -> tuple[Runner, dict[str, str]]:
+) -> tuple[ModelRunner, dict[str, str]]:
     """What was asked for by name is never replaced: that raises instead."""
     checks.one_of("backend", backend, ["auto", *BACKENDS])
     names = automatic(device) if backend == "auto" else [backend]
@@ -114,7 +114,7 @@ def start(
             try:
                 model = BACKENDS[name](decoder, device, precision)
                 small = BACKENDS[name](draft, device, precision) if draft else None
-                runner = Runner(model, max_rows, cache_bytes, use_graphs, small, draft_tokens)
+                runner = ModelRunner(model, max_rows, cache_bytes, use_graphs, small, draft_tokens)
                 if use_graphs or name not in ("numba", "torch"):
                     selfcheck.check(runner)
                 return runner, fallbacks

@@ -9,11 +9,11 @@ from torch import Tensor
 
 from ttsaccel.accel.backends import Backend, TorchBackend
 from ttsaccel.accel.devices import working_on
-from ttsaccel.accel.model_runner import Runner
+from ttsaccel.accel.model_runner import ModelRunner
 from ttsaccel.accel.sampling import Sampling
-from ttsaccel.accel.sequence_group import Job
+from ttsaccel.accel.sequence_group import SequenceGroup
 from ttsaccel.kernels import reference
-from ttsaccel.kernels.state import Lanes
+from ttsaccel.kernels.state import SequenceState
 
 STEPS = 3
 # Batches of (beams, prompt length, controls) that between them reach each kind of kernel.
@@ -32,7 +32,7 @@ BATCHES = [
 TOLERANCES = {torch.float32: 0.01, torch.float16: 0.03, torch.bfloat16: 0.1}
 
 
-def check(runner: Runner) -> None:
+def check(runner: ModelRunner) -> None:
     """Compare a runner's kernels and graphs with the reference implementation, on any backend.
 
     It borrows the sequences and pages, so no request may be running.
@@ -66,7 +66,7 @@ def reference_backend(model: Backend) -> Backend:
     return twin
 
 
-def check_batch(runner: Runner, twin: Backend, batch: tuple[tuple[int, int, bool], ...]) -> None:
+def check_batch(runner: ModelRunner, twin: Backend, batch: tuple[tuple[int, int, bool], ...]) -> None:
     model = runner.model
     if sum(beams for beams, _, _ in batch) > runner.max_rows:
         return  # this engine will never see such a batch
@@ -75,7 +75,7 @@ def check_batch(runner: Runner, twin: Backend, batch: tuple[tuple[int, int, bool
         # No two prompts are alike, or reading a neighbour's would go unseen.
         prompt = [(37 * i + 5 * seed + 11) % model.vocab for i in range(length)]
         sampling = Sampling(max_new_tokens=STEPS, num_beams=beams, top_k=30, top_p=0.8, repetition_penalty=2, seed=seed)
-        jobs.append(Job(prompt, steered(sampling, prompt) if controlled else sampling, model, runner.small))
+        jobs.append(SequenceGroup(prompt, steered(sampling, prompt) if controlled else sampling, model, runner.small))
     pages = sum(sum(job.pages_short(STEPS)) for job in jobs)
     if pages > runner.page_count:
         return
@@ -125,7 +125,7 @@ def encode(model: Backend, prompts: list[Tensor]) -> tuple[Tensor, Tensor]:
     return model.prefill(x, bounds, kv, cells), kv[:, :, :, 1:]
 
 
-def check_step(runner: Runner, twin: Backend, jobs: list[Job], kv: Tensor) -> None:
+def check_step(runner: ModelRunner, twin: Backend, jobs: list[SequenceGroup], kv: Tensor) -> None:
     """The twin, the kernels and the graph each start from the same state, with the new cells blank."""
     shape, count = runner.line_up(jobs), sum(job.beams for job in jobs)
     rows, before = runner.rows[: shape.rows], runner.lanes.clone()
@@ -141,7 +141,7 @@ def check_step(runner: Runner, twin: Backend, jobs: list[Job], kv: Tensor) -> No
         for field, saved in zip(runner.lanes, before, strict=True):
             field.copy_(saved)
 
-    def compare(what: str, chosen: Lanes) -> None:
+    def compare(what: str, chosen: SequenceState) -> None:
         close(f"the cache after {what}", kv[:, :, :, cells], expected_kv, twin)
         same_choices(what, runner.lanes, chosen)
 
@@ -155,7 +155,7 @@ def check_step(runner: Runner, twin: Backend, jobs: list[Job], kv: Tensor) -> No
     logits = runner.single_step(shape)
     close("logits", logits[:count], expected_logits[:count], twin)
     # From the same logits, or a near-tie could flip.
-    reference.advance(reference.propose(logits, expected, rows, controls), expected, rows)
+    reference.beam_step(reference.sample_candidates(logits, expected, rows, controls), expected, rows)
     compare("sampling", expected)
     if not torch.equal(masks[cells], controls.masks[cells]):
         raise RuntimeError("self-check: sampling and its twin kept different tokens")
@@ -174,7 +174,7 @@ def close(what: str, ours: Tensor, theirs: Tensor, model: Backend) -> None:
         raise RuntimeError(f"self-check: {what} and its twin differ by {error:.2g}")
 
 
-def same_choices(what: str, ours: Lanes, theirs: Lanes) -> None:
+def same_choices(what: str, ours: SequenceState, theirs: SequenceState) -> None:
     names = ("status", "step", "token", "seen", "history")
     same = all(torch.equal(getattr(ours, name), getattr(theirs, name)) for name in names)
     if not (same and torch.allclose(ours.score, theirs.score, rtol=1e-3, atol=1e-3)):

@@ -8,18 +8,18 @@ import torch
 from torch import Tensor
 
 from ttsaccel.accel.backends import Backend
-from ttsaccel.accel.beam_history import Trellis
-from ttsaccel.accel.logits_config import Plan
+from ttsaccel.accel.beam_history import BeamHistory
+from ttsaccel.accel.logits_config import LogitsConfig
 from ttsaccel.accel.prompts import Prompt, embed_prompt
 from ttsaccel.accel.request import Request
 from ttsaccel.accel.sampling import Sampling
 from ttsaccel.errors import InputError
-from ttsaccel.kernels.state import RUNNING, Lanes
+from ttsaccel.kernels.state import RUNNING, SequenceState
 
 
-class Job:
+class SequenceGroup:
     def __init__(self, prompt: Prompt, sampling: Sampling, model: Backend, draft: Backend | None = None) -> None:
-        self.sampling, self.plan, self.page = sampling, Plan(sampling, model), model.page
+        self.sampling, self.plan, self.page = sampling, LogitsConfig(sampling, model), model.page
         self.beams, self.limit = int(sampling.num_beams), int(sampling.max_new_tokens)
         forced, truncate = sampling.forced_prefix, sampling.on_overflow == "truncate"
         self.prompt, self.ids, position = embed_prompt(prompt, model, forced, self.limit - 1 if truncate else None)
@@ -39,12 +39,12 @@ class Job:
                 f"this model has room for {room}. Lower it, or set on_overflow='truncate'."
             )
         self.seed = secrets.randbits(32) if sampling.seed is None else int(sampling.seed)
-        self.trellis = Trellis(self.limit, self.beams)
+        self.trellis = BeamHistory(self.limit, self.beams)
         self.request = Request(self.seed)
         self.launched = 0  # steps sent to the device; the trellis may lag
         self.lanes: list[int] = []
         self.pages: list[list[int]] = [[] for _ in range(self.beams)]
-        self.swapped: tuple[Lanes, list[int], list[Tensor]] | None = None  # state, pages, their cells' contents
+        self.swapped: tuple[SequenceState, list[int], list[Tensor]] | None = None  # state, pages, their cells' contents
 
     @property
     def held(self) -> list[int]:
@@ -71,7 +71,7 @@ class Job:
         ]
         return torch.tensor(cells, dtype=torch.int32)
 
-    def opening_state(self, model: Backend) -> Lanes:
+    def opening_state(self, model: Backend) -> SequenceState:
         """On the host. `first_input` and `pages` are the runner's to fill."""
         settings, lanes = self.sampling, model.new_lanes(self.beams, torch.device("cpu"))
         values = {

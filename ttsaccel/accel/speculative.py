@@ -11,7 +11,7 @@ from ttsaccel.accel.backends import Backend, Shape
 from ttsaccel.accel.decoder import Decoder
 from ttsaccel.errors import InputError
 from ttsaccel.kernels.controls import Controls
-from ttsaccel.kernels.state import IDLE, RUNNING, Lanes
+from ttsaccel.kernels.state import IDLE, RUNNING, SequenceState
 
 
 def check_pair(decoder: Decoder, draft: Decoder) -> None:
@@ -34,7 +34,7 @@ class Draft:
         self.stride = -(-lane_count // 4) * 4
         self.table = model.new_lanes((guesses + 1) * self.stride)
         starts = range(0, len(self.table.status), self.stride)
-        self.ahead = [Lanes(*(field[start : start + lane_count] for field in self.table)) for start in starts]
+        self.ahead = [SequenceState(*(field[start : start + lane_count] for field in self.table)) for start in starts]
         self.first_input = self.table.first_input.new_zeros(lane_count, small.width)
 
     def step(self, shape: Shape, rows: Tensor, kv: Tensor, states: Tensor, controls: Controls | None) -> None:

@@ -8,7 +8,7 @@ from torch import Tensor
 from ttsaccel.accel.backends import TorchBackend
 from ttsaccel.accel.decoder import Decoder
 from ttsaccel.kernels.controls import Controls
-from ttsaccel.kernels.state import Lanes
+from ttsaccel.kernels.state import SequenceState
 
 
 class TritonSamplerBackend(TorchBackend):
@@ -21,6 +21,6 @@ class TritonSamplerBackend(TorchBackend):
         self.sampler = importlib.import_module("ttsaccel.kernels.triton_ops")
         super().__init__(decoder, device, precision)
 
-    def choose(self, logits: Tensor, lanes: Lanes, rows: Tensor, controls: Controls | None) -> None:
-        candidates = self.sampler.propose(logits, lanes, rows, controls)
-        self.sampler.advance(candidates, lanes, rows)
+    def choose(self, logits: Tensor, lanes: SequenceState, rows: Tensor, controls: Controls | None) -> None:
+        candidates = self.sampler.sample_candidates(logits, lanes, rows, controls)
+        self.sampler.beam_step(candidates, lanes, rows)

@@ -41,7 +41,7 @@ class Stretcher:
                 return np.concatenate(blocks)
 
 
-class Finisher:
+class PostProcessor:
     """Stretches, fades and clips. It holds the last samples back until it knows if they end the segment."""
 
     def __init__(self, rate: int, speed: float) -> None:

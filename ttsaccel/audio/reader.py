@@ -10,7 +10,7 @@ import torch
 
 from ttsaccel.errors import InputError
 from ttsaccel.util import checks
-from ttsaccel.util.request_warnings import notice
+from ttsaccel.util.request_warnings import warn
 
 SHORTEST = 0.3  # seconds
 SILENCE = 1e-3  # peak, -60 dB
@@ -43,7 +43,7 @@ def read(source: Path | bytes | tuple[Any, Any], longest: float) -> Clip:
     if np.ptp(clip.samples[: int(longest * clip.rate)]) < 2 * SILENCE:
         raise InputError(f"{name} is silent" + (f" for its first {longest:g} s." if seconds > longest else "."))
     if seconds > longest:
-        notice(f"{name} is trimmed to its first {longest:g} s.")
+        warn(f"{name} is trimmed to its first {longest:g} s.")
     return clip
 
 

@@ -23,7 +23,7 @@ def digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-class Cast:
+class VoiceResolver:
     def __init__(self, file: Path, settings: Settings, root: PathLike | None) -> None:
         self.folder, self.root = file.absolute().parent.resolve(), None if root is None else Path(root).resolve()
         self.inputs = {file.resolve()}  # no output may replace one

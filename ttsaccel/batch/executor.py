@@ -6,28 +6,28 @@ from contextlib import closing
 from typing import Any, Protocol
 
 from ttsaccel.batch.rows import Reference
-from ttsaccel.batch.store.takes import Order
+from ttsaccel.batch.store.takes import TakeRequest
 from ttsaccel.errors import Error
 from ttsaccel.tts.indextts import IndexTTS
 from ttsaccel.tts.speech import Speech
 from ttsaccel.tts.voice_cache import CACHED, Source
 from ttsaccel.util import request_warnings
 
-Answers = Generator[tuple[Order, Speech | Error], None, None]
+Answers = Generator[tuple[TakeRequest, Speech | Error], None, None]
 
 
-class Speaker(Protocol):
+class Executor(Protocol):
     fingerprint: str
 
-    def speak(self, orders: Sequence[Order]) -> Answers:
+    def speak(self, orders: Sequence[TakeRequest]) -> Answers:
         """One answer for each, in any order."""
 
 
-class Local:
+class LocalExecutor:
     def __init__(self, tts: IndexTTS) -> None:
         self.tts, self.fingerprint = tts, tts.fingerprint
 
-    def speak(self, orders: Sequence[Order]) -> Answers:
+    def speak(self, orders: Sequence[TakeRequest]) -> Answers:
         with closing(spoken(self.tts, (order.call for order in orders), lambda clip: clip.path)) as speeches:
             yield from zip(orders, speeches, strict=True)
 
@@ -38,7 +38,7 @@ def spoken(
     @functools.lru_cache(CACHED)  # or each row would decode its clip again
     def voice(clip: Reference) -> Source:
         try:
-            with request_warnings.collecting([]):  # they were given when the file was checked
+            with request_warnings.collect([]):  # they were given when the file was checked
                 return tts.voice(source_of(clip))
         except Error:
             return source_of(clip)  # the row meets the error itself, and fails alone

@@ -8,14 +8,14 @@ from typing import Any
 
 from ttsaccel import cluster
 from ttsaccel.batch import plan
-from ttsaccel.batch.executor import Local, Speaker
+from ttsaccel.batch.executor import Executor, LocalExecutor
 from ttsaccel.batch.output.writer import disk_errors_named
 from ttsaccel.batch.report import Report
 from ttsaccel.batch.rows import listed
 from ttsaccel.batch.run import Run
 from ttsaccel.batch.settings import kind_of, resolve
 from ttsaccel.batch.store.journal import Journal
-from ttsaccel.batch.verify import Listener
+from ttsaccel.batch.verify import Transcriber
 from ttsaccel.batch.workers import hire
 from ttsaccel.errors import InputError
 from ttsaccel.tts.indextts import IndexTTS
@@ -76,10 +76,10 @@ class Job:
                 stack.enter_context(self.journal.locked())
             # Whisper first: a GPU's engine sizes its cache by the memory that is left.
             device = self.tts.device if self.tts else settings.loading.get("device")
-            listener = Listener(settings.listener, device, self.planner) if settings.listener else None
+            listener = Transcriber(settings.listener, device, self.planner) if settings.listener else None
             return Run(self.plan, self.journal, self._speaker(stack), listener, progress).finish(model)
 
-    def _speaker(self, stack: ExitStack) -> Speaker:
+    def _speaker(self, stack: ExitStack) -> Executor:
         loading = dict(self.settings.loading)
         if self.planner.model == "nano":  # perhaps because the hub is out of reach, which has been said once
             loading["model"] = "nano"
@@ -87,4 +87,4 @@ class Job:
             loading["model"] = cluster.portable(None) or self.planner.model
         if self.settings.workers:
             return stack.enter_context(hire(self.settings.workers, self.settings.ray_address, loading))
-        return Local(self.tts or stack.enter_context(IndexTTS(**loading)))
+        return LocalExecutor(self.tts or stack.enter_context(IndexTTS(**loading)))

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ttsaccel.audio import reader, writer
-from ttsaccel.batch.cast import Cast, folded
+from ttsaccel.batch.cast import VoiceResolver, folded
 from ttsaccel.batch.readers import book, manifest, subtitles
 from ttsaccel.batch.report import Result
-from ttsaccel.batch.rows import NOWHERE, Findings, Output, Place, Reference, Row
+from ttsaccel.batch.rows import NOWHERE, Diagnostics, Output, Place, Reference, Row
 from ttsaccel.batch.settings import Settings, kind_of
 from ttsaccel.batch.store.journal import FOLDER, Journal
 from ttsaccel.errors import InputError
@@ -29,7 +29,7 @@ class Plan:
     settings: Settings
     outputs: list[Output]
     inputs: set[Path]
-    findings: Findings
+    findings: Diagnostics
 
     @property
     def folder(self) -> Path:
@@ -42,7 +42,7 @@ class Plan:
 
 
 def read(file: Path, settings: Settings, root: PathLike | None) -> Plan:
-    cast, findings, defaults = Cast(file, settings, root), Findings(), dict(settings.defaults)
+    cast, findings, defaults = VoiceResolver(file, settings, root), Diagnostics(), dict(settings.defaults)
     if "emotion_audio" in defaults:
         defaults["emotion_audio"] = cast.given(defaults["emotion_audio"])
     outputs = READERS[kind_of(file)](file, replace(settings, defaults=defaults), cast, findings)
@@ -70,7 +70,7 @@ def check_rows(plan: Plan, planner: Planner) -> list[Result]:
 
     @contextmanager
     def checking(place: Place) -> Iterator[None]:
-        with findings.at(place), request_warnings.collecting(said := list[str]()):
+        with findings.at(place), request_warnings.collect(said := list[str]()):
             yield
             for message in said:
                 findings.note(place, message)

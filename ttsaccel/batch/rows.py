@@ -61,7 +61,7 @@ def count_rows(count: int) -> None:
 
 
 @dataclass
-class Findings:
+class Diagnostics:
     """Problems, which stop the job before it starts, and notes, which do not. Each message has its places."""
 
     problems: dict[str, list[Place]] = field(default_factory=dict)

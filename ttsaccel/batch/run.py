@@ -5,14 +5,14 @@ from contextlib import closing
 from itertools import islice
 
 from ttsaccel.batch import verify
-from ttsaccel.batch.executor import Speaker
+from ttsaccel.batch.executor import Executor
 from ttsaccel.batch.output.track import samples_of
-from ttsaccel.batch.output.writer import Delivery, disk_errors_named
+from ttsaccel.batch.output.writer import OutputWriter, disk_errors_named
 from ttsaccel.batch.plan import Plan
 from ttsaccel.batch.report import Report
 from ttsaccel.batch.rows import Row, listed
 from ttsaccel.batch.store.journal import Journal
-from ttsaccel.batch.store.takes import Order, Take
+from ttsaccel.batch.store.takes import Take, TakeRequest
 from ttsaccel.errors import Error
 
 
@@ -21,8 +21,8 @@ class Run:
         self,
         plan: Plan,
         journal: Journal,
-        speaker: Speaker,
-        listener: verify.Listener | None,
+        speaker: Executor,
+        listener: verify.Transcriber | None,
         progress: Callable[[int, int], object],
     ) -> None:
         self.plan, self.journal, self.speaker, self.listener = plan, journal, speaker, listener
@@ -32,10 +32,10 @@ class Run:
         self.used: set[str] = set()
         self.done = self.rendered = 0
         self.tick = lambda: progress(self.done, len(self.output_of))
-        self.delivery = Delivery(plan, journal, lambda row: self.order(row, 0).key, self.tick)
+        self.delivery = OutputWriter(plan, journal, lambda row: self.order(row, 0).key, self.tick)
 
-    def order(self, row: Row, attempt: int) -> Order:
-        return Order.of(row, self.plan.settings.seed, self.speaker.fingerprint, attempt)
+    def order(self, row: Row, attempt: int) -> TakeRequest:
+        return TakeRequest.of(row, self.plan.settings.seed, self.speaker.fingerprint, attempt)
 
     def finish(self, model: str) -> Report:
         waiting: list[Row] = []
@@ -65,7 +65,7 @@ class Run:
                 again += [row for row in alike[order.key] if not self.settle(row, take, attempt)]
         return again
 
-    def takes(self, orders: dict[str, Order]) -> Generator[tuple[Order, Take | str], None, None]:
+    def takes(self, orders: dict[str, TakeRequest]) -> Generator[tuple[TakeRequest, Take | str], None, None]:
         missing = []
         for key, order in orders.items():
             if take := self.journal.stored(key):
@@ -83,8 +83,8 @@ class Run:
                 yield order, take
 
     def heard(
-        self, takes: Iterator[tuple[Order, Take | str]], listener: verify.Listener
-    ) -> Iterator[tuple[Order, Take | str]]:
+        self, takes: Iterator[tuple[TakeRequest, Take | str]], listener: verify.Transcriber
+    ) -> Iterator[tuple[TakeRequest, Take | str]]:
         while group := list(islice(takes, verify.BATCH)):
             new = [(order, take) for order, take in group if isinstance(take, Take) and take.listener != listener.name]
             listener.judge(

@@ -60,7 +60,7 @@ def load_whisper(name: str) -> tuple[Any, Any]:
         raise MissingError(f"Cannot load Whisper from {name}; see --verify-model. {cause}") from error
 
 
-class Listener:
+class Transcriber:
     def __init__(self, name: str, device: Any, planner: Planner) -> None:
         self.name, self.planner, self.device = name, planner, pick_device(device)
         self.dtype = torch.float16 if self.device.type == "cuda" else torch.float32
@@ -110,7 +110,7 @@ class Listener:
     def mismatch(self, row: Row, spoken: str, heard: str) -> float:
         """Whisper writes numbers in digits or in words, so what it heard is also read as the model would."""
         readings = [heard]
-        with suppress(InputError), request_warnings.collecting([]):
+        with suppress(InputError), request_warnings.collect([]):
             readings.append(" ".join(self.planner.preview(heard, lang=row.options.get("lang"))))
         wanted = [tags.unmarked(spoken), tags.unmarked(tags.untagged(row.text))]
         return min(distance(letters(text), letters(reading)) for text in wanted for reading in readings)

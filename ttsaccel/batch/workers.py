@@ -9,7 +9,7 @@ from typing import Any
 from ttsaccel import cluster
 from ttsaccel.batch.executor import Answers, spoken
 from ttsaccel.batch.rows import Reference
-from ttsaccel.batch.store.takes import Order
+from ttsaccel.batch.store.takes import TakeRequest
 from ttsaccel.errors import Error, SynthesisError, UnavailableError
 from ttsaccel.tts.indextts import IndexTTS
 from ttsaccel.tts.speech import Speech
@@ -46,7 +46,7 @@ class Worker:
 
 
 @contextmanager
-def hire(count: int, address: str | None, loading: dict[str, Any]) -> Iterator["Workers"]:
+def hire(count: int, address: str | None, loading: dict[str, Any]) -> Iterator["RayExecutor"]:
     with cluster.connect(count, address, loading.get("device")) as share:
         import ray
 
@@ -54,13 +54,13 @@ def hire(count: int, address: str | None, loading: dict[str, Any]) -> Iterator["
         options = share.options | {"max_restarts": -1, "max_task_retries": RETRIES, "max_concurrency": AT_ONCE}
         actors: list[Any] = [ray.remote(Worker).options(**options).remote(loading) for _ in range(count)]
         try:
-            yield Workers(actors)
+            yield RayExecutor(actors)
         finally:
             for actor in actors:
                 ray.kill(actor)
 
 
-class Workers:
+class RayExecutor:
     def __init__(self, actors: list[Any]) -> None:
         import ray
 
@@ -75,13 +75,13 @@ class Workers:
             raise UnavailableError("The workers differ in weights or precision. Give --model and --precision.")
         self.actors, self.fingerprint = actors, prints[0]
 
-    def speak(self, orders: Sequence[Order]) -> Answers:
+    def speak(self, orders: Sequence[TakeRequest]) -> Answers:
         """Ray restarts a dead worker and repeats its parcels. What is lost even so goes round again, row by row."""
         import ray
 
         left, cause = dict(enumerate(orders)), "No worker is left."
 
-        def send(actor: Any, parcel: dict[int, Order]) -> Any:
+        def send(actor: Any, parcel: dict[int, TakeRequest]) -> Any:
             calls = {number: order.call for number, order in parcel.items()}
             clips = {value for call in calls.values() for value in call.values() if isinstance(value, Reference)}
             return actor.speak.remote(calls, {clip: content(clip) for clip in clips}, self.fingerprint)
@@ -102,8 +102,8 @@ class Workers:
         yield from ((order, SynthesisError(cause)) for order in left.values())
 
 
-def parcels(orders: dict[int, Order], size: int) -> Iterator[dict[int, Order]]:
-    parcel: dict[int, Order] = {}
+def parcels(orders: dict[int, TakeRequest], size: int) -> Iterator[dict[int, TakeRequest]]:
+    parcel: dict[int, TakeRequest] = {}
     for number, order in orders.items():
         parcel[number] = order
         if len(parcel) == size or sum(len(order.row.text) for order in parcel.values()) >= CHARACTERS:

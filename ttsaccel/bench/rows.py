@@ -14,7 +14,7 @@ THEIRS = "accel=False"
 
 
 @dataclass
-class Row:
+class Measurement:
     """One figure. Each dict is by contestant."""
 
     name: str

@@ -12,7 +12,7 @@ from ttsaccel.accel.backends import Backend
 from ttsaccel.accel.select_backend import obstacle
 from ttsaccel.bench import steps
 from ttsaccel.bench.bandwidth import bandwidth_test
-from ttsaccel.bench.rows import OURS, THEIRS, Row, baseline_of
+from ttsaccel.bench.rows import OURS, THEIRS, Measurement, baseline_of
 from ttsaccel.bench.timing import Figures, by_turns
 from ttsaccel.errors import UnavailableError
 from ttsaccel.kernels.state import LOG_STEPS
@@ -23,7 +23,7 @@ FLASH_PAGE = 256  # slots. `kernels.flash` cannot be imported without flash-attn
 BASELINE_SHARES = 2  # of a GPU's free memory, where each engine's KV cache may have one
 
 
-def step_batches(decoder: Decoder, on_cpu: bool) -> dict[str, steps.Batch]:
+def step_batches(decoder: Decoder, on_cpu: bool) -> dict[str, steps.DecodeCase]:
     """The batches whose steps are timed, by label."""
     generator = torch.Generator().manual_seed(0)
     batches = {}
@@ -32,18 +32,20 @@ def step_batches(decoder: Decoder, on_cpu: bool) -> dict[str, steps.Batch]:
         context = min(80, 1024 // requests) if on_cpu else min(400, decoder.context // 2)
         timed_steps = (16 if requests <= 8 else 4) if on_cpu else 32
         prompts = torch.randn(requests, context, decoder.tokens.shape[1], generator=generator)
-        batches[label] = steps.Batch(prompts, beams, timed_steps)
+        batches[label] = steps.DecodeCase(prompts, beams, timed_steps)
     return batches
 
 
-def cache_budget(decoder: Decoder, runtime: Runtime, batches: list[steps.Batch], backend: str) -> int:
+def cache_budget(decoder: Decoder, runtime: Runtime, batches: list[steps.DecodeCase], backend: str) -> int:
     """The bytes of KV cache in which any one of the batches runs whole."""
     page = FLASH_PAGE if backend == "flash" else Backend.page
     burst = 1 if runtime.device.type == "cpu" else LOG_STEPS
     return max(steps.cache_bytes(decoder, batch, runtime.dtype, page, burst) for batch in batches)
 
 
-def engines(decoder: Decoder, runtime: Runtime, batches: list[steps.Batch]) -> tuple[dict[str, Engine], dict[str, str]]:
+def engines(
+    decoder: Decoder, runtime: Runtime, batches: list[steps.DecodeCase]
+) -> tuple[dict[str, Engine], dict[str, str]]:
     """Build ours as users get it; and on CUDA also without graphs, and with each other backend.
 
     Returns:
@@ -78,7 +80,7 @@ def engines(decoder: Decoder, runtime: Runtime, batches: list[steps.Batch]) -> t
     return built, unusable
 
 
-def bandwidth_share(decoder: Decoder, engine: Engine, batch: steps.Batch, rounds: int) -> Iterator[Row]:
+def bandwidth_share(decoder: Decoder, engine: Engine, batch: steps.DecodeCase, rounds: int) -> Iterator[Measurement]:
     """The two take many short turns, since a shared machine's bandwidth changes by the second."""
     contestants: dict[str, Any] = {
         "read": bandwidth_test(engine.device),
@@ -86,12 +88,12 @@ def bandwidth_share(decoder: Decoder, engine: Engine, batch: steps.Batch, rounds
     }
     results = by_turns(contestants, 3 * rounds)
     best, gigabytes = results["read"]["GB/s"], steps.bytes_read(decoder, engine, batch.prompts.shape[1]) / 1e9
-    yield Row("best read bandwidth", "GB/s", {OURS: best})
+    yield Measurement("best read bandwidth", "GB/s", {OURS: best})
     if results["step"]:
-        yield Row("share of it at 1 row", "%", {OURS: 100 * gigabytes / (results["step"]["ms"] / 1000) / best})
+        yield Measurement("share of it at 1 row", "%", {OURS: 100 * gigabytes / (results["step"]["ms"] / 1000) / best})
 
 
-def gpt_alone(decoder: Decoder, runtime: Runtime, rounds: int) -> Iterator[Row]:
+def gpt_alone(decoder: Decoder, runtime: Runtime, rounds: int) -> Iterator[Measurement]:
     """Measure decode steps and prefill against transformers.
 
     Args:
@@ -106,18 +108,18 @@ def gpt_alone(decoder: Decoder, runtime: Runtime, rounds: int) -> Iterator[Row]:
     batches = step_batches(decoder, runtime.device.type == "cpu")
     ours, unusable = engines(decoder, runtime, list(batches.values()))
     if unusable:
-        yield Row("start-up", "", {}, skipped=unusable)
+        yield Measurement("start-up", "", {}, skipped=unusable)
     baseline = Baseline(decoder, runtime.device, runtime.dtype)
     precisions = dict.fromkeys(ours, runtime.precision) | {THEIRS: baseline_of(runtime).precision}
     reasons = dict.fromkeys(ours, "the device has too little free memory for this batch's KV cache")
     reasons[THEIRS] = "it ran out of memory"
 
-    def race(name: str, measure: Callable[[Any], Figures], their_measure: Callable[[Any], Figures]) -> Row:
+    def race(name: str, measure: Callable[[Any], Figures], their_measure: Callable[[Any], Figures]) -> Measurement:
         runs = {label: functools.partial(measure, engine) for label, engine in ours.items()}
         results = by_turns(runs | {THEIRS: functools.partial(their_measure, baseline)}, rounds)
         values = {label: found["ms"] for label, found in results.items() if found}
         skipped = {label: reasons[label] for label in results if label not in values}
-        return Row(name, "ms", values, precisions, skipped)
+        return Measurement(name, "ms", values, precisions, skipped)
 
     for label, batch in batches.items():
         step = functools.partial(steps.engine_step, batch=batch)

@@ -12,7 +12,7 @@ import numpy as np
 from ttsaccel.accel.devices import working_on
 from ttsaccel.audio.reader import Clip
 from ttsaccel.bench import stages
-from ttsaccel.bench.rows import FAST, OURS, THEIRS, Row, baseline_of
+from ttsaccel.bench.rows import FAST, OURS, THEIRS, Measurement, baseline_of
 from ttsaccel.bench.timing import Figures, by_turns, peak_memory, seconds, time_speech
 from ttsaccel.errors import Error
 from ttsaccel.models.family import Family
@@ -20,7 +20,7 @@ from ttsaccel.models.gpt import Runtime
 from ttsaccel.options import resolve
 from ttsaccel.tts import synthesis
 from ttsaccel.tts.speech import Speech
-from ttsaccel.tts.streaming import Chunker, Stream
+from ttsaccel.tts.streaming import Stream, StreamRenderer
 from ttsaccel.tts.utterance import Utterance
 from ttsaccel.tts.voice_cache import BUILT_IN
 
@@ -67,7 +67,7 @@ def round_lengths(middle: int, most: int, rounds: int, on_cpu: bool) -> list[int
     return [shortest + step * index for index in range(rounds)]
 
 
-class Speaker:
+class StageTimer:
     """Random weights speak for exactly as long as they are let. Trained ones may stop sooner."""
 
     def __init__(self, family: Family, runtime: Runtime, reference_seconds: float) -> None:
@@ -106,7 +106,7 @@ class Speaker:
 
     def start_stream(self, codes: int, **settings: Any) -> Figures:
         def first_chunk() -> Iterator[Speech]:
-            with Stream(Chunker(self.utterance(codes, **settings))) as stream:
+            with Stream(StreamRenderer(self.utterance(codes, **settings))) as stream:
                 yield next(stream)
 
         with warnings.catch_warnings():
@@ -121,7 +121,7 @@ class Speaker:
         return self.precisions.get(stage) or stages.overall_precision(self.precisions)
 
 
-def whole_model(load: Callable[[Runtime], Family], runtime: Runtime, workload: Workload) -> Iterator[Row]:
+def whole_model(load: Callable[[Runtime], Family], runtime: Runtime, workload: Workload) -> Iterator[Measurement]:
     """Measure a model against `accel=False`, which always has the exact quality.
 
     Args:
@@ -133,7 +133,7 @@ def whole_model(load: Callable[[Runtime], Family], runtime: Runtime, workload: W
         Each row as soon as all its rounds have run.
     """
     on_cpu = runtime.device.type == "cpu"
-    ours = Speaker(load(runtime), runtime, workload.reference_seconds)
+    ours = StageTimer(load(runtime), runtime, workload.reference_seconds)
     most_codes = ours.family.gpt.most_codes
     middle = round(workload.seconds * ours.family.codes_per_second)
     lengths = round_lengths(middle, most_codes, workload.rounds, on_cpu)
@@ -141,11 +141,11 @@ def whole_model(load: Callable[[Runtime], Family], runtime: Runtime, workload: W
     ours.speak(warm_up_length, flow_steps=WARM_UP_FLOW_STEPS)
     peak = peak_memory(runtime.device)  # before the baseline adds its own
     if peak is None:
-        yield Row("peak memory", "GB", {}, skipped={OURS: "this system does not report it"})
+        yield Measurement("peak memory", "GB", {}, skipped={OURS: "this system does not report it"})
     else:
-        yield Row("peak memory", "GB", {OURS: peak})
+        yield Measurement("peak memory", "GB", {OURS: peak})
 
-    theirs = Speaker(load(baseline_of(runtime)), baseline_of(runtime), workload.reference_seconds)
+    theirs = StageTimer(load(baseline_of(runtime)), baseline_of(runtime), workload.reference_seconds)
     theirs.speak(WARM_UP_CODES if on_cpu else warm_up_length, flow_steps=WARM_UP_FLOW_STEPS)
     speakers = {OURS: ours, FAST: ours, THEIRS: theirs}
     if workload.quality != "fast":
@@ -156,10 +156,10 @@ def whole_model(load: Callable[[Runtime], Family], runtime: Runtime, workload: W
             return measure(speakers[name], next(remaining) + 1, quality="fast")
         return measure(speakers[name], next(remaining))
 
-    def race(contestants: dict[str, Callable[[], Figures]]) -> Iterator[Row]:
+    def race(contestants: dict[str, Callable[[], Figures]]) -> Iterator[Measurement]:
         results = by_turns(contestants, workload.rounds)
         for figure in results[OURS]:
-            yield Row(
+            yield Measurement(
                 figure,
                 "" if figure == "real-time factor" else "s",
                 {name: found[figure] for name, found in results.items()},
@@ -167,8 +167,8 @@ def whole_model(load: Callable[[Runtime], Family], runtime: Runtime, workload: W
             )
 
     yield from race({OURS: ours.time_voice, THEIRS: theirs.time_voice})
-    yield from race({name: functools.partial(turn, name, Speaker.speak, iter(lengths)) for name in speakers})
+    yield from race({name: functools.partial(turn, name, StageTimer.speak, iter(lengths)) for name in speakers})
     if not on_cpu:  # every stream's first chunk has the same length, so users do find it prepared
         for name in speakers:
-            turn(name, Speaker.start_stream, iter([warm_up_length]))
-    yield from race({name: functools.partial(turn, name, Speaker.start_stream, iter(lengths)) for name in speakers})
+            turn(name, StageTimer.start_stream, iter([warm_up_length]))
+    yield from race({name: functools.partial(turn, name, StageTimer.start_stream, iter(lengths)) for name in speakers})

@@ -12,7 +12,7 @@ from torch import Tensor
 from ttsaccel.accel import Decoder, Engine, Sampling
 from ttsaccel.accel.devices import working_on
 from ttsaccel.accel.scheduler import PREFILL_POSITIONS
-from ttsaccel.accel.sequence_group import Job
+from ttsaccel.accel.sequence_group import SequenceGroup
 from ttsaccel.bench.timing import Figures, now, seconds
 from ttsaccel.models.baseline import Baseline
 
@@ -22,7 +22,7 @@ SPARE_PAGES = 2  # for each row: the scheduler admits a request only if all have
 
 
 @dataclass(frozen=True)
-class Batch:
+class DecodeCase:
     prompts: Tensor  # [requests, context, width]
     beams: int
     steps: int  # that are timed
@@ -51,7 +51,7 @@ class Batch:
         )
 
 
-def cache_bytes(decoder: Decoder, batch: Batch, dtype: torch.dtype, page: int, burst: int) -> int:
+def cache_bytes(decoder: Decoder, batch: DecodeCase, dtype: torch.dtype, page: int, burst: int) -> int:
     """Size a KV cache in which the whole batch runs at once.
 
     Args:
@@ -72,12 +72,12 @@ def cache_bytes(decoder: Decoder, batch: Batch, dtype: torch.dtype, page: int, b
     return pages * page * (keys_and_values + state_token_and_mask)
 
 
-def engine_step(engine: Engine, batch: Batch) -> Figures:
+def engine_step(engine: Engine, batch: DecodeCase) -> Figures:
     """Drives the scheduler as the engine's thread does, and starts the clock once all have joined."""
     scheduler, burst = engine._scheduler, engine._scheduler.runner.burst
     bursts = math.ceil(batch.steps / burst)
     with working_on(engine.device):
-        jobs = [Job(prompt, batch.sampling(batch.tokens(burst)), engine._model) for prompt in batch.prompts]
+        jobs = [SequenceGroup(prompt, batch.sampling(batch.tokens(burst)), engine._model) for prompt in batch.prompts]
         if sum(sum(job.pages_short(job.limit)) + SPARE_PAGES * job.beams for job in jobs) > scheduler.pages.count:
             return {}  # they would not all run at once
         for job in jobs:
@@ -101,7 +101,7 @@ def engine_step(engine: Engine, batch: Batch) -> Figures:
     return {"ms": 1000 * elapsed / (1 if burst == 1 else bursts * burst)}
 
 
-def baseline_step(baseline: Baseline, batch: Batch) -> Figures:
+def baseline_step(baseline: Baseline, batch: DecodeCase) -> Figures:
     """transformers waits for the device at every token, so the host's clock is the step's."""
     times = []
 

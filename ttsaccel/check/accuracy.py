@@ -15,8 +15,8 @@ from torch.utils._pytree import tree_leaves, tree_map
 from ttsaccel.accel.devices import working_on
 from ttsaccel.audio.reader import Clip
 from ttsaccel.bench import stages
-from ttsaccel.check.plan import PROBE_TEXT, Plan
-from ttsaccel.check.report import Report
+from ttsaccel.check.plan import PROBE_TEXT, CheckPlan
+from ttsaccel.check.report import CheckReport
 from ttsaccel.models.family import Family, Features
 from ttsaccel.tts.indextts import IndexTTS
 
@@ -46,7 +46,7 @@ class Decoded(NamedTuple):
     logprobs: Tensor  # [count]
 
 
-class Call(NamedTuple):
+class StageCall(NamedTuple):
     """Of an audio stage."""
 
     arguments: tuple[Any, ...]
@@ -61,7 +61,7 @@ class Recording:
     precisions: dict[str, str]
     voice: Features = field(default_factory=dict)
     decoded: list[Decoded] = field(default_factory=list)
-    calls: dict[str, Call] = field(default_factory=dict)
+    calls: dict[str, StageCall] = field(default_factory=dict)
 
 
 def snapshot(value: Any) -> Any:
@@ -77,7 +77,7 @@ def snapshot(value: Any) -> Any:
     return tree_map(copied, value)
 
 
-def record_gpt(tts: IndexTTS, clip: Clip, plan: Plan) -> list[Decoded]:
+def record_gpt(tts: IndexTTS, clip: Clip, plan: CheckPlan) -> list[Decoded]:
     """Decode with the default beams and with one, since the two run different kernels."""
     family = tts._family
     utterance = tts._utterance(PROBE_TEXT, clip, {"seed": 0})
@@ -95,7 +95,9 @@ def record_gpt(tts: IndexTTS, clip: Clip, plan: Plan) -> list[Decoded]:
     return decoded
 
 
-def record_audio(tts: IndexTTS, clip: Clip, plan: Plan, report: Report, workaround: str) -> dict[str, Call]:
+def record_audio(
+    tts: IndexTTS, clip: Clip, plan: CheckPlan, report: CheckReport, workaround: str
+) -> dict[str, StageCall]:
     """Speak briefly, and keep what each audio stage was given and what it returned."""
     family = tts._family
     calls = {}
@@ -105,7 +107,7 @@ def record_audio(tts: IndexTTS, clip: Clip, plan: Plan, report: Report, workarou
         entered.append(name)
         given = snapshot((arguments, keywords))
         result = run(*arguments, **keywords)
-        calls[name] = Call(given[0], given[1], snapshot(result))
+        calls[name] = StageCall(given[0], given[1], snapshot(result))
         return result
 
     options = {"seed": 0, "max_mel_tokens": round(plan.audio_seconds * family.codes_per_second)}
@@ -164,12 +166,12 @@ def gpt_errors(reference: Family, decoded: list[Decoded]) -> GptErrors:
     )
 
 
-def audio_error(reference: Family, name: str, call: Call) -> float:
+def audio_error(reference: Family, name: str, call: StageCall) -> float:
     run = stages.entry_point(stages.audio_stages(reference)[name])
     return relative_error(call.result, run(*call.arguments, **call.keywords))
 
 
-def compare(reference: IndexTTS, clip: Clip, recording: Recording, report: Report, workaround: str) -> None:
+def compare(reference: IndexTTS, clip: Clip, recording: Recording, report: CheckReport, workaround: str) -> None:
     """Give a verdict on each stage that was recorded.
 
     Args:

@@ -4,9 +4,9 @@ import statistics
 from collections.abc import Sequence
 
 from ttsaccel.audio.reader import Clip
-from ttsaccel.batch.verify import Listener, letters
+from ttsaccel.batch.verify import Transcriber, letters
 from ttsaccel.check import workarounds
-from ttsaccel.check.report import Report
+from ttsaccel.check.report import CheckReport
 from ttsaccel.check.speaking import BASELINE_MODE, by_mode
 from ttsaccel.models.gpt import Runtime
 from ttsaccel.text.normalize.zh import simplified
@@ -41,7 +41,7 @@ def error_rate(text: str, heard: str, lang: str) -> float:
     return edit_distance(wanted, units(heard, lang)) / len(wanted)
 
 
-def listen(whisper: str, planner: Planner, runtime: Runtime, report: Report) -> None:
+def listen(whisper: str, planner: Planner, runtime: Runtime, report: CheckReport) -> None:
     """Give each take its error rate, and each of the engine's modes a verdict.
 
     Args:
@@ -53,7 +53,7 @@ def listen(whisper: str, planner: Planner, runtime: Runtime, report: Report) -> 
     Raises:
         MissingError: Whisper cannot be loaded.
     """
-    listener = Listener(whisper, runtime.device, planner)
+    listener = Transcriber(whisper, runtime.device, planner)
     takes = report.results.takes
     clips = [Clip(speech.audio, speech.sample_rate) for speech in report.results.speeches]
     transcripts = listener.transcribe((clip, take.lang) for clip, take in zip(clips, takes, strict=True))

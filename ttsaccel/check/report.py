@@ -60,7 +60,7 @@ def new_folder(output: Path | None) -> Path:
     return next(folder for folder in candidates if not folder.exists() and claim(folder))
 
 
-class Report:
+class CheckReport:
     """The terminal gets messages whole, and the files get them without paths.
 
     Args:

@@ -20,9 +20,9 @@ from ttsaccel.bench.rows import baseline_of, describe
 from ttsaccel.bench.speech import built_in_clip
 from ttsaccel.bench.timing import peak_memory, seconds
 from ttsaccel.check import accuracy, speaking, workarounds
-from ttsaccel.check.plan import Plan, plan_for
+from ttsaccel.check.plan import CheckPlan, plan_for
 from ttsaccel.check.privacy import Redactor
-from ttsaccel.check.report import Report, new_folder
+from ttsaccel.check.report import CheckReport, new_folder
 from ttsaccel.check.results import Finding, Results
 from ttsaccel.errors import Error, SynthesisError
 from ttsaccel.models.gpt import Runtime
@@ -57,7 +57,7 @@ def load(model: str | None, runtime: Runtime) -> IndexTTS:
 
 
 @contextmanager
-def warnings_reported(report: Report, runtime: Runtime) -> Iterator[None]:
+def warnings_reported(report: CheckReport, runtime: Runtime) -> Iterator[None]:
     """A kernel that fails its self-check at start-up is replaced with only a warning. Here that is a failure."""
 
     def record(message: Warning | str, *_: Any) -> None:
@@ -74,7 +74,7 @@ def warnings_reported(report: Report, runtime: Runtime) -> Iterator[None]:
         yield
 
 
-def check_kernels(tts: IndexTTS, runtime: Runtime, report: Report) -> None:
+def check_kernels(tts: IndexTTS, runtime: Runtime, report: CheckReport) -> None:
     """Run each stage's self-check at this model's shapes."""
     engine = tts.engine
     assert engine is not None
@@ -92,7 +92,9 @@ def check_kernels(tts: IndexTTS, runtime: Runtime, report: Report) -> None:
         report.note(f"The engine does not use {name}: {reason}")
 
 
-def check_engine(tts: IndexTTS, runtime: Runtime, clip: Clip, plan: Plan, report: Report) -> accuracy.Recording:
+def check_engine(
+    tts: IndexTTS, runtime: Runtime, clip: Clip, plan: CheckPlan, report: CheckReport
+) -> accuracy.Recording:
     """All that needs the model under test."""
     check_kernels(tts, runtime, report)
     recording = accuracy.Recording(stages.precisions(tts._family, runtime))
@@ -114,7 +116,7 @@ def check_engine(tts: IndexTTS, runtime: Runtime, clip: Clip, plan: Plan, report
     return recording
 
 
-def check_model(model: str | None, runtime: Runtime, clip: Clip, plan: Plan, report: Report) -> None:
+def check_model(model: str | None, runtime: Runtime, clip: Clip, plan: CheckPlan, report: CheckReport) -> None:
     try:
         tts = load(model, runtime)
     except SynthesisError as error:
@@ -140,7 +142,7 @@ def run_check(
     runtime: Runtime,
     whisper: str | None,
     show: Callable[[str], object],
-) -> Report:
+) -> CheckReport:
     """Check a model on this machine, and write the report as it goes.
 
     Args:
@@ -170,7 +172,7 @@ def run_check(
         **describe(runtime),
     }
     folder = new_folder(output)
-    report = Report(folder, Results(about), show, Redactor(filter(None, [model, voice, whisper, str(folder)])))
+    report = CheckReport(folder, Results(about), show, Redactor(filter(None, [model, voice, whisper, str(folder)])))
     report.save()
     show(", ".join(f"{name} {value}" for name, value in about.items()))
     show(f"Writing the report to {folder}")

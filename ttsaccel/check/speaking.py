@@ -9,8 +9,8 @@ from ttsaccel.audio.reader import Clip
 from ttsaccel.bench import stages
 from ttsaccel.bench.timing import TimedSpeech, time_speech
 from ttsaccel.check import workarounds
-from ttsaccel.check.plan import Plan
-from ttsaccel.check.report import Report
+from ttsaccel.check.plan import CheckPlan
+from ttsaccel.check.report import CheckReport
 from ttsaccel.check.results import SpokenTake
 from ttsaccel.errors import InputError, SynthesisError, UnavailableError
 from ttsaccel.models.gpt import Runtime
@@ -39,7 +39,7 @@ def warm_up(tts: IndexTTS, clip: Clip) -> None:
     list(tts.infer_each([call]))  # an error would recur in the takes, which report it
 
 
-def speakable(tts: IndexTTS, plan: Plan, report: Report) -> list[tuple[str, str]]:
+def speakable(tts: IndexTTS, plan: CheckPlan, report: CheckReport) -> list[tuple[str, str]]:
     """Each language and sentence, but for a language that lacks its package, or that a fine-tune's tokenizer lacks."""
     found = []
     for lang, texts in plan.sentences.items():
@@ -52,7 +52,7 @@ def speakable(tts: IndexTTS, plan: Plan, report: Report) -> list[tuple[str, str]
     return found
 
 
-def speak_all(tts: IndexTTS, runtime: Runtime, clip: Clip, plan: Plan, report: Report) -> None:
+def speak_all(tts: IndexTTS, runtime: Runtime, clip: Clip, plan: CheckPlan, report: CheckReport) -> None:
     """Add a take of each sentence in each mode that this model was loaded for.
 
     Args:
@@ -95,7 +95,7 @@ def real_time_factor(takes: list[SpokenTake]) -> float:
     return sum(take.total_seconds for take in takes) / sum(take.seconds_of_speech for take in takes)
 
 
-def sum_up(report: Report) -> None:
+def sum_up(report: CheckReport) -> None:
     """Add each mode's figures. Takes differ in length, so speeds are compared for each second of speech."""
     grouped = by_mode(report.results.takes)
     for mode, takes in grouped.items():

@@ -104,12 +104,12 @@ def bench(
     import torch
 
     from ttsaccel.accel.devices import pick_device, pick_precision
-    from ttsaccel.bench.rows import THEIRS, Row, describe
+    from ttsaccel.bench.rows import THEIRS, Measurement, describe
     from ttsaccel.bench.run import gpt_alone
     from ttsaccel.bench.speech import Workload, whole_model
     from ttsaccel.models import loader
     from ttsaccel.models.gpt import Runtime
-    from ttsaccel.models.indextts.stand_in import StandIn
+    from ttsaccel.models.indextts.stand_in import RandomModelFiles
     from ttsaccel.util.files import atomic, writable
 
     target = None if output is None else writable(output)
@@ -117,7 +117,7 @@ def bench(
     runtime = Runtime(chosen, pick_precision(precision, chosen))
     on_cpu = chosen.type == "cpu"
     size = size or ("1.5" if on_cpu else "2.5")
-    load = functools.partial(loader.load, model) if model else functools.partial(loader.build, StandIn(size))
+    load = functools.partial(loader.load, model) if model else functools.partial(loader.build, RandomModelFiles(size))
     if rounds is None:
         version = loader.outline(model).family.name if model else size
         takes_minutes = on_cpu and only != "gpt" and version in ("2", "2.5")
@@ -126,7 +126,7 @@ def bench(
     rows: list[dict[str, Any]] = []
     report = {"about": about, "rows": rows}
 
-    def keep(results: Iterable[Row]) -> None:
+    def keep(results: Iterable[Measurement]) -> None:
         for row in results:
             rows.append(dataclasses.asdict(row))
             typer.echo(line(rows[-1], [THEIRS]), err=True)

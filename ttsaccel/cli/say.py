@@ -76,7 +76,7 @@ def say(
         open_path(clip)
     validation.check_kept(output_path(output), voice, emotion_audio)
     planner = Planner(model)
-    with request_warnings.collecting([]):  # `infer` gives them
+    with request_warnings.collect([]):  # `infer` gives them
         planner.preview(words, **options)
     model = "nano" if planner.model == "nano" else model  # the hub has been tried already
     tts = IndexTTS(model, accel=accel, device=device, precision=precision, backend=backend, cache_bytes=cache_bytes)

@@ -72,14 +72,14 @@ def serve(
         store, queue = Store(voices or Path(typer.get_app_dir("ttsaccel"), "voices")), limits.Queue(depth)
         settings: dict[str, Any] = {"model": model, "device": device, "precision": precision, "backend": backend}
         settings["cache_bytes"] = cache_bytes
-        engines: engine_client.Speaker
+        engines: engine_client.EngineClient
         if replicas:
             name = f"ttsaccel-{secrets.token_hex(4)}"
             engines = stack.enter_context(deployed(name, replicas, ray_address, depth, settings))
         else:
-            engines = engine_client.Local(stack.enter_context(IndexTTS(**settings)), depth)
+            engines = engine_client.LocalClient(stack.enter_context(IndexTTS(**settings)), depth)
             engines.warm()
-        server = listener.Server(app.build(engines, store, queue, key, loopback, quality), queue)
+        server = listener.GracefulServer(app.build(engines, store, queue, key, loopback, quality), queue)
         with server.capture_signals():
             typer.echo(f"Serving model {engines.about.model} at {url}/v1, with voices in {store.folder}")
             server.run([socket])

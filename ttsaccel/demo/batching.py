@@ -12,12 +12,12 @@ import gradio as gr
 from ttsaccel import batch
 from ttsaccel.audio import writer
 from ttsaccel.batch.readers import decoding, fields, tables
-from ttsaccel.batch.rows import Findings
+from ttsaccel.batch.rows import Diagnostics
 from ttsaccel.batch.settings import kind_of
 from ttsaccel.demo import controls, markup
 from ttsaccel.demo.buttons import Updates
 from ttsaccel.demo.controls import Values
-from ttsaccel.demo.jobs import Job, Stopped
+from ttsaccel.demo.jobs import PageTask, UserCancelled
 from ttsaccel.errors import InputError
 from ttsaccel.options import FLOW_STEPS
 from ttsaccel.tts.indextts import IndexTTS
@@ -28,7 +28,7 @@ SHOWN = 20  # files, and remarks on rows
 RENAMED = {keyword: name for name, keyword in fields.EMOTIONS.items()} | {"emo_alpha": "emotion_weight"}
 
 
-def render(tts: IndexTTS, folder: Path, job: Job, values: Values) -> Updates:
+def render(tts: IndexTTS, folder: Path, job: PageTask, values: Values) -> Updates:
     if not values["file"]:
         raise InputError("Upload a manifest, a book or subtitles.")
     yield {"status": markup.note("Checking the file…"), "files": "", "download": gr.update(interactive=False)}
@@ -52,7 +52,7 @@ def render(tts: IndexTTS, folder: Path, job: Job, values: Values) -> Updates:
             yield {"status": markup.note("Stopping at the end of this row…") if job.stopped else latest}
     try:
         report = work.result()
-    except Stopped:
+    except UserCancelled:
         yield {"status": markup.note("Stopped. Render goes on from here.")}
         return
     yield {"status": summary(report, own_names=not outputs), "files": markup.files(report.files[:SHOWN])}
@@ -86,7 +86,7 @@ def destination(file: Path, format: str, join: bool) -> dict[str, Any]:
     """Empty for a manifest that names its own outputs."""
     kind, columns = kind_of(file), set[str]()
     if kind == "manifest":
-        parse, unheeded = tables.json_lines if file.suffix.lower() == ".jsonl" else tables.spreadsheet, Findings()
+        parse, unheeded = tables.json_lines if file.suffix.lower() == ".jsonl" else tables.spreadsheet, Diagnostics()
         for _, row in parse(decoding.read(file, None, unheeded), unheeded):
             columns.update(name for name, value in row.items() if value is not None)
     if "output" in columns:

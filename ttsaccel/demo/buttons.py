@@ -11,21 +11,21 @@ import gradio as gr
 
 from ttsaccel.demo import markup
 from ttsaccel.demo.controls import Inputs, Values
-from ttsaccel.demo.jobs import Job, Jobs, Stopped
+from ttsaccel.demo.jobs import PageTask, PageTasks, UserCancelled
 
 Updates = Iterator[dict[str, Any]]  # new values, by the name of the output
 
 
 @dataclass(frozen=True)
 class Buttons:
-    jobs: Jobs
+    jobs: PageTasks
     tab: str
     folder: Path  # of uploads and results
 
     def run(
         self,
         button: gr.Button,
-        work: Callable[[Job, Values], Updates],
+        work: Callable[[PageTask, Values], Updates],
         inputs: Inputs,
         outputs: Inputs,
         at_once: int | None = None,
@@ -36,7 +36,7 @@ class Buttons:
             try:
                 with self.jobs.start(session, self.tab) as job:
                     yield from work(job, values)
-            except Stopped:
+            except UserCancelled:
                 yield {"status": markup.note("Stopped.")}
             except Exception as error:
                 yield {"status": markup.failure(error)}

@@ -22,7 +22,7 @@ LARGEST_EVENT = 4 * 2**20  # bytes
 POLICY = "default-src 'self' data: blob: 'unsafe-inline' 'unsafe-eval'; frame-ancestors 'self'"
 
 
-class Guard:
+class SandboxMiddleware:
     def __init__(self, app: ASGIApp, folder: Path) -> None:
         self.app, self.folder = app, folder
 

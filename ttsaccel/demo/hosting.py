@@ -21,8 +21,8 @@ from fastapi.responses import StreamingResponse
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 
 from ttsaccel.demo import page
-from ttsaccel.demo.guard import Guard
-from ttsaccel.demo.jobs import Jobs
+from ttsaccel.demo.guard import SandboxMiddleware
+from ttsaccel.demo.jobs import PageTasks
 from ttsaccel.errors import UnavailableError
 from ttsaccel.tts.indextts import IndexTTS
 
@@ -30,7 +30,7 @@ PORTS = range(7860, 7960)
 LARGEST_UPLOAD = "200mb"
 
 
-class Server(uvicorn.Server):
+class DemoServer(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         """An open page has a request that never ends, for which uvicorn would wait."""
         for connection in list(self.server_state.connections):
@@ -54,7 +54,7 @@ def serving(
 ) -> Iterator[str]:
     """Yields the page's address. `baseline` loads the same model with `accel=False`."""
     host, port = listener.getsockname()[:2]
-    address, jobs = ipaddress.ip_address(host), Jobs()
+    address, jobs = ipaddress.ip_address(host), PageTasks()
     shown = "127.0.0.1" if host == "0.0.0.0" else "[::1]" if host == "::" else f"[{host}]" if ":" in host else host
     with own_folder() as folder:
         blocks = page.build(tts, baseline, jobs, folder, quality)
@@ -63,7 +63,7 @@ def serving(
             warnings.warn(f"The page has no password: anyone who can reach {host} can use it.", stacklevel=3)
         elif address.version == 4:  # another site must not reach it by pointing a name of its own at loopback
             app.add_middleware(TrustedHostMiddleware, allowed_hosts=[host, "localhost"])
-        server = Server(uvicorn.Config(app, log_level="warning", ws="none", timeout_graceful_shutdown=3))
+        server = DemoServer(uvicorn.Config(app, log_level="warning", ws="none", timeout_graceful_shutdown=3))
         thread = threading.Thread(target=server.run, args=([listener],), name="ttsaccel-demo", daemon=True)
         thread.start()
         try:
@@ -78,9 +78,9 @@ def serving(
             thread.join(5)
 
 
-def application(blocks: gr.Blocks, jobs: Jobs, folder: Path) -> FastAPI:
+def application(blocks: gr.Blocks, jobs: PageTasks, folder: Path) -> FastAPI:
     app = FastAPI(openapi_url=None)
-    app.add_middleware(Guard, folder=folder)
+    app.add_middleware(SandboxMiddleware, folder=folder)
 
     @app.get("/sound/{token}")
     def sound(token: str) -> StreamingResponse:

@@ -12,11 +12,11 @@ from ttsaccel.tts.speech import Speech
 Key = tuple[str | None, str]  # Gradio's name for an open page, and a tab
 
 
-class Stopped(Exception):
+class UserCancelled(Exception):
     """The user asked for it, so it is no error."""
 
 
-class Job:
+class PageTask:
     def __init__(self) -> None:
         self.token = secrets.token_urlsafe()
         self.sound: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()  # for the player; None ends it
@@ -32,7 +32,7 @@ class Job:
 
     def check(self) -> None:
         if self.stopped:
-            raise Stopped
+            raise UserCancelled
 
     def follow(self, stream: Any) -> Iterator[Speech]:
         """The chunks of an `IndexTTS.stream`, which `stop` closes."""
@@ -43,16 +43,16 @@ class Job:
         self.check()
 
 
-class Jobs:
+class PageTasks:
     """The latest job of each page's tab. It outlives its work, as the player may ask for its sound late."""
 
     def __init__(self) -> None:
-        self._latest: dict[Key, Job] = {}
+        self._latest: dict[Key, PageTask] = {}
         self._lock = threading.Lock()
 
     @contextmanager
-    def start(self, session: str | None, tab: str) -> Iterator[Job]:
-        job = Job()
+    def start(self, session: str | None, tab: str) -> Iterator[PageTask]:
+        job = PageTask()
         with self._lock:
             earlier, self._latest[session, tab] = self._latest.get((session, tab)), job
         if earlier:

@@ -11,7 +11,7 @@ from ttsaccel import batch
 from ttsaccel.demo import batching, controls, markup, speaking
 from ttsaccel.demo.buttons import Buttons
 from ttsaccel.demo.controls import Inputs
-from ttsaccel.demo.jobs import Jobs
+from ttsaccel.demo.jobs import PageTasks
 from ttsaccel.tts.indextts import IndexTTS
 
 HOUR, DAY = 3600, 86400
@@ -48,7 +48,7 @@ def theme() -> gr.themes.Base:
 
 
 def build(
-    tts: IndexTTS, baseline: Callable[[], IndexTTS], jobs: Jobs, folder: Path, quality: str = "exact"
+    tts: IndexTTS, baseline: Callable[[], IndexTTS], jobs: PageTasks, folder: Path, quality: str = "exact"
 ) -> gr.Blocks:
     def leave(request: gr.Request) -> None:
         jobs.leave(request.session_hash)

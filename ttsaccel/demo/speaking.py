@@ -11,7 +11,7 @@ from ttsaccel.bench.timing import TimedSpeech, time_speech
 from ttsaccel.demo import controls, markup
 from ttsaccel.demo.buttons import Updates
 from ttsaccel.demo.controls import Values
-from ttsaccel.demo.jobs import Job, Stopped
+from ttsaccel.demo.jobs import PageTask, UserCancelled
 from ttsaccel.errors import Error
 from ttsaccel.tts.indextts import IndexTTS
 from ttsaccel.tts.speech import Speech
@@ -24,7 +24,7 @@ def preview(tts: IndexTTS, values: Values) -> str:
         return markup.note(str(error))
 
 
-def speak(tts: IndexTTS, folder: Path, job: Job, values: Values) -> Updates:
+def speak(tts: IndexTTS, folder: Path, job: PageTask, values: Values) -> Updates:
     text, voice, options = controls.text(values), controls.voice(values), controls.keywords(values)
     idle = gr.update(interactive=False)
     yield {"status": markup.note("Speaking…"), "player": job.token, "audio": None, "download": idle, "figures": ""}
@@ -33,14 +33,14 @@ def speak(tts: IndexTTS, folder: Path, job: Job, values: Values) -> Updates:
     def played() -> Iterator[Speech]:
         nonlocal status
         has_sound = False
-        with suppress(Stopped):
+        with suppress(UserCancelled):
             for chunk in job.follow(tts.stream(text, voice, exact=values.get("exact", False), **options)):
                 has_sound = True
                 job.sound.put(chunk.audio.astype("<f4").tobytes())
                 yield chunk
             status = ""
         if not has_sound:
-            raise Stopped
+            raise UserCancelled
 
     # No update is yielded meanwhile: each waits on Gradio's queue, which the timings would count.
     timed = time_speech(played)
@@ -65,7 +65,7 @@ def speak(tts: IndexTTS, folder: Path, job: Job, values: Values) -> Updates:
     }
 
 
-def compare(tts: IndexTTS, baseline: Callable[[], IndexTTS], job: Job, values: Values) -> Updates:
+def compare(tts: IndexTTS, baseline: Callable[[], IndexTTS], job: PageTask, values: Values) -> Updates:
     text, voice = controls.text(values), controls.voice(values)
     options = {"seed": secrets.randbits(32)} | controls.keywords(values)
 

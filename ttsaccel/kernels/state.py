@@ -22,7 +22,7 @@ TOKEN, PARENT, LOGPROB, SCORE, END_TOKEN, END_PARENT, END_LOGPROB, END_SCORE = r
 LOG_FIELDS = 8
 
 
-class Lanes(NamedTuple):
+class SequenceState(NamedTuple):
     """Tensors indexed by lane. A request's settings are repeated in each of its lanes."""
 
     status: Tensor
@@ -55,7 +55,9 @@ class Lanes(NamedTuple):
     log: Tensor  # [lanes, LOG_STEPS, LOG_FIELDS]
 
     @classmethod
-    def zeros(cls, count: int, vocab: int, width: int, context: int, page: int, device: torch.device) -> "Lanes":
+    def zeros(
+        cls, count: int, vocab: int, width: int, context: int, page: int, device: torch.device
+    ) -> "SequenceState":
         pages = -(-context // page)
         shapes = {
             "seen": [-(-vocab // 32)],
@@ -73,8 +75,8 @@ class Lanes(NamedTuple):
 
         return cls(*map(field, cls._fields))
 
-    def clone(self) -> "Lanes":
-        return Lanes(*(field.clone() for field in self))
+    def clone(self) -> "SequenceState":
+        return SequenceState(*(field.clone() for field in self))
 
 
 class Candidates(NamedTuple):

@@ -11,13 +11,13 @@ from ttsaccel.accel.devices import SideStream
 from ttsaccel.audio.reader import Clip
 from ttsaccel.models.gpt import Runtime, SpeechGPT
 from ttsaccel.options import EXPRESSIVE, Options
-from ttsaccel.text.frontend import Frontend, Piece
+from ttsaccel.text.frontend import Frontend, TextSegment
 
 Features = dict[str, Tensor]
 
 
 @dataclass(eq=False)
-class Take:
+class SegmentState:
     """One segment. Decoding fills in the fields from `codes` on."""
 
     text: str
@@ -65,25 +65,25 @@ class Family:
         """The vectors that go ahead of every segment's text, on the CPU."""
         return voice["conditioning"]
 
-    def prompt(self, conditioning: Tensor, piece: Piece) -> Tensor:
+    def prompt(self, conditioning: Tensor, piece: TextSegment) -> Tensor:
         return self.gpt.prompt(conditioning, piece.ids)
 
-    def length(self, take: Take) -> int:
+    def length(self, take: SegmentState) -> int:
         """How many samples its codes make at speed 1."""
         return round(len(take.codes) * self.sample_rate / self.codes_per_second)
 
-    def parts(self, take: Take) -> Iterator[Tensor]:
+    def parts(self, take: SegmentState) -> Iterator[Tensor]:
         """[samples] in float32: each time, what the codes that `take` has gained have made final."""
         raise NotImplementedError
 
-    def render(self, take: Take) -> Tensor:
+    def render(self, take: SegmentState) -> Tensor:
         return next(self.parts(take))
 
-    def render_all(self, takes: list[Take]) -> list[Tensor]:
+    def render_all(self, takes: list[SegmentState]) -> list[Tensor]:
         return [self.render(take) for take in takes]
 
 
-class Outline(NamedTuple):
+class ModelConfig(NamedTuple):
     """What is known of a model before its weights are read."""
 
     family: type[Family]

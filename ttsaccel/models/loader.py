@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from ttsaccel.errors import InputError, MissingError
-from ttsaccel.models.family import Family, Outline
+from ttsaccel.models.family import Family, ModelConfig
 from ttsaccel.models.gpt import Runtime
-from ttsaccel.models.indextts.folder import REPOS, Folder
+from ttsaccel.models.indextts.folder import REPOS, ModelFiles
 from ttsaccel.models.indextts.hub import DownloadError
 from ttsaccel.models.nano.model import SIZES, Nano, read_frontend
 from ttsaccel.util.files import PathLike
@@ -33,7 +33,7 @@ def locate(model: PathLike) -> Path | str:
     )
 
 
-def find(model: PathLike | None, whole: bool) -> Folder | None:
+def find(model: PathLike | None, whole: bool) -> ModelFiles | None:
     """None stands for nano. `whole` fetches every file now, so that a gap shows early."""
     if model is None:
         model = os.environ.get("TTSACCEL_MODEL") or None
@@ -42,7 +42,7 @@ def find(model: PathLike | None, whole: bool) -> Folder | None:
     if model == "nano":
         return None
     try:
-        folder = Folder(locate(DEFAULT if model is None else model))
+        folder = ModelFiles(locate(DEFAULT if model is None else model))
         if whole:
             folder.gather()
     except DownloadError as error:
@@ -62,20 +62,20 @@ def load(model: PathLike | None, runtime: Runtime) -> Family:
     return family
 
 
-def outline(model: PathLike | None) -> Outline:
+def outline(model: PathLike | None) -> ModelConfig:
     if (folder := find(model, whole=False)) is None:
-        return Outline(Nano, read_frontend(), SIZES.most_codes)
+        return ModelConfig(Nano, read_frontend(), SIZES.most_codes)
     from ttsaccel.models.indextts.shared import gpt_sizes
 
     sizes = gpt_sizes(folder.config, None, prefix=0, position_offset=0)  # neither bears on text or codes
-    return Outline(kind_of(folder), folder.frontend(sizes), sizes.most_codes)
+    return ModelConfig(kind_of(folder), folder.frontend(sizes), sizes.most_codes)
 
 
-def build(folder: Folder, runtime: Runtime) -> Family:
+def build(folder: ModelFiles, runtime: Runtime) -> Family:
     return kind_of(folder)(folder, runtime)
 
 
-def kind_of(folder: Folder) -> Any:
+def kind_of(folder: ModelFiles) -> Any:
     if folder.version == "1.5":
         from ttsaccel.models.indextts.v1 import V1
 

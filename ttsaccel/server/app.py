@@ -16,10 +16,10 @@ from starlette.types import ASGIApp
 from ttsaccel import __version__
 from ttsaccel.errors import Error
 from ttsaccel.server import schema
-from ttsaccel.server.delivery import Delivery
-from ttsaccel.server.engine_client import Speaker
-from ttsaccel.server.errors import Refusal, answer
-from ttsaccel.server.guard import Guard
+from ttsaccel.server.delivery import AudioResponse
+from ttsaccel.server.engine_client import EngineClient
+from ttsaccel.server.errors import ApiError, answer
+from ttsaccel.server.guard import AccessMiddleware
 from ttsaccel.server.limits import Queue
 from ttsaccel.server.metrics import Metrics
 from ttsaccel.server.voices import Store, check_label
@@ -29,28 +29,33 @@ UPLOAD_FIELDS = ("name", "audio_sample", "consent", "type")
 
 
 def build(
-    speaker: Speaker, store: Store, queue: Queue, key: str | None = None, loopback: bool = True, quality: str = "exact"
+    speaker: EngineClient,
+    store: Store,
+    queue: Queue,
+    key: str | None = None,
+    loopback: bool = True,
+    quality: str = "exact",
 ) -> ASGIApp:
     metrics = Metrics(queue)
-    app: ASGIApp = Guard(routes(speaker, store, queue, metrics, quality), key, loopback)
+    app: ASGIApp = AccessMiddleware(routes(speaker, store, queue, metrics, quality), key, loopback)
     if key is not None:  # a page that lacks the key gets nothing, so any may ask
         app = CORSMiddleware(app, ["*"], ["*"], ["*"], expose_headers=["*"])
     return metrics.counting(app)
 
 
-def routes(speaker: Speaker, store: Store, queue: Queue, metrics: Metrics, quality: str = "exact") -> FastAPI:
+def routes(speaker: EngineClient, store: Store, queue: Queue, metrics: Metrics, quality: str = "exact") -> FastAPI:
     # FastAPI's documentation pages load their scripts from the internet.
     api, started = FastAPI(openapi_url=None), int(time.time())
 
     @api.post("/v1/audio/speech")
     async def speech(request: Request) -> Response:
         if request.query_params:
-            raise Refusal(400, "Put the fields in the JSON body, not in the URL.")
+            raise ApiError(400, "Put the fields in the JSON body, not in the URL.")
         with ExitStack() as stack:
             stack.enter_context(queue.place())  # first, so that the queue bounds the bodies in memory too
             body = await asyncio.to_thread(schema.parse, b"".join([part async for part in request.stream()]))
             order = await asyncio.to_thread(schema.order, body, speaker.about, store, quality)
-            return Delivery(speaker, order, body.stream_format == "sse", queue, stack.pop_all().close, metrics)
+            return AudioResponse(speaker, order, body.stream_format == "sse", queue, stack.pop_all().close, metrics)
 
     @api.get("/v1/audio/voices")
     def voices() -> Json:
@@ -82,7 +87,7 @@ def routes(speaker: Speaker, store: Store, queue: Queue, metrics: Metrics, quali
     @api.api_route("/health", methods=["GET", "HEAD"])
     async def health() -> Json:
         if not (engines := await speaker.engines()):
-            raise Refusal(503, "No engine is running.")
+            raise ApiError(503, "No engine is running.")
         return {"status": "ok", "model": speaker.about.model, "engines": engines, "version": __version__}
 
     @api.get("/metrics")
@@ -96,7 +101,7 @@ def routes(speaker: Speaker, store: Store, queue: Queue, metrics: Metrics, quali
 
 async def on_error(request: Request, error: Exception) -> Response:
     if isinstance(error, ClientDisconnect):
-        error = Refusal(400, "The client left before its body had arrived.")
+        error = ApiError(400, "The client left before its body had arrived.")
     elif type(error) is HTTPException and error.status_code in (404, 405):
         error.detail = f"There is no {request.method} {request.scope['path']}. Speech is at POST /v1/audio/speech."
     return answer(error)
@@ -104,17 +109,17 @@ async def on_error(request: Request, error: Exception) -> Response:
 
 def upload_fields(form: FormData) -> tuple[str, UploadFile, str | None]:
     if form.get("type", "audio_sample") != "audio_sample":
-        raise Refusal(400, "type must be audio_sample: a voice cannot be made from a prompt.", "type")
+        raise ApiError(400, "type must be audio_sample: a voice cannot be made from a prompt.", "type")
     for field in form:
         if field not in UPLOAD_FIELDS or len(form.getlist(field)) > 1:
-            raise Refusal(400, f"Unknown or repeated field {field[:80]!r}. Known: {', '.join(UPLOAD_FIELDS)}.")
+            raise ApiError(400, f"Unknown or repeated field {field[:80]!r}. Known: {', '.join(UPLOAD_FIELDS)}.")
     name, sample, consent = form.get("name"), form.get("audio_sample"), form.get("consent") or None
     if not isinstance(sample, UploadFile):
-        raise Refusal(400, "Send a multipart form with a file as audio_sample.", "audio_sample")
+        raise ApiError(400, "Send a multipart form with a file as audio_sample.", "audio_sample")
     if not isinstance(name, str):
-        raise Refusal(400, "Give the voice a name, as text.", "name")
+        raise ApiError(400, "Give the voice a name, as text.", "name")
     if not isinstance(consent, str | None):
-        raise Refusal(400, "consent must be text, such as the id of a recording.", "consent")
+        raise ApiError(400, "consent must be text, such as the id of a recording.", "consent")
     if consent:
         check_label("consent", consent)
     schema.check_clip(sample.size or 0, "audio_sample")

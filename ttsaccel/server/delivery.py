@@ -16,8 +16,8 @@ from starlette.types import Receive, Scope, Send
 
 from ttsaccel.errors import Error
 from ttsaccel.server import limits
-from ttsaccel.server.engine_client import Order, Piece, Speaker
-from ttsaccel.server.errors import Refusal, answer, describe, refusal
+from ttsaccel.server.engine_client import AudioChunk, EngineClient, SpeechRequest
+from ttsaccel.server.errors import ApiError, answer, describe, refusal
 from ttsaccel.server.metrics import Metrics
 from ttsaccel.util import request_warnings
 
@@ -32,13 +32,13 @@ def event(**fields: Any) -> bytes:
     return f"data: {json.dumps(fields)}\n\n".encode()
 
 
-class Delivery(Response):
+class AudioResponse(Response):
     """The status waits for the first audio, so that whatever fails before it is an ordinary error."""
 
     def __init__(
         self,
-        speaker: Speaker,
-        order: Order,
+        speaker: EngineClient,
+        order: SpeechRequest,
         sse: bool,
         queue: limits.Queue,
         leave: Callable[[], None],
@@ -47,7 +47,7 @@ class Delivery(Response):
         super().__init__()
         self.speaker, self.order, self.sse = speaker, order, sse
         self.queue, self.leave, self.metrics = queue, leave, metrics
-        self.latest: Piece | None = None
+        self.latest: AudioChunk | None = None
         self.failure: Exception | None = None
         self.outcome = "cancelled"  # until speaking ends by itself
         self.written, self.changed = 0, asyncio.Event()
@@ -85,14 +85,14 @@ class Delivery(Response):
         except Exception as error:
             self.failure, self.outcome = error, "refused" if refusal(error).status_code < 500 else "failed"
             if self.outcome == "failed" or self.latest:
-                log.error("A speech failed: %s", error, exc_info=not isinstance(error, Error | Refusal))
+                log.error("A speech failed: %s", error, exc_info=not isinstance(error, Error | ApiError))
             if self.sse and self.latest:
                 self.add(event(type="error", error=describe(error)))
         finally:
             self.leave()
             self.changed.set()
 
-    def add_audio(self, piece: Piece) -> None:
+    def add_audio(self, piece: AudioChunk) -> None:
         self.metrics.audio.inc(piece.seconds - (self.latest.seconds if self.latest else 0))
         self.latest = piece
         for at in range(0, len(piece.data), BLOCK):

@@ -12,12 +12,12 @@ from ttsaccel.tts.indextts import IndexTTS
 from ttsaccel.tts.voice import Voice
 
 
-class About(NamedTuple):
+class ModelInfo(NamedTuple):
     model: str
     keywords: frozenset[str]
 
 
-class Order(NamedTuple):
+class SpeechRequest(NamedTuple):
     text: str
     voice: Voice | bytes | str  # a str is a built-in voice's name, never a path
     options: dict[str, Any]
@@ -26,7 +26,7 @@ class Order(NamedTuple):
     warnings: list[str]
 
 
-class Piece(NamedTuple):
+class AudioChunk(NamedTuple):
     """The next bytes, and the totals so far."""
 
     data: bytes
@@ -35,12 +35,12 @@ class Piece(NamedTuple):
     warnings: list[str]
 
 
-class Speaker(Protocol):
+class EngineClient(Protocol):
     """What the app asks of its engines, wherever they run."""
 
-    about: About
+    about: ModelInfo
 
-    def speak(self, order: Order) -> AsyncGenerator[Piece, None]:
+    def speak(self, order: SpeechRequest) -> AsyncGenerator[AudioChunk, None]:
         """Runs ahead of its reader. Closing it cancels the order."""
 
     async def voice(self, clip: bytes) -> Voice: ...
@@ -65,11 +65,11 @@ class Pipe(io.BytesIO):
         return data
 
 
-class Local:
+class LocalClient:
     """Each order has a thread to itself, and they all feed the one engine's batch."""
 
     def __init__(self, tts: IndexTTS, threads: int) -> None:
-        self.tts, self.about = tts, About(tts.model, frozenset(tts.keywords))
+        self.tts, self.about = tts, ModelInfo(tts.model, frozenset(tts.keywords))
         self._threads = ThreadPoolExecutor(threads, "ttsaccel-order")
 
     def warm(self) -> None:
@@ -77,8 +77,8 @@ class Local:
         with self.tts.stream("It is 1 o'clock.", seed=0) as stream:
             next(stream)
 
-    async def speak(self, order: Order) -> AsyncGenerator[Piece, None]:
-        loop, pieces = asyncio.get_running_loop(), asyncio.Queue[Piece | None]()
+    async def speak(self, order: SpeechRequest) -> AsyncGenerator[AudioChunk, None]:
+        loop, pieces = asyncio.get_running_loop(), asyncio.Queue[AudioChunk | None]()
         ended = Future[None]()  # calls what is added to it, from any thread, even if it has ended already
 
         def work() -> None:
@@ -96,7 +96,9 @@ class Local:
             job.cancel()
             ended.set_result(None)
 
-    def _pieces(self, order: Order, on_cancel: Callable[[Callable[[], None]], None]) -> Generator[Piece, None, None]:
+    def _pieces(
+        self, order: SpeechRequest, on_cancel: Callable[[Callable[[], None]], None]
+    ) -> Generator[AudioChunk, None, None]:
         voice = order.voice
         if isinstance(voice, Voice) and voice.model != self.tts.model:
             voice = self.tts.voice(voice.clip)
@@ -113,8 +115,8 @@ class Local:
                 codes += sum(len(segment.codes) for segment in chunk.segments)
                 warnings |= dict.fromkeys(chunk.warnings)
                 if data := pipe.take():
-                    yield Piece(data, seconds, codes, list(warnings))
-        yield Piece(file.getvalue(), seconds, codes, list(warnings))
+                    yield AudioChunk(data, seconds, codes, list(warnings))
+        yield AudioChunk(file.getvalue(), seconds, codes, list(warnings))
 
     async def voice(self, clip: bytes) -> Voice:
         return await asyncio.wrap_future(self._threads.submit(self.tts.voice, clip))

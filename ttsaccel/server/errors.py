@@ -11,7 +11,7 @@ KINDS = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_
 LONGEST_MESSAGE = 600  # some quote the request
 
 
-class Refusal(HTTPException):
+class ApiError(HTTPException):
     def __init__(self, status: int, message: str, param: str | None = None, code: str | None = None) -> None:
         headers = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "5"}}
         super().__init__(status, message, headers.get(status))
@@ -23,11 +23,11 @@ def refusal(error: Exception) -> HTTPException:
         return error
     if isinstance(error, InputError | UnavailableError):  # a package that the server lacks: a retry cannot help
         if str(error).startswith("max_mel_tokens"):  # which has another name here
-            return Refusal(400, str(error).replace("max_mel_tokens", "max_new_tokens"), "max_new_tokens")
-        return Refusal(400, str(error))
+            return ApiError(400, str(error).replace("max_mel_tokens", "max_new_tokens"), "max_new_tokens")
+        return ApiError(400, str(error))
     if isinstance(error, Error):
-        return Refusal(500, str(error), code="synthesis_failed")
-    return Refusal(500, "The server failed. Its log has the cause.")
+        return ApiError(500, str(error), code="synthesis_failed")
+    return ApiError(500, "The server failed. Its log has the cause.")
 
 
 def describe(error: Exception) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ttsaccel.server import limits
-from ttsaccel.server.errors import Refusal, answer
+from ttsaccel.server.errors import ApiError, answer
 
 # Nobody else can register these, and so nobody can point one at this machine.
 LOCAL_NAMES = ("localhost", "host.docker.internal", "host.containers.internal")
@@ -24,7 +24,7 @@ def is_local_name(host: str) -> bool:
         return name.lower() in LOCAL_NAMES
 
 
-class Guard:
+class AccessMiddleware:
     def __init__(self, app: ASGIApp, key: str | None, loopback: bool) -> None:
         self.app, self.key, self.loopback = app, key, loopback
 
@@ -35,22 +35,22 @@ class Guard:
         else:
             await self.app(scope, bounded(receive), send)
 
-    def refusal(self, path: str, headers: Headers) -> Refusal | None:
+    def refusal(self, path: str, headers: Headers) -> ApiError | None:
         if self.key is not None:
             scheme, _, given = headers.get("authorization", "").partition(" ")
             right = scheme.lower() == "bearer" and secrets.compare_digest(given.strip().encode(), self.key.encode())
             if not right and path != "/health":
-                return Refusal(401, "Send the API key as 'Authorization: Bearer KEY'.", code="invalid_api_key")
+                return ApiError(401, "Send the API key as 'Authorization: Bearer KEY'.", code="invalid_api_key")
         # We serve no pages, so every page is a foreign one. Browsers put Origin on all but GET and HEAD.
         elif "origin" in headers or headers.get("sec-fetch-site", "none") != "none":
-            return Refusal(403, f"Requests from web pages are refused. {REMEDY}", code="origin_refused")
+            return ApiError(403, f"Requests from web pages are refused. {REMEDY}", code="origin_refused")
         elif self.loopback and not is_local_name(headers.get("host", "localhost")):
-            return Refusal(403, f"Call this server by its address or as localhost. {REMEDY}", code="host_refused")
+            return ApiError(403, f"Call this server by its address or as localhost. {REMEDY}", code="host_refused")
         return too_large() if int(headers.get("content-length", 0)) > limits.BODY else None
 
 
-def too_large() -> Refusal:
-    return Refusal(413, f"The body is over the limit of {limits.BODY // limits.MIB} MiB.", code="too_large")
+def too_large() -> ApiError:
+    return ApiError(413, f"The body is over the limit of {limits.BODY // limits.MIB} MiB.", code="too_large")
 
 
 def bounded(receive: Receive) -> Receive:
@@ -64,7 +64,7 @@ def bounded(receive: Receive) -> Receive:
             async with asyncio.timeout_at(deadline):
                 message = await receive()
         except TimeoutError:
-            raise Refusal(408, f"The body did not arrive within {limits.SENDING} s.") from None
+            raise ApiError(408, f"The body did not arrive within {limits.SENDING} s.") from None
         size += len(message.get("body", b""))
         if size > limits.BODY:
             raise too_large()

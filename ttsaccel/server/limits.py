@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ttsaccel.server.errors import Refusal
+from ttsaccel.server.errors import ApiError
 
 MIB = 2**20
 BODY = 32 * MIB
@@ -25,9 +25,9 @@ class Queue:
     @contextmanager
     def place(self) -> Iterator[None]:
         if self.length >= self.depth:
-            raise Refusal(429, f"The queue is full, at {self.depth} requests. Try again shortly.", code="queue_full")
+            raise ApiError(429, f"The queue is full, at {self.depth} requests. Try again shortly.", code="queue_full")
         if self.unread > UNREAD:
-            raise Refusal(429, "Too much audio is waiting to be read. Try again shortly.", code="queue_full")
+            raise ApiError(429, "Too much audio is waiting to be read. Try again shortly.", code="queue_full")
         self.length += 1
         try:
             yield

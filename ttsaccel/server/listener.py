@@ -38,7 +38,7 @@ def url(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-class Server(uvicorn.Server):
+class GracefulServer(uvicorn.Server):
     """SIGTERM (Ctrl-Break on Windows) finishes what is in flight. Ctrl-C, or a second signal, cancels it."""
 
     def __init__(self, app: ASGIApp, queue: Queue, log_level: str = "info") -> None:

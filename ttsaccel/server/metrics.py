@@ -3,7 +3,7 @@
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from ttsaccel.server.engine_client import Speaker
+from ttsaccel.server.engine_client import EngineClient
 from ttsaccel.server.limits import Queue
 
 SECONDS = (0.025, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 1, 2, 4, 8, 15, 30, 60, 120, 300)
@@ -25,7 +25,7 @@ class Metrics:
         Gauge("ttsaccel_queue_length", "Being spoken or waiting.", registry=registry).set_function(lambda: queue.length)
         Gauge("ttsaccel_queue_depth", "The most that the queue holds.", registry=registry).set(queue.depth)
 
-    async def report(self, speaker: Speaker) -> bytes:
+    async def report(self, speaker: EngineClient) -> bytes:
         pages = await speaker.pages()
         self.engines.set(await speaker.engines())
         self.free.set(sum(free for free, _ in pages))

@@ -13,8 +13,8 @@ from typing import Any
 
 from ttsaccel import cluster, errors
 from ttsaccel.errors import Error, UnavailableError
-from ttsaccel.server.engine_client import About, Local, Order, Piece
-from ttsaccel.server.errors import Refusal
+from ttsaccel.server.engine_client import AudioChunk, LocalClient, ModelInfo, SpeechRequest
+from ttsaccel.server.errors import ApiError
 from ttsaccel.tts.indextts import IndexTTS
 from ttsaccel.tts.planner import Planner
 from ttsaccel.tts.voice import Voice
@@ -29,13 +29,13 @@ class Replica:
 
     def __init__(self, settings: dict[str, Any], threads: int) -> None:
         keep_to_node_address()
-        self.local = Local(IndexTTS(**settings), threads)
+        self.local = LocalClient(IndexTTS(**settings), threads)
         self.local.warm()
 
-    async def about(self) -> About:
+    async def about(self) -> ModelInfo:
         return self.local.about
 
-    async def speak(self, order: Order) -> AsyncGenerator[Piece | Error, None]:
+    async def speak(self, order: SpeechRequest) -> AsyncGenerator[AudioChunk | Error, None]:
         try:
             async with aclosing(self.local.speak(order)) as pieces:
                 async for piece in pieces:
@@ -63,12 +63,12 @@ def keep_to_node_address() -> None:
     replica.add_port_to_grpc_server = lambda server, _: bind(server, address)
 
 
-class Replicas:
+class RayClient:
     def __init__(self, handle: Any) -> None:
         self.handle, self.streaming = handle, handle.options(stream=True)
-        self.about: About = handle.about.remote().result()
+        self.about: ModelInfo = handle.about.remote().result()
 
-    async def speak(self, order: Order) -> AsyncGenerator[Piece, None]:
+    async def speak(self, order: SpeechRequest) -> AsyncGenerator[AudioChunk, None]:
         """An order whose replica dies goes to another, unless some of its audio has gone out."""
         begun = False
         for _ in range(ATTEMPTS):
@@ -128,12 +128,12 @@ def is_loss(error: Exception) -> bool:
     return isinstance(error, RayError | RayServeException) and not isinstance(error, RayTaskError)
 
 
-def lost() -> Refusal:
-    return Refusal(503, "The engine stopped in the middle of this request. Send it again.", code="engine_lost")
+def lost() -> ApiError:
+    return ApiError(503, "The engine stopped in the middle of this request. Send it again.", code="engine_lost")
 
 
 @contextmanager
-def deployed(name: str, count: int, address: str | None, depth: int, settings: dict[str, Any]) -> Iterator[Replicas]:
+def deployed(name: str, count: int, address: str | None, depth: int, settings: dict[str, Any]) -> Iterator[RayClient]:
     """`settings` are keywords of `IndexTTS`. On a cluster, other applications are left as they were."""
     found = Planner(settings["model"]).model  # refuses a bad model before Ray starts
     model = cluster.portable(settings["model"]) or found  # left to choose, some replicas might fall back to nano
@@ -160,7 +160,7 @@ def deployed(name: str, count: int, address: str | None, depth: int, settings: d
                 status = serve.status().applications.get(name)
                 reports = [part.message for part in status.deployments.values()] if status else []
                 raise cause("\n".join([str(error), *reports])) from error
-            yield Replicas(handle)
+            yield RayClient(handle)
         finally:
             if address:
                 serve.delete(name)

@@ -1,4 +1,4 @@
-"""The body of a speech request, checked and turned into an `Order`."""
+"""The body of a speech request, checked and turned into an `SpeechRequest`."""
 
 import base64
 import json
@@ -10,8 +10,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from ttsaccel.models.indextts.folder import REPOS
 from ttsaccel.server import limits
-from ttsaccel.server.engine_client import About, Order
-from ttsaccel.server.errors import Refusal
+from ttsaccel.server.engine_client import ModelInfo, SpeechRequest
+from ttsaccel.server.errors import ApiError
 from ttsaccel.server.voices import Store
 from ttsaccel.text.clean import split_at_pauses
 
@@ -82,57 +82,57 @@ class Body(Strict):
 
 def parse(data: bytes) -> Body:
     if data.count(b",") > 4 * limits.TEXT:  # millions of tiny values would take gigabytes to parse
-        raise Refusal(400, f"The body holds too many values, or a text of over {limits.TEXT} characters.")
+        raise ApiError(400, f"The body holds too many values, or a text of over {limits.TEXT} characters.")
     try:
         return Body.model_validate_json(data.decode(json.detect_encoding(data)))  # Windows saves with a BOM
     except UnicodeError as error:
-        raise Refusal(400, f"The body must be a JSON object in UTF-8: {error}.") from error
+        raise ApiError(400, f"The body must be a JSON object in UTF-8: {error}.") from error
     except ValidationError as error:
         first = error.errors(include_input=False)[0]
     path = [str(part) for part in first["loc"]]
     if not path:
-        raise Refusal(400, f"The body must be a JSON object in UTF-8. {first['msg']}.")
+        raise ApiError(400, f"The body must be a JSON object in UTF-8. {first['msg']}.")
     if path[0] == "voice":
-        raise Refusal(400, 'voice must be a name or {"id": name}.', "voice")
+        raise ApiError(400, 'voice must be a name or {"id": name}.', "voice")
     param = ".".join(path)
     if first["type"] == "extra_forbidden":
         known = ", ".join((Extra if len(path) > 1 else Body).model_fields)
-        raise Refusal(400, f"Unknown field {param[:80]!r}. Known: {known}.", param, "unknown_parameter")
-    raise Refusal(400, f"{param}: {first['msg']}.", param)
+        raise ApiError(400, f"Unknown field {param[:80]!r}. Known: {known}.", param, "unknown_parameter")
+    raise ApiError(400, f"{param}: {first['msg']}.", param)
 
 
-def check_model(name: str, about: About) -> None:
+def check_model(name: str, about: ModelInfo) -> None:
     """Any of OpenAI's names, dated or not, means the loaded model. Another model of ours does not."""
     if re.sub(r"-\d{4}-\d\d-\d\d$", "", name) not in (about.model, REPOS.get(about.model), *OPENAI_MODELS):
         names = ", ".join((about.model, *OPENAI_MODELS))
-        raise Refusal(404, f"This server has no model {name!r}. Ask for one of {names}.", "model", "model_not_found")
+        raise ApiError(404, f"This server has no model {name!r}. Ask for one of {names}.", "model", "model_not_found")
 
 
 def check_clip(size: int, param: str) -> None:
     if size > limits.CLIP:
         message = f"{param} is over the limit of {limits.CLIP // limits.MIB} MiB. Some 15 s of speech is enough."
-        raise Refusal(413, message, param, "too_large")
+        raise ApiError(413, message, param, "too_large")
 
 
 def data_url(url: str, param: str) -> bytes:
     head, _, payload = url.partition(",")
     if not (head.lower().startswith("data:") and head.lower().endswith(";base64")):
-        raise Refusal(400, f"{param} must be like data:audio/wav;base64,... The server opens no path or URL.", param)
+        raise ApiError(400, f"{param} must be like data:audio/wav;base64,... The server opens no path or URL.", param)
     try:
         clip = base64.b64decode(payload.replace("\n", "").replace("\r", ""), validate=True)
     except ValueError as error:
-        raise Refusal(400, f"{param} is not valid base64.", param) from error
+        raise ApiError(400, f"{param} is not valid base64.", param) from error
     check_clip(len(clip), param)
     return clip
 
 
-def order(body: Body, about: About, store: Store, quality: str = "exact") -> Order:
+def order(body: Body, about: ModelInfo, store: Store, quality: str = "exact") -> SpeechRequest:
     """A field that OpenAI's clients send as a matter of course, and that cannot be used, earns a warning."""
     check_model(body.model, about)
     if body.stream is False and body.stream_format == "sse":
-        raise Refusal(400, "stream_format 'sse' cannot be used with stream=false.", "stream")
+        raise ApiError(400, "stream_format 'sse' cannot be used with stream=false.", "stream")
     if sum(pause or 0 for _, pause in split_at_pauses(body.input)) > limits.SILENCE:
-        raise Refusal(400, f"The pauses in input add up to over {limits.SILENCE} s.", "input")
+        raise ApiError(400, f"The pauses in input add up to over {limits.SILENCE} s.", "input")
     options, warnings = keywords(body), []
     options.setdefault("quality", quality)
     if body.instructions and body.instructions.strip():
@@ -143,12 +143,12 @@ def order(body: Body, about: About, store: Store, quality: str = "exact") -> Ord
         else:
             options["emo_text"] = body.instructions
     if body.ref_audio is None and body.voice is None:
-        raise Refusal(400, "Give voice, or ref_audio.", "voice")
+        raise ApiError(400, "Give voice, or ref_audio.", "voice")
     if body.ref_audio is not None and body.voice:
         warnings.append("voice was not used: ref_audio takes its place.")
     name = body.voice.id if isinstance(body.voice, VoiceId) else body.voice or ""
     voice = store.source(name) if body.ref_audio is None else data_url(body.ref_audio, "ref_audio")
-    return Order(body.input, voice, options, body.response_format or "mp3", body.whole, warnings)
+    return SpeechRequest(body.input, voice, options, body.response_format or "mp3", body.whole, warnings)
 
 
 def keywords(body: Body) -> dict[str, Any]:

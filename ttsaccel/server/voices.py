@@ -18,7 +18,7 @@ from filelock import FileLock
 
 from ttsaccel.errors import InputError
 from ttsaccel.server import limits
-from ttsaccel.server.errors import Refusal
+from ttsaccel.server.errors import ApiError
 from ttsaccel.tts import voice as saved
 from ttsaccel.tts.voice import Voice
 from ttsaccel.tts.voice_cache import BUILT_IN
@@ -46,12 +46,12 @@ def identify(name: str) -> str:
 
 def check_label(param: str, text: str) -> None:
     if not 0 < len(text.strip()) <= LONGEST_NAME or any(unicodedata.category(c) in ("Cc", "Cs") for c in text):
-        raise Refusal(400, f"{param} must be one line of 1 to {LONGEST_NAME} characters.", param)
+        raise ApiError(400, f"{param} must be one line of 1 to {LONGEST_NAME} characters.", param)
 
 
-def unknown(status: int, name: str) -> Refusal:
+def unknown(status: int, name: str) -> ApiError:
     message = f"There is no voice {name[:LONGEST_NAME]!r}. GET /v1/audio/voices lists them."
-    return Refusal(status, message, "voice", "voice_not_found")
+    return ApiError(status, message, "voice", "voice_not_found")
 
 
 class Store:
@@ -91,11 +91,11 @@ class Store:
     def check_new(self, name: str) -> None:
         check_label("name", name)
         if folded(name) in BUILT_IN or ID.fullmatch(folded(name)):
-            raise Refusal(400, f"The name {name!r} is reserved. Choose another.", "name")
+            raise ApiError(400, f"The name {name!r} is reserved. Choose another.", "name")
         if self._path(name).exists():
-            raise Refusal(400, f"There is already a voice {name!r}. Delete it first.", "name", "voice_exists")
+            raise ApiError(400, f"There is already a voice {name!r}. Delete it first.", "name", "voice_exists")
         if sum(1 for _ in self.folder.glob("voice_*.json")) >= limits.VOICES:
-            raise Refusal(400, f"The server keeps at most {limits.VOICES} voices. Delete some first.")
+            raise ApiError(400, f"The server keeps at most {limits.VOICES} voices. Delete some first.")
 
     def add(self, name: str, voice: Voice, consent: str | None) -> Record:
         path, seconds = self._path(name), round(len(voice.clip.samples) / voice.clip.rate, 2)
@@ -108,13 +108,13 @@ class Store:
                     file.write(json.dumps({"format": FORMAT, "version": VERSION} | record).encode())
                 return self._record(path)
         except (InputError, OSError) as error:  # the disk's fault, not the client's
-            raise Refusal(500, f"The voice was not stored. {error}") from error
+            raise ApiError(500, f"The voice was not stored. {error}") from error
 
     def delete(self, name: str) -> str:
         path = self._path(name)
         if not path.exists():
             if folded(name) in STOCK:
-                raise Refusal(400, f"{name!r} is built in, and cannot be deleted.", "voice")
+                raise ApiError(400, f"{name!r} is built in, and cannot be deleted.", "voice")
             raise unknown(404, name)
         with self._lock():
             path.unlink(missing_ok=True)
@@ -136,7 +136,7 @@ class Store:
                 if record["format"] != FORMAT or not isinstance(record["created_at"], int):
                     raise ValueError("it is not a voice's record")
                 check_label("name", record["name"])
-        except (ValueError, KeyError, TypeError, AttributeError, Refusal) as error:
+        except (ValueError, KeyError, TypeError, AttributeError, ApiError) as error:
             raise InputError(f"{path.name} is damaged ({error}). Delete the voice and upload it again.") from error
         if newer:
             raise InputError(f"{path.name} has format {record['version']}; upgrade ttsaccel to read it.")

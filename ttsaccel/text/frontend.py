@@ -8,14 +8,14 @@ from typing import ClassVar
 from ttsaccel.errors import InputError
 from ttsaccel.text import clean
 from ttsaccel.text.split import MARK, split
-from ttsaccel.util.request_warnings import notice
+from ttsaccel.util.request_warnings import warn
 
 LONGEST_TEXT = 2_000_000  # characters: some 35 hours of speech
 MOST_SILENCE = 3600  # seconds of pauses in one text
 
 
 @dataclass
-class Piece:
+class TextSegment:
     """A segment that is yet to be spoken."""
 
     text: str
@@ -26,7 +26,7 @@ class Piece:
 
 @dataclass
 class Script:
-    pieces: list[Piece]
+    pieces: list[TextSegment]
     final_pause: float
 
 
@@ -65,7 +65,7 @@ class Frontend:
         spoken = lang or self.language(" ".join(part for part, _ in stretches))
         if limit is None:
             limit = min(self.segment_limits[spoken], self.longest)
-        pieces: list[Piece] = []
+        pieces: list[TextSegment] = []
         pending: float | None = None
         lost: set[str] = set()
 
@@ -79,7 +79,7 @@ class Frontend:
             words = " ".join(words.translate(dict.fromkeys(map(ord, unknown), " ")).split())
             for segment in split(words, count, limit - self.overhead):
                 if any(map(str.isalnum, segment)):
-                    pieces.append(Piece(segment, self.encode(segment, spoken), spoken, pending))
+                    pieces.append(TextSegment(segment, self.encode(segment, spoken), spoken, pending))
                     pending = None
             if pause is not None:
                 pending = (pending or 0) + pause
@@ -87,12 +87,12 @@ class Frontend:
         if not pieces and not may_be_silent:
             raise InputError("The text has nothing to speak. " + (note if lost else "It is empty, or only symbols."))
         if lost:
-            notice(f"{note} Those characters are left out.")
+            warn(f"{note} Those characters are left out.")
         return Script(pieces, pending or 0)
 
 
 def drop_marks(text: str) -> str:
     """For models that have no pronunciation marks."""
     if match := re.search(MARK, text):
-        notice(f"Only IndexTTS 2.5 follows marks like {match[0]}; the word is read as usual.")
+        warn(f"Only IndexTTS 2.5 follows marks like {match[0]}; the word is read as usual.")
     return re.sub(MARK, r"\1", text)

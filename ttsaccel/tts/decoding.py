@@ -6,8 +6,8 @@ from typing import Any
 
 from ttsaccel.accel import Result
 from ttsaccel.errors import SynthesisError
-from ttsaccel.models.family import Family, Take
-from ttsaccel.util.request_warnings import notice
+from ttsaccel.models.family import Family, SegmentState
+from ttsaccel.util.request_warnings import warn
 
 ATTEMPTS = 3
 
@@ -22,10 +22,10 @@ def code_budget(family: Family, text: str) -> int:
     return min(int(seconds * family.codes_per_second), family.gpt.most_codes)
 
 
-class Decoding:
+class SegmentDecoder:
     """One take on its way through the engine."""
 
-    def __init__(self, family: Family, take: Take) -> None:
+    def __init__(self, family: Family, take: SegmentState) -> None:
         self.family, self.take, self.cancelled = family, take, False
         self.request = self._submit()
 
@@ -56,7 +56,7 @@ class Decoding:
             raise SynthesisError(f"The model said nothing for {take.text!r}. Try another seed or voice.")
         if take.finish_reason == "length":
             remedy = "Try another seed, a higher max_mel_tokens or a lower max_text_tokens_per_segment."
-            notice(f"{take.text[:60]!r} was cut off after {len(take.codes)} codes. {remedy}")
+            warn(f"{take.text[:60]!r} was cut off after {len(take.codes)} codes. {remedy}")
 
     def _went_wrong(self, result: Result) -> bool:
         options = self.take.options

@@ -10,7 +10,7 @@ from ttsaccel.errors import Error, SynthesisError
 
 
 @contextmanager
-def failures_named(stage: str, memory_advice: Callable[[], str]) -> Iterator[None]:
+def stage_errors(stage: str, memory_advice: Callable[[], str]) -> Iterator[None]:
     """`memory_advice` says what would help this model, should the device run out of memory."""
     try:
         yield

@@ -10,7 +10,7 @@ from ttsaccel.text.sentences import sentences
 POLL = 0.1  # seconds between looks at whether the stream has closed
 
 
-class Feed:
+class SentenceReader:
     def __init__(self, parts: Iterable[str], closed: threading.Event) -> None:
         self.ended, self._closed = False, closed
         self._queue: queue.Queue[str | BaseException | None] = queue.Queue(64)

@@ -16,17 +16,17 @@ from ttsaccel.accel.cuda_graphs import CAPTURING
 from ttsaccel.accel.devices import claimed, pick_device, pick_precision, working_on
 from ttsaccel.errors import Error, InputError, UnavailableError
 from ttsaccel.models import loader
-from ttsaccel.models.family import Family, Outline
+from ttsaccel.models.family import Family, ModelConfig
 from ttsaccel.models.gpt import Runtime
 from ttsaccel.tts import asynchronous, synthesis
-from ttsaccel.tts.failures import failures_named
+from ttsaccel.tts.failures import stage_errors
 from ttsaccel.tts.planner import Planner
 from ttsaccel.tts.speech import Speech, output_path
-from ttsaccel.tts.streaming import Arriving, Chunker, Stream
+from ttsaccel.tts.streaming import Arriving, Stream, StreamRenderer
 from ttsaccel.tts.utterance import Utterance
 from ttsaccel.tts.validation import check_kept, check_order
 from ttsaccel.tts.voice import Voice
-from ttsaccel.tts.voice_cache import Source, Voices
+from ttsaccel.tts.voice_cache import Source, VoiceCache
 from ttsaccel.util import checks, request_warnings
 from ttsaccel.util.files import PathLike
 
@@ -69,10 +69,10 @@ class IndexTTS(Planner):
                 raise InputError(f"{max(asked, key=asked.__getitem__)} needs accel=True.")
             self.precision = self.precision.replace("int8", "float32")
         runtime = Runtime(self.device, self.precision, accel, backend, cache_bytes)
-        with failures_named("Loading the model", runtime.memory_advice), claimed(self.device):
+        with stage_errors("Loading the model", runtime.memory_advice), claimed(self.device):
             family = loader.load(model, runtime)
-        self._open: Voices | None = Voices(family)
-        self._outline = Outline(type(family), family.text, family.gpt.most_codes)
+        self._open: VoiceCache | None = VoiceCache(family)
+        self._outline = ModelConfig(type(family), family.text, family.gpt.most_codes)
         identity = repr((family.name, family.encoder, family.weights, self.precision, accel))
         self.fingerprint = hashlib.sha256(identity.encode()).hexdigest()[:16]  # of all that decides how it sounds
 
@@ -96,7 +96,7 @@ class IndexTTS(Planner):
         self.close()
 
     @property
-    def _voices(self) -> Voices:
+    def _voices(self) -> VoiceCache:
         if (voices := self._open) is None:
             raise UnavailableError("This IndexTTS is closed.")
         return voices
@@ -113,7 +113,7 @@ class IndexTTS(Planner):
 
     def voice(self, source: Source = None) -> Voice:
         """From a clip or saved voice's path, bytes, (samples, rate) or a built-in name."""
-        with failures_named("Encoding the voice", self._family.gpt.memory_advice), working_on(self.device):
+        with stage_errors("Encoding the voice", self._family.gpt.memory_advice), working_on(self.device):
             return self._voices.get(source)
 
     def infer(
@@ -182,9 +182,9 @@ class IndexTTS(Planner):
         if options.get("duration") is not None:
             raise InputError("A stream cannot honour duration, as its length is known only at the end. Use speed.")
         if isinstance(text, str | bytes) or not isinstance(text, Iterable):
-            return Stream(Chunker(self._utterance(text, voice, options), exact))
+            return Stream(StreamRenderer(self._utterance(text, voice, options), exact))
         utterance = self._utterance(text, voice, options, arriving=True)
-        return Stream(Chunker(utterance, exact, Arriving(text, self._reader(utterance.options))))
+        return Stream(StreamRenderer(utterance, exact, Arriving(text, self._reader(utterance.options))))
 
     def astream(
         self, text: str | Iterable[str] | AsyncIterable[str], voice: Source = None, **options: Any

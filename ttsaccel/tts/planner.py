@@ -7,7 +7,7 @@ from typing import Any
 
 from ttsaccel.errors import InputError
 from ttsaccel.models import loader
-from ttsaccel.models.family import Outline
+from ttsaccel.models.family import ModelConfig
 from ttsaccel.options import Options, resolve
 from ttsaccel.text import clean
 from ttsaccel.text.frontend import Script
@@ -21,7 +21,7 @@ class Planner:
     """The part of `IndexTTS` that needs only a model's config and tokenizer."""
 
     def __init__(self, model: PathLike | None = None) -> None:
-        self._outline: Outline = loader.outline(model)
+        self._outline: ModelConfig = loader.outline(model)
 
     @property
     def model(self) -> str:

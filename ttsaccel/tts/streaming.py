@@ -8,11 +8,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ttsaccel.audio.postprocess import Finisher
+from ttsaccel.audio.postprocess import PostProcessor
 from ttsaccel.errors import Error, InputError
-from ttsaccel.text.frontend import Piece, Script
-from ttsaccel.tts.decoding import Decoding
-from ttsaccel.tts.feed import Feed
+from ttsaccel.text.frontend import Script, TextSegment
+from ttsaccel.tts.decoding import SegmentDecoder
+from ttsaccel.tts.feed import SentenceReader
 from ttsaccel.tts.speech import Segment, Speech
 from ttsaccel.tts.utterance import Utterance
 from ttsaccel.util import request_warnings
@@ -29,21 +29,21 @@ class Arriving(NamedTuple):
 
 
 class Started(NamedTuple):
-    decoding: Decoding
+    decoding: SegmentDecoder
     gap: int  # samples of silence ahead of it
     opens: bool  # whether a listener may be waiting for it in silence
 
 
-class Chunker:
+class StreamRenderer:
     """A stream's work. Only `cancel` may be called from another thread."""
 
     def __init__(self, utterance: Utterance, exact: bool = False, arriving: Arriving | None = None) -> None:
         self.utterance, self.family, self.exact, self.arriving = utterance, utterance.family, exact, arriving
         self.closed = threading.Event()
-        self.feed: Feed | None = None
+        self.feed: SentenceReader | None = None
         self.pieces, self.pause = deque(utterance.script.pieces), utterance.script.final_pause
         self.failure: Error | None = None  # in text that was read ahead; it waits its turn
-        self.opening: Piece | None = None
+        self.opening: TextSegment | None = None
         self.started: deque[Started] = deque()
         self.count = self.at = 0  # segments started, and samples sent
         self.seconds = self.family.first_chunk
@@ -55,7 +55,7 @@ class Chunker:
 
     def chunks(self) -> Generator[Speech, None, None]:
         try:
-            self.feed = Feed(self.arriving.parts, self.closed) if self.arriving else None
+            self.feed = SentenceReader(self.arriving.parts, self.closed) if self.arriving else None
             while self._start(1):
                 yield from self._silence(self.started[0].gap)
                 yield from self._segment(self.started[0])
@@ -74,7 +74,7 @@ class Chunker:
             if self.pieces:
                 piece = self.pieces.popleft()
                 with self.utterance.stage("gpt"):
-                    decoding = Decoding(self.family, self.utterance.take(self.count, piece))
+                    decoding = SegmentDecoder(self.family, self.utterance.take(self.count, piece))
                 self.started.append(Started(decoding, self.utterance.gap(self.count, piece), piece is self.opening))
                 self.count += 1
             elif self.arriving and self.feed and (sentence := self.feed.get(wait=not self.started)):
@@ -101,7 +101,7 @@ class Chunker:
 
     def _segment(self, started: Started) -> Iterator[Speech]:
         family, take, start, count = self.family, started.decoding.take, self.at, self.family.lookahead
-        parts, finish = family.parts(take), Finisher(family.sample_rate, 1 if family.sets_speed else take.speed)
+        parts, finish = family.parts(take), PostProcessor(family.sample_rate, 1 if family.sets_speed else take.speed)
         self.seconds = family.first_chunk if started.opens else self.seconds
         while not take.finish_reason and not self.closed.is_set():
             if self.at or self.exact:  # the first sound waits for no other segment
@@ -139,9 +139,9 @@ class Chunker:
 class Stream:
     """An iterator of `Speech` chunks. Nothing is rendered until it is asked for."""
 
-    def __init__(self, chunker: Chunker) -> None:
+    def __init__(self, chunker: StreamRenderer) -> None:
         self.seed = chunker.utterance.seed
-        self._open: tuple[Chunker, Iterator[Speech]] | None = chunker, chunker.chunks()
+        self._open: tuple[StreamRenderer, Iterator[Speech]] | None = chunker, chunker.chunks()
         self._reading = threading.Lock()
 
     def __iter__(self) -> Self:

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ttsaccel.audio.postprocess import Finisher
+from ttsaccel.audio.postprocess import PostProcessor
 from ttsaccel.errors import Error
-from ttsaccel.models.family import Family, Take
-from ttsaccel.tts.decoding import Decoding
+from ttsaccel.models.family import Family, SegmentState
+from ttsaccel.tts.decoding import SegmentDecoder
 from ttsaccel.tts.speech import Segment, Speech
 from ttsaccel.tts.utterance import Utterance
 
@@ -22,7 +22,7 @@ class Work:
     """An utterance under way."""
 
     utterance: Utterance
-    held: list[Take] = field(default_factory=list)  # decoded, and waiting to learn their speed
+    held: list[SegmentState] = field(default_factory=list)  # decoded, and waiting to learn their speed
     parts: list[tuple[np.ndarray, Segment]] = field(default_factory=list)
     error: Error | None = None
 
@@ -44,7 +44,7 @@ class Work:
         script, rate = self.utterance.script, self.utterance.family.sample_rate
         return [*(self.utterance.gap(*pair) for pair in enumerate(script.pieces)), int(rate * script.final_pause)]
 
-    def release(self, take: Take) -> list[Take]:
+    def release(self, take: SegmentState) -> list[SegmentState]:
         """The takes that can be rendered, now that this one is decoded. Those of a `duration` share one speed."""
         family, options = self.utterance.family, self.utterance.options
         if options.duration is None:
@@ -76,7 +76,7 @@ class Work:
         return Speech(np.concatenate(chunks), *about, segments, utterance.warnings, overflow)
 
 
-Started = tuple[Work, Decoding] | None  # None for an utterance that failed first: it counts as reading ahead too
+Started = tuple[Work, SegmentDecoder] | None  # None for an utterance that failed first: it counts as reading ahead too
 
 
 def speak(
@@ -99,7 +99,7 @@ def speak(
             if isinstance(work, Work):
                 for index, piece in enumerate(work.utterance.script.pieces):
                     with work.stage("gpt"):
-                        decoding = Decoding(family, work.utterance.take(index, piece))
+                        decoding = SegmentDecoder(family, work.utterance.take(index, piece))
                     if work.error:
                         break
                     yield work, decoding
@@ -117,7 +117,7 @@ def speak(
             for _ in render(family, [(work, take) for work, take in group if not work.error]):
                 rendered()
 
-    ready: deque[tuple[Work, Take]] = deque()
+    ready: deque[tuple[Work, SegmentState]] = deque()
     with closing(decode(family, started())) as decoded:
         for released in decoded:
             ready.extend(released)
@@ -127,7 +127,7 @@ def speak(
         raise broken.pop()
 
 
-def decode(family: Family, source: Iterator[Started]) -> Generator[list[tuple[Work, Take]], None, None]:
+def decode(family: Family, source: Iterator[Started]) -> Generator[list[tuple[Work, SegmentState]], None, None]:
     """Yields the takes in order. Closing it cancels the rest.
 
     Off a CPU, decoding goes on while the caller renders. On a CPU the two would only share the
@@ -164,7 +164,7 @@ def decode(family: Family, source: Iterator[Started]) -> Generator[list[tuple[Wo
             decoding.cancel()
 
 
-def render(family: Family, group: list[tuple[Work, Take]]) -> list[Take]:
+def render(family: Family, group: list[tuple[Work, SegmentState]]) -> list[SegmentState]:
     """Returns those that succeeded. If a group fails, each is tried alone: less memory may be enough."""
     if not group:
         return []
@@ -173,7 +173,7 @@ def render(family: Family, group: list[tuple[Work, Take]]) -> list[Take]:
             takes = [take for _, take in group]
             sounds = family.side.run(lambda: [sound.cpu().numpy() for sound in family.render_all(takes)])
             sounds = [
-                Finisher(family.sample_rate, 1 if family.sets_speed else take.speed)(sound, last=True)
+                PostProcessor(family.sample_rate, 1 if family.sets_speed else take.speed)(sound, last=True)
                 for sound, (_, take) in zip(sounds, group, strict=True)
             ]
     except Error as error:

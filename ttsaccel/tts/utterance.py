@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from torch import Tensor
 
 from ttsaccel.accel.devices import working_on
-from ttsaccel.models.family import Family, Features, Take
+from ttsaccel.models.family import Family, Features, SegmentState
 from ttsaccel.options import Options
-from ttsaccel.text.frontend import Piece, Script
+from ttsaccel.text.frontend import Script, TextSegment
 from ttsaccel.tts.decoding import derive
-from ttsaccel.tts.failures import failures_named
+from ttsaccel.tts.failures import stage_errors
 from ttsaccel.util import request_warnings
 
 STAGES = {"text": "Reading the text", "voice": "Encoding the voice", "gpt": "Decoding", "audio": "Rendering"}
@@ -45,8 +45,8 @@ class Utterance:
     def stage(self, name: str) -> Iterator[None]:
         """Times the work, collects its warnings and names its failures. Never yield inside it."""
         with (
-            failures_named(STAGES[name], self.family.gpt.memory_advice),
-            request_warnings.collecting(self.warnings),
+            stage_errors(STAGES[name], self.family.gpt.memory_advice),
+            request_warnings.collect(self.warnings),
             self.timings.of(name),
             working_on(self.family.device),
         ):
@@ -56,11 +56,11 @@ class Utterance:
         with self.stage("voice"):
             self.conditioning = self.family.condition(self.voice, self.emotion, text, self.options)
 
-    def take(self, index: int, piece: Piece) -> Take:
+    def take(self, index: int, piece: TextSegment) -> SegmentState:
         prompt = self.family.prompt(self.conditioning, piece)
-        return Take(piece.text, prompt, self.voice, derive(self.seed, index), self.options, self.options.speed)
+        return SegmentState(piece.text, prompt, self.voice, derive(self.seed, index), self.options, self.options.speed)
 
-    def gap(self, index: int, piece: Piece) -> int:
+    def gap(self, index: int, piece: TextSegment) -> int:
         """The samples of silence ahead of a piece."""
         usual = self.options.interval_silence / 1000 if index else 0
         return int(self.family.sample_rate * (usual if piece.pause is None else piece.pause))

@@ -19,7 +19,7 @@ CACHED = 32  # voices, of a few MB each
 Source = PathLike | bytes | tuple[Any, int] | Voice | None
 
 
-class Voices:
+class VoiceCache:
     def __init__(self, family: Family) -> None:
         self.family = family
         self._cache: OrderedDict[bytes, Voice] = OrderedDict()

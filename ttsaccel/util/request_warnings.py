@@ -10,7 +10,7 @@ _collected: ContextVar[list[str] | None] = ContextVar("notices", default=None)
 _shown: dict[Any, Any] = {}
 
 
-def notice(message: str) -> None:
+def warn(message: str) -> None:
     """Goes to whoever is collecting, or else is shown."""
     if (collected := _collected.get()) is None:
         show(message)
@@ -25,7 +25,7 @@ def show(message: str) -> None:
 
 
 @contextmanager
-def collecting(into: list[str]) -> Iterator[None]:
+def collect(into: list[str]) -> Iterator[None]:
     token = _collected.set(into)
     try:
         yield

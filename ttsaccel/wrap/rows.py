@@ -7,12 +7,12 @@ import torch
 from torch import Tensor
 
 from ttsaccel.accel import Decoder, Engine, Request, Sampling
-from ttsaccel.accel.sequence_group import Job
+from ttsaccel.accel.sequence_group import SequenceGroup
 from ttsaccel.errors import InputError
 from ttsaccel.wrap.keywords import stop_ids
 
 
-class Row(NamedTuple):
+class UnpaddedPrompt(NamedTuple):
     prompt: Tensor  # ids or vectors, with no padding
     ids: list[int]  # one for each position; a speech prompt's are placeholders, which penalties see all the same
     codes: int = 0  # how many follow a speech prompt's start token
@@ -25,13 +25,13 @@ class Row(NamedTuple):
 
 
 class RowEngine(Engine):
-    """Its prompts are `Row`s, since a prompt of vectors cannot say which ids and positions it stands for."""
+    """Its prompts are `UnpaddedPrompt`s, since a prompt of vectors cannot say which ids and positions it stands for."""
 
     def submit_rows(self, rows: list[Any], samplings: list[Sampling]) -> list[Request]:
         """Together, so that a batch takes the same steps each time."""
         return self._enqueue(rows, samplings)
 
-    def _jobs(self, prompt: Any, sampling: Sampling, count: int) -> list[Job]:
+    def _jobs(self, prompt: Any, sampling: Sampling, count: int) -> list[SequenceGroup]:
         jobs = super()._jobs(prompt.prompt, sampling, count)
         for job in jobs:
             job.ids = prompt.ids
@@ -72,18 +72,20 @@ def attended(settings: Mapping[str, Any], prompts: Tensor) -> Tensor:
     return mask.bool()
 
 
-def unpadded(prompts: Tensor, ids: Tensor, masks: Tensor, codes: int = 0) -> list[Row]:
+def unpadded(prompts: Tensor, ids: Tensor, masks: Tensor, codes: int = 0) -> list[UnpaddedPrompt]:
     """`ids` has no columns if embeddings came alone."""
     each = zip(prompts, ids.cpu(), masks.cpu(), strict=True)
-    return [Row(prompt[mask], seen[mask[: len(seen)]].tolist(), codes) for prompt, seen, mask in each]
+    return [UnpaddedPrompt(prompt[mask], seen[mask[: len(seen)]].tolist(), codes) for prompt, seen, mask in each]
 
 
-def text_rows(settings: Mapping[str, Any], ids: Tensor) -> list[Row]:
+def text_rows(settings: Mapping[str, Any], ids: Tensor) -> list[UnpaddedPrompt]:
     prompts = settings.get("inputs_embeds", ids)
     return unpadded(prompts, ids, attended(settings, prompts))
 
 
-def speech_rows(settings: Mapping[str, Any], ids: Tensor, prefix: Tensor | None, decoder: Decoder) -> list[Row]:
+def speech_rows(
+    settings: Mapping[str, Any], ids: Tensor, prefix: Tensor | None, decoder: Decoder
+) -> list[UnpaddedPrompt]:
     """`ids` has a placeholder for each vector of `prefix`, then the start token and any codes to go on from."""
     if prefix is None:
         raise InputError("No voice and text are stored yet: generate through the model that holds this GPT.")

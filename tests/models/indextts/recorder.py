@@ -12,7 +12,7 @@ from safetensors.torch import load_file
 from ttsaccel.models.indextts.nets import features
 from ttsaccel.models.indextts.nets.solver import Solver
 from ttsaccel.models.indextts.semantic import Semantic
-from ttsaccel.text.frontend import Piece, Script
+from ttsaccel.text.frontend import Script, TextSegment
 
 GREEDY = {"do_sample": False, "num_beams": 1}
 
@@ -37,7 +37,7 @@ def run(tts, case, recorded, **options):
     """With upstream's ids (less the 0 and 1 that it removes) and upstream's noise."""
     family, calls, stages = tts._family, defaultdict(list), {}
     lang = case.get("lang", "en").lower()
-    pieces = [Piece("x" * 50, [i for i in s["ids"] if i > 1], lang) for s in case["segments"]]
+    pieces = [TextSegment("x" * 50, [i for i in s["ids"] if i > 1], lang) for s in case["segments"]]
 
     def watch(name, owner, attribute="forward", change=lambda *args: args):
         original = getattr(owner, attribute)

@@ -8,7 +8,7 @@ import torch
 from tests.check import BRIEF, plant
 from tests.support import CPU, GPU
 from ttsaccel.accel.devices import pick_precision
-from ttsaccel.bench.speech import Speaker
+from ttsaccel.bench.speech import StageTimer
 from ttsaccel.bench.stages import ObservedStage
 from ttsaccel.check import run, speaking
 from ttsaccel.check.plan import SENTENCES, plan_for
@@ -27,7 +27,7 @@ def skewed_flow(family):
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:soxr")
 def test_the_flow_model_and_the_vocoder_are_timed_apart(load):
-    speaker = Speaker(load("2.5")._family, Runtime(GPU, "float32"), reference_seconds=1)
+    speaker = StageTimer(load("2.5")._family, Runtime(GPU, "float32"), reference_seconds=1)
     figures = speaker.speak(5, quality="fast", flow_steps=1)
     assert min(figures["flow"], figures["vocoder"]) > 0
     assert figures["flow"] + figures["vocoder"] < figures["audio"] < figures["total"]

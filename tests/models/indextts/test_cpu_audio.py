@@ -18,7 +18,7 @@ from ttsaccel.kernels.numba_ops import flow, int16_layer, jit
 from ttsaccel.models.gpt import Runtime
 from ttsaccel.models.indextts import cpu_audio
 from ttsaccel.models.indextts.nets import bigvgan, int16_bigvgan
-from ttsaccel.models.indextts.nets.solver import Problem
+from ttsaccel.models.indextts.nets.solver import FlowInput
 
 INT8 = Runtime(CPU, "int8")
 ZEN_2 = {"+avx2", "+sse4a"}
@@ -62,7 +62,7 @@ def problem(sizes, prompt_frames, new_frames):
         (1, sizes.style),
         (1, sizes.mels, new_frames),
     ]
-    return Problem(*(torch.randn(shape, generator=generator) for shape in shapes))
+    return FlowInput(*(torch.randn(shape, generator=generator) for shape in shapes))
 
 
 @pytest.mark.parametrize(
@@ -141,7 +141,7 @@ def test_silence_and_outliers_stay_close(model, case):
         one.noise[0, 3, 5] = 100
     else:
         level = math.log(1e-5) if case == "silence" else 0
-        one = Problem(0 * one.content, 0 * one.prompt + level, 0 * one.style, 0 * one.noise + level)
+        one = FlowInput(0 * one.content, 0 * one.prompt + level, 0 * one.style, 0 * one.noise + level)
     assert error(ours.flow([one], 3)[0], exact.flow([one], 3)[0]) < 0.01
     assert error(ours.vocoder(one.noise), exact.vocoder(one.noise)) < 0.01
 

@@ -21,14 +21,14 @@ from ttsaccel.accel.backends import TorchBackend
 from ttsaccel.accel.kv_cache import GPU_CACHE_SHARE
 from ttsaccel.kernels import reference
 from ttsaccel.models import loader
-from ttsaccel.models.family import Take
+from ttsaccel.models.family import SegmentState
 from ttsaccel.models.gpt import Runtime
 from ttsaccel.models.indextts import gpu_audio
 from ttsaccel.models.indextts.flow_family import FLOW_BATCH
 from ttsaccel.models.indextts.nets.fused_bigvgan import FusedBigVGAN
 from ttsaccel.models.indextts.nets.packed_solver import PackedSolver
-from ttsaccel.models.indextts.nets.solver import Problem, Solver
-from ttsaccel.models.indextts.stand_in import StandIn
+from ttsaccel.models.indextts.nets.solver import FlowInput, Solver
+from ttsaccel.models.indextts.stand_in import RandomModelFiles
 
 ROOT = Path(__file__).parents[3]
 CARD = 6 << 30
@@ -38,7 +38,7 @@ CONTEXT = 600 << 20  # CUDA's own share
 def problem(known, new):
     generator = torch.Generator().manual_seed(known + new)
     shapes = [1, known + new, 96], [1, 80, known], [1, 192], [1, 80, new]
-    return Problem(*(torch.randn(shape, generator=generator).to(GPU) for shape in shapes))
+    return FlowInput(*(torch.randn(shape, generator=generator).to(GPU) for shape in shapes))
 
 
 @torch.inference_mode()
@@ -108,7 +108,7 @@ def test_half_precision_renders_as_float32_does(load, small, quick_halves, versi
     for family in (half._family, exact._family):
         prompt = family.gpt.prompt(family.condition(voice, None, "", family.defaults), [5, 6, 7])
         takes = [
-            Take("", prompt, voice, 0, replace(family.defaults, flow_steps=3), 1, [*range(count)], "stop")
+            SegmentState("", prompt, voice, 0, replace(family.defaults, flow_steps=3), 1, [*range(count)], "stop")
             for count in (3, 8)
         ]
         with torch.inference_mode():
@@ -145,13 +145,15 @@ def test_by_estimate_it_fits_a_6_gb_card(triton, counted, monkeypatch, version):
     monkeypatch.setattr(gpu_audio, "flow_solver", lambda model, _: PackedSolver(model, triton, graphs=False))
     with tracing.tracing() as trace:
         with torch.inference_mode(False), torch.no_grad():
-            family = loader.build(StandIn(version), Runtime(device, "float16", backend="torch"))
+            family = loader.build(RandomModelFiles(version), Runtime(device, "float16", backend="torch"))
         vocoder = FusedBigVGAN(family.vocoder, triton)
         family.gpt.latents = lambda prompt, codes: torch.zeros(len(codes), 1280, device=device)
         weights = trace.live  # with the flow model's buffers
         most = family.gpt.most_codes
         voice = {"content": torch.zeros(1, 1291, 512), "mel": torch.zeros(1, 80, 1291), "style": torch.zeros(1, 192)}
-        problems = [family.problem(Take("", None, voice, 0, family.defaults, 1, [0] * most)) for _ in range(FLOW_BATCH)]
+        problems = [
+            family.problem(SegmentState("", None, voice, 0, family.defaults, 1, [0] * most)) for _ in range(FLOW_BATCH)
+        ]
         assert max(family.flow.totals(problems[:1])) <= family.flow.capacity  # so it is solved within the pool
         [mel] = family.flow(problems[:1], 1)
         trace.peak = 0
@@ -183,7 +185,7 @@ def test_it_speaks_at_full_size_within_6_gb(monkeypatch, version):
 
 
 def speak_at_full_size(monkeypatch, version):
-    monkeypatch.setattr(loader, "load", lambda model, runtime: loader.build(StandIn(version), runtime))
+    monkeypatch.setattr(loader, "load", lambda model, runtime: loader.build(RandomModelFiles(version), runtime))
     clip = 0.1 * torch.randn(15 * 22050, generator=torch.Generator().manual_seed(0)), 22050
     with IndexTTS(version, device=GPU) as tts:
         most = tts._family.gpt.most_codes

@@ -3,7 +3,7 @@ from torch.nn import functional as F
 
 from tests.support import error
 from ttsaccel.models.gpt import Runtime
-from ttsaccel.models.indextts.folder import Folder
+from ttsaccel.models.indextts.folder import ModelFiles
 from ttsaccel.models.indextts.nets import layers
 from ttsaccel.models.indextts.semantic import Semantic
 
@@ -19,7 +19,7 @@ def test_the_cpu_routes_equal_torchs_own():
 
 @torch.inference_mode()
 def test_w2v_bert_halves_only_its_linear_layers(small, quick_halves):
-    folder = Folder(small("2.5"))
+    folder = ModelFiles(small("2.5"))
     half = Semantic(folder, Runtime(torch.device("cpu"), "float16"))
     exact = Semantic(folder, Runtime(torch.device("cpu"), "float32"))
     for module in half.model.modules():

@@ -16,7 +16,7 @@ from tests.models.indextts import folders
 from ttsaccel import IndexTTS, MissingError
 from ttsaccel.models import checkpoint, loader
 from ttsaccel.models.indextts import hub
-from ttsaccel.models.indextts.folder import Folder
+from ttsaccel.models.indextts.folder import ModelFiles
 
 LFS = b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n"
 
@@ -133,7 +133,7 @@ def test_an_adapter_beside_the_gpt_is_not_silently_ignored(copy, place):
     folder = copy("1.5")
     write_adapter(folder / place)
     with pytest.warns(UserWarning, match=r"LoRA adapter in .* is not applied: only gpt\.pth"):
-        Folder(folder).weights("gpt.pth")
+        ModelFiles(folder).weights("gpt.pth")
 
 
 @pytest.mark.parametrize("name", ["my-lora", "my-lora/adapter_model.safetensors", "my-lora/gpt.pth"])

@@ -12,7 +12,7 @@ from tests.models.indextts import folders, recorder
 from tests.support import error, intercept
 from ttsaccel.accel import Result
 from ttsaccel.models.indextts.flow_family import CARRIED, UNSETTLED, continuation
-from ttsaccel.models.indextts.nets.solver import Problem
+from ttsaccel.models.indextts.nets.solver import FlowInput
 from ttsaccel.models.indextts.v1 import SILENCE, settled, shorten_silence
 from ttsaccel.text.sentences import sentences
 from ttsaccel.tts.planner import Planner
@@ -107,7 +107,7 @@ def test_a_flow_stream_is_far_closer_to_infer_than_other_noise_is(load, version,
 
 def test_a_chunk_continues_the_reference_and_the_end_of_the_speech_so_far():
     frames = torch.arange(500.0)  # each frame holds its own number: 100 of the reference, then 400 new
-    whole = Problem(frames[None, :, None], frames[None, None, :100], torch.ones(1, 3), frames[None, None, 100:])
+    whole = FlowInput(frames[None, :, None], frames[None, None, :100], torch.ones(1, 3), frames[None, None, 100:])
     for made in (0, 50, 300):
         rest = continuation(whole, whole.noise[..., :made])
         prompt = [*range(100), *range(100, 100 + made)[-CARRIED:]]

@@ -33,11 +33,11 @@ def disk_errors_named() -> Iterator[None]:
         raise InputError(f"Cannot use {error.filename or 'the folder'}: {error.strerror or error}.") from error
 
 
-class Stopped(Exception):
+class ProgressAborted(Exception):
     """Carries what `progress` raised past the handlers for our own errors."""
 
 
-class Delivery:
+class OutputWriter:
     def __init__(self, plan: Plan, journal: Journal, key: Callable[[Row], str], tick: Callable[[], object]) -> None:
         self.plan, self.settings, self.journal, self.key, self.tick = plan, plan.settings, journal, key, tick
         settings = plan.settings
@@ -74,7 +74,7 @@ class Delivery:
                         self._text(output.subtitles, laid.subtitles().encode("utf-8", "replace"), self.series)
             except InputError as error:
                 outcomes = [str(error)] * len(outcomes)
-            except Stopped as stop:
+            except ProgressAborted as stop:
                 raise stop.args[0] from None
         elif os.path.exists(output.path):
             outcomes = [f"{cause} {output.path.name} is left from an earlier run." for cause in outcomes]
@@ -93,7 +93,7 @@ class Delivery:
                     if count % 20 == 0:  # a book takes minutes to encode, and must still be stoppable
                         self.tick()
                 except Exception as error:
-                    raise Stopped(error) from None
+                    raise ProgressAborted(error) from None
 
     def _text(self, path: Path, data: bytes, series: str = "") -> None:
         entry = self.journal.written(path)

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from ttsaccel.batch.cast import Cast
+from ttsaccel.batch.cast import VoiceResolver
 from ttsaccel.batch.readers import decoding, epub, fields, prose, tags
-from ttsaccel.batch.readers.markup import Block
-from ttsaccel.batch.rows import Findings, Output, Row, count_rows
+from ttsaccel.batch.readers.markup import Paragraph
+from ttsaccel.batch.rows import Diagnostics, Output, Row, count_rows
 from ttsaccel.batch.settings import Settings
 from ttsaccel.text.clean import PAUSE
 from ttsaccel.text.split import MARK
@@ -18,7 +18,7 @@ LONGEST_ROW = 1500  # characters: what is in memory at once, and what an edit re
 CUTS = (r"""[.!?…؟]["'”’)]{0,3} |[。！？][”’」』]{0,3}""", r"[,;:،] |[，；、]", " ", ".")
 
 
-def read(file: Path, settings: Settings, cast: Cast, findings: Findings) -> list[Output]:
+def read(file: Path, settings: Settings, cast: VoiceResolver, findings: Diagnostics) -> list[Output]:
     if file.suffix.lower() == ".epub":
         blocks = epub.read(file, findings)
     else:
@@ -39,7 +39,7 @@ def read(file: Path, settings: Settings, cast: Cast, findings: Findings) -> list
     return outputs
 
 
-def narrate(blocks: list[Block], settings: Settings, cast: Cast, findings: Findings) -> list[Row]:
+def narrate(blocks: list[Paragraph], settings: Settings, cast: VoiceResolver, findings: Diagnostics) -> list[Row]:
     """A voice speaks until the next tag. A pause tag between paragraphs replaces the usual pause."""
     pause = PARAGRAPH_PAUSE if settings.paragraph_pause is None else settings.paragraph_pause
     rows, voice, options = list[Row](), cast.default, fields.options({}, settings.defaults)

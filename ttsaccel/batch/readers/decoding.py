@@ -6,7 +6,7 @@ import re
 from itertools import islice
 from pathlib import Path
 
-from ttsaccel.batch.rows import Findings, LimitError, Place
+from ttsaccel.batch.rows import Diagnostics, LimitError, Place
 from ttsaccel.errors import InputError, MissingError
 
 MOST_BYTES, MOST_LINES = 64 * 2**20, 2_000_000
@@ -27,7 +27,7 @@ NOT_WESTERN = re.compile(
 OTHERS = ["gb18030", "cp950", "cp932", "cp1256", "cp1251", "cp1252"]
 
 
-def read(path: Path, encoding: str | None, findings: Findings) -> str:
+def read(path: Path, encoding: str | None, findings: Diagnostics) -> str:
     if not os.path.isfile(path):
         raise MissingError(f"There is no file {str(path)[:300]!r}.")
     try:
@@ -38,7 +38,7 @@ def read(path: Path, encoding: str | None, findings: Findings) -> str:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
 
 
-def decode(data: bytes, name: str, encoding: str | None, findings: Findings) -> str:
+def decode(data: bytes, name: str, encoding: str | None, findings: Diagnostics) -> str:
     """Lines end in \\n. `encoding` is for what is not plainly Unicode, as a job's files need not agree."""
     marked = next((found for mark, found in MARKS.items() if data.startswith(mark)), None)
     plain = b"\0" not in data and not data.isascii() and data.decode("utf-8", "ignore").encode() == data

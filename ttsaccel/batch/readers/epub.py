@@ -12,15 +12,15 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 from ttsaccel.batch.readers import decoding, tags
-from ttsaccel.batch.readers.markup import Block, Html
-from ttsaccel.batch.rows import Findings, LimitError, Place, count_rows
+from ttsaccel.batch.readers.markup import Html, Paragraph
+from ttsaccel.batch.rows import Diagnostics, LimitError, Place, count_rows
 from ttsaccel.errors import InputError, MissingError
 
 Titles = dict[str, dict[str, str]]  # by document, then by id; "" is the document's top
 DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError, ElementTree.ParseError)
 
 
-def read(file: Path, findings: Findings) -> list[Block]:
+def read(file: Path, findings: Diagnostics) -> list[Paragraph]:
     if not os.path.isfile(file):
         raise MissingError(f"There is no file {str(file)!r}.")
     try:
@@ -37,7 +37,7 @@ def beside(document: str, link: str) -> str:
 
 
 class Epub:
-    def __init__(self, archive: zipfile.ZipFile, findings: Findings) -> None:
+    def __init__(self, archive: zipfile.ZipFile, findings: Diagnostics) -> None:
         self.archive, self.findings, self.room = archive, findings, decoding.MOST_BYTES
         self.entries = {entry.filename.casefold(): entry for entry in archive.infolist()}
 
@@ -68,7 +68,7 @@ class Epub:
         text = re.sub(r"&\w{1,32};", lambda match: html.escape(html.unescape(match[0])), text)
         return ElementTree.fromstring(text.lstrip())
 
-    def blocks(self) -> list[Block]:
+    def blocks(self) -> list[Paragraph]:
         rootfile = self.xml("META-INF/container.xml").find(".//{*}rootfile")
         package = self.xml(name := "" if rootfile is None else rootfile.get("full-path", ""))
         items = {item.get("id"): item for item in package.iterfind(".//{*}item")}
@@ -84,7 +84,7 @@ class Epub:
             locked = self.xml("META-INF/encryption.xml").iterfind(".//{*}CipherReference")
             if {unquote(reference.get("URI", "")) for reference in locked} & set(documents):
                 raise InputError("The EPUB is protected by DRM, so its text cannot be read.")
-        titles, blocks = self.titles(name, list(items.values())), list[Block]()
+        titles, blocks = self.titles(name, list(items.values())), list[Paragraph]()
         unlisted = titles.keys().isdisjoint(documents)
         for document in documents:
             parser = Html(document, own := titles.get(document, {}))
@@ -92,7 +92,7 @@ class Epub:
             found = parser.finish()
             if "" in own or unlisted:
                 heading = next((tags.untagged(block.text) for block in found if block.level), "")
-                blocks.append(Block(Place(1, document), "", chapter=own.get("") or heading))
+                blocks.append(Paragraph(Place(1, document), "", chapter=own.get("") or heading))
             blocks += found
             count_rows(len(blocks))
         return blocks

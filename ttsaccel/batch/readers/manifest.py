@@ -4,15 +4,15 @@ import functools
 from pathlib import Path
 from typing import Any
 
-from ttsaccel.batch.cast import Cast
+from ttsaccel.batch.cast import VoiceResolver
 from ttsaccel.batch.readers import decoding, fields, tables, tags
-from ttsaccel.batch.rows import NOWHERE, Findings, LimitError, Output, Place, Row, count_rows
+from ttsaccel.batch.rows import NOWHERE, Diagnostics, LimitError, Output, Place, Row, count_rows
 from ttsaccel.batch.settings import Settings
 from ttsaccel.errors import InputError
 from ttsaccel.util import checks
 
 
-def read(file: Path, settings: Settings, cast: Cast, findings: Findings) -> list[Output]:
+def read(file: Path, settings: Settings, cast: VoiceResolver, findings: Diagnostics) -> list[Output]:
     parse = tables.json_lines if file.suffix.lower() == ".jsonl" else tables.spreadsheet
     records = parse(decoding.read(file, settings.encoding, findings), findings)
     outputs, characters, count = [], 0, 0
@@ -36,7 +36,9 @@ def read(file: Path, settings: Settings, cast: Cast, findings: Findings) -> list
     return outputs
 
 
-def output_of(row: dict[str, Any], given: set[str], number: int, settings: Settings, cast: Cast) -> Path | None:
+def output_of(
+    row: dict[str, Any], given: set[str], number: int, settings: Settings, cast: VoiceResolver
+) -> Path | None:
     if "silence_after_ms" in given and not settings.output:
         raise InputError("silence_after_ms needs --concat.")
     if "output" in given and (settings.output or settings.output_dir):
@@ -49,7 +51,9 @@ def output_of(row: dict[str, Any], given: set[str], number: int, settings: Setti
     return cast.path(row["output"]) if "output" in row else None
 
 
-def rows_of(place: Place, row: dict[str, Any], settings: Settings, cast: Cast, findings: Findings) -> list[Row]:
+def rows_of(
+    place: Place, row: dict[str, Any], settings: Settings, cast: VoiceResolver, findings: Diagnostics
+) -> list[Row]:
     voice, options, text = cast.default, {}, row.get("text")
     with findings.at(place):
         voice = cast.written(row["voice"]) if "voice" in row else voice

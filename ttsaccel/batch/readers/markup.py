@@ -17,7 +17,7 @@ VOID = {"br", "hr", "img", "meta", "link", "input", "col", "wbr"}
 
 
 @dataclass(slots=True)
-class Block:
+class Paragraph:
     place: Place
     text: str
     level: int = 0  # of a heading
@@ -37,7 +37,7 @@ class Html(HTMLParser):
         super().__init__()
         self.part, self.titles = part, titles or {}
         self.line = 0  # if set, it stands for the parser's own count
-        self.blocks: list[Block] = []
+        self.blocks: list[Paragraph] = []
         self.words: list[str] = []
         self.place, self.level = Place(), 0
         self.skipped, self.depth = "", 0  # the element being left out, and how many of its name are open
@@ -54,7 +54,7 @@ class Html(HTMLParser):
         if "<" in self.rawdata:  # all that follows an unclosed tag or comment would be lost
             raise InputError(f"{self.here()}: A tag or comment is never closed.")
 
-    def finish(self) -> list[Block]:
+    def finish(self) -> list[Paragraph]:
         self.check_closed()
         self.read("<p>")
         self.flush()
@@ -65,7 +65,7 @@ class Html(HTMLParser):
 
     def flush(self) -> None:
         if text := unwrapped("".join(self.words)):
-            self.blocks.append(Block(self.place, text, self.level))
+            self.blocks.append(Paragraph(self.place, text, self.level))
             count_rows(len(self.blocks))
         self.words = []
 
@@ -73,7 +73,7 @@ class Html(HTMLParser):
         about = {name: value or "" for name, value in attrs}
         if (anchor := about.get("id") or about.get("name")) and anchor in self.titles:
             self.flush()
-            self.blocks.append(Block(self.here(), "", chapter=self.titles[anchor]))
+            self.blocks.append(Paragraph(self.here(), "", chapter=self.titles[anchor]))
         roles = " ".join(about.get(name, "") for name in ("epub:type", "role", "class")).split()
         if self.depth and tag != "body":
             self.depth += tag == self.skipped
@@ -83,7 +83,7 @@ class Html(HTMLParser):
             self.flush()
             self.level, self.depth = HEADINGS.get(tag, 0), 0
             if tag == "hr":
-                self.blocks.append(Block(self.here(), "* * *"))
+                self.blocks.append(Paragraph(self.here(), "* * *"))
         elif self.words and tag == "br":
             self.words.append("\n")
         elif self.words and tag in ("td", "th"):

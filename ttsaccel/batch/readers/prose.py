@@ -8,8 +8,8 @@ from markdown_it import MarkdownIt
 from markdown_it.rules_block import StateBlock, reference
 
 from ttsaccel.batch.readers import tags
-from ttsaccel.batch.readers.markup import Block, Html, unwrapped
-from ttsaccel.batch.rows import Findings, Place, count_rows
+from ttsaccel.batch.readers.markup import Html, Paragraph, unwrapped
+from ttsaccel.batch.rows import Diagnostics, Place, count_rows
 
 NUMBER = (
     r"(?:\d+|[ivxlc]+|(?:(?:twen|thir|for|fif|six|seven|eigh|nine)ty[- ]?)?(?:one|two|three|four|five|six|seven|eight"
@@ -23,8 +23,8 @@ CHAPTER = re.compile(
 SENTENCE_END = re.compile(r"""[.!?…:。！？：؟\]]["'”’」』）)]{0,3}$""")
 
 
-def plain(text: str) -> list[Block]:
-    blocks, run = list[Block](), list[tuple[int, str]]()
+def plain(text: str) -> list[Paragraph]:
+    blocks, run = list[Paragraph](), list[tuple[int, str]]()
     for number, line in enumerate(io.StringIO(text + "\n\n"), 1):
         line = line.strip()
         free = not run or SENTENCE_END.search(run[-1][1][-5:])  # and not the middle of a wrapped sentence
@@ -35,21 +35,21 @@ def plain(text: str) -> list[Block]:
         blocks += paragraphs(run)
         run = []
         if heading:
-            blocks.append(Block(Place(number), line, 1, title))
+            blocks.append(Paragraph(Place(number), line, 1, title))
         count_rows(len(blocks))
     return blocks
 
 
-def paragraphs(lines: list[tuple[int, str]]) -> Iterator[Block]:
+def paragraphs(lines: list[tuple[int, str]]) -> Iterator[Paragraph]:
     """Lines with no blank one between them are one wrapped paragraph, unless most of them end a sentence."""
     if 3 * sum(bool(SENTENCE_END.search(line[-5:])) for _, line in lines[:-1]) > 2 * (len(lines) - 1):
         count_rows(len(lines))
-        yield from (Block(Place(number), unwrapped(line)) for number, line in lines)
+        yield from (Paragraph(Place(number), unwrapped(line)) for number, line in lines)
     elif lines:
-        yield Block(Place(lines[0][0]), unwrapped("\n".join(line for _, line in lines)))
+        yield Paragraph(Place(lines[0][0]), unwrapped("\n".join(line for _, line in lines)))
 
 
-def markdown(text: str, findings: Findings) -> list[Block]:
+def markdown(text: str, findings: Diagnostics) -> list[Paragraph]:
     if front := re.match(r"---[ \t]*\n[\w-]+:.{0,10000}?\n(?:---|\.\.\.)[ \t]*\n", text, re.DOTALL):
         text = "\n" * front[0].count("\n") + text[front.end() :]
     count_rows(len(re.findall(r"\S ?\n(?:\n|[-*] )", text)))  # roughly, as the parser takes long to find out

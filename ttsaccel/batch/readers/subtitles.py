@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import pysubs2
 
-from ttsaccel.batch.cast import Cast
+from ttsaccel.batch.cast import VoiceResolver
 from ttsaccel.batch.readers import decoding, fields, tags
 from ttsaccel.batch.readers.markup import unwrapped
-from ttsaccel.batch.rows import Findings, Output, Place, Row, count_rows
+from ttsaccel.batch.rows import Diagnostics, Output, Place, Row, count_rows
 from ttsaccel.batch.settings import Settings
 from ttsaccel.errors import InputError
 
@@ -36,7 +36,7 @@ class Cue(NamedTuple):
     speaker: str = ""
 
 
-def read(file: Path, settings: Settings, cast: Cast, findings: Findings) -> list[Output]:
+def read(file: Path, settings: Settings, cast: VoiceResolver, findings: Diagnostics) -> list[Output]:
     text = decoding.read(file, settings.encoding, findings)
     substation = file.suffix.lower() in (".ass", ".ssa")
     cues = list(events(text, findings) if substation else timed_blocks(text, findings))
@@ -59,7 +59,7 @@ def read(file: Path, settings: Settings, cast: Cast, findings: Findings) -> list
     return [Output(settings.output or Path(), rows)]
 
 
-def timed_blocks(text: str, findings: Findings) -> Iterator[Cue]:
+def timed_blocks(text: str, findings: Diagnostics) -> Iterator[Cue]:
     """SRT and VTT. pysubs2 would give no lines, and would speak VTT's notes, cue names and any mistyped time."""
     lines = [line.strip() for line in text.split("\n")]
     heads = []
@@ -93,7 +93,7 @@ def seconds(hours: str | None, minutes: str, whole: str, fraction: str | None) -
     return int(hours or 0) * 3600 + int(minutes) * 60 + int(whole) + float(f"0.{fraction or 0}")
 
 
-def events(text: str, findings: Findings) -> Iterator[Cue]:
+def events(text: str, findings: Diagnostics) -> Iterator[Cue]:
     """ASS and SSA, a line at a time, so that each fault has its line."""
     count, names = 0, "layer start end style name marginl marginr marginv effect text".split()
     usual = list(names)
@@ -118,7 +118,7 @@ def events(text: str, findings: Findings) -> Iterator[Cue]:
             yield Cue(Place(number), event.start / 1000, event.end / 1000, event.plaintext, event.name.strip())
 
 
-def speech_of(cue: Cue, cast: Cast, findings: Findings) -> str:
+def speech_of(cue: Cue, cast: VoiceResolver, findings: Diagnostics) -> str:
     """The words, with each speaker who has a voice as a voice tag."""
 
     def tag(speaker: str) -> str:

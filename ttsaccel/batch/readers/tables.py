@@ -11,7 +11,7 @@ from itertools import islice
 from typing import Any
 
 from ttsaccel.batch.readers import fields
-from ttsaccel.batch.rows import Findings, LimitError, Place, count_rows
+from ttsaccel.batch.rows import Diagnostics, LimitError, Place, count_rows
 from ttsaccel.errors import InputError
 from ttsaccel.options import QUALITIES
 
@@ -23,7 +23,7 @@ MOST_COLUMNS = 1000
 OFTEN_MISSPELT = [name for name in fields.FIELDS if name != "quality"]  # a column "quantity" is no slip
 
 
-def json_lines(text: str, findings: Findings) -> list[Record]:
+def json_lines(text: str, findings: Diagnostics) -> list[Record]:
     records = []
     lines = ((number, line) for number, line in enumerate(io.StringIO(text), 1) if line.strip())
     for count, (number, line) in enumerate(lines, 1):
@@ -89,7 +89,7 @@ def cells_of(text: str, first: int, separator: str, quoted: bool = True) -> Iter
         raise InputError(f'Line {line} has a stray quote. Put the cell in quotes, and write "" for each.') from error
 
 
-def spreadsheet(text: str, findings: Findings) -> list[Record]:
+def spreadsheet(text: str, findings: Diagnostics) -> list[Record]:
     first, separator = find_header(text)
     table = None
     if separator in (ONE_COLUMN, "\t"):  # these are often saved with no quoting, so a quote may be part of the text
@@ -119,7 +119,7 @@ def names_a_quality(body: list[tuple[Place, list[str]]], index: int) -> bool:
     return not values or not values.isdisjoint(QUALITIES)
 
 
-def columns(header: list[str], place: Place, findings: Findings) -> list[str]:
+def columns(header: list[str], place: Place, findings: Diagnostics) -> list[str]:
     """Sheets hold notes and numbering too, so a column that we do not know is an error only if it looks misspelt."""
     names = [column(cell) for cell in header]
     while not names[-1]:

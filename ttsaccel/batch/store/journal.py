@@ -16,7 +16,7 @@ import filelock
 
 from ttsaccel.audio.writer import Writer
 from ttsaccel.batch.cast import digest
-from ttsaccel.batch.store.takes import Order, Take, key_of
+from ttsaccel.batch.store.takes import Take, TakeRequest, key_of
 from ttsaccel.errors import InputError
 from ttsaccel.tts.speech import Speech
 
@@ -87,7 +87,7 @@ class Journal:
             self.load()
             yield
 
-    def add(self, entry: Take | Written, order: Order | None = None) -> None:
+    def add(self, entry: Take | Written, order: TakeRequest | None = None) -> None:
         with self.path.open("a+b") as file:
             if file.seek(0, os.SEEK_END) == 0:
                 file.write(encoded({"format": FORMAT, "version": VERSION}))
@@ -108,7 +108,7 @@ class Journal:
                 return take
         return None
 
-    def store(self, order: Order, speech: Speech) -> Take:
+    def store(self, order: TakeRequest, speech: Speech) -> Take:
         take = Take.of(order, speech, self.source)
         with self.audio_of(take.key).open("wb") as file:
             with Writer(file, ".flac", take.rate) as writer:

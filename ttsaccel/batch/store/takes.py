@@ -17,7 +17,7 @@ def key_of(*values: object) -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class Order:
+class TakeRequest:
     """A take that is wanted."""
 
     row: Row
@@ -26,7 +26,7 @@ class Order:
     attempt: int = 0
 
     @classmethod
-    def of(cls, row: Row, job_seed: int, model: str, attempt: int) -> "Order":
+    def of(cls, row: Row, job_seed: int, model: str, attempt: int) -> "TakeRequest":
         derived = int(key_of(job_seed, row.text, row.voice.digest, attempt)[:8], 16)  # short enough for a spreadsheet
         return cls(row, row.options.get("seed", derived), model, attempt)
 
@@ -70,7 +70,7 @@ class Take:
     mismatch: float = 0
 
     @classmethod
-    def of(cls, order: Order, speech: Speech, source: str) -> "Take":
+    def of(cls, order: TakeRequest, speech: Speech, source: str) -> "Take":
         return cls(
             key=order.key,
             source=source,

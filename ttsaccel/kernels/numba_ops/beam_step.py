@@ -1,4 +1,4 @@
-"""Numba twin of `plain.advance`."""
+"""Numba twin of `plain.beam_step`."""
 
 from typing import Any
 
@@ -33,7 +33,7 @@ def inherit(table: Array, group: Array, parents: Array, start: int, end: int) ->
 
 
 @kernel
-def advance_rows(offers: Any, lanes: Any, rows: Array) -> None:
+def beam_step_rows(offers: Any, lanes: Any, rows: Array) -> None:
     for row, leader in enumerate(rows):
         if lanes.beam[leader] != 0 or lanes.status[leader] != state.RUNNING:
             continue
@@ -94,5 +94,5 @@ def advance_rows(offers: Any, lanes: Any, rows: Array) -> None:
             lanes.step[lane], lanes.status[lane] = step + 1, status
 
 
-def advance(offers: state.Candidates, lanes: state.Lanes, rows: Tensor) -> None:
-    advance_rows(arrays(offers), arrays(lanes), rows.numpy())
+def beam_step(offers: state.Candidates, lanes: state.SequenceState, rows: Tensor) -> None:
+    beam_step_rows(arrays(offers), arrays(lanes), rows.numpy())

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ttsaccel.kernels.numba_ops.jit import Array, arrays, kernel
-from ttsaccel.kernels.state import RUNNING, Lanes
+from ttsaccel.kernels.state import RUNNING, SequenceState
 
 
 @kernel
@@ -29,6 +29,6 @@ def embed_rows(lanes: Any, rows: Array, tokens: Array, positions: Array, page: i
     return x, cells, lengths
 
 
-def embed(lanes: Lanes, rows: Tensor, tokens: Tensor, positions: Tensor, page: int) -> tuple[Tensor, ...]:
+def embed(lanes: SequenceState, rows: Tensor, tokens: Tensor, positions: Tensor, page: int) -> tuple[Tensor, ...]:
     found = embed_rows(arrays(lanes), rows.numpy(), tokens.numpy(), positions.numpy(), page)
     return tuple(map(torch.from_numpy, found))

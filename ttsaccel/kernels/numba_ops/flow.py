@@ -27,7 +27,7 @@ SPAN = 72  # frames
 LOG2_E = math.log2(math.e)
 
 
-class Scratch(NamedTuple):
+class FlowScratch(NamedTuple):
     """One thread's own."""
 
     rows: Array  # quantised inputs
@@ -37,9 +37,9 @@ class Scratch(NamedTuple):
     hidden_rows: Array  # the same, quantised
 
 
-def scratch_for(frames: int, inputs: int, inner: int) -> list[Scratch]:
+def scratch_for(frames: int, inputs: int, inner: int) -> list[FlowScratch]:
     return [
-        Scratch(
+        FlowScratch(
             rows=row_scratch(frames, inputs),
             normed=empty(inputs),
             pair=empty(frames, PANEL),
@@ -61,7 +61,7 @@ def pack_gated(values: Tensor, gates: Tensor) -> Int16Layer:
 
 
 @shared
-def quantise_span(scratch: Scratch, x: Array, depth: int, norm: Array, eps: float) -> None:
+def quantise_span(scratch: FlowScratch, x: Array, depth: int, norm: Array, eps: float) -> None:
     """`norm` is empty, or the scale and the shift of an RMS norm that comes first."""
     for frame in range(len(x)):
         source = x[frame]
@@ -87,7 +87,7 @@ def linear_spans(
     adds: bool,
     span: int,
     counters: Array,
-    scratch: Scratch,
+    scratch: FlowScratch,
 ) -> None:
     tasks = (len(x) + span - 1) // span
     task = claim(counters)
@@ -119,7 +119,7 @@ def over_sigmoid(x: float) -> float:
 
 
 @shared
-def gated_product(scratch: Scratch, count: int, layer: Int16Layer, bias: Array, tanh: bool) -> None:
+def gated_product(scratch: FlowScratch, count: int, layer: Int16Layer, bias: Array, tanh: bool) -> None:
     """From `scratch.rows` to `scratch.hidden_rows`: tanh(value) * sigmoid(gate), or else value * silu(gate)."""
     panels = len(layer.weights)
     for panel in range(panels):
@@ -137,7 +137,14 @@ def gated_product(scratch: Scratch, count: int, layer: Int16Layer, bias: Array, 
 
 @shared
 def feed_forward_spans(
-    x: Array, norm: Array, eps: float, up: Int16Layer, down: Int16Layer, span: int, counters: Array, scratch: Scratch
+    x: Array,
+    norm: Array,
+    eps: float,
+    up: Int16Layer,
+    down: Int16Layer,
+    span: int,
+    counters: Array,
+    scratch: FlowScratch,
 ) -> None:
     tasks = (len(x) + span - 1) // span
     task = claim(counters)
@@ -158,7 +165,14 @@ def add_feed_forward(x: Array, norm: Array, eps: float, up: Int16Layer, down: In
 
 @shared
 def wavenet_spans(
-    out: Array, x: Array, conv: Int16Layer, bias: Array, mix: Int16Layer, span: int, counters: Array, scratch: Scratch
+    out: Array,
+    x: Array,
+    conv: Int16Layer,
+    bias: Array,
+    mix: Int16Layer,
+    span: int,
+    counters: Array,
+    scratch: FlowScratch,
 ) -> None:
     frames = x.shape[1]
     reach = conv.weights.shape[1] // 2

@@ -36,7 +36,7 @@ PREFETCH_FRAMES = 8  # a head's frames lie too far apart for the processor to fe
 LOWEST = -1e30
 
 
-class Scratch(NamedTuple):
+class AttentionScratch(NamedTuple):
     """One thread's own, for one head and a panel of queries."""
 
     keys: Array  # a quantised row for each frame
@@ -85,7 +85,7 @@ def prefetch_head(frames: Array, frame: int, column: int, size: int) -> None:
 
 
 @shared
-def quantise_head(scratch: Scratch, qkv: Array, rotations: Array, head: int) -> None:
+def quantise_head(scratch: AttentionScratch, qkv: Array, rotations: Array, head: int) -> None:
     """Fills `scratch.keys` and `scratch.values`."""
     size = len(scratch.rotated)
     key_column = qkv.shape[1] // 3 + head * size
@@ -108,7 +108,7 @@ def quantise_head(scratch: Scratch, qkv: Array, rotations: Array, head: int) -> 
 
 
 @shared
-def softmax_step(scratch: Scratch, lane: int, count: int) -> None:
+def softmax_step(scratch: AttentionScratch, lane: int, count: int) -> None:
     """For a register of queries: from their scores for `count` keys to their quantised probabilities."""
     scores = scratch.scores
     end = count * PANEL
@@ -139,7 +139,7 @@ def softmax_step(scratch: Scratch, lane: int, count: int) -> None:
 
 
 @shared
-def attend_panel(scratch: Scratch, frames: int) -> None:
+def attend_panel(scratch: AttentionScratch, frames: int) -> None:
     """From `scratch.queries` to their results, in `scratch.sums`."""
     size = len(scratch.rotated)
     for lane in range(0, PANEL, LANES):
@@ -159,7 +159,7 @@ def attend_panel(scratch: Scratch, frames: int) -> None:
 
 
 @shared
-def attend_part(scratch: Scratch, out: Array, qkv: Array, rotations: Array, head: int, first: int) -> None:
+def attend_part(scratch: AttentionScratch, out: Array, qkv: Array, rotations: Array, head: int, first: int) -> None:
     """One head, for the queries from frame `first` on: as many as `out` has rows."""
     size = len(scratch.rotated)
     column = head * size
@@ -180,7 +180,7 @@ def attend_part(scratch: Scratch, out: Array, qkv: Array, rotations: Array, head
 
 @shared
 def attend_heads(
-    out: Array, qkv: Array, rotations: Array, heads: int, parts: int, counters: Array, scratch: Scratch
+    out: Array, qkv: Array, rotations: Array, heads: int, parts: int, counters: Array, scratch: AttentionScratch
 ) -> None:
     queries = out.shape[1]
     skipped = qkv.shape[1] - queries
@@ -197,9 +197,9 @@ def attend_heads(
     wait(counters, tasks)
 
 
-def scratch_for(frames: int, size: int) -> Scratch:
+def scratch_for(frames: int, size: int) -> AttentionScratch:
     blocks = math.ceil(frames / KEY_BLOCK)
-    return Scratch(
+    return AttentionScratch(
         keys=row_scratch(frames, size),
         values=row_scratch(blocks * size, KEY_BLOCK),
         transposed=empty(size, KEY_BLOCK + LANES),

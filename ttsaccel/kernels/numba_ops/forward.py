@@ -32,7 +32,7 @@ ROWS_AHEAD = 8  # of the outputs, which lie a page apart
 CELLS_AHEAD = 16  # of the next row's history; the processor follows a longer one by itself
 
 
-class Model(NamedTuple):
+class PackedWeights(NamedTuple):
     stages: Array  # [stages, 5]: kind, inputs, outputs, start in `weights`, start in `scales`
     weights: Array
     scales: Array
@@ -41,7 +41,7 @@ class Model(NamedTuple):
     eps: Array
 
 
-class Batch(NamedTuple):
+class ForwardBatch(NamedTuple):
     x: Array  # [rows, width]: the residual stream
     y: Array  # [rows, widest]: a stage's output; in the end the logits
     normed: Array  # [rows, width]: a stage's normalised input; in the end the hidden states
@@ -56,7 +56,7 @@ class Batch(NamedTuple):
 
 
 @shared
-def prepare(model: Model, batch: Batch, stage: int, row: int) -> None:
+def prepare(model: PackedWeights, batch: ForwardBatch, stage: int, row: int) -> None:
     kind, source = model.stages[stage, 0], batch.y[row, : model.stages[stage, 1]]
     if kind not in (PROJECT, DOWN):
         source = batch.x[row]
@@ -69,7 +69,9 @@ def prepare(model: Model, batch: Batch, stage: int, row: int) -> None:
 
 
 @shared
-def multiply(model: Model, batch: Batch, stage: int, panel: int, first: int, rows: int, scratch: Array) -> None:
+def multiply(
+    model: PackedWeights, batch: ForwardBatch, stage: int, panel: int, first: int, rows: int, scratch: Array
+) -> None:
     """One panel of a matrix for a block of rows, with the bias and whatever follows it."""
     kind = model.stages[stage, 0]
     depth = model.stages[stage, 1]
@@ -119,7 +121,7 @@ def write_panel(target: Array, column: int, values: Array, add: bool) -> None:
 
 
 @shared
-def attend_rows(batch: Batch, layer: int, head: int, first: int, last: int, scratch: Array) -> None:
+def attend_rows(batch: ForwardBatch, layer: int, head: int, first: int, last: int, scratch: Array) -> None:
     """A head's rows run together, so beams find their shared history in cache."""
     size = batch.kv.shape[4]
     keys = batch.kv[layer, 0, head]
@@ -143,7 +145,9 @@ def boundary(part: int, parts: int, panels: int) -> int:
 
 
 @shared
-def forward(model: Model, batch: Batch, logits: bool, threads: int, counters: Array, scratch: Array) -> None:
+def forward(
+    model: PackedWeights, batch: ForwardBatch, logits: bool, threads: int, counters: Array, scratch: Array
+) -> None:
     """Returns when all is done. `scratch` is this thread's own."""
     rows = len(batch.x)
     heads = batch.kv.shape[2]

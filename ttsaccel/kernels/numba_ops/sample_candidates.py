@@ -1,4 +1,4 @@
-"""Numba twin of `plain.propose`, by the method of `gpu.propose`."""
+"""Numba twin of `plain.sample_candidates`, by the method of `gpu.sample_candidates`."""
 
 from typing import Any
 
@@ -20,7 +20,7 @@ from ttsaccel.kernels.numba_ops.filters import (
 from ttsaccel.kernels.numba_ops.jit import Array, arrays, kernel
 from ttsaccel.kernels.numba_ops.logits_processors import mark_ends, record_mask, steer
 from ttsaccel.kernels.reference.noise import KEY_STEPS, MULTIPLIERS, WORD
-from ttsaccel.kernels.state import CANDIDATES, RUNNING, Candidates, Lanes
+from ttsaccel.kernels.state import CANDIDATES, RUNNING, Candidates, SequenceState
 
 
 @kernel
@@ -36,7 +36,7 @@ def gumbel(seed: int, token: int, step: int, beam: int) -> float:
 
 
 @kernel
-def propose_rows(offers: Any, logits: Array, lanes: Any, rows: Array, controls: Any) -> None:
+def sample_candidates_rows(offers: Any, logits: Array, lanes: Any, rows: Array, controls: Any) -> None:
     """Numba compiles `controls=None` apart, without the branches that need them."""
     vocab, floor = logits.shape[1], from_ordinal(LOWEST)
     x, keys, ids = (np.empty(vocab, np.float32), np.empty(vocab, np.float32), np.empty(vocab, np.int32))
@@ -92,10 +92,12 @@ def propose_rows(offers: Any, logits: Array, lanes: Any, rows: Array, controls: 
             mark_ends(offers.ends[row], offers.token[row], controls, lane, cells)
 
 
-def propose(logits: Tensor, lanes: Lanes, rows: Tensor, controls: Controls | None = None) -> Candidates:
+def sample_candidates(
+    logits: Tensor, lanes: SequenceState, rows: Tensor, controls: Controls | None = None
+) -> Candidates:
     key, score, logprob = np.full((3, len(rows), CANDIDATES), -np.inf, np.float32)
     token, ends = np.zeros((2, *key.shape), np.int32)
     offers = Candidates._make([key, score, token, logprob, ends])
     tables = arrays(lanes), rows.numpy(), arrays(controls) if controls else None
-    propose_rows(offers, np.ascontiguousarray(logits.numpy()), *tables)
+    sample_candidates_rows(offers, np.ascontiguousarray(logits.numpy()), *tables)
     return Candidates._make(map(torch.from_numpy, offers))

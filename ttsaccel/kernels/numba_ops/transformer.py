@@ -47,7 +47,7 @@ class Transformer:
         kinds = [fw.QKV, fw.PROJECT, fw.UP, fw.DOWN] * len(layers) + [fw.HEAD, fw.HEAD_REST]
         starts = [np.cumsum(sizes) - sizes for sizes in (inputs * outputs, outputs)]
         every_norm = [*(n for layer in layers for n in (layer.attention_norm, layer.mlp_norm)), *norms]
-        self.model = fw.Model(
+        self.model = fw.PackedWeights(
             stages=np.column_stack([kinds, inputs, outputs, *starts]),
             weights=aligned(int(inputs @ outputs) + PREFETCH),
             scales=np.empty(outputs.sum(), np.float32),
@@ -87,7 +87,7 @@ class Transformer:
         widest = stages[: len(stages) if logits else 4, 2].max()
         deepest = stages[:4, 1].max()
         arranged_rows = rows if many_rows.GAINS and rows >= many_rows.FEWEST_ROWS else 0
-        batch = fw.Batch(
+        batch = fw.ForwardBatch(
             x=x.numpy(),
             y=np.empty((rows, widest), np.float32),
             normed=np.empty(x.shape, np.float32),

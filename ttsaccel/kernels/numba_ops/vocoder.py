@@ -36,7 +36,7 @@ FREQUENCY, GAIN, UP, DOWN = range(4)  # the rows of a packed snake
 SNAKE_BLOCK = 32  # frames
 
 
-class Scratch(NamedTuple):
+class VocoderScratch(NamedTuple):
     """One thread's own."""
 
     rows: Array  # a span's quantised inputs, with the frames that its taps reach on either side
@@ -91,7 +91,9 @@ def double_rate(doubled: Array, x: Array, snake: Array, channel: int, first: int
 
 
 @shared
-def activate(scratch: Scratch, x: Array, snake: Array, depth: int, start: int, count: int, continues: bool) -> None:
+def activate(
+    scratch: VocoderScratch, x: Array, snake: Array, depth: int, start: int, count: int, continues: bool
+) -> None:
     """The snake of `count` frames from `start`, into `scratch.activated`.
 
     If this `continues` a whole block, the doubled samples that the two share are not computed again.
@@ -119,7 +121,7 @@ def activate(scratch: Scratch, x: Array, snake: Array, depth: int, start: int, c
 
 
 @shared
-def quantise_frames(scratch: Scratch, x: Array, snake: Array, depth: int, start: int, end: int) -> None:
+def quantise_frames(scratch: VocoderScratch, x: Array, snake: Array, depth: int, start: int, end: int) -> None:
     """Fills `scratch.rows` with the frames from `start` to `end`. Those outside x are zero."""
     first = max(start, 0)
     last = min(end, len(x))
@@ -145,7 +147,7 @@ def convolve_spans(
     residual: Array,
     span: int,
     counters: Array,
-    scratch: Scratch,
+    scratch: VocoderScratch,
 ) -> None:
     reach = layer.weights.shape[1] // 2 * dilation
     tasks = (len(x) + span - 1) // span
@@ -175,7 +177,7 @@ def convolve(
     span = span_for(frames, min(LONGEST_SPAN, SPAN_VALUES // width))
     taps = layer.weights.shape[1]
     scratch = [
-        Scratch(
+        VocoderScratch(
             rows=row_scratch(span + taps * dilation, layer.inputs),
             activated=empty(SNAKE_BLOCK, width + LANES),
             doubled=empty(width // LANES, 2 * SNAKE_BLOCK + TAPS, LANES),

@@ -4,7 +4,7 @@ A step's operations have fixed shapes and never sync, so graphs can hold them.
 """
 
 from ttsaccel.kernels.reference.attention import decode_attention, prefill_attention
-from ttsaccel.kernels.reference.beam_step import advance
+from ttsaccel.kernels.reference.beam_step import beam_step
 from ttsaccel.kernels.reference.embed import embed
 from ttsaccel.kernels.reference.flow import (
     add_concat,
@@ -16,7 +16,7 @@ from ttsaccel.kernels.reference.flow import (
     wavenet_gate,
 )
 from ttsaccel.kernels.reference.linear import add_linear, head, norm_gelu, norm_qkv
-from ttsaccel.kernels.reference.sample_candidates import propose
+from ttsaccel.kernels.reference.sample_candidates import sample_candidates
 from ttsaccel.kernels.reference.snake import snake
 from ttsaccel.kernels.reference.vocoder import add_snake, add_to_mean, bias_snake
 
@@ -26,7 +26,7 @@ __all__ = [
     "add_norm",
     "add_snake",
     "add_to_mean",
-    "advance",
+    "beam_step",
     "bias_snake",
     "decode_attention",
     "embed",
@@ -35,8 +35,8 @@ __all__ = [
     "norm_qkv",
     "packed_attention",
     "prefill_attention",
-    "propose",
     "rotate",
+    "sample_candidates",
     "snake",
     "swiglu",
     "wavenet_add",

@@ -14,11 +14,11 @@ from ttsaccel.kernels.state import (
     RUNNING,
     STOPPED,
     Candidates,
-    Lanes,
+    SequenceState,
 )
 
 
-def advance(offers: Candidates, lanes: Lanes, rows: Tensor) -> None:
+def beam_step(offers: Candidates, lanes: SequenceState, rows: Tensor) -> None:
     """Every row works out its whole request's step, and keeps its own beam's part."""
 
     def own(field: Tensor) -> Tensor:

@@ -3,10 +3,12 @@
 import torch
 from torch import Tensor
 
-from ttsaccel.kernels.state import RUNNING, Lanes
+from ttsaccel.kernels.state import RUNNING, SequenceState
 
 
-def embed(lanes: Lanes, rows: Tensor, tokens: Tensor, positions: Tensor, page: int) -> tuple[Tensor, Tensor, Tensor]:
+def embed(
+    lanes: SequenceState, rows: Tensor, tokens: Tensor, positions: Tensor, page: int
+) -> tuple[Tensor, Tensor, Tensor]:
     """Returns x [rows, width], cells [rows] and context lengths [rows], and extends the history.
 
     Rows that are not running get zeros: cell 0 belongs to no request.

@@ -1,17 +1,17 @@
-"""The optional controls' part in `propose`. Rows that use none come through unchanged."""
+"""The optional controls' part in `sample_candidates`. Rows that use none come through unchanged."""
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from ttsaccel.kernels import controls as c
-from ttsaccel.kernels.state import RUNNING, Lanes
+from ttsaccel.kernels.state import RUNNING, SequenceState
 
 
-class Steering:
+class LogitsProcessors:
     """One step's view of each row's settings and tokens so far."""
 
-    def __init__(self, controls: c.Controls, lanes: Lanes, rows: Tensor) -> None:
+    def __init__(self, controls: c.Controls, lanes: SequenceState, rows: Tensor) -> None:
         def count(n: int) -> Tensor:
             return torch.arange(n, device=rows.device)
 

@@ -8,9 +8,9 @@ from torch.nn import functional as F
 
 from ttsaccel.kernels.controls import TYPICAL_MASS, TYPICAL_P, Controls
 from ttsaccel.kernels.reference.filters import keep_top, keep_typical, penalise
-from ttsaccel.kernels.reference.logits_processors import Steering
+from ttsaccel.kernels.reference.logits_processors import LogitsProcessors
 from ttsaccel.kernels.reference.noise import gumbel
-from ttsaccel.kernels.state import CANDIDATES, Candidates, Lanes
+from ttsaccel.kernels.state import CANDIDATES, Candidates, SequenceState
 
 
 def shortlist(x: Tensor, count: int) -> Tensor:
@@ -24,8 +24,8 @@ def shortlist(x: Tensor, count: int) -> Tensor:
     return places.sort(1).values
 
 
-def propose(
-    logits: Tensor, lanes: Lanes, rows: Tensor, controls: Controls | None = None, may_sync: bool = False
+def sample_candidates(
+    logits: Tensor, lanes: SequenceState, rows: Tensor, controls: Controls | None = None, may_sync: bool = False
 ) -> Candidates:
     """`lanes.draws` candidates a row. A row whose logits hold NaN offers none.
 
@@ -35,7 +35,7 @@ def propose(
     def own(field: Tensor) -> Tensor:
         return field[rows][:, None]
 
-    vocab, steering = logits.shape[1], Steering(controls, lanes, rows) if controls else None
+    vocab, steering = logits.shape[1], LogitsProcessors(controls, lanes, rows) if controls else None
     forked, sampled = own(lanes.beams) > 1, own(lanes.temperature) > 0
     fewest, top_p = 1 + forked.long(), own(lanes.top_p)
     logprobs = logits.log_softmax(1)

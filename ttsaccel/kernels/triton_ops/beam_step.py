@@ -1,4 +1,4 @@
-"""Triton twin of `plain.advance`. A request's first row does the work for all its beams."""
+"""Triton twin of `plain.beam_step`. A request's first row does the work for all its beams."""
 
 import triton
 import triton.language as tl
@@ -28,7 +28,7 @@ def inherit(
 
 
 @triton.jit
-def advance_kernel(
+def beam_step_kernel(
     Key: tl.tensor, Score: tl.tensor, Offered: tl.tensor, Logprob: tl.tensor, Ends: tl.tensor,
     Rows: tl.tensor, Status: tl.tensor, Beam: tl.tensor, Beams: tl.tensor, Draws: tl.tensor,
     Enough: tl.tensor, LiveBound: tl.tensor, Step: tl.tensor, Limit: tl.tensor, Prefilled: tl.tensor,
@@ -106,8 +106,8 @@ def advance_kernel(
         tl.store(Status + lanes, status, member)
 
 
-def advance(offers: state.Candidates, lanes: state.Lanes, rows: Tensor) -> None:
-    advance_kernel[(len(rows),)](
+def beam_step(offers: state.Candidates, lanes: state.SequenceState, rows: Tensor) -> None:
+    beam_step_kernel[(len(rows),)](
         *offers, rows, lanes.status, lanes.beam, lanes.beams, lanes.draws, lanes.enough, lanes.live_bound,
         lanes.step, lanes.limit, lanes.prefilled, lanes.length_penalty, lanes.diversity, lanes.token,
         lanes.score, lanes.pool, lanes.seen, lanes.history, lanes.log, lanes.seen.shape[1],

@@ -38,7 +38,7 @@ def embed_kernel(
 
 
 def embed(
-    lanes: state.Lanes, rows: Tensor, tokens: Tensor, positions: Tensor, page: int
+    lanes: state.SequenceState, rows: Tensor, tokens: Tensor, positions: Tensor, page: int
 ) -> tuple[Tensor, Tensor, Tensor]:
     width = tokens.shape[1]
     x = torch.empty(len(rows), width, dtype=torch.float32, device=rows.device)

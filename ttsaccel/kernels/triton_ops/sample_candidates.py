@@ -1,4 +1,4 @@
-"""Triton twin of `plain.propose`. One program a row, and no sort: thresholds come by bisection.
+"""Triton twin of `plain.sample_candidates`. One program a row, and no sort: thresholds come by bisection.
 
 Top-k's survivors move to a short list, so top-p, the noise and the draws cost little. A row that
 uses no controls branches around them, so one kernel and one graph serve any batch.
@@ -28,7 +28,7 @@ def gumbel(seed: tl.tensor, token: tl.tensor, step: tl.tensor, beam: tl.tensor) 
 
 
 @triton.jit
-def propose_kernel(
+def sample_candidates_kernel(
     Key: tl.tensor, Score: tl.tensor, Token: tl.tensor, Logprob: tl.tensor, Ends: tl.tensor,
     Settings: tl.tensor, Bias: tl.tensor, Rules: tl.tensor, Amounts: tl.tensor, Fed: tl.tensor,
     Masks: tl.tensor, Logits: tl.tensor, Scratch: tl.tensor, Ids: tl.tensor, Rows: tl.tensor,
@@ -162,14 +162,16 @@ def propose_kernel(
     tl.store(Key + row * CANDIDATES + place, keys)
 
 
-def propose(logits: Tensor, lanes: state.Lanes, rows: Tensor, controls: c.Controls) -> state.Candidates:
+def sample_candidates(
+    logits: Tensor, lanes: state.SequenceState, rows: Tensor, controls: c.Controls
+) -> state.Candidates:
     count, vocab = logits.shape
     stride = 16 * triton.cdiv(vocab, 16)  # for wide loads
     offers = state.Candidates.empty(count, logits.device)
     scratch = logits.new_empty(count, 2, stride)
     ids = logits.new_empty(count, stride, dtype=torch.int32)
     block = min(2048, triton.next_power_of_2(stride))
-    propose_kernel[(count,)](
+    sample_candidates_kernel[(count,)](
         *offers, *controls, logits, scratch, ids, rows, lanes.status, lanes.beam, lanes.beams,
         lanes.draws, lanes.stop, lanes.controlled, lanes.forced, lanes.step, lanes.prefilled,
         lanes.token, lanes.top_k, lanes.seed, lanes.temperature, lanes.top_p, lanes.penalty,

@@ -7,7 +7,7 @@ from pathlib import Path
 from ttsaccel.errors import InputError, MissingError
 from ttsaccel.models.checkpoint import check_file
 from ttsaccel.models.indextts import hub
-from ttsaccel.models.indextts.folder import AUXILIARY, FILES, QWEN, QWEN_FILES, Folder
+from ttsaccel.models.indextts.folder import AUXILIARY, FILES, QWEN, QWEN_FILES, ModelFiles
 from ttsaccel.util.files import writable
 
 
@@ -24,10 +24,10 @@ def download(repo: str, target: Path | None, emotion_text: bool, force: bool) ->
     Only `force` replaces a real file.
     """
     hub.fetch(repo, "config.yaml", force=force)
-    remote = Folder(repo)
+    remote = ModelFiles(repo)
     if emotion_text and remote.version == "1.5":
         raise InputError("--emotion-text needs IndexTTS 2 or 2.5.")
-    if target and usable(target / "config.yaml") and (held := Folder(target).version) != remote.version:
+    if target and usable(target / "config.yaml") and (held := ModelFiles(target).version) != remote.version:
         raise InputError(f"{target} holds IndexTTS {held}. Choose another folder for {remote.version}.")
     names = ["config.yaml", *map(remote.name_of, FILES[remote.version])]
     names += [f"{remote.name_of(QWEN)}/{name}" for name in QWEN_FILES if emotion_text]

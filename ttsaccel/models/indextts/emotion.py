@@ -12,12 +12,12 @@ from ttsaccel.models.family import Features
 from ttsaccel.models.gpt import Runtime
 from ttsaccel.models.indextts import semantic, shared
 from ttsaccel.models.indextts.emotion_text import EmotionReader
-from ttsaccel.models.indextts.folder import Folder
+from ttsaccel.models.indextts.folder import ModelFiles
 from ttsaccel.options import EMOTIONS, Options
 
 
 class Emotion:
-    def __init__(self, folder: Folder, gpt: Checkpoint, runtime: Runtime, width: int, style: int) -> None:
+    def __init__(self, folder: ModelFiles, gpt: Checkpoint, runtime: Runtime, width: int, style: int) -> None:
         self.encode = shared.clip_encoder(folder.config, gpt, runtime, "emo_", semantic.WIDTH, 1, 1024)
         self.encode.append(gpt.build(lambda: nn.Linear(1024, width), "emovec_layer.", runtime.device))
         self.encode.append(gpt.build(lambda: nn.Linear(width, width), "emo_layer.", runtime.device))

@@ -10,7 +10,7 @@ from ttsaccel.errors import MissingError
 from ttsaccel.models.checkpoint import REMEDY, Checkpoint
 from ttsaccel.models.gpt import Runtime
 from ttsaccel.models.indextts.config import Config
-from ttsaccel.models.indextts.folder import Folder
+from ttsaccel.models.indextts.folder import ModelFiles
 from ttsaccel.options import EMOTIONS
 
 # The model's own vocabulary: its system prompt, and its names for EMOTIONS.
@@ -40,7 +40,7 @@ def parse_reply(reply: str, text: str) -> list[float]:
 class EmotionReader:
     """Loads on first use: the model is 1.2 GB that most callers never need."""
 
-    def __init__(self, folder: Folder, runtime: Runtime) -> None:
+    def __init__(self, folder: ModelFiles, runtime: Runtime) -> None:
         self.folder, self.runtime = folder, runtime
         self.model: Any = None
         self.tokenizer: Any = None

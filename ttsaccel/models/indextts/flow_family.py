@@ -9,15 +9,15 @@ from torch import Tensor
 
 from ttsaccel.audio.reader import Clip, resample
 from ttsaccel.models.checkpoint import Checkpoint
-from ttsaccel.models.family import Family, Features, Take
+from ttsaccel.models.family import Family, Features, SegmentState
 from ttsaccel.models.gpt import Runtime, Sizes, SpeechGPT
 from ttsaccel.models.indextts import flow_prompt, semantic, shared
 from ttsaccel.models.indextts import folder as files
 from ttsaccel.models.indextts.config import Config
 from ttsaccel.models.indextts.emotion import Emotion
-from ttsaccel.models.indextts.folder import Folder
+from ttsaccel.models.indextts.folder import ModelFiles
 from ttsaccel.models.indextts.nets import campplus, features, flow
-from ttsaccel.models.indextts.nets.solver import Problem
+from ttsaccel.models.indextts.nets.solver import FlowInput
 from ttsaccel.options import Options
 
 MELS = 80
@@ -55,7 +55,7 @@ def flow_sizes(config: Config) -> flow.FlowSizes:
     return flow.FlowSizes(mels=MELS, **dict(zip(names, config.sizes("s2mel", keys), strict=True)))
 
 
-def continuation(whole: Problem, mel: Tensor) -> Problem:
+def continuation(whole: FlowInput, mel: Tensor) -> FlowInput:
     """What is left of `whole` once `mel`, [1, mels, frames], has been made.
 
     Only the end of `mel` joins the reference in the prompt, so that a late chunk costs no more than an early one.
@@ -63,7 +63,7 @@ def continuation(whole: Problem, mel: Tensor) -> Problem:
     reference = whole.prompt.shape[2]
     made = mel.shape[2]
     dropped = max(0, made - CARRIED)
-    return Problem(
+    return FlowInput(
         content=torch.cat([whole.content[:, :reference], whole.content[:, reference + dropped :]], 1),
         prompt=torch.cat([whole.prompt, mel[..., dropped:]], 2),
         style=whole.style,
@@ -71,7 +71,7 @@ def continuation(whole: Problem, mel: Tensor) -> Problem:
     )
 
 
-class Expressive(Family):
+class FlowFamily(Family):
     sample_rate = 22050
     clip_seconds = 15
     refused = ()
@@ -82,7 +82,7 @@ class Expressive(Family):
     codec_file: str | files.Auxiliary
     suffix: Tensor  # two vectors that follow the speaker's
 
-    def __init__(self, folder: Folder, runtime: Runtime) -> None:
+    def __init__(self, folder: ModelFiles, runtime: Runtime) -> None:
         super().__init__(runtime)
         config = folder.config
         gpt, s2mel = folder.weights("gpt.pth"), folder.weights("s2mel.pth")
@@ -114,7 +114,7 @@ class Expressive(Family):
         self.gpt = SpeechGPT(gpt, sizes, runtime)  # last: its cache is sized from what is left
 
     def load_own(
-        self, folder: Folder, runtime: Runtime, gpt: Checkpoint, s2mel: Checkpoint, sizes: Sizes, style: int
+        self, folder: ModelFiles, runtime: Runtime, gpt: Checkpoint, s2mel: Checkpoint, sizes: Sizes, style: int
     ) -> None:
         raise NotImplementedError
 
@@ -122,7 +122,7 @@ class Expressive(Family):
         """From w2v-BERT's features and CAM++'s: the speaker's vectors, and the prompt's content."""
         raise NotImplementedError
 
-    def content(self, take: Take) -> Tensor:
+    def content(self, take: SegmentState) -> Tensor:
         """[1, frames, semantic.WIDTH]"""
         raise NotImplementedError
 
@@ -147,13 +147,13 @@ class Expressive(Family):
     def condition(self, voice: Features, emotion: Features | None, text: str, options: Options) -> Tensor:
         return torch.cat([voice["speaker"] + self.emotion.choose(voice, emotion, text, options), self.suffix])
 
-    def frames(self, take: Take) -> float:
+    def frames(self, take: SegmentState) -> float:
         return len(take.codes) * FEATURES_PER_SECOND / self.codes_per_second * MEL_FRAMES_PER_FEATURE
 
-    def length(self, take: Take) -> int:
+    def length(self, take: SegmentState) -> int:
         return math.ceil(self.frames(take) * HOP)
 
-    def problem(self, take: Take) -> Problem:
+    def problem(self, take: SegmentState) -> FlowInput:
         frames = max(1, int(self.frames(take) * take.options.duration_factor / take.speed))
         known, prompt, style = (take.voice[name].to(self.device) for name in ("content", "mel", "style"))
         if take.options.quality == "fast":
@@ -162,15 +162,15 @@ class Expressive(Family):
             prompt = prompt[:, :, span]
         noise = torch.randn(1, frames, MELS, generator=take.generator()).mT  # a frame's is the same at any length
         content = torch.cat([known, self.regulator(self.content(take), frames)], 1)
-        return Problem(content, prompt, style, noise.to(self.device))
+        return FlowInput(content, prompt, style, noise.to(self.device))
 
-    def render_all(self, takes: list[Take]) -> list[Tensor]:
+    def render_all(self, takes: list[SegmentState]) -> list[Tensor]:
         sounds = []
         for steps, group in groupby(takes, lambda take: take.options.flow_steps):
             sounds += [self.vocoder(mel) for mel in self.flow([self.problem(take) for take in group], steps)]
         return sounds
 
-    def parts(self, take: Take) -> Iterator[Tensor]:
+    def parts(self, take: SegmentState) -> Iterator[Tensor]:
         mel = torch.zeros(1, MELS, 0, device=self.device)
         end = 0
         while True:

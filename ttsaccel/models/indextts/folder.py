@@ -88,7 +88,7 @@ def warn_of_unused_tuning(folder: Path, gpt: Checkpoint) -> None:
         )
 
 
-class Folder:
+class ModelFiles:
     """A local folder, or a hub repository whose files are fetched as they are needed."""
 
     def __init__(self, source: Path | str) -> None:

@@ -5,8 +5,8 @@ from torch import Tensor
 from transformers import SeamlessM4TFeatureExtractor, Wav2Vec2BertConfig, Wav2Vec2BertModel
 
 from ttsaccel.models.gpt import Runtime
-from ttsaccel.models.indextts.folder import W2V, W2V_CONFIG, W2V_FEATURES, Folder
-from ttsaccel.models.indextts.nets.layers import Linear
+from ttsaccel.models.indextts.folder import W2V, W2V_CONFIG, W2V_FEATURES, ModelFiles
+from ttsaccel.models.indextts.nets.layers import MixedLinear
 from ttsaccel.models.indextts.shared import audio_dtype
 
 LAYERS = 17  # the later ones are never read
@@ -18,12 +18,12 @@ def mixed_precision_model(config: Wav2Vec2BertConfig) -> Wav2Vec2BertModel:
     model = Wav2Vec2BertModel(config)
     for module in model.modules():
         if type(module) is torch.nn.Linear:
-            module.__class__ = Linear
+            module.__class__ = MixedLinear
     return model
 
 
 class Semantic:
-    def __init__(self, folder: Folder, runtime: Runtime) -> None:
+    def __init__(self, folder: ModelFiles, runtime: Runtime) -> None:
         self.device, self.dtype = runtime.device, audio_dtype(runtime)
         settings = folder.settings(W2V_CONFIG)
         settings.sizes("", "hidden_size intermediate_size")

@@ -10,7 +10,7 @@ from torch import Tensor
 from ttsaccel.models.checkpoint import Checkpoint
 from ttsaccel.models.gpt import Sizes
 from ttsaccel.models.indextts.config import Config
-from ttsaccel.models.indextts.folder import BIGVGAN_CONFIG, W2V_CONFIG, Auxiliary, Folder
+from ttsaccel.models.indextts.folder import BIGVGAN_CONFIG, W2V_CONFIG, Auxiliary, ModelFiles
 from ttsaccel.text.frontend import Frontend
 
 
@@ -84,7 +84,7 @@ class Letters(Frontend):
         return [2 + byte for byte in text.encode()[::3]]
 
 
-class StandIn(Folder):
+class RandomModelFiles(ModelFiles):
     def __init__(self, version: str) -> None:
         self.version, self.config = version, Config(Path("stand-in"), settings(version))
 

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from ttsaccel.audio.reader import Clip
-from ttsaccel.models.family import Family, Features, Take
+from ttsaccel.models.family import Family, Features, SegmentState
 from ttsaccel.models.gpt import Runtime, SpeechGPT
 from ttsaccel.models.indextts import shared
-from ttsaccel.models.indextts.folder import Folder
+from ttsaccel.models.indextts.folder import ModelFiles
 from ttsaccel.models.indextts.nets import ecapa, features
 from ttsaccel.options import Options
 
@@ -49,7 +49,7 @@ class V1(Family):
     defaults = Options(temperature=1.0, interval_silence=0)
     wants_hidden_states = True  # no position is skipped, so they are the latents
 
-    def __init__(self, folder: Folder, runtime: Runtime) -> None:
+    def __init__(self, folder: ModelFiles, runtime: Runtime) -> None:
         super().__init__(runtime)
         config = folder.config
         gpt, sound = (folder.weights("gpt.pth"), folder.weights("bigvgan_generator.pth"))
@@ -70,10 +70,10 @@ class V1(Family):
         mel = features.htk_mel(features.sinc_resample(samples, clip.rate, self.sample_rate)).to(self.device)
         return {"conditioning": self.speaker(mel.mT)[0], "speaker": self.ecapa(mel)}
 
-    def length(self, take: Take) -> int:
+    def length(self, take: SegmentState) -> int:
         return 1024 * len(shorten_silence(take.codes))
 
-    def parts(self, take: Take) -> Iterator[Tensor]:
+    def parts(self, take: SegmentState) -> Iterator[Tensor]:
         end = 0
         while True:
             codes, latents = (shorten_silence if take.finish_reason else settled)(take.codes), take.hidden_states

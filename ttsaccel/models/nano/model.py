@@ -7,12 +7,12 @@ from torch import Tensor
 
 from ttsaccel.audio.reader import Clip, resample
 from ttsaccel.models.checkpoint import Checkpoint, read
-from ttsaccel.models.family import Family, Features, Take
+from ttsaccel.models.family import Family, Features, SegmentState
 from ttsaccel.models.gpt import Runtime, Sizes, SpeechGPT
 from ttsaccel.models.nano import timbre
 from ttsaccel.models.nano.phones import DATA, TEXT_IDS, Speller
 from ttsaccel.models.nano.text import Phones
-from ttsaccel.models.nano.vocoder import FRAMES_PER_UNIT, HOP, REACH, UNITS, Vocoder
+from ttsaccel.models.nano.vocoder import FRAMES_PER_UNIT, HOP, REACH, UNITS, NanoVocoder
 from ttsaccel.options import Options
 
 SIZES = Sizes(
@@ -44,7 +44,7 @@ class Nano(Family):
         self.voice_weight = file.get("voice.weight", outputs, 1 + timbre.BANDS).float()
         self.voice_bias = file.get("voice.bias", outputs).float()
         with torch.random.fork_rng(devices=[]):
-            self.vocoder = Vocoder().eval()
+            self.vocoder = NanoVocoder().eval()
         self.vocoder.load_state_dict(read(DATA / "vocoder.safetensors"))
         self.text = read_frontend()
 
@@ -54,7 +54,7 @@ class Nano(Family):
         conditioning = self.voice_weight @ timbre.prompt_features(described) + self.voice_bias
         return {"timbre": described, "conditioning": conditioning.view(SIZES.conditioning, -1)}
 
-    def parts(self, take: Take) -> Iterator[Tensor]:
+    def parts(self, take: SegmentState) -> Iterator[Tensor]:
         end = 0
         while True:
             start, end = end, max(end, len(take.codes) - (0 if take.finish_reason else REACH))

@@ -34,7 +34,7 @@ def dct_matrix(size: int) -> Tensor:
     return F.normalize(angles.cos(), dim=0)
 
 
-class Vocoder(nn.Module):
+class NanoVocoder(nn.Module):
     """Knows two base voices (0 is the higher), and bends the nearer towards the reference."""
 
     mean_frames: Tensor

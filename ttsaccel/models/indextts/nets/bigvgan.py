@@ -58,7 +58,7 @@ class Snake(nn.Module):
         return self.kernel(x, *self.constants())
 
 
-class Residual(nn.Module):
+class AMPBlock(nn.Module):
     def __init__(self, channels: int, kernel: int, dilations: Sequence[int]) -> None:
         super().__init__()
         self.convs1 = nn.ModuleList(Conv(channels, channels, kernel, d) for d in dilations)
@@ -114,7 +114,7 @@ class BigVGAN(Vocoder):
             for width, rate, kernel in zip(widths, sizes.rates, sizes.rate_kernels, strict=True)
         )
         shapes = list(zip(sizes.kernels, sizes.dilations, strict=True))
-        self.resblocks = nn.ModuleList(Residual(width, *shape) for width in widths for shape in shapes)
+        self.resblocks = nn.ModuleList(AMPBlock(width, *shape) for width in widths for shape in shapes)
         self.activation_post = Snake(widths[-1])
         self.conv_post = nn.Conv1d(widths[-1], 1, 7, padding=3, bias=sizes.last_bias)
         if sizes.speaker:

@@ -26,7 +26,7 @@ def plane_conv(inputs: int = PLANES, size: int = 3, stride: int = 1) -> nn.Conv2
     return nn.Conv2d(inputs, PLANES, size, (stride, 1), size // 2, bias=False)
 
 
-class Residual(nn.Module):
+class ResBlock(nn.Module):
     def __init__(self, stride: int) -> None:
         super().__init__()
         self.conv1, self.conv2 = plane_conv(stride=stride), plane_conv()
@@ -66,7 +66,7 @@ class CamPlus(nn.Module):
 
     def __init__(self, size: int) -> None:
         super().__init__()
-        layer1, layer2 = (nn.Sequential(Residual(2), Residual(1)) for _ in range(2))
+        layer1, layer2 = (nn.Sequential(ResBlock(2), ResBlock(1)) for _ in range(2))
         self.head = named(
             conv1=plane_conv(1), bn1=BatchNorm(PLANES), relu1=nn.ReLU(), layer1=layer1,
             layer2=layer2, conv2=plane_conv(stride=2), bn2=BatchNorm(PLANES), relu2=nn.ReLU(),

@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ttsaccel.models.indextts.nets.layers import Conv, Linear, Table, parameter
+from ttsaccel.models.indextts.nets.layers import Conv, MixedLinear, Table, parameter
 
 NAMES = [
     (r"^(in_project|out_project|codebook)\.", r"quantizer.quantizers.0.\1."),
@@ -16,7 +16,7 @@ class ConvNext(nn.Module):
     def __init__(self, width: int, inner: int) -> None:
         super().__init__()
         self.dwconv, self.norm = Conv(width, width, 7, groups=width), nn.LayerNorm(width, 1e-6)
-        self.pwconv1, self.pwconv2 = Linear(width, inner), Linear(inner, width)
+        self.pwconv1, self.pwconv2 = MixedLinear(width, inner), MixedLinear(inner, width)
         self.gamma = parameter(width)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -28,7 +28,7 @@ class Vocos(nn.Module):
 
     def __init__(self, features: int, width: int, inner: int, depth: int) -> None:
         super().__init__()
-        self.embed, self.out = Conv(features, width, 7), Linear(width, features)
+        self.embed, self.out = Conv(features, width, 7), MixedLinear(width, features)
         self.norm, self.final_layer_norm = nn.LayerNorm(width, 1e-6), nn.LayerNorm(width, 1e-6)
         self.convnext = nn.Sequential(*(ConvNext(width, inner) for _ in range(depth)))
 

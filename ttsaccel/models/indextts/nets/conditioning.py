@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ttsaccel.models.indextts.nets.layers import Conv, Linear, attend, parameter
+from ttsaccel.models.indextts.nets.layers import Conv, MixedLinear, attend, parameter
 
 CONFORMER_NAMES = [
     (r"^subsample\.", "embed.conv.0."),
@@ -23,12 +23,12 @@ class ConformerLayer(nn.Module):
         self.norm_mha, self.norm_conv, self.norm, self.norm_ff, self.norm_final = (
             nn.LayerNorm(width) for _ in range(5)
         )
-        self.linear_q, self.linear_k, self.linear_v, self.linear_out = (Linear(width, width) for _ in range(4))
-        self.linear_pos = Linear(width, width, bias=False)
+        self.linear_q, self.linear_k, self.linear_v, self.linear_out = (MixedLinear(width, width) for _ in range(4))
+        self.linear_pos = MixedLinear(width, width, bias=False)
         self.pos_bias_u, self.pos_bias_v = (parameter(heads, width // heads) for _ in range(2))
-        self.pointwise_conv1, self.pointwise_conv2 = Linear(width, 2 * width), Linear(width, width)
+        self.pointwise_conv1, self.pointwise_conv2 = MixedLinear(width, 2 * width), MixedLinear(width, width)
         self.depthwise_conv = Conv(width, width, 15, groups=width)
-        self.w_1, self.w_2 = Linear(width, inner), Linear(inner, width)
+        self.w_1, self.w_2 = MixedLinear(width, inner), MixedLinear(inner, width)
 
     def forward(self, x: Tensor, positions: Tensor) -> Tensor:
         # A score is content . key + content' . position, so lay the two side by side in each head.
@@ -49,7 +49,7 @@ class Conformer(nn.Module):
     def __init__(self, features: int, width: int, heads: int, inner: int, depth: int) -> None:
         super().__init__()
         self.subsample = nn.Conv2d(1, width, 3, 2)
-        self.merge = Linear(width * ((features - 1) // 2), width)
+        self.merge = MixedLinear(width * ((features - 1) // 2), width)
         self.positions = parameter(1, 5000, width)  # the stored table: it is a rounded sinusoid
         self.encoders = nn.ModuleList(ConformerLayer(width, heads, inner) for _ in range(depth))
         self.after_norm = nn.LayerNorm(width)
@@ -68,9 +68,9 @@ class PerceiverLayer(nn.Module):
     def __init__(self, width: int, heads: int, inner: int) -> None:
         super().__init__()
         self.heads = heads
-        self.to_q, self.to_kv = (Linear(width, n * 64 * heads, bias=False) for n in (1, 2))
-        self.to_out = Linear(64 * heads, width, bias=False)
-        self.up, self.down = Linear(width, 2 * inner), Linear(inner, width)
+        self.to_q, self.to_kv = (MixedLinear(width, n * 64 * heads, bias=False) for n in (1, 2))
+        self.to_out = MixedLinear(64 * heads, width, bias=False)
+        self.up, self.down = MixedLinear(width, 2 * inner), MixedLinear(inner, width)
 
     def forward(self, x: Tensor, context: Tensor) -> Tensor:
         k, v = self.to_kv(torch.cat([x, context], 1)).chunk(2, 2)
@@ -85,7 +85,7 @@ class Perceiver(nn.Module):
     def __init__(self, features: int, width: int, heads: int, expansion: float, count: int) -> None:
         super().__init__()
         self.latents, self.gain = parameter(count, width), parameter(width)
-        self.proj_context = nn.Identity() if features == width else Linear(features, width)
+        self.proj_context = nn.Identity() if features == width else MixedLinear(features, width)
         self.layers = nn.ModuleList(PerceiverLayer(width, heads, int(width * expansion * 2 / 3)) for _ in range(2))
 
     def forward(self, context: Tensor) -> Tensor:

@@ -26,7 +26,7 @@ class Unit(nn.Module):
         return self.norm(self.conv(x).relu())
 
 
-class Block(nn.Module):
+class SERes2Block(nn.Module):
     def __init__(self, dilation: int) -> None:
         super().__init__()
         self.tdnn1, self.tdnn2 = Unit(WIDTH, WIDTH), Unit(WIDTH, WIDTH)
@@ -52,7 +52,7 @@ class Ecapa(nn.Module):
 
     def __init__(self, mels: int, size: int) -> None:
         super().__init__()
-        self.blocks = nn.ModuleList([Unit(mels, WIDTH, 5), *map(Block, (2, 3, 4))])
+        self.blocks = nn.ModuleList([Unit(mels, WIDTH, 5), *map(SERes2Block, (2, 3, 4))])
         self.mfa = Unit(3 * WIDTH, 3 * WIDTH)
         self.attention = nn.Sequential(Unit(9 * WIDTH, BOTTLENECK), nn.Tanh(), nn.Conv1d(BOTTLENECK, 3 * WIDTH, 1))
         self.asp_bn, self.fc = BatchNorm(6 * WIDTH), nn.Conv1d(6 * WIDTH, size, 1)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ttsaccel.models.indextts.nets.layers import Conv, Linear, attend, parameter
+from ttsaccel.models.indextts.nets.layers import Conv, MixedLinear, attend, parameter
 
 NAMES = [
     (r"\.(wqkv|wo)\.", r".attention.\1."),
@@ -25,7 +25,7 @@ class LengthRegulator(nn.Module):
 
     def __init__(self, features: int, width: int, depth: int) -> None:
         super().__init__()
-        self.content_in_proj = Linear(features, width)
+        self.content_in_proj = MixedLinear(features, width)
         stages = [(Conv(width, width, 3), nn.GroupNorm(1, width), nn.Mish()) for _ in range(depth)]
         self.model = nn.Sequential(*(part for stage in stages for part in stage), Conv(width, width, 1))
 
@@ -71,7 +71,7 @@ class FlowModel(Protocol):
     ) -> Tensor: ...
 
 
-class Clock(nn.Module):
+class TimestepEmbedding(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.freqs = parameter(128)
@@ -82,38 +82,38 @@ class Clock(nn.Module):
         return self.mlp(torch.cat([angles.cos(), angles.sin()], 1))
 
 
-class TimedNorm(nn.Module):
+class AdaptiveNorm(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.gain, self.project_layer = parameter(width), nn.Linear(width, 2 * width)
 
     def table(self, clock: Tensor) -> Tensor:
-        """[steps, scale and shift, width], for `timed_norm`."""
+        """[steps, scale and shift, width], for `adaptive_norm`."""
         scale, shift = self.project_layer(clock).chunk(2, 1)
         return torch.stack([scale * self.gain, shift], 1)
 
 
-def timed_norm(x: Tensor, row: Tensor) -> Tensor:
+def adaptive_norm(x: Tensor, row: Tensor) -> Tensor:
     return F.rms_norm(x, x.shape[-1:], row[0], 1e-5) + row[1]
 
 
-class Block(nn.Module):
+class DiTBlock(nn.Module):
     def __init__(self, width: int, heads: int, takes_skip: bool) -> None:
         super().__init__()
         self.heads, inner = heads, -(-(8 * width // 3) // 256) * 256
-        self.attention_norm, self.ffn_norm = TimedNorm(width), TimedNorm(width)
-        self.wqkv, self.wo = Linear(width, 3 * width, bias=False), Linear(width, width, bias=False)
-        self.w1, self.w3 = (Linear(width, inner, bias=False) for _ in range(2))
-        self.w2 = Linear(inner, width, bias=False)
+        self.attention_norm, self.ffn_norm = AdaptiveNorm(width), AdaptiveNorm(width)
+        self.wqkv, self.wo = MixedLinear(width, 3 * width, bias=False), MixedLinear(width, width, bias=False)
+        self.w1, self.w3 = (MixedLinear(width, inner, bias=False) for _ in range(2))
+        self.w2 = MixedLinear(inner, width, bias=False)
         if takes_skip:
-            self.skip_in_linear = Linear(2 * width, width)
+            self.skip_in_linear = MixedLinear(2 * width, width)
 
     def forward(self, x: Tensor, norms: Tensor, turns: Tensor, mask: Tensor | None) -> Tensor:
-        qkv = self.wqkv(timed_norm(x, norms[0])).unflatten(2, (3, -1))
+        qkv = self.wqkv(adaptive_norm(x, norms[0])).unflatten(2, (3, -1))
         pairs = torch.view_as_complex(qkv[:, :, :2].unflatten(3, (self.heads, -1, 2)))
         q, k = torch.view_as_real(pairs * turns[:, None, None]).flatten(3).unbind(2)
         x = x + self.wo(attend(q, k, qkv[:, :, 2], self.heads, self.wo.weight.dtype, mask=mask))
-        y = timed_norm(x, norms[1])
+        y = adaptive_norm(x, norms[1])
         return x + self.w2(F.silu(self.w1(y)) * self.w3(y))
 
 
@@ -144,10 +144,10 @@ class Flow(nn.Module):
         self.sizes, width, mels = sizes, sizes.width, sizes.mels
         self.cond_projection = nn.Linear(sizes.content, width)
         self.cond_x_merge_linear = nn.Linear(2 * mels + width + sizes.style, width)
-        self.t_embedder, self.t_embedder2 = Clock(width), Clock(width)
-        self.layers = nn.ModuleList(Block(width, sizes.heads, i > sizes.depth // 2) for i in range(sizes.depth))
-        self.norm, self.skip_linear = TimedNorm(width), Linear(width + mels, width)
-        self.conv1, self.res_projection, self.final_linear = (Linear(width, width) for _ in range(3))
+        self.t_embedder, self.t_embedder2 = TimestepEmbedding(width), TimestepEmbedding(width)
+        self.layers = nn.ModuleList(DiTBlock(width, sizes.heads, i > sizes.depth // 2) for i in range(sizes.depth))
+        self.norm, self.skip_linear = AdaptiveNorm(width), MixedLinear(width + mels, width)
+        self.conv1, self.res_projection, self.final_linear = (MixedLinear(width, width) for _ in range(3))
         self.wavenet = WaveNet(width, sizes.wavenet_depth, sizes.wavenet_kernel)
         self.final_modulation, self.conv2 = nn.Linear(width, 2 * width), nn.Linear(width, mels)
 
@@ -157,7 +157,7 @@ class Flow(nn.Module):
     def timetable(self, times: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """What depends on time alone, by step: norms, WaveNet biases, the last modulation."""
         clock = self.t_embedder(times)
-        norms = [module.table(clock) for module in self.modules() if isinstance(module, TimedNorm)]
+        norms = [module.table(clock) for module in self.modules() if isinstance(module, AdaptiveNorm)]
         return (
             torch.stack(norms, 1),
             self.wavenet.cond_layer(self.t_embedder2(times)),
@@ -197,14 +197,14 @@ class Flow(nn.Module):
         y = given + F.linear(x, self.cond_x_merge_linear.weight[:, : self.sizes.mels]).repeat(2, 1, 1)
         skips: list[Tensor] = []
         for index, block in enumerate(self.layers):
-            if isinstance(merge := getattr(block, "skip_in_linear", None), Linear):
+            if isinstance(merge := getattr(block, "skip_in_linear", None), MixedLinear):
                 y = merge(torch.cat([y, skips.pop()], 2))
             y = block(y, norms[2 * index :], turns, mask)
             if index < len(self.layers) // 2:
                 skips.append(y)
         # From here on nothing looks further than the WaveNet reaches.
         y, x = (t[:, -(new + self.wavenet.reach) :] for t in (y, x.repeat(2, 1, 1)))
-        y = self.skip_linear(torch.cat([timed_norm(y, norms[-1]), x], 2))
+        y = self.skip_linear(torch.cat([adaptive_norm(y, norms[-1]), x], 2))
         y = (self.wavenet(self.conv1(y).mT, biases).mT + self.res_projection(y))[:, -new:]
         shift, scale = modulation.chunk(2)
         return self.conv2(self.final_linear(F.layer_norm(y, shift.shape, 1 + scale, shift, 1e-6)))

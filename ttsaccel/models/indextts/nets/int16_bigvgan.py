@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from ttsaccel.kernels.numba_ops.int16_layer import Int16Layer, empty, pack, to_array
 from ttsaccel.kernels.numba_ops.jit import Array
 from ttsaccel.kernels.numba_ops.vocoder import convolve, pack_snake, pack_transposed
-from ttsaccel.models.indextts.nets.bigvgan import BigVGAN, Residual, Snake, Vocoder, VocoderSizes
+from ttsaccel.models.indextts.nets.bigvgan import AMPBlock, BigVGAN, Snake, Vocoder, VocoderSizes
 from ttsaccel.models.indextts.nets.layers import check_close
 
 TRIAL_SAMPLES = 1024
@@ -33,7 +33,7 @@ def pack_conv(snake: Snake, conv: nn.Conv1d) -> SnakeConv:
     return SnakeConv(pack_snake(*snake.constants()), pack(conv.weight, conv.bias), conv.dilation[0])
 
 
-def pack_block(block: Residual) -> list[tuple[SnakeConv, SnakeConv]]:
+def pack_block(block: AMPBlock) -> list[tuple[SnakeConv, SnakeConv]]:
     snakes = cast(list[Snake], block.activations)
     firsts = map(pack_conv, snakes[0::2], cast(list[nn.Conv1d], block.convs1))
     seconds = map(pack_conv, snakes[1::2], cast(list[nn.Conv1d], block.convs2))
@@ -80,7 +80,7 @@ class Int16BigVGAN(Vocoder):
         self.levels = []
         for index, up in enumerate(cast(list[nn.ConvTranspose1d], model.ups)):
             packed_up = pack_transposed(up.weight, cast(Tensor, up.bias), up.stride[0], int(up.padding[0]))
-            blocks = cast(list[Residual], model.resblocks)[index * count : (index + 1) * count]
+            blocks = cast(list[AMPBlock], model.resblocks)[index * count : (index + 1) * count]
             self.levels.append(Level(packed_up, [pack_block(block) for block in blocks]))
         self.last = pack_conv(model.activation_post, model.conv_post)
         if model.sizes.speaker:

@@ -12,7 +12,7 @@ from ttsaccel.kernels.numba_ops import flow, flow_attention
 from ttsaccel.kernels.numba_ops.int16_layer import Int16Layer, empty, pack, to_array
 from ttsaccel.kernels.numba_ops.jit import Array
 from ttsaccel.models.checkpoint import Mixed
-from ttsaccel.models.indextts.nets.flow import Block, Flow, FlowModel, WaveNet
+from ttsaccel.models.indextts.nets.flow import DiTBlock, Flow, FlowModel, WaveNet
 from ttsaccel.models.indextts.nets.layers import Conv, check_close
 
 RMS_NORM_EPS = 1e-5
@@ -36,7 +36,7 @@ def pack_joined(linear: nn.Linear, width: int) -> tuple[Int16Layer, Int16Layer]:
     return pack(linear.weight[:, :width], linear.bias), pack(linear.weight[:, width:])
 
 
-def pack_block(block: Block, width: int) -> PackedBlock:
+def pack_block(block: DiTBlock, width: int) -> PackedBlock:
     merge = getattr(block, "skip_in_linear", None)
     return PackedBlock(
         skip_merge=None if merge is None else pack_joined(merge, width),
@@ -97,7 +97,7 @@ class Int16Flow:
         width = model.sizes.width
         self.reach = model.wavenet.reach
         self.state_in = pack(model.cond_x_merge_linear.weight[:, : model.sizes.mels])
-        self.blocks = [pack_block(block, width) for block in cast(list[Block], model.layers)]
+        self.blocks = [pack_block(block, width) for block in cast(list[DiTBlock], model.layers)]
         self.long_skip = pack_joined(model.skip_linear, width)
         self.wavenet = pack_wavenet(model.wavenet, width)
         self.wavenet_biases = torch.cat([cast(Tensor, conv.bias) for conv in model.wavenet.in_layers])

@@ -25,7 +25,7 @@ def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return F.linear(x, weight, bias)
 
 
-class Linear(nn.Linear, Mixed):
+class MixedLinear(nn.Linear, Mixed):
     def forward(self, input: Tensor) -> Tensor:
         return product(input.to(self.weight.dtype), self.weight, self.bias).float()
 

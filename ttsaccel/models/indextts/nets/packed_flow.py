@@ -15,12 +15,12 @@ from torch.nn import functional as F
 from ttsaccel.accel.devices import upload
 from ttsaccel.models.indextts.nets.channels_last import convolve, store_channels_last
 from ttsaccel.models.indextts.nets.flow import Flow
-from ttsaccel.models.indextts.nets.solver import GUIDANCE, Problem
+from ttsaccel.models.indextts.nets.solver import GUIDANCE, FlowInput
 
 MOST_SEGMENTS = 7  # in a batch. The padding after them is an eighth segment
 
 
-def window(model: Flow, problem: Problem) -> np.ndarray:
+def window(model: Flow, problem: FlowInput) -> np.ndarray:
     """Return the frame of the segment that each row of its window holds."""
     frames = problem.content.shape[1]
     first = max(0, frames - problem.noise.shape[2] - model.wavenet.reach)
@@ -64,7 +64,7 @@ class PackedFlow:
         self.gate_biases = zeros(sizes.wavenet_depth, 2 * sizes.width)
         self.last_norm = zeros(2, sizes.width)
 
-    def load(self, problems: list[Problem], frames: int, rows: int) -> tuple[Tensor, Tensor]:
+    def load(self, problems: list[FlowInput], frames: int, rows: int) -> tuple[Tensor, Tensor]:
         """Fill the buffers with a batch.
 
         Args:

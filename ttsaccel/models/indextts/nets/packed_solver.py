@@ -8,12 +8,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ttsaccel.accel.cuda_graphs import Recorder, capture_checked, padded_sizes
+from ttsaccel.accel.cuda_graphs import GraphCapturer, capture_checked, padded_sizes
 from ttsaccel.accel.devices import working_on
 from ttsaccel.kernels.checked import CheckedKernels
 from ttsaccel.models.indextts.nets.flow import Flow
 from ttsaccel.models.indextts.nets.packed_flow import MOST_SEGMENTS, PackedFlow, window
-from ttsaccel.models.indextts.nets.solver import MOST_FRAMES, Problem, Solver, schedule
+from ttsaccel.models.indextts.nets.solver import MOST_FRAMES, FlowInput, Solver, schedule
 
 SMALLEST = 256  # frames. Below this a step costs little but its launches
 CHECKED_SEGMENTS = [(70, 61), (3, 2), (40, 24)]  # prompt and new frames: over two blocks of attention, tiny, just one
@@ -79,7 +79,7 @@ class PackedSolver(Solver):
             RuntimeError: A capture failed, or its replay differs from a plain call. No graph is kept.
         """
         flow = self.flow
-        record = Recorder()
+        record = GraphCapturer()
         transformer_graphs = {}
         wavenet_graphs = {}
         problems = [self.random_problem(20, 20)]
@@ -91,20 +91,20 @@ class PackedSolver(Solver):
         self.transformer_graphs = transformer_graphs
         self.wavenet_graphs = wavenet_graphs
 
-    def random_problem(self, known: int, new: int) -> Problem:
+    def random_problem(self, known: int, new: int) -> FlowInput:
         sizes = self.model.sizes
         generator = torch.Generator().manual_seed(known)
         shapes = [(1, known + new, sizes.content), (1, sizes.mels, known), (1, sizes.style), (1, sizes.mels, new)]
-        return Problem(*(torch.randn(shape, generator=generator).to(self.flow.device) for shape in shapes))
+        return FlowInput(*(torch.randn(shape, generator=generator).to(self.flow.device) for shape in shapes))
 
-    def totals(self, problems: list[Problem]) -> tuple[int, int]:
+    def totals(self, problems: list[FlowInput]) -> tuple[int, int]:
         """Return the frames that the transformer takes, and the rows that the WaveNet takes."""
         frames = sum(problem.content.shape[1] for problem in problems)
         rows = sum(len(window(self.model, problem)) for problem in problems)
         return frames, rows
 
-    def batches(self, problems: list[Problem]) -> Iterator[list[Problem]]:
-        batch: list[Problem] = []
+    def batches(self, problems: list[FlowInput]) -> Iterator[list[FlowInput]]:
+        batch: list[FlowInput] = []
         for problem in problems:
             is_full = len(batch) == MOST_SEGMENTS or max(self.totals([*batch, problem])) > self.capacity
             if batch and is_full:
@@ -113,7 +113,7 @@ class PackedSolver(Solver):
             batch.append(problem)
         yield batch
 
-    def graph_sizes(self, problems: list[Problem]) -> tuple[int, int] | None:
+    def graph_sizes(self, problems: list[FlowInput]) -> tuple[int, int] | None:
         """Return a batch's totals padded to sizes that have graphs, or None if there are none that large."""
         frames, rows = self.totals(problems)
         if not self.transformer_graphs or max(frames, rows) > self.capacity:
@@ -123,7 +123,7 @@ class PackedSolver(Solver):
         return padded_frames, padded_rows
 
     @torch.inference_mode()  # the buffers may have been made in it
-    def solve(self, problems: list[Problem], steps: int) -> list[Tensor]:
+    def solve(self, problems: list[FlowInput], steps: int) -> list[Tensor]:
         self.prepare()
         flow = self.flow
         padded = self.graph_sizes(problems)

@@ -17,7 +17,7 @@ GUIDANCE = 0.7
 MOST_FRAMES = 8192  # in a batch, which bounds memory
 
 
-class Problem(NamedTuple):
+class FlowInput(NamedTuple):
     content: Tensor  # [1, prompt and new frames, content]
     prompt: Tensor  # [1, mels, frames]
     style: Tensor  # [1, style]
@@ -68,16 +68,16 @@ class Solver:
         Call it once the KV cache has been sized: graphs take the memory that was left for activations.
         """
 
-    def __call__(self, problems: list[Problem], steps: int) -> list[Tensor]:
+    def __call__(self, problems: list[FlowInput], steps: int) -> list[Tensor]:
         """The mel that continues each prompt, shaped like its noise."""
         return [mel for batch in self.batches(problems) for mel in self.solve(batch, steps)]
 
-    def batches(self, problems: list[Problem]) -> Iterator[list[Problem]]:
+    def batches(self, problems: list[FlowInput]) -> Iterator[list[FlowInput]]:
         size = max(1, MOST_FRAMES // max(problem.content.shape[1] for problem in problems))
         for at in range(0, len(problems), size):
             yield problems[at : at + size]
 
-    def solve(self, problems: list[Problem], steps: int) -> list[Tensor]:
+    def solve(self, problems: list[FlowInput], steps: int) -> list[Tensor]:
         device = problems[0].noise.device
         lengths = [p.content.shape[1] for p in problems]
         fresh = [p.noise.shape[2] for p in problems]
