@@ -5,7 +5,6 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ttsaccel.accel import Sampling
 from ttsaccel.errors import InputError
 from ttsaccel.util import checks, typical
 
@@ -58,12 +57,6 @@ class Options:
     use_emo_text: bool = False
     use_random: bool = False
 
-    def sampling(self) -> Sampling:
-        settings = {name: getattr(self, name) for name in SAMPLING}
-        if self.typical_sampling:
-            settings["typical_mass"] = self.typical_mass
-        return Sampling(seed=self.seed, **settings)
-
 
 def resolve(given: Mapping[str, Any], defaults: Options, model: str, refused: Collection[str]) -> Options:
     """None stands for the default. A refused keyword may still be given its default."""
@@ -81,7 +74,6 @@ def resolve(given: Mapping[str, Any], defaults: Options, model: str, refused: Co
     if "flow_steps" not in given:
         options = dataclasses.replace(options, flow_steps=FLOW_STEPS[options.quality])
     typical.mass_of(given)
-    options.sampling()
     checks.number("interval_silence", options.interval_silence, 0, 600_000)
     check_pace(options)
     checks.number("flow_steps", options.flow_steps, 1, 200, whole=True)

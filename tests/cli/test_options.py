@@ -7,6 +7,7 @@ import pytest
 from tests.cli.test_commands import run  # noqa: F401
 from ttsaccel import IndexTTS, MissingError
 from ttsaccel.batch import verify
+from ttsaccel.tts.decoding import sampling_of
 from ttsaccel.tts.voice_cache import BUILT_IN
 
 FLAGS = ["--quality", "fast", "--typical-sampling", "--typical-mass", "0.5"]
@@ -46,7 +47,7 @@ def heard(monkeypatch):
 def test_say_takes_quality_typical_sampling_and_home_paths(command, home, heard):
     code, output = command("say", "--file", "~/text.txt", "-v", "~/voices/me.wav", "-o", "~/a.wav", *FLAGS)
     assert code == 0 and (home / "a.wav").exists(), output
-    assert (heard[0].quality, heard[0].sampling().typical_mass) == ("fast", 0.5)
+    assert (heard[0].quality, sampling_of(heard[0]).typical_mass) == ("fast", 0.5)
     assert command("preview", "--file", "~/text.txt") == (0, "Hello.\n")
 
 
@@ -55,7 +56,7 @@ def test_batch_takes_typical_sampling_and_home_paths(command, home, heard):
     paths = ["--voices", "~/voices", "--speaker", "Anna=~/voices/me.wav", "--report", "~/report.json"]
     code, output = command("batch", "~/a.csv", *paths, *FLAGS)
     assert code == 0 and (home / "out" / "a.wav").exists() and (home / "report.json").exists(), output
-    assert heard[0].sampling().typical_mass == 0.5
+    assert sampling_of(heard[0]).typical_mass == 0.5
 
 
 def test_whisper_is_looked_for_in_the_home_folder(home, monkeypatch):

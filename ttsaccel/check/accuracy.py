@@ -18,6 +18,7 @@ from ttsaccel.bench import stages
 from ttsaccel.check.plan import PROBE_TEXT, CheckPlan
 from ttsaccel.check.report import CheckReport
 from ttsaccel.models.family import Family, Features
+from ttsaccel.tts.decoding import sampling_of
 from ttsaccel.tts.indextts import IndexTTS
 
 
@@ -83,7 +84,7 @@ def record_gpt(tts: IndexTTS, clip: Clip, plan: CheckPlan) -> list[Decoded]:
     utterance = tts._utterance(PROBE_TEXT, clip, {"seed": 0})
     prompt = utterance.take(0, utterance.script.pieces[0]).prompt
     sampling = replace(
-        utterance.options.sampling(),
+        sampling_of(utterance.options),
         max_new_tokens=round(plan.gpt_seconds * family.codes_per_second),
         output_hidden_states=True,
     )

@@ -4,9 +4,10 @@ import hashlib
 from dataclasses import replace
 from typing import Any
 
-from ttsaccel.accel import Result
+from ttsaccel.accel import Result, Sampling
 from ttsaccel.errors import SynthesisError
 from ttsaccel.models.family import Family, SegmentState
+from ttsaccel.options import SAMPLING, Options
 from ttsaccel.util.request_warnings import warn
 
 ATTEMPTS = 3
@@ -20,6 +21,14 @@ def code_budget(family: Family, text: str) -> int:
     """About three times what slow speech needs. A take that outruns this is babbling."""
     seconds = 3 + sum(0.25 if c.isascii() and (c.isalpha() or c == " ") else 0.75 for c in text)
     return min(int(seconds * family.codes_per_second), family.gpt.most_codes)
+
+
+def sampling_of(options: Options) -> Sampling:
+    """The engine's settings for these speech options. Building them checks their values."""
+    settings = {name: getattr(options, name) for name in SAMPLING}
+    if options.typical_sampling:
+        settings["typical_mass"] = options.typical_mass
+    return Sampling(seed=options.seed, **settings)
 
 
 class SegmentDecoder:
@@ -62,7 +71,7 @@ class SegmentDecoder:
         options = self.take.options
         if (
             result.finish_reason in (None, "cancelled")
-            or options.sampling().greedy
+            or sampling_of(options).greedy
             or self.take.retries + 1 == ATTEMPTS
         ):
             return False
@@ -75,7 +84,7 @@ class SegmentDecoder:
     def _submit(self) -> Any:
         take = self.take
         sampling = replace(
-            take.options.sampling(),
+            sampling_of(take.options),
             seed=derive(take.seed, take.retries),
             max_new_tokens=take.options.max_mel_tokens or code_budget(self.family, take.text),
             output_hidden_states=self.family.wants_hidden_states,

@@ -19,11 +19,10 @@ from ttsaccel.models import loader
 from ttsaccel.models.family import Family, ModelConfig
 from ttsaccel.models.gpt import Runtime
 from ttsaccel.tts import asynchronous, synthesis
-from ttsaccel.tts.failures import stage_errors
 from ttsaccel.tts.planner import Planner
 from ttsaccel.tts.speech import Speech, output_path
 from ttsaccel.tts.streaming import Arriving, Stream, StreamRenderer
-from ttsaccel.tts.utterance import Utterance
+from ttsaccel.tts.utterance import Utterance, stage_errors
 from ttsaccel.tts.validation import check_kept, check_order
 from ttsaccel.tts.voice import Voice
 from ttsaccel.tts.voice_cache import Source, VoiceCache

@@ -11,6 +11,7 @@ from ttsaccel.models.family import ModelConfig
 from ttsaccel.options import Options, resolve
 from ttsaccel.text import clean
 from ttsaccel.text.frontend import Script
+from ttsaccel.tts.decoding import sampling_of
 from ttsaccel.util import checks
 from ttsaccel.util.files import PathLike
 
@@ -61,6 +62,7 @@ class Planner:
     def _options(self, given: dict[str, Any]) -> Options:
         family, text, most_codes = self._outline
         options = resolve(given, family.defaults, family.name, family.refused)
+        sampling_of(options)  # refuses bad sampling values before the model loads
         checks.number("max_text_tokens_per_segment", options.max_text_tokens_per_segment, 8, text.longest, whole=True)
         if text.segment_limits and given.get("max_text_tokens_per_segment") is None:
             options = dataclasses.replace(options, max_text_tokens_per_segment=None)

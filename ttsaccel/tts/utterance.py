@@ -1,18 +1,20 @@
 """One call's text, voice and settings, and what has come of them so far."""
 
 import time
-from collections.abc import Iterator
+import traceback
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+import torch
 from torch import Tensor
 
 from ttsaccel.accel.devices import working_on
+from ttsaccel.errors import Error, SynthesisError
 from ttsaccel.models.family import Family, Features, SegmentState
 from ttsaccel.options import Options
 from ttsaccel.text.frontend import Script, TextSegment
 from ttsaccel.tts.decoding import derive
-from ttsaccel.tts.failures import stage_errors
 from ttsaccel.util import request_warnings
 
 STAGES = {"text": "Reading the text", "voice": "Encoding the voice", "gpt": "Decoding", "audio": "Rendering"}
@@ -64,3 +66,19 @@ class Utterance:
         """The samples of silence ahead of a piece."""
         usual = self.options.interval_silence / 1000 if index else 0
         return int(self.family.sample_rate * (usual if piece.pause is None else piece.pause))
+
+
+@contextmanager
+def stage_errors(stage: str, memory_advice: Callable[[], str]) -> Iterator[None]:
+    """`memory_advice` says what would help this model, should the device run out of memory."""
+    try:
+        yield
+    except Error:
+        raise
+    except Exception as error:
+        traceback.clear_frames(error.__traceback__)  # or its tensors would live as long as the error does
+        if isinstance(error, torch.OutOfMemoryError):
+            cause = f"The device ran out of memory. {memory_advice()}"
+        else:
+            cause = f"{type(error).__name__}: {error}"
+        raise SynthesisError(f"{stage} failed. {cause}") from error

@@ -13,6 +13,7 @@ from ttsaccel import IndexTTS, InputError
 from ttsaccel.accel import Result
 from ttsaccel.models.indextts import emotion_text
 from ttsaccel.models.indextts.v1 import SILENCE, shorten_silence
+from ttsaccel.tts.decoding import sampling_of
 
 VOICE, EXCITED = (folders.TRIMMED / "clips" / name for name in ("english_22k.wav", "excited_24k.wav"))
 QUICK = {"seed": 0, "max_mel_tokens": 5, "flow_steps": 2}
@@ -143,5 +144,5 @@ def test_typical_sampling_gives_the_same_codes_with_and_without_accel(load, beam
 
 def test_typical_sampling_has_upstream_s_defaults(load):
     options = load("1.5")._options
-    assert options({}).sampling().typical_mass == options({"typical_mass": 0.9}).sampling().typical_mass == 1
-    assert options({"typical_sampling": True}).sampling().typical_mass == 0.9
+    assert sampling_of(options({})).typical_mass == sampling_of(options({"typical_mass": 0.9})).typical_mass == 1
+    assert sampling_of(options({"typical_sampling": True})).typical_mass == 0.9
