@@ -112,6 +112,7 @@ class FlowFamily(Family):
         trail = (UNSETTLED + self.vocoder.sizes.reach) * HOP / self.sample_rate
         self.lookahead = math.ceil(trail * self.codes_per_second)
         self.gpt = SpeechGPT(gpt, sizes, runtime)  # last: its cache is sized from what is left
+        self.flow.prepare()  # after the cache is sized: a GPU's graphs take the memory left for activations
 
     def load_own(
         self, folder: ModelFiles, runtime: Runtime, gpt: Checkpoint, s2mel: Checkpoint, sizes: Sizes, style: int
