@@ -1,10 +1,10 @@
 """The flow model and the vocoder of this tree beside another's, on a CPU at default settings.
 
     git worktree add ../before COMMIT
-    python benchmarks/audio_against.py ../before --model 2.5
+    python benchmarks/audio_against.py ../before MODEL
 
 Each tree keeps its model in a process of its own, and the two take turns at the same request: 4 s of speech
-from an 8 s reference. A version stands for full-size random weights; a folder is loaded as it is. Linux only.
+from an 8 s reference. Trained weights may stop sooner. Linux only.
 """
 
 import argparse
@@ -34,19 +34,15 @@ def serve(tree: Path, args: argparse.Namespace, pipe: Any) -> None:
     sys.path.insert(0, str(tree))
     warnings.simplefilter("ignore")  # random weights never stop, so every segment is cut off
     import ttsaccel
-    from ttsaccel.models import loader
-    from ttsaccel.models.indextts.stand_in import RandomModelFiles
 
     if not Path(ttsaccel.__file__).is_relative_to(tree):
         sys.exit(f"{tree} holds no ttsaccel.")
-    if args.model in ("1.5", "2", "2.5"):
-        loader.find = lambda model, whole: RandomModelFiles(args.model)
     tts = ttsaccel.IndexTTS(args.model, device="cpu")
     noise = np.random.default_rng(0).normal(0, 0.1, round(args.reference * RATE))
     voice = tts.voice((noise.astype(np.float32), RATE))
     codes = round(args.seconds * tts._family.codes_per_second)
-    while True:
-        options = {"seed": 0, "max_mel_tokens": codes} | pipe.recv()
+    for given in iter(pipe.recv, None):
+        options = {"seed": 0, "max_mel_tokens": codes} | given
         start = time.perf_counter()
         speech = tts.infer(TEXT, voice, **options)
         total = time.perf_counter() - start
@@ -63,7 +59,7 @@ def ask(pipe: Any, options: dict[str, Any]) -> Measurement:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("other", type=Path)
-    parser.add_argument("--model", default="2.5")
+    parser.add_argument("model", help="a version or a checkpoint folder")
     parser.add_argument("--seconds", type=float, default=4)
     parser.add_argument("--reference", type=float, default=8, help="seconds")
     parser.add_argument("--rounds", type=int, default=3)
@@ -82,6 +78,8 @@ def main() -> None:
     for _ in range(args.rounds):
         for label, (pipe, options) in cases.items():
             runs[label].append(ask(pipe, options))
+    for pipe in pipes.values():
+        pipe.send(None)
 
     audio = {label: min(run.audio_seconds for run in found) for label, found in runs.items()}
     total = {label: min(run.total_seconds for run in found) for label, found in runs.items()}
