@@ -2,9 +2,11 @@
 
 import sys
 import warnings
+from typing import Annotated
 
 import typer
 
+from ttsaccel import __version__
 from ttsaccel.cli.batch import batch
 from ttsaccel.cli.bench import bench
 from ttsaccel.cli.check import check
@@ -25,6 +27,21 @@ app = typer.Typer(
 )
 for command in (say, preview, batch, demo, serve, download, doctor, check, bench):
     app.command()(command)
+
+
+def show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"ttsaccel {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def global_flags(
+    version: Annotated[
+        bool, typer.Option("--version", callback=show_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -7,11 +7,10 @@ import json
 import os
 from pathlib import Path
 
+import pytest
 import torch
 import yaml
 from safetensors.torch import save_file
-
-from tests.support import unavailable
 
 TRIMMED = Path(__file__).parent / "kit"
 WHOLE = Path(os.environ.get("TTSACCEL_KIT", Path(__file__).parents[4] / "shared" / "reference"))
@@ -19,8 +18,10 @@ VERSIONS = ["1.5", "2", "2.5"]
 
 
 def whole_kit():
+    """It is not in the repository, so it is required only where TTSACCEL_KIT names it."""
     if not (WHOLE / "make_checkpoint.py").exists():
-        unavailable(f"the whole conformance kit is not at {WHOLE}")
+        give_up = pytest.fail if os.environ.get("TTSACCEL_KIT") else pytest.skip
+        give_up(f"the whole conformance kit is not at {WHOLE}")
     return WHOLE
 
 
