@@ -1,46 +1,151 @@
-"""Cuts text that is still arriving into sentences. The cuts never depend on how it was delivered."""
+"""Where sentences end, in a whole text and in one that is still arriving."""
 
 import re
 from collections.abc import Iterable, Iterator
 
 from ttsaccel.errors import InputError
 
+STOPS = ".!?…؟"  # they end a sentence if a space follows
+WIDE_STOPS = "。！？"  # Chinese and Japanese put no space after theirs
+CLOSERS = "\"'”’»)）」』*_"  # they may follow a stop, and belong to its sentence
+CLAUSE_END = re.compile(r"[,;:،](?=\s)|[，、；]")
+ABBREVIATIONS = """St Mt Ft Jr Sr Sra Srta Dr Dra Mr Mrs Ms Prof Capt Col Gen Lt Sgt Gov Sen Rev No vs etc approx
+Fig fig Vol vol p pp Jan Feb Mar Apr Jun Jul Aug Sep Sept Oct Nov Dec""".split()
+
 LONGEST = 400  # characters to wait for a sentence's end
-CLOSERS = "\"'”’)）」』*_"
-END = re.compile(
-    rf"(?<=[^\s.])[.!?…؟]+[{CLOSERS}]*(?=\s)|[。！？]+[{CLOSERS}]*(?=[^。！？{CLOSERS}])|(?<=\S)[ \t\r]*\n[ \t\r]*\n"
+LONGEST_HIDDEN = 20_000  # characters to wait for the end of an HTML comment, script or style sheet
+
+_MASK = "\x1a"  # stands for each character of a span that must not be cut
+_END = re.compile(
+    rf"(?<=[^\s{STOPS}])[{STOPS}]++[{CLOSERS}]*+(?=\s|<{_MASK}|\Z)"
+    rf"|[{WIDE_STOPS}]++[{CLOSERS}]*+"
+    r"|(?<=\S)[ \t\r]*+\n[ \t\r]*+\n"
 )
-# Before a full stop that ends no sentence: an initial, a title, "e.g", or an item's number.
-SHORT_FORMS = """St Mt Ft Jr Sr Sra Dr Mr Mrs Ms Prof Capt Col Gen Lt Sgt Gov Sen Rev No vs etc approx [Ff]ig [Vv]ol pp?
-Jan Feb Mar Apr Jun Jul Aug Sept? Oct Nov Dec""".split()
-SHORT_FORM = re.compile(rf"(?:\b(?:[A-Z]|{'|'.join(SHORT_FORMS)})|\.[a-z]|(?m:^)\s*\d+)\Z")
-# A tag, a link or a pronunciation, whole or begun. A cut never falls inside one.
-BRACKETED = re.compile(r"\[[^\[\]\n]*\]?|<(?=[^\s\d=])[^<>\n]*>?")
+# What stands before a full stop that ends no sentence: an initial, an abbreviation, "e.g", or a list item's number.
+_SHORT_FORM = re.compile(rf"(?:\b(?:[A-Z]|{'|'.join(ABBREVIATIONS)})|\.[a-z]|(?m:^)[\s#>*]*\d+)\Z")
+_LONGEST_SHORT_FORM = 16
+_BULLET = r"[ \t]*+(?:[-*+•]|\d{1,3}[.)])[ \t]"
+# The end of a Markdown heading, table row or list item, or of an HTML block. None of them needs a stop.
+_BLOCK_END = re.compile(
+    rf"^[ \t]*+(?:#{{1,6}} |\|).*\n|^{_BULLET}.*\n(?={_BULLET})|</(?:p|li|tr|div|h[1-6])>", re.MULTILINE
+)
+_WORD_END = re.compile(rf"[^\W\d](?= )|{_MASK}(?=[ <])")
+_HIDDEN_START = re.compile(r"<!--|<(script|style)\b", re.IGNORECASE)
 
 
-def first_cut(text: str) -> int | None:
-    window = BRACKETED.sub(lambda tag: "x" * len(tag[0]), text[:LONGEST])
-    for match in END.finditer(window):
-        if match[0] != "." or not SHORT_FORM.search(window[: match.start()]):
-            return match.end()
-    if len(text) < LONGEST:
-        return None
-    for pattern in (r"[,;:] |[，、；]", r"\s"):
-        if ends := [match.end() for match in re.finditer(pattern, window) if match.end() > LONGEST // 4]:
-            return ends[-1]
-    return LONGEST
+def _uncut_spans(cut_short: str) -> re.Pattern[str]:
+    """Tags, links, pronunciation marks and inline code. `cut_short` matches where one may end without its closer."""
+    spans = [
+        rf"<!--(?s:.){{0,{LONGEST}}}?(?:-->|{cut_short})",
+        rf"<(script|style|sub|say-as)\b(?s:.){{0,{LONGEST}}}?(?:</\1>|{cut_short})",
+        rf"<(?=[^\s\d=])[^<>\n]{{0,{LONGEST}}}+(?:>|{cut_short})",
+        rf"!?\[[^\[\]\n]{{0,{LONGEST}}}+(?:\](?:\([^()\n]{{0,{LONGEST}}}+(?:\)|{cut_short}))?|{cut_short})",
+        rf"`[^`\n]{{1,{LONGEST}}}+(?:`|{cut_short})",
+    ]
+    return re.compile("|".join(spans), re.IGNORECASE)
+
+
+_WHOLE_SPAN = _uncut_spans("(?!)")
+_WHOLE_OR_BEGUN_SPAN = _uncut_spans(r"\Z")
+
+
+def sentence_ends(text: str) -> list[int]:
+    """Find the ends of a text's sentences.
+
+    A sentence ends after its stop and any closing quotes or brackets, or after a blank line. None ends at an
+    abbreviation, an initial or a list item's number, or inside a tag, a link or a pronunciation mark.
+
+    Args:
+        text: A whole text.
+
+    Returns:
+        The offset just past each end, in order. `len(text)` is among them only if the last sentence has a stop.
+    """
+    return list(_ends(_masked(text, _WHOLE_SPAN)))
+
+
+def is_abbreviation(text: str, dot: int) -> bool:
+    """Whether the full stop at offset `dot` belongs to the word before it, and so ends no sentence."""
+    return _SHORT_FORM.search(text, max(dot - _LONGEST_SHORT_FORM, 0), dot) is not None
 
 
 def sentences(parts: Iterable[str]) -> Iterator[str]:
-    """They join to the whole text."""
+    """Cut text that is still arriving into sentences. The cuts never depend on how it was delivered.
+
+    Args:
+        parts: The text, in parts of any size.
+
+    Returns:
+        Each sentence as soon as it is whole. They join to the whole text. But for the last, one ends in a line break
+        only at the end of a paragraph, heading, list item or table row.
+
+    Raises:
+        InputError: A part is not a string.
+    """
     text = ""
     for part in parts:
         if not isinstance(part, str):
             raise InputError(f"Text must arrive as str, not {type(part).__name__}.")
         for start in range(0, len(part), LONGEST):
             text += part[start : start + LONGEST]
-            while cut := first_cut(text):
+            cut = _first_cut(text)
+            while cut is not None:
                 yield text[:cut]
                 text = text[cut:]
+                cut = _first_cut(text)
     if text:
         yield text
+
+
+def _masked(text: str, spans: re.Pattern[str]) -> str:
+    """The text with the inside of each span hidden. Offsets stay as they are."""
+
+    def mask(span: re.Match[str]) -> str:
+        opener = "<" if span[0].startswith("<") else _MASK
+        return opener + _MASK * (len(span[0]) - 1)
+
+    return spans.sub(mask, text)
+
+
+def _ends(masked: str) -> Iterator[int]:
+    for match in _END.finditer(masked):
+        lone_dot = match[0].rstrip("*_") == "."
+        if not (lone_dot and is_abbreviation(masked, match.start())):
+            yield match.end()
+
+
+def _first_cut(text: str) -> int | None:
+    """Where the first sentence of arriving text ends, or None if that is not known yet."""
+    window = text[:LONGEST]
+    masked = _masked(window, _WHOLE_OR_BEGUN_SPAN)
+    # A stop at the window's very end may yet be followed by a digit or a quote.
+    cuts = [end for end in _ends(masked) if end < len(window) or window[end - 1] == "\n"]
+    for block in _BLOCK_END.finditer(window):
+        if masked[block.end() - 1] == "\n" or masked[block.start()] == "<":
+            cuts.append(block.end())
+    if cuts:
+        return min(cuts)
+    if len(text) < LONGEST:
+        return None
+    return _forced_cut(text, masked)
+
+
+def _forced_cut(text: str, masked: str) -> int | None:
+    """Where to cut a sentence that is too long to wait for. `masked` is its first `LONGEST` characters."""
+    last_span = masked.rstrip(_MASK).removesuffix("<")
+    hidden = _HIDDEN_START.match(text[:LONGEST], len(last_span))
+    if hidden:
+        closer = re.compile(f"</{hidden[1]}>" if hidden[1] else "-->", re.IGNORECASE)
+        closed = closer.search(text, hidden.end(), LONGEST_HIDDEN)
+        if closed:
+            return closed.end()
+        if len(text) < LONGEST_HIDDEN:
+            return None
+    for pattern in (CLAUSE_END, _WORD_END):
+        ends = [match.end() for match in pattern.finditer(masked, LONGEST // 4)]
+        if ends:
+            return ends[-1]
+    if 0 < len(last_span) < LONGEST:
+        return len(last_span)
+    space = text.rfind(" ", 1, LONGEST)
+    return space if space > 0 else LONGEST
