@@ -3,6 +3,8 @@
 import re
 
 HAN = "\u3400-\u9fff"
+KANA = "\u3041-\u3096\u30a1-\u30fa"
+ARABIC = "\u0621-\u064a"
 # An initial, a final and a tone, as in hang2 or XING2.
 PINYIN = re.compile(
     r"(?<![A-Za-z\d])(?:[zcs]h|[bpmfdtnlgkhjqxrzcsyw])?"
@@ -25,24 +27,37 @@ ENGLISH = set(
 
 
 def is_pinyin(text: str) -> bool:
-    """Mostly toned syllables. A4 or CO2 alone is not."""
-    syllables, words = PINYIN.findall(text), re.findall(r"[A-Za-zü]+", text)
-    return 2 * len(syllables) > len(words) and any(len(s) > 3 or (s.islower() and len(s) > 2) for s in syllables)
+    """Whether most words are toned syllables. A4 or CO2 alone is not pinyin."""
+    syllables = PINYIN.findall(text)
+    words = re.findall(r"[A-Za-zü]+", text)
+    if 2 * len(syllables) <= len(words):
+        return False
+    return any(len(syllable) > 3 or (syllable.islower() and len(syllable) > 2) for syllable in syllables)
 
 
 def detect(text: str) -> str:
-    def count(letters: str) -> int:
-        return len(re.findall(f"[{letters}]", text))
+    """Guess a text's language from its script, and between Spanish and English from its common words.
 
-    words = re.findall(r"[a-zà-ÿ]+", text.lower())
-    han, kana, arabic = count(HAN), count("\u3041-\u3096\u30a1-\u30fa"), count("\u0621-\u064a")
-    if arabic > max(len(words), han + kana):
+    Args:
+        text: Text without markup.
+
+    Returns:
+        "ar", "ja", "zh", "es" or "en". Text that shows no language is English.
+    """
+    latin_words = re.findall(r"[a-zà-ÿ]+", text.lower())
+    han = len(re.findall(f"[{HAN}]", text))
+    kana = len(re.findall(f"[{KANA}]", text))
+    arabic = len(re.findall(f"[{ARABIC}]", text))
+    east_asian = han + kana
+    if arabic > max(len(latin_words), east_asian):
         return "ar"
-    if han + kana and 2 * (han + kana) >= len(words):
+    if east_asian > 0 and 2 * east_asian >= len(latin_words):
         return "ja" if 10 * kana > han else "zh"
     if is_pinyin(text):
         return "zh"
     # A capital inside a sentence is a name's, as in El Paso, and says nothing.
-    plain = re.sub(r"(?<=[a-z,] )[A-Z]\w+|^\w+ (?=[A-Z])", "", text).lower()
-    spanish = sum(word in SPANISH for word in re.findall(r"\w+", plain)) + len(re.findall("[¿¡ñáíóú]", plain))
-    return "es" if spanish > sum(word in ENGLISH for word in words) else "en"
+    without_names = re.sub(r"(?<=[a-z,] )[A-Z]\w+|^\w+ (?=[A-Z])", "", text).lower()
+    spanish_words = sum(word in SPANISH for word in re.findall(r"\w+", without_names))
+    spanish_letters = len(re.findall("[¿¡ñáíóú]", without_names))
+    english_words = sum(word in ENGLISH for word in latin_words)
+    return "es" if spanish_words + spanish_letters > english_words else "en"

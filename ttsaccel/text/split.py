@@ -8,60 +8,112 @@ from itertools import pairwise
 import numpy as np
 
 from ttsaccel.errors import InputError
+from ttsaccel.text.sentences import STOPS, is_abbreviation
+
+CountTokens = Callable[[str], int]
 
 CJK = "\u1100-\u11ff\u2e80-\ua4cf\ua840-\ud7af\uf900-\ufaff\ufe30-\ufe4f\uff65-\uffdc\U00020000-\U0002ffff"
 MARK = r"<([^|<>\n]{1,100})\|([^<>\n]{1,300})>"  # a pronunciation: <word|READING>
-STOPS, BREAKS = ".!?…؟", ",-،"
-# An atom is never cut: a mark, a CJK character or a word, with the punctuation that follows it.
-ATOM = re.compile(
+CLAUSE_MARKS = ",-،"
+# A word, a CJK character or a pronunciation mark, with the punctuation around it. Cuts fall only between words.
+WORD = re.compile(
     rf" ?[^\w< ]*(?:{MARK}|[{CJK}]|(?:(?!{MARK})[^ {CJK}{STOPS},،]|[.,](?=\d))+|.)"
     rf"(?: ?[{STOPS},،]+'*| -(?= )|-)*"
 )
-# What a cut costs, beside 2 for each segment and up to 2 more for its squared length.
-AT_STOP, AT_BREAK, AT_SPACE, ELSEWHERE = 0.0, 0.5, 3.0, 3.5
-LONGEST_WORD, WIDEST_TOKEN = 100, 50  # characters. They keep the work linear, whatever the text
-ABBREVIATION = re.compile(r"\b(?:[A-Z]|[SsM]t|[JS]r|vs|Mrs?|Ms|Dr)\.$")
+
+# The cuts are those of least total cost.
+SEGMENT_COST = 2.0
+LENGTH_COST = 2.0  # of a full segment. It grows with the square of the length, so like lengths cost least
+COST_AT_STOP = 0.0
+COST_AT_CLAUSE = 0.5
+COST_AT_SPACE = 3.0
+COST_ELSEWHERE = 3.5
+
+# Both are in characters. They keep the work linear, whatever the text.
+LONGEST_WORD = 100
+WIDEST_TOKEN = 50
 
 
-def atoms_of(text: str, count: Callable[[str], int], limit: int) -> list[str]:
-    def fitted(atom: str) -> list[str]:
-        marked = re.search(MARK, atom)
-        if len(atom) <= (WIDEST_TOKEN * limit if marked else LONGEST_WORD) and count(atom.strip()) <= limit:
-            return [atom]
-        if len(atom) == 1 or marked:
-            raise InputError(f"max_text_tokens_per_segment is too small for {atom!r}.")
-        return fitted(atom[: len(atom) // 2]) + fitted(atom[len(atom) // 2 :])
+def split(text: str, count: CountTokens, limit: int, slack: int = 0) -> list[str]:
+    """Split a text into segments that fit the model. Only the spaces at the cuts are lost.
 
-    return [part for match in ATOM.finditer(text) for part in fitted(match[0])]
+    Args:
+        text: Prepared text, with single spaces.
+        count: Gives the number of tokens in a string.
+        limit: The most tokens in a segment.
+        slack: How many tokens under the limit to aim for.
 
+    Returns:
+        The segments, in order.
 
-def cut_cost(before: str, after: str) -> float:
-    last = before.rstrip("'")[-1:] or "'"
-    if last in STOPS and not ABBREVIATION.search(before):
-        return AT_STOP
-    return AT_BREAK if last in BREAKS else AT_SPACE if after.startswith(" ") else ELSEWHERE
-
-
-def split(text: str, count: Callable[[str], int], limit: int, slack: int = 0) -> list[str]:
-    """Segments of at most `limit` tokens by `count`. Only spaces at the cuts are lost."""
+    Raises:
+        InputError: One character or one pronunciation mark is over the limit.
+    """
     text = text.strip()
     if len(text) <= WIDEST_TOKEN * limit and count(text) <= limit:
         return [text]
     count = functools.lru_cache(4096)(count)
-    atoms = atoms_of(text, count, limit)
-    # An atom's size is what it adds to the one before: alone, it would pay for a text's opening.
-    sizes = [count(atoms[0]), *(count(a + b) - count(a) for a, b in pairwise(atoms))]
-    ends = np.cumsum([0, *(max(size, len(atom) / WIDEST_TOKEN) for size, atom in zip(sizes, atoms, strict=True))])
-    earliest = np.searchsorted(ends, ends - (limit - slack)).clip(np.arange(len(ends)) - 2 * limit)
-    best, previous = np.zeros(len(ends)), [0] * len(ends)
-    for end in range(1, len(ends)):
-        first = min(earliest[end], end - 1)
-        costs = best[first:end] + 2 + 2 * ((ends[end] - ends[first:end]) / limit) ** 2
-        previous[end] = first + int(costs.argmin())
-        best[end] = costs.min() + (cut_cost(*atoms[end - 1 : end + 1]) if end < len(atoms) else 0)
-    parts, end = [], len(atoms)
-    while end:
-        parts.append("".join(atoms[previous[end] : end]))
-        end = previous[end]
-    # Token counts add up only nearly, so a part may still be over.
-    return [piece for part in reversed(parts) if part.strip() for piece in split(part, count, limit, slack + 1)]
+    words = [word for match in WORD.finditer(text) for word in fit_word(match[0], count, limit)]
+    cuts = cheapest_cuts(words, token_offsets(words, count), limit, slack)
+    segments = []
+    for start, end in pairwise(cuts):
+        segment = "".join(words[start:end])
+        if segment.strip():
+            # Token counts add up only nearly, so a segment may still be over.
+            segments += split(segment, count, limit, slack + 1)
+    return segments
+
+
+def fit_word(word: str, count: CountTokens, limit: int) -> list[str]:
+    """The word, halved until each part fits a segment."""
+    has_mark = re.search(MARK, word) is not None
+    longest = WIDEST_TOKEN * limit if has_mark else LONGEST_WORD
+    if len(word) <= longest and count(word.strip()) <= limit:
+        return [word]
+    if len(word) == 1 or has_mark:
+        raise InputError(f"max_text_tokens_per_segment is too small for {word!r}.")
+    middle = len(word) // 2
+    return fit_word(word[:middle], count, limit) + fit_word(word[middle:], count, limit)
+
+
+def token_offsets(words: list[str], count: CountTokens) -> np.ndarray:
+    """About how many tokens come before each word, and before the end. [len(words) + 1]"""
+    # A word's size is what it adds to the one before. Counted alone, it would pay for a text's opening too.
+    sizes = [count(words[0])]
+    sizes += [count(before + word) - count(before) for before, word in pairwise(words)]
+    least_sizes = [len(word) / WIDEST_TOKEN for word in words]
+    return np.cumsum([0, *np.maximum(sizes, least_sizes)])
+
+
+def cheapest_cuts(words: list[str], offsets: np.ndarray, limit: int, slack: int) -> list[int]:
+    """The index of each segment's first word, and then `len(words)`. Found by dynamic programming."""
+    # For a segment that ends before each word: the first word at which it can start.
+    earliest_start = np.searchsorted(offsets, offsets - (limit - slack))
+    earliest_start = earliest_start.clip(min=np.arange(len(offsets)) - 2 * limit)
+    least_cost = np.zeros(len(offsets))
+    best_start = [0] * len(offsets)
+    for end in range(1, len(offsets)):
+        first = min(earliest_start[end], end - 1)
+        fullness = (offsets[end] - offsets[first:end]) / limit
+        costs = least_cost[first:end] + SEGMENT_COST + LENGTH_COST * fullness**2
+        best = int(costs.argmin())
+        best_start[end] = first + best
+        least_cost[end] = costs[best]
+        if end < len(words):
+            least_cost[end] += cut_cost(words[end - 1], words[end])
+    cuts = [len(words)]
+    while cuts[-1] > 0:
+        cuts.append(best_start[cuts[-1]])
+    return cuts[::-1]
+
+
+def cut_cost(before: str, after: str) -> float:
+    """The cost of a cut between two words."""
+    last = before.rstrip("'")[-1:] or "'"
+    # Out of its sentence, a number would pass for a list item's.
+    abbreviated = before.endswith(".") and not before[-2:-1].isdigit() and is_abbreviation(before, len(before) - 1)
+    if last in STOPS and not abbreviated:
+        return COST_AT_STOP
+    if last in CLAUSE_MARKS:
+        return COST_AT_CLAUSE
+    return COST_AT_SPACE if after.startswith(" ") else COST_ELSEWHERE

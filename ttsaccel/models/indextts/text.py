@@ -23,9 +23,16 @@ Glossary = dict[str, dict[str, str]]  # lower-case term, then language
 LANGUAGE_IDS = {"en": 0, "zh": 1, "es": 3, "ja": 7, "ar": 13, "yue": 99}
 # 2.5's ids: the file's tokens, two unused, 99 languages, 21 unused, then the two kinds of mark.
 RANKS = 58836
-FIRST_LANGUAGE, LATIN_MARK, HAN_MARK = RANKS + 2, RANKS + 122, RANKS + 123
+FIRST_LANGUAGE = RANKS + 2
+LATIN_MARK = RANKS + 122
+HAN_MARK = RANKS + 123
 GPT2_WORDS = r"""'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"""
+LETTER_CASE: dict[str, Callable[[str], str]] = {"en": str.lower, "zh": str.lower, "ja": str.lower, "es": str.upper}
 TAGGER_LOCK = threading.Lock()
+CHINESE_SENTENCE_BREAK = re.compile(r"[。！？“”]|(?<!\d)：")
+# In English text, a toned syllable in lower case is still pinyin. A4 and CO2 are not.
+PINYIN_IN_ENGLISH = re.compile(rf"(?=[a-z]{{2}})(?:{PINYIN.pattern})(?!\w)")
+FULL_WIDTH_TONES = str.maketrans("12345", "１２３４５")
 
 
 def read_glossary(folder: Path) -> Glossary:
@@ -45,16 +52,43 @@ def read_glossary(folder: Path) -> Glossary:
 
 def between(pattern: str | re.Pattern[str], text: str, change: Callable[[str], str]) -> str:
     """Changes what lies between the pattern's matches."""
-    parts, at = [], 0
+    parts = []
+    start = 0
     for match in re.finditer(pattern, text):
-        parts += [change(text[at : match.start()]), match[0]]
-        at = match.end()
-    return "".join([*parts, change(text[at:])])
+        parts += [change(text[start : match.start()]), match[0]]
+        start = match.end()
+    parts.append(change(text[start:]))
+    return "".join(parts)
+
+
+def sentence_language(sentence: str, lang: str) -> str:
+    """The text's language, but English for an English sentence within Chinese text."""
+    if lang != "zh" or re.search(f"[{HAN}]", sentence):
+        return lang
+    first_word = re.search("[A-Za-z]{2}", sentence)
+    has_two_words = first_word is not None and re.search(" [A-Za-z]", sentence[first_word.end() :]) is not None
+    return "en" if has_two_words and not language.is_pinyin(sentence) else "zh"
+
+
+def pinyin_for_mark(mark: re.Match[str]) -> str:
+    """1.5 and 2 take pinyin in place of a character, which is all that a Chinese mark asks."""
+    reading = mark[2]
+    is_pinyin = all(PINYIN.fullmatch(syllable) for syllable in reading.split())
+    return f" {reading} " if is_pinyin else mark[0]
+
+
+def kana_for_mark(mark: re.Match[str]) -> str:
+    """2.5 takes a Japanese reading in place of its word."""
+    reading = mark[2]
+    return f" {reading} " if re.fullmatch("[\u3040-\u30ff]+", reading) else mark[0]
 
 
 class Official(Frontend):
+    """What the official models share: the choice of language, and the reading of numbers."""
+
     def __init__(self, sizes: Sizes, glossary: Glossary) -> None:
-        self.longest, self.glossary = sizes.text_positions - 2, glossary
+        self.longest = sizes.text_positions - 2  # less start and stop
+        self.glossary = glossary
         # Longest first, and never inside a longer Latin word.
         terms = "|".join(map(re.escape, sorted(glossary, key=len, reverse=True)))
         self.terms = re.compile(
@@ -70,26 +104,35 @@ class Official(Frontend):
         return found if found in self.languages else "en"
 
     def normalize(self, text: str, lang: str) -> str:
-        """In Chinese text, an English sentence's numbers are read in English."""
+        """Spells out numbers and signs. Pronunciation marks stay as they are."""
 
-        def sentence(part: str) -> str:
-            own = lang
-            if lang == "zh" and not re.search(f"[{HAN}]", part) and re.search("[A-Za-z]{2}.* [A-Za-z]", part):
-                own = "zh" if language.is_pinyin(part) else "en"
-            return between(MARK, part, lambda words: self.spell(words, own))
+        def normalize_sentence(sentence: str) -> str:
+            own_lang = sentence_language(sentence, lang)
+            return between(MARK, sentence, lambda words: self.spell(words, own_lang))
 
-        return between("[。！？“”]|(?<!\\d)：", text, sentence)
+        return between(CHINESE_SENTENCE_BREAK, text, normalize_sentence)
 
     def spell(self, text: str, lang: str) -> str:
         text = self.terms.sub(lambda m: self.glossary.get(m[0].lower(), {}).get(lang, m[0]), text)
-        if lang == "en":  # lower-case syllables are pinyin even here; A4 and CO2 are not
-            return between(rf"(?=[a-z]{{2}})(?:{PINYIN.pattern})(?!\w)", en.expand_is(text), en.normalize)
+        if lang == "en":
+            return between(PINYIN_IN_ENGLISH, en.expand_is(text), en.normalize)
         if lang == "zh":
             return zh.normalize(en.expand_is(text))
         return es.normalize(text) if lang == "es" else text
 
 
 class Bilingual(Official):
+    """The front end of IndexTTS 1.5 and 2.
+
+    Args:
+        path: The SentencePiece model, `bpe.model`.
+        sizes: The speech GPT's sizes.
+        glossary: The glossary in the model's folder.
+
+    Raises:
+        MissingError: The file is damaged, or is another model's.
+    """
+
     languages = ("en", "zh")
 
     def __init__(self, path: Path, sizes: Sizes, glossary: Glossary) -> None:
@@ -104,21 +147,33 @@ class Bilingual(Official):
             raise MissingError(f"{path} has more tokens than this GPT. Is it from another model? {REMEDY}")
 
     def prepare(self, text: str, lang: str, normalize: bool) -> str:
-        # These versions take pinyin in place of a character, which is all that a Chinese mark asks.
-        text = re.sub(MARK, lambda m: f" {m[2]} " if all(map(PINYIN.fullmatch, m[2].split())) else m[0], text)
-        text = self.normalize(drop_marks(text), lang) if normalize else drop_marks(text)
+        text = drop_marks(re.sub(MARK, pinyin_for_mark, text))
+        if normalize:
+            text = self.normalize(text, lang)
         # The vocabulary has digits only in toned syllables. Full-width ones are reported as lost.
-        text = between(PINYIN, text, lambda words: words.translate(str.maketrans("12345", "１２３４５")))
+        text = between(PINYIN, text, lambda words: words.translate(FULL_WIDTH_TONES))
         return clean.strip_accents(clean.unify_punctuation(text))
 
     def can_say(self, character: str) -> bool:
         return character in " 12345" or self.tokenizer.unk_id() not in self.tokenizer.encode(character.upper())
 
     def encode(self, text: str, lang: str) -> list[int]:
-        return self.tokenizer.encode(" ".join(re.sub(f"([{CJK}])", r" \1 ", text).upper().split()))
+        spaced = re.sub(f"([{CJK}])", r" \1 ", text)
+        return self.tokenizer.encode(" ".join(spaced.upper().split()))
 
 
 class Multilingual(Official):
+    """The front end of IndexTTS 2.5.
+
+    Args:
+        path: The tiktoken vocabulary.
+        sizes: The speech GPT's sizes.
+        glossary: The glossary in the model's folder.
+
+    Raises:
+        MissingError: The file is damaged.
+    """
+
     languages = tuple(LANGUAGE_IDS)
     overhead = 1  # the language's token
     # English segments of near 120 tokens end in invented words. Spanish, Arabic and Japanese are not measured.
@@ -129,7 +184,7 @@ class Multilingual(Official):
 
         super().__init__(sizes, glossary)
         try:
-            pairs = map(bytes.split, filter(None, path.read_bytes().splitlines()))
+            pairs = (line.split() for line in path.read_bytes().splitlines() if line)
             ranks = {base64.b64decode(token): int(rank) for token, rank in pairs}
             self.tokenizer = tiktoken.Encoding(
                 path.name, pat_str=GPT2_WORDS, mergeable_ranks=ranks, special_tokens={}, explicit_n_vocab=RANKS
@@ -138,23 +193,29 @@ class Multilingual(Official):
             raise MissingError(f"{path} is truncated or damaged. {REMEDY}") from error
 
     def prepare(self, text: str, lang: str, normalize: bool) -> str:
-        text = self.normalize(text.replace("’", "'"), lang) if normalize else text
-        case = str.upper if lang == "es" else str.lower if lang in ("en", "zh", "ja") else str
-        return between(MARK, text, lambda words: case(clean.unify_punctuation(words)))
+        if normalize:
+            text = self.normalize(text.replace("’", "'"), lang)
+        change_case = LETTER_CASE.get(lang, str)
+        return between(MARK, text, lambda words: change_case(clean.unify_punctuation(words)))
 
     def encode(self, text: str, lang: str) -> list[int]:
-        text = re.sub(MARK, lambda m: f" {m[2]} " if re.fullmatch("[\u3040-\u30ff]+", m[2]) else m[0], text)
-        plain, *rest = re.split(MARK, f" {text}")
-
-        def words(part: str) -> list[int]:
-            return self.tokenizer.encode_ordinary(japanese_words(part) if lang == "ja" else part)
-
-        # Cantonese has an embedding but no token of its own, so its tag is spelt out.
-        ids = words(f"<|yue|>{plain}") if lang == "yue" else [FIRST_LANGUAGE + LANGUAGE_IDS[lang], *words(plain)]
-        for word, reading, after in zip(rest[::3], rest[1::3], rest[2::3], strict=True):
-            mark = HAN_MARK if re.search(f"[{HAN}]", word) else LATIN_MARK
-            ids += [mark, *self.tokenizer.encode_ordinary(reading.upper()), mark, *words(after)]
+        text = re.sub(MARK, kana_for_mark, text)
+        # The text before the first mark, then for each mark its word, its reading and the text after it.
+        opening, *marked = re.split(MARK, f" {text}")
+        if lang == "yue":  # Cantonese has an embedding but no token of its own, so its tag is spelt out
+            ids = self.encode_words(f"<|yue|>{opening}", lang)
+        else:
+            ids = [FIRST_LANGUAGE + LANGUAGE_IDS[lang], *self.encode_words(opening, lang)]
+        for word, reading, after in zip(marked[::3], marked[1::3], marked[2::3], strict=True):
+            mark_id = HAN_MARK if re.search(f"[{HAN}]", word) else LATIN_MARK
+            ids += [mark_id, *self.tokenizer.encode_ordinary(reading.upper()), mark_id]
+            ids += self.encode_words(after, lang)
         return ids
+
+    def encode_words(self, text: str, lang: str) -> list[int]:
+        if lang == "ja":
+            text = japanese_words(text)
+        return self.tokenizer.encode_ordinary(text)
 
 
 @functools.cache
@@ -166,5 +227,10 @@ def tagger() -> Any:
 
 
 def japanese_words(text: str) -> str:
+    """Puts a space between words, as upstream does for 2.5."""
+
+    def spaced(run: re.Match[str]) -> str:
+        return " ".join(word.surface for word in tagger()(run[0]))
+
     with TAGGER_LOCK:
-        return re.sub("[^ ]+", lambda run: " ".join(word.surface for word in tagger()(run[0])), text)
+        return re.sub("[^ ]+", spaced, text)
