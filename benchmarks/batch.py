@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -28,7 +27,8 @@ WORDS = "yes no go stop up down left right red blue one two six ten day night ho
 def manifest(folder: Path, texts: Iterable[str]) -> Path:
     """Each row has a seed of its own, or rows with the same text would share a take."""
     rows = (json.dumps({"text": text, "seed": seed}) + "\n" for seed, text in enumerate(texts))
-    (file := folder / "lines.jsonl").write_text("".join(rows))
+    file = folder / "lines.jsonl"
+    file.write_text("".join(rows))
     return file
 
 
@@ -36,7 +36,7 @@ def throughput(args: argparse.Namespace, folder: Path) -> None:
     """IndexTTS 1.5's GPT with random weights and one beam. The vocoder, the same either way, is left out."""
     with patch.object(loader, "load", lambda _, runtime: loader.build(RandomModelFiles("1.5"), runtime)):
         tts = IndexTTS("1.5")
-    tts._family.render_all = lambda takes, *_: [torch.full((2400,), 0.1) for _ in takes]  # type: ignore[method-assign]
+    tts._family.render_all = lambda segments, *_: [torch.full((2400,), 0.1) for _ in segments]  # type: ignore[method-assign]
     options: dict[str, Any] = {"num_beams": 1, "max_mel_tokens": args.codes}
     texts = [SENTENCE * max(1, round(args.codes / 100))] * args.rows
 
@@ -57,25 +57,23 @@ def throughput(args: argparse.Namespace, folder: Path) -> None:
 
 def lines(args: argparse.Namespace, folder: Path) -> None:
     """Each size has a process of its own. Loading is not timed, which would flatter the larger."""
-    small, large = (
-        child("one-size", "--count", count, "--words", args.words) for count in (args.count, 10 * args.count)
-    )
+    small = child("one-size", "--count", args.count, "--words", args.words)
+    large = child("one-size", "--count", 10 * args.count, "--words", args.words)
     print(f"time {large['seconds'] / small['seconds']:.2f}x, peak memory {large['peak_mb'] / small['peak_mb']:.3f}x")
 
 
 def one_size(args: argparse.Namespace, folder: Path) -> None:
-    tts, choices = IndexTTS("nano"), np.random.default_rng(0).choice(WORDS, (args.count, args.words))
+    tts = IndexTTS("nano")
     render(manifest(folder, ["Warm up."] * 32), tts=tts, output_dir=folder / "warm", num_beams=1)
-    measured(
-        manifest(folder, (" ".join(words) + "." for words in choices)), tts, output_dir=folder / "out", num_beams=1
-    )
+    choices = np.random.default_rng(0).choice(WORDS, (args.count, args.words))
+    file = manifest(folder, (" ".join(words) + "." for words in choices))
+    measured(file, tts, output_dir=folder / "out", num_beams=1)
 
 
 def join(args: argparse.Namespace, folder: Path) -> None:
     """A book of a tenth of the length, then of the whole."""
-    small, large = (
-        child("one-book", "--hours", hours, "--format", args.format) for hours in (args.hours / 10, args.hours)
-    )
+    small = child("one-book", "--hours", args.hours / 10, "--format", args.format)
+    large = child("one-book", "--hours", args.hours, "--format", args.format)
     whole = args.hours * 3600 * 22050 * 4 / 1e6
     print(f"peak memory {large['peak_mb'] / small['peak_mb']:.3f}x; the audio alone would take {whole:.0f} MB")
 
@@ -91,13 +89,16 @@ def one_book(args: argparse.Namespace, folder: Path) -> None:
             yield Speech(minute, tts.sample_rate, 0, "nano", {}, [Segment("A minute.", 0, 60, [], "stop")])
 
     paragraphs = ["A minute." if n % 30 else "# Chapter" for n in range(max(2, round(60 * args.hours)))]
-    (file := folder / "book.md").write_text("\n\n".join(paragraphs))
+    file = folder / "book.md"
+    file.write_text("\n\n".join(paragraphs))
     with patch.object(tts, "infer_each", infer_each):
         measured(file, tts, output=folder / f"book.{args.format}", paragraph_pause=0)
 
 
 def measured(file: Path, tts: IndexTTS, **settings: Any) -> None:
-    process, peak = psutil.Process(), 0
+    """Render a file, and print its time and peak memory as JSON."""
+    process = psutil.Process()
+    peak = 0
 
     def watch(done: int, total: int) -> None:
         nonlocal peak
@@ -106,8 +107,10 @@ def measured(file: Path, tts: IndexTTS, **settings: Any) -> None:
     start = time.perf_counter()
     report = render(file, tts=tts, progress=watch, **settings)
     seconds = time.perf_counter() - start
-    if os.path.exists(status := "/proc/self/status"):  # the true peak, where the system keeps it
-        peak = 1024 * int(Path(status).read_text().partition("VmHWM:")[2].split()[0])
+    status = Path("/proc/self/status")
+    if status.exists():  # the true peak, where the system keeps it
+        kilobytes = status.read_text().partition("VmHWM:")[2].split()[0]
+        peak = 1024 * int(kilobytes)
     hours = sum(row.duration for row in report.rows) / 3600
     figures = {"rows": len(report.rows), "failed": len(report.failures), "hours": round(hours, 2)}
     print(json.dumps(figures | {"seconds": round(seconds, 2), "peak_mb": round(peak / 1e6)}))

@@ -23,7 +23,8 @@ class Pipe:
 
 
 def encoded(suffix, parts=1, **options):
-    with Writer(file := io.BytesIO(), suffix, 22050, **options) as writer:
+    file = io.BytesIO()
+    with Writer(file, suffix, 22050, **options) as writer:
         for part in np.array_split(TONE, parts):
             writer.write(part)
     return file.getvalue()
@@ -31,7 +32,8 @@ def encoded(suffix, parts=1, **options):
 
 @pytest.mark.parametrize("suffix", [".wav", ".mp3", ".opus", ".aac", ".flac"])
 def test_a_stream_sends_bytes_as_it_goes_and_can_be_played(suffix):
-    with Writer(pipe := Pipe(), suffix, 22050) as writer:
+    pipe = Pipe()
+    with Writer(pipe, suffix, 22050) as writer:
         header = len(pipe.data)
         writer.write(TONE[:8500])
         assert len(pipe.data) > header + 300

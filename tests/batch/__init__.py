@@ -22,7 +22,7 @@ def read(file, root=None, **given):
     """The plan alone, with no model."""
     given = given if "output_dir" in given else {"output": "all.wav"} | given
     made = plan.read(Path(file), settings.resolve(given, settings.kind_of(Path(file))), root)
-    made.findings.stop_at_problems(made.file)
+    made.diagnostics.stop_at_problems(made.file)
     return made
 
 

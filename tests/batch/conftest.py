@@ -12,7 +12,8 @@ def tts():
 
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
-    (here := tmp_path / "my 配音").mkdir()
+    here = tmp_path / "my 配音"
+    here.mkdir()
     monkeypatch.chdir(here)
     monkeypatch.setenv("TTSACCEL_MODEL", "nano")
     return here
@@ -23,10 +24,10 @@ def failing(tts, monkeypatch):
     """The vocoder fails on the word "bad"."""
     real = tts._family.render
 
-    def vocode(take):
-        if "bad" in take.text.lower():
+    def vocode(segment):
+        if "bad" in segment.text.lower():
             raise SynthesisError("The vocoder broke.")
-        return real(take)
+        return real(segment)
 
     monkeypatch.setattr(tts._family, "render", vocode)
     return lambda: monkeypatch.setattr(tts._family, "render", real)

@@ -12,7 +12,7 @@ import pytest
 from tests.batch import EXAMPLES, contents, write
 from ttsaccel.batch import render
 
-LINES = [  # more than the workers' first parcels hold, and enough to be stopped in the middle
+LINES = [  # more than the workers' first tasks hold, and enough to be stopped in the middle
     {"text": f"Line {word}.", "num_beams": 1, "lang": "en", "seed": seed}
     for seed in range(6)
     for word in "abcdefghijklmnopqrstuvwx"
@@ -85,11 +85,14 @@ def started(*flags):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("how", ["kill", *["interrupt"] * (os.name != "nt")])
+@pytest.mark.parametrize("how", ["kill"] if os.name == "nt" else ["kill", "interrupt"])
 def test_a_job_that_is_cut_short_ends_with_the_same_files(tts, how):
     file = write("a.jsonl", LINES)
     job = started()
-    job.kill() if how == "kill" else job.send_signal(signal.SIGINT)
+    if how == "kill":
+        job.kill()
+    else:
+        job.send_signal(signal.SIGINT)
     output, _ = job.communicate(timeout=300)
     assert how == "kill" or (job.returncode == 130 and output == "Stopped. The same command goes on from here.\n")
     done = len(list(Path("out").glob("*.wav")))
@@ -110,7 +113,8 @@ def test_killing_one_of_two_workers_loses_no_row(tts):
         assert len(contents("out")) < len(LINES)
         output, _ = job.communicate(timeout=900)
     finally:
-        job.kill() if job.poll() is None else None
+        if job.poll() is None:
+            job.kill()
     assert job.returncode == 0 and len(contents("out")) == len(LINES), output
     assert render(file, tts=tts, output_dir="out", voice="me.wav").rendered == 0  # the same journal serves both ways
     render(write("b.jsonl", LINES[-3:]), tts=tts, output_dir="here", voice="me.wav")

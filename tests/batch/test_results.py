@@ -126,5 +126,6 @@ def test_the_example_script(monkeypatch):
 def test_the_manuals_example():
     [example] = re.findall(r"```python\n(.*?)```", (EXAMPLES.parent / "docs/batch.md").read_text("utf-8"), re.DOTALL)
     write("examples/lines.tsv", (EXAMPLES / "lines.tsv").read_bytes())
-    exec(example, names := {})
+    names = {}
+    exec(example, names)
     assert len(names["report"].files) == 2 and not names["report"].failures

@@ -22,6 +22,14 @@ def run(tts):
     return lambda lines=LINES, **given: render(write("a.jsonl", lines), tts=tts, **{"output_dir": "out"} | given)
 
 
+def set_fingerprint(monkeypatch, fingerprint):
+    def initialize(executor, tts):
+        executor.tts = tts
+        executor.fingerprint = fingerprint
+
+    monkeypatch.setattr("ttsaccel.batch.executor.LocalExecutor.__init__", initialize)
+
+
 def stop_at(count):
     def progress(done, total):
         if done >= count:
@@ -61,7 +69,7 @@ def test_what_decides_the_sound_renders_again_and_the_rest_does_not(run, tts, mo
     for change in ({"voice": "me.wav"}, {"seed": 1}, {"top_k": 5}):
         settings |= change
         assert run(["One."], **settings).rendered == 1
-    monkeypatch.setattr("ttsaccel.batch.job.Local.__init__", lambda s, tts: vars(s).update(tts=tts, fingerprint="new"))
+    set_fingerprint(monkeypatch, "new")
     assert run(["One."], **settings).rendered == 1
 
 
@@ -162,7 +170,7 @@ def test_a_newer_journal_is_left_alone(run):
 def test_a_journal_of_format_1_resumes(tts, monkeypatch):
     """Never make this fixture again: it stands for users' folders."""
     shutil.copytree(Path(__file__).with_name("journal-v1"), ".", dirs_exist_ok=True)
-    monkeypatch.setattr("ttsaccel.batch.job.Local.__init__", lambda s, tts: vars(s).update(tts=tts, fingerprint="v1"))
+    set_fingerprint(monkeypatch, "v1")
     kept = Path("out/0001.flac").read_bytes()
     report = render("lines.jsonl", tts=tts, output_dir="out", format="flac", voice="voice.flac")
     assert report.rendered == 0 and [row.status for row in report.rows] == ["done", "done"]

@@ -33,7 +33,8 @@ def test_markup_and_sounds_are_not_spoken():
         (6, 7, "Count to\n3"),
     )
     assert texts(file) == ["Tom & I", "Warning: 1 < 2. <minute|M IH1 N AH0 T>", "1984", "Count to 3"]
-    assert [place.line for place in read(file).findings.notes["The cue has no words, and is left silent."]] == [6, 19]
+    notes = read(file).diagnostics.notes
+    assert [place.line for place in notes["The cue has no words, and is left silent."]] == [6, 19]
 
 
 def test_cues_with_no_blank_lines_or_no_numbers():
@@ -56,7 +57,7 @@ def test_ass_follows_its_format_line_and_skips_drawings_and_shadows():
         write("a.ass", "[Events]\nFormat: Start, End, Name, Text\n" + "".join(f"Dialogue: {x}\n" for x in lines))
     )
     assert [(row.start, row.text) for _, row in plan.rows()] == [(1, "Hi, you.")]
-    assert "Speaker 'Eve' has the default voice" in next(iter(plan.findings.notes))
+    assert "Speaker 'Eve' has the default voice" in next(iter(plan.diagnostics.notes))
 
 
 def test_bad_times_are_listed():

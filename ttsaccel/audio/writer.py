@@ -11,6 +11,8 @@ from ttsaccel.errors import InputError
 
 
 class Format(NamedTuple):
+    """How files of one extension are encoded, in FFmpeg's names."""
+
     container: str
     codec: str
     bit_rate: int = 0
@@ -36,12 +38,13 @@ Chapter = tuple[str, float, float]  # title, start and end in seconds
 
 
 class Sink:
-    """Stands before a file, because C libraries lose what a callback raises."""
+    """Wraps a file and keeps its first error for `check`, because C libraries lose what a callback raises."""
 
     def __init__(self, file: BinaryIO) -> None:
-        self.file, self.written = file, 0
+        self.file = file
+        self.written = 0
         self.error: BaseException | None = None
-        self.can_seek = bool(getattr(file, "seekable", bool)())
+        self.can_seek = hasattr(file, "seekable") and file.seekable()
 
     def write(self, data: bytes) -> int:
         self._guarded(self.file.write, data)
@@ -52,14 +55,20 @@ class Sink:
         return self.can_seek
 
     def seek(self, offset: int, whence: int = 0) -> int:
-        return self._guarded(self.file.seek, offset, whence) if self.can_seek else self.written
+        if not self.can_seek:
+            return self.written
+        return self._guarded(self.file.seek, offset, whence)
 
     def tell(self) -> int:
-        return self._guarded(self.file.tell) if self.can_seek else self.written
+        if not self.can_seek:
+            return self.written
+        return self._guarded(self.file.tell)
 
     def _guarded(self, call: Any, *arguments: Any) -> Any:
+        if self.error:
+            return 0
         try:
-            return 0 if self.error else call(*arguments)
+            return call(*arguments)
         except BaseException as error:
             self.error = error
             return 0
@@ -70,50 +79,65 @@ class Sink:
 
 
 class Writer:
-    """The same samples always give the same bytes, but for an Ogg Vorbis file's serial number."""
+    """Encodes mono audio into an open file. Use it as a context, or call `close`.
+
+    The same samples always give the same bytes, but for an Ogg Vorbis file's serial number.
+
+    Args:
+        file: Takes the bytes. If it cannot seek, they are sent as soon as they are made.
+        suffix: One of `SUFFIXES`.
+        rate: The sample rate of what `write` is given.
+        chapters: Chapter marks, for M4A, M4B and MP3.
+
+    Raises:
+        InputError: The format needs a file that can seek.
+    """
 
     def __init__(self, file: BinaryIO, suffix: str, rate: int, chapters: Sequence[Chapter] = ()) -> None:
-        kind, self._sink = FORMATS[suffix], Sink(file)
-        if kind.container == "ipod" and not self._sink.can_seek:
+        self._format = FORMATS[suffix]
+        self._sink = Sink(file)
+        if self._format.container == "ipod" and not self._sink.can_seek:
             raise InputError(f"{suffix} cannot be streamed; .aac can.")
-        self._rate, self._gain, self._count, self._closed = kind.rate or rate, kind.gain, 0, False
+        self._rate = self._format.rate or rate
+        self._samples_written = 0
+        self._closed = False
         self._resampler: Any = None
         self._vorbis: Any = None
         if self._rate != rate:
             import soxr
 
             self._resampler = soxr.ResampleStream(rate, self._rate, 1)
-        if kind.codec == "vorbis":  # FFmpeg's wheels have no encoder for it
+        if self._format.codec == "vorbis":  # FFmpeg's wheels have no encoder for it
             import soundfile
 
-            self._vorbis = soundfile.SoundFile(self._sink, "w", rate, 1, "VORBIS", format="OGG")
+            self._vorbis = soundfile.SoundFile(self._sink, "w", self._rate, 1, "VORBIS", format="OGG")
         else:
-            self._open(kind, chapters)
+            self._open_container(chapters)
 
-    def _open(self, kind: Format, chapters: Sequence[Chapter]) -> None:
+    def _open_container(self, chapters: Sequence[Chapter]) -> None:
         import av
 
+        container = self._format.container
+        codec = self._format.codec
         options = {"fflags": "+bitexact"}
         if not self._sink.can_seek:  # someone is listening
-            options |= {"flush_packets": "1"} | ({"page_duration": "100000"} if kind.container == "ogg" else {})
-        elif kind.container == "wav":
+            options["flush_packets"] = "1"
+            if container == "ogg":
+                options["page_duration"] = "100000"  # microseconds
+        elif container == "wav":
             options["rf64"] = "auto"  # past 4 GB
-        self._container: Any = av.open(self._sink, "w", format=kind.container, container_options=options)  # type: ignore[call-overload]
-        self._stream: Any = self._container.add_stream(kind.codec, self._rate, layout="mono", bit_rate=kind.bit_rate)
-        marks: Any = [
-            dict(
-                id=i, start=round(1000 * start), end=round(1000 * end), time_base=MILLISECOND, metadata={"title": title}
-            )
-            for i, (title, start, end) in enumerate(chapters)
-        ]
-        self._container.set_chapters(marks)
+        self._container: Any = av.open(self._sink, "w", format=container, container_options=options)  # type: ignore[call-overload]
+        self._stream: Any = self._container.add_stream(codec, self._rate, layout="mono", bit_rate=self._format.bit_rate)
+        self._container.set_chapters(chapter_marks(chapters))
         self._container.start_encoding()
 
     def write(self, samples: np.ndarray) -> None:
-        """Float, mono, -1 to 1."""
+        """Encode the next samples: float, mono, from -1 to 1. Raises what writing to the file raised."""
         for start in range(0, len(samples), BLOCK):
-            block = np.ascontiguousarray(samples[start : start + BLOCK] * self._gain, np.float32)
-            self._encode(self._resampler.resample_chunk(block) if self._resampler else block)
+            block = np.ascontiguousarray(samples[start : start + BLOCK] * self._format.gain, np.float32)
+            if self._resampler:
+                block = self._resampler.resample_chunk(block)
+            self._encode(block)
             self._sink.check()
 
     def _encode(self, block: np.ndarray) -> None:
@@ -123,17 +147,19 @@ class Writer:
             self._vorbis.write(block)
         elif len(block):
             frame = av.AudioFrame.from_ndarray(block[None], format="flt", layout="mono")
-            frame.sample_rate, frame.pts = self._rate, self._count
-            self._count += len(block)
+            frame.sample_rate = self._rate
+            frame.pts = self._samples_written
+            self._samples_written += len(block)
             self._container.mux(self._stream.encode(frame))
 
     def close(self) -> None:
-        """Ends the encoding, and leaves the file open."""
+        """End the encoding, and leave the file open."""
         if self._closed:
             return
         self._closed = True
         if self._resampler:
-            self._encode(self._resampler.resample_chunk(np.zeros(0, np.float32), last=True))
+            tail = self._resampler.resample_chunk(np.zeros(0, np.float32), last=True)
+            self._encode(tail)
         if self._vorbis is not None:
             self._vorbis.close()
         else:
@@ -144,6 +170,23 @@ class Writer:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: object, *rest: object) -> None:
-        with suppress(*([Exception] if kind else [])):  # the first error is the one to report
+    def __exit__(self, error_class: object, *rest: object) -> None:
+        if error_class is None:
             self.close()
+            return
+        with suppress(Exception):  # the first error is the one to report
+            self.close()
+
+
+def chapter_marks(chapters: Sequence[Chapter]) -> list[dict[str, Any]]:
+    """Put chapters in the form that PyAV takes."""
+    return [
+        {
+            "id": index,
+            "start": round(1000 * start),
+            "end": round(1000 * end),
+            "time_base": MILLISECOND,
+            "metadata": {"title": title},
+        }
+        for index, (title, start, end) in enumerate(chapters)
+    ]

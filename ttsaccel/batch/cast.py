@@ -14,30 +14,56 @@ from ttsaccel.util.files import PathLike
 
 
 def folded(name: object) -> str:
-    """As Windows and macOS compare names."""
+    """Return a name in the form in which Windows and macOS compare names."""
     return unicodedata.normalize("NFC", str(name)).casefold()
 
 
 def digest(path: Path) -> str:
+    """Return the SHA-256 of a file's content."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class VoiceResolver:
+    """Turns the names and paths of voices into `Reference`s.
+
+    Args:
+        file: The job's input. Paths written in it start from its folder.
+        settings: Gives the default voice and the named ones.
+        root: A folder that no path written in the file may leave.
+
+    Attributes:
+        default: The voice of rows that name none.
+        inputs: Every file that the job reads. No output may replace one.
+
+    Raises:
+        MissingError: A voice or folder that the settings name does not exist.
+    """
+
     def __init__(self, file: Path, settings: Settings, root: PathLike | None) -> None:
-        self.folder, self.root = file.absolute().parent.resolve(), None if root is None else Path(root).resolve()
-        self.inputs = {file.resolve()}  # no output may replace one
+        self.folder = file.absolute().parent.resolve()
+        self.root = None if root is None else Path(root).resolve()
+        self.inputs = {file.resolve()}
         self._digests: dict[Path, str] = {}
-        self._named = {name: [path] for name, path in BUILT_IN.items()} | voices_in(settings.voices)
+        self._named = {name: [path] for name, path in BUILT_IN.items()}
+        if settings.voices:
+            self._named.update(voices_in(settings.voices))
         self.default = self.given(settings.voice or "alto")
         for name, voice in settings.speakers.items():
             self._named[folded(name)] = [self.given(voice).path]
         self._named.setdefault("default", [self.default.path])
 
     def knows(self, name: str) -> bool:
+        """Return whether a voice has this name."""
         return folded(name) in self._named
 
     def named(self, name: str) -> Reference:
+        """Return the voice of this name.
+
+        Raises:
+            MissingError: No voice has the name.
+            InputError: Two clips have it.
+        """
         if not self.knows(name):
             known = ", ".join(sorted(self._named)[:20])
             raise MissingError(f"There is no voice {name[:200]!r}. Add it with --voices or --speaker. Known: {known}.")
@@ -47,32 +73,42 @@ class VoiceResolver:
         return self._reference(name, first)
 
     def given(self, voice: PathLike) -> Reference:
-        """From a setting: a name, or a path from the working folder."""
+        """Resolve a voice from a setting: a name, or a path from the working folder."""
         name = str(voice)
-        return self.named(name) if self.knows(name) else self._reference(name, Path(os.path.expanduser(name)))
+        if self.knows(name):
+            return self.named(name)
+        return self._reference(name, Path(os.path.expanduser(name)))
 
     def written(self, name: str) -> Reference:
-        """From the file: a name, or a path from the file's folder."""
-        return self.named(name) if self.knows(name) else self._reference(name, self.path(name))
+        """Resolve a voice from the input file: a name, or a path from the file's folder."""
+        if self.knows(name):
+            return self.named(name)
+        return self._reference(name, self.path(name))
 
     def path(self, name: str) -> Path:
+        """Resolve a path that is written in the input file.
+
+        Raises:
+            InputError: It cannot be a path, or lies outside `root`.
+        """
         try:
             written = name.replace("\\", "/")
             if written.startswith("~/"):
                 written = os.path.expanduser(written)
             path = self.folder / written
             # First by its spelling: on Windows, resolving \\host\share would connect to the host.
-            self._confine(name, Path(os.path.normpath(path)))
-            return self._confine(name, path.resolve())
+            self._check_inside_root(name, Path(os.path.normpath(path)))
+            resolved = path.resolve()
+            self._check_inside_root(name, resolved)
         except InputError:
             raise
         except (OSError, RuntimeError, ValueError) as error:
             raise InputError(f"{name[:200]!r} cannot be a path.") from error
+        return resolved
 
-    def _confine(self, name: str, path: Path) -> Path:
+    def _check_inside_root(self, name: str, path: Path) -> None:
         if self.root and not path.is_relative_to(self.root):
             raise InputError(f"{name[:200]!r} lies outside the job's folder.")
-        return path
 
     def _reference(self, name: str, path: Path) -> Reference:
         if path not in self._digests:
@@ -86,14 +122,18 @@ class VoiceResolver:
         return Reference(name, path, self._digests[path])
 
 
-def voices_in(folder: Path | None) -> dict[str, list[Path]]:
-    """A voice is named after its file. A saved voice wins over the clip beside it."""
-    found: dict[str, list[Path]] = {}
+def voices_in(folder: Path) -> dict[str, list[Path]]:
+    """Name each voice in a folder after its file. A saved voice wins over the clip beside it."""
     try:
-        paths = sorted(folder.iterdir()) if folder else []
+        paths = sorted(folder.iterdir())
     except OSError as error:
         raise MissingError(f"Cannot read the folder of voices {folder}: {error.strerror}.") from error
+    clips: dict[str, list[Path]] = {}
+    saved_voices: dict[str, list[Path]] = {}
     for path in paths:
+        name = folded(path.stem)
         if path.suffix.lower() in writer.SUFFIXES:
-            found.setdefault(folded(path.stem), []).append(path)
-    return found | {folded(path.stem): [path] for path in paths if path.suffix.lower() == ".voice"}
+            clips.setdefault(name, []).append(path)
+        elif path.suffix.lower() == ".voice":
+            saved_voices[name] = [path]
+    return clips | saved_voices

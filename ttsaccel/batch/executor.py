@@ -1,4 +1,4 @@
-"""Who speaks the orders: a model in this process, or Ray's workers."""
+"""Executors render take requests. This one uses a model in this process; `workers.py` has the one on Ray."""
 
 import functools
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
@@ -13,34 +13,55 @@ from ttsaccel.tts.speech import Speech
 from ttsaccel.tts.voice_cache import CACHED, Source
 from ttsaccel.util import request_warnings
 
-Answers = Generator[tuple[TakeRequest, Speech | Error], None, None]
+Responses = Generator[tuple[TakeRequest, Speech | Error], None, None]
 
 
 class Executor(Protocol):
+    """Renders takes with one model, which `fingerprint` identifies."""
+
     fingerprint: str
 
-    def speak(self, orders: Sequence[TakeRequest]) -> Answers:
-        """One answer for each, in any order."""
+    def speak(self, requests: Sequence[TakeRequest]) -> Responses:
+        """Yield each request with its speech or its error, in any order."""
 
 
 class LocalExecutor:
+    """Renders takes in this process, in the order of the requests."""
+
     def __init__(self, tts: IndexTTS) -> None:
-        self.tts, self.fingerprint = tts, tts.fingerprint
+        self.tts = tts
+        self.fingerprint = tts.fingerprint
 
-    def speak(self, orders: Sequence[TakeRequest]) -> Answers:
-        with closing(spoken(self.tts, (order.call for order in orders), lambda clip: clip.path)) as speeches:
-            yield from zip(orders, speeches, strict=True)
+    def speak(self, requests: Sequence[TakeRequest]) -> Responses:
+        calls = (request.call for request in requests)
+        speeches = infer_calls(self.tts, calls, lambda reference: reference.path)
+        with closing(speeches):
+            yield from zip(requests, speeches, strict=True)
 
 
-def spoken(
+def infer_calls(
     tts: IndexTTS, calls: Iterable[Mapping[str, Any]], source_of: Callable[[Reference], Source]
 ) -> Generator[Speech | Error, None, None]:
+    """Run `infer_each` on calls whose clips are `Reference`s.
+
+    Args:
+        tts: The loaded model.
+        calls: The keywords of `infer`, for each take.
+        source_of: Gives a reference's path or content.
+
+    Returns:
+        The speech or the error of each call, in order.
+    """
+
     @functools.lru_cache(CACHED)  # or each row would decode its clip again
-    def voice(clip: Reference) -> Source:
+    def load_voice(reference: Reference) -> Source:
         try:
             with request_warnings.collect([]):  # they were given when the file was checked
-                return tts.voice(source_of(clip))
+                return tts.voice(source_of(reference))
         except Error:
-            return source_of(clip)  # the row meets the error itself, and fails alone
+            return source_of(reference)  # the row meets the error itself, and fails alone
 
-    return tts.infer_each({k: voice(v) if isinstance(v, Reference) else v for k, v in call.items()} for call in calls)
+    def with_voices(call: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: load_voice(value) if isinstance(value, Reference) else value for name, value in call.items()}
+
+    return tts.infer_each(with_voices(call) for call in calls)

@@ -16,7 +16,7 @@ from ttsaccel.batch.run import Run
 from ttsaccel.batch.settings import kind_of, resolve
 from ttsaccel.batch.store.journal import Journal
 from ttsaccel.batch.verify import Transcriber
-from ttsaccel.batch.workers import hire
+from ttsaccel.batch.workers import start_workers
 from ttsaccel.errors import InputError
 from ttsaccel.tts.indextts import IndexTTS
 from ttsaccel.tts.planner import Planner
@@ -31,22 +31,37 @@ def render(
     progress: Callable[[int, int], object] | None = None,
     **settings: Any,
 ) -> Report:
-    """Renders a manifest, a book or subtitles, or goes on from where an earlier call stopped.
+    """Render a manifest, a book or subtitles, or go on from where an earlier call stopped.
 
-    tts: a model that is already loaded. It is left open.
-    root: every path that the file names must lie inside this folder.
-    progress: called with (done, total) rows. What it raises stops the job, and loses nothing that is done.
-    settings: the flags of `ttsaccel batch`, with underscores.
+    Args:
+        file: The input. Its extension must be one of `SUFFIXES`.
+        tts: A model that is already loaded. It is left open.
+        root: Every path that the file names must lie inside this folder.
+        progress: Called with (done, total) rows. What it raises stops the job, and loses nothing that is done.
+        **settings: The flags of `ttsaccel batch`, with underscores.
 
-    Faults in the file raise one InputError that lists them all. Rows that fail later are in `Report.failures`.
+    Returns:
+        What became of each row. Rows that failed while rendering are in `Report.failures`.
+
+    Raises:
+        InputError: The settings or the file have faults. One error lists all those of the file.
+        MissingError: The only faults are files or voices that do not exist.
+        UnavailableError: The disk is full, or the device or the workers cannot be used.
     """
     if progress is not None and not callable(progress):
         raise InputError("progress must be a function of (done, total).")
-    return Job(file, settings, tts, root).run(progress or (lambda done, total: None))
+    job = Job(file, settings, tts, root)
+    return job.run(progress or (lambda done, total: None))
 
 
 class Job:
-    """Checked, and not yet started."""
+    """A job that has been checked, without the model's weights, and has not yet started.
+
+    The arguments and errors are those of `render`; `given` holds its settings.
+
+    Attributes:
+        notes: Remarks from the check, which do not stop the job.
+    """
 
     def __init__(
         self, file: PathLike, given: dict[str, Any], tts: IndexTTS | None = None, root: PathLike | None = None
@@ -54,37 +69,54 @@ class Job:
         if not isinstance(file, str | os.PathLike) or "\0" in str(file):
             raise InputError(f"The file must be a path, not {file!r:.80}.")
         path = Path(os.path.expanduser(file))
-        self.tts, self.settings = tts, (settings := resolve(given, kind_of(path)))
-        if tts is not None and (unusable := [*settings.loading, *["workers"] * bool(settings.workers)]):
-            raise InputError(f"{unusable[0]} cannot be used with a model that is already loaded.")
-        self.plan = plan.read(path, settings, root)
+        self.tts = tts
+        self.settings = resolve(given, kind_of(path))
+        conflicts = list(self.settings.loading)
+        if self.settings.workers:
+            conflicts.append("workers")
+        if tts is not None and conflicts:
+            raise InputError(f"{conflicts[0]} cannot be used with a model that is already loaded.")
+
+        self.plan = plan.read(path, self.settings, root)
         self.journal = Journal(self.plan.folder, path)
         with disk_errors_named():
             self.journal.load()
             plan.check_outputs(self.plan, self.journal)
-        self.planner = tts or Planner(settings.loading.get("model"))
+        self.planner = tts or Planner(self.settings.loading.get("model"))
         self.previews = plan.check_rows(self.plan, self.planner)
-        self.plan.findings.stop_at_problems(path)
-        self.notes = listed(self.plan.findings.notes)
+        self.plan.diagnostics.stop_at_problems(path)
+        self.notes = listed(self.plan.diagnostics.notes)
 
     def run(self, progress: Callable[[int, int], object]) -> Report:
-        settings, model = self.settings, self.planner.model
-        if settings.dry_run:
+        """Load the model, render the takes that are missing and write the files. See `render`."""
+        model = self.planner.model
+        if self.settings.dry_run:
             return Report(model, self.previews, [], self.notes)
         with ExitStack() as stack:
             with disk_errors_named():
                 stack.enter_context(self.journal.locked())
-            # Whisper first: a GPU's engine sizes its cache by the memory that is left.
-            device = self.tts.device if self.tts else settings.loading.get("device")
-            listener = Transcriber(settings.listener, device, self.planner) if settings.listener else None
-            return Run(self.plan, self.journal, self._speaker(stack), listener, progress).finish(model)
+            # Whisper first: a GPU's engine sizes its KV cache by the memory that is left.
+            transcriber = self._load_transcriber()
+            executor = self._start_executor(stack)
+            run = Run(self.plan, self.journal, executor, transcriber, progress)
+            return run.finish(model)
 
-    def _speaker(self, stack: ExitStack) -> Executor:
+    def _load_transcriber(self) -> Transcriber | None:
+        if self.settings.whisper is None:
+            return None
+        device = self.tts.device if self.tts else self.settings.loading.get("device")
+        return Transcriber(self.settings.whisper, device, self.planner)
+
+    def _start_executor(self, stack: ExitStack) -> Executor:
+        if self.tts is not None:
+            return LocalExecutor(self.tts)
         loading = dict(self.settings.loading)
         if self.planner.model == "nano":  # perhaps because the hub is out of reach, which has been said once
             loading["model"] = "nano"
         elif "model" not in loading:  # named, it cannot fall back to nano for the whole night
             loading["model"] = cluster.portable(None) or self.planner.model
         if self.settings.workers:
-            return stack.enter_context(hire(self.settings.workers, self.settings.ray_address, loading))
-        return LocalExecutor(self.tts or stack.enter_context(IndexTTS(**loading)))
+            workers = start_workers(self.settings.workers, self.settings.ray_address, loading)
+            return stack.enter_context(workers)
+        tts = stack.enter_context(IndexTTS(**loading))
+        return LocalExecutor(tts)

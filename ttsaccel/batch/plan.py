@@ -25,86 +25,138 @@ READERS = {"manifest": manifest.read, "book": book.read, "subtitles": subtitles.
 
 @dataclass
 class Plan:
+    """The files that a job will write, with their rows."""
+
     file: Path
     settings: Settings
     outputs: list[Output]
-    inputs: set[Path]
-    findings: Diagnostics
+    inputs: set[Path]  # every file that the job reads
+    diagnostics: Diagnostics
 
     @property
     def folder(self) -> Path:
-        """Where the journal's own folder is."""
-        settings = self.settings
-        return settings.output_dir or (settings.output or self.file).parent
+        """The folder that holds the journal's own."""
+        if self.settings.output_dir:
+            return self.settings.output_dir
+        return (self.settings.output or self.file).parent
 
     def rows(self) -> Iterator[tuple[Output, Row]]:
-        return ((output, row) for output in self.outputs for row in output.rows)
+        """Yield every row in order, with its output."""
+        for output in self.outputs:
+            for row in output.rows:
+                yield output, row
 
 
 def read(file: Path, settings: Settings, root: PathLike | None) -> Plan:
-    cast, findings, defaults = VoiceResolver(file, settings, root), Diagnostics(), dict(settings.defaults)
+    """Read a job's file with the reader for its kind.
+
+    Args:
+        file: A manifest, a book or subtitles.
+        settings: The job's settings.
+        root: A folder that no path written in the file may leave.
+
+    Returns:
+        The plan. Faults in single rows are collected in its `diagnostics`.
+
+    Raises:
+        InputError: The file cannot be read at all, is past a limit, or has nothing to speak.
+    """
+    voices = VoiceResolver(file, settings, root)
+    diagnostics = Diagnostics()
+    defaults = dict(settings.defaults)
     if "emotion_audio" in defaults:
-        defaults["emotion_audio"] = cast.given(defaults["emotion_audio"])
-    outputs = READERS[kind_of(file)](file, replace(settings, defaults=defaults), cast, findings)
-    plan = Plan(file, settings, outputs, cast.inputs, findings)
-    if not findings.problems and not any(plan.rows()):
+        defaults["emotion_audio"] = voices.given(defaults["emotion_audio"])
+    read_outputs = READERS[kind_of(file)]
+    outputs = read_outputs(file, replace(settings, defaults=defaults), voices, diagnostics)
+    plan = Plan(file, settings, outputs, voices.inputs, diagnostics)
+    if not diagnostics.problems and not any(plan.rows()):
         raise InputError(f"{file.name} has nothing to speak.")
-    if defaults.get("emotion_weight", 1) != 1 and not any("emo_alpha" in row.options for _, row in plan.rows()):
-        findings.note(Place(), "--emotion-weight has no effect, as no row has an emotion.")
-    if "max_speed" in defaults and not any("max_speed" in row.options for _, row in plan.rows()):
-        findings.note(Place(), "--max-speed has no effect, as no row has a duration.")
-    for output in outputs if settings.srt else []:
-        if output.path.name:
-            output.subtitles = output.path.with_suffix(".srt")
-            if folded(output.subtitles.resolve()) == folded(file.resolve()):
-                output.subtitles = output.path.with_suffix(".spoken.srt")
+    note_unused_settings(plan)
+    if settings.srt:
+        name_subtitles(plan)
     return plan
 
 
+def note_unused_settings(plan: Plan) -> None:
+    defaults = plan.settings.defaults
+    used = {name for _, row in plan.rows() for name in row.options}
+    if defaults.get("emotion_weight", 1) != 1 and "emo_alpha" not in used:
+        plan.diagnostics.note(Place(), "--emotion-weight has no effect, as no row has an emotion.")
+    if "max_speed" in defaults and "max_speed" not in used:
+        plan.diagnostics.note(Place(), "--max-speed has no effect, as no row has a duration.")
+
+
+def name_subtitles(plan: Plan) -> None:
+    source = folded(plan.file.resolve())
+    for output in plan.outputs:
+        if not output.path.name:
+            continue
+        output.subtitles = output.path.with_suffix(".srt")
+        if folded(output.subtitles.resolve()) == source:
+            output.subtitles = output.path.with_suffix(".spoken.srt")
+
+
 def check_rows(plan: Plan, planner: Planner) -> list[Result]:
-    """The results of a dry run."""
-    findings, results = plan.findings, []
-    faults: dict[Path, InputError | None] = {}
-    unsayable: list[tuple[Place, str]] = []
+    """Check each row's voice, options and text against the model, and add the faults to `plan.diagnostics`.
+
+    Args:
+        plan: The job. Its rows get their glossary entries here.
+        planner: The model's text front end.
+
+    Returns:
+        Each row as it would be spoken in a dry run, and otherwise nothing.
+    """
+    previews = []
+    voice_errors: dict[Path, InputError | None] = {}
+    unspeakable: list[tuple[Place, str]] = []
     has_flow_model = "flow_steps" in planner.keywords
-
-    @contextmanager
-    def checking(place: Place) -> Iterator[None]:
-        with findings.at(place), request_warnings.collect(said := list[str]()):
-            yield
-            for message in said:
-                findings.note(place, message)
-
     for output, row in plan.rows():
-        for reference in filter(None, (row.voice, row.options.get("emo_audio_prompt"))):
-            if reference.path not in faults:
-                with checking(row.place):
-                    faults[reference.path] = fault_of(reference, planner.model)
-            if fault := faults[reference.path]:
-                findings.problem(row.place, fault)
+        check_voices(row, planner.model, voice_errors, plan.diagnostics)
         if not has_flow_model:  # every quality sounds the same there, so they share their takes
             row.options.pop("quality", None)
         row.glossary = planner._glossed(row.text) or None
-        with checking(row.place):
+        with collecting(plan.diagnostics, row.place):
             try:
-                spoken = planner.preview(row.text, **row.options)
+                segments = planner.preview(row.text, **row.options)
             except InputError as error:
                 if not str(error).startswith("The text has nothing to speak"):
                     raise
-                unsayable.append((row.place, str(error)))
+                unspeakable.append((row.place, str(error)))
             else:
                 if plan.settings.dry_run:
-                    results.append(Result.of(output, row, "checked", spoken=tuple(spoken)))
-    # A motto in Greek must not bar a book that its reader cannot edit. Such a row fails alone.
-    few = kind_of(plan.file) != "manifest" and 10 * len(unsayable) <= sum(len(output.rows) for output in plan.outputs)
-    for place, message in unsayable:
-        (findings.note if few else findings.problem)(place, message)
-    return results
+                    previews.append(Result.of(output, row, "checked", spoken=tuple(segments)))
+    report_unspeakable(plan, unspeakable)
+    return previews
 
 
-def fault_of(reference: Reference, model: str) -> InputError | None:
+@contextmanager
+def collecting(diagnostics: Diagnostics, place: Place) -> Iterator[None]:
+    """Record the block's InputError as a problem at `place`, or else its warnings as notes."""
+    warnings: list[str] = []
+    with diagnostics.at(place), request_warnings.collect(warnings):
+        yield
+        for message in warnings:
+            diagnostics.note(place, message)
+
+
+def check_voices(row: Row, model: str, errors: dict[Path, InputError | None], diagnostics: Diagnostics) -> None:
+    """Check a row's clips. `errors` remembers the outcome for each file, so that it is read once."""
+    references = [row.voice]
+    if row.options.get("emo_audio_prompt"):
+        references.append(row.options["emo_audio_prompt"])
+    for reference in references:
+        if reference.path not in errors:
+            with collecting(diagnostics, row.place):
+                errors[reference.path] = voice_error(reference, model)
+        error = errors[reference.path]
+        if error:
+            diagnostics.problem(row.place, error)
+
+
+def voice_error(reference: Reference, model: str) -> InputError | None:
     try:
-        if isinstance(source := open_path(reference.path), Path):
+        source = open_path(reference.path)
+        if isinstance(source, Path):
             reader.read(source, Family.clip_seconds)
         elif source.model != model:
             raise InputError(f"Voice {reference.name} was saved for model {source.model}, not {model}.")
@@ -113,41 +165,67 @@ def fault_of(reference: Reference, model: str) -> InputError | None:
     return None
 
 
+def report_unspeakable(plan: Plan, unspeakable: list[tuple[Place, str]]) -> None:
+    """A motto in Greek must not bar a book that its reader cannot edit. A few such rows fail alone."""
+    row_count = sum(len(output.rows) for output in plan.outputs)
+    tolerated = kind_of(plan.file) != "manifest" and 10 * len(unspeakable) <= row_count
+    for place, message in unspeakable:
+        if tolerated:
+            plan.diagnostics.note(place, message)
+        else:
+            plan.diagnostics.problem(place, message)
+
+
 def check_outputs(plan: Plan, journal: Journal) -> None:
-    inputs, taken = {folded(path) for path in plan.inputs}, dict[str, Place]()
+    """Check that each of the job's files may be written, and add the faults to `plan.diagnostics`.
+
+    Args:
+        plan: The job.
+        journal: Knows which of the existing files this job wrote.
+    """
     targets = [(Place(), plan.settings.report)]
     for output in plan.outputs:
         if output.path is NOWHERE:
             continue
-        if output.path.suffix.lower() not in writer.SUFFIXES:
-            known = ", ".join(writer.SUFFIXES)
-            plan.findings.problem(output.place, f"Cannot tell the format of {output.path.name}. End it in {known}.")
+        if output.path.suffix.lower() in writer.SUFFIXES:
+            targets.append((output.place, output.path))
+            targets.append((output.place, output.subtitles))
         else:
-            targets += [(output.place, output.path), (output.place, output.subtitles)]
+            known = ", ".join(writer.SUFFIXES)
+            message = f"Cannot tell the format of {output.path.name}. End it in {known}."
+            plan.diagnostics.problem(output.place, message)
+
+    inputs = {folded(path) for path in plan.inputs}
+    first_places: dict[str, Place] = {}
     for place, path in targets:
         if path is None:
             continue
-        with plan.findings.at(place):
-            name = folded(real := Path(os.path.realpath(path)))
+        with plan.diagnostics.at(place):
+            real_path = Path(os.path.realpath(path))
+            name = folded(real_path)
             if name in inputs:
                 raise InputError(f"The output {path} would replace one of the job's inputs.")
-            if taken.setdefault(name, place) != place:
-                raise InputError(f"{path.name} is also the output of {taken[name]}. Names must differ beyond case.")
-            check_writable(real)
+            first_place = first_places.setdefault(name, place)
+            if first_place != place:
+                raise InputError(f"{path.name} is also the output of {first_place}. Names must differ beyond case.")
+            check_writable(real_path)
             if not plan.settings.force:
                 journal.check_ours(path)
 
 
 def check_writable(path: Path) -> None:
-    """Without making its folder, which a dry run must not."""
+    """Check that a file could be written, without making its folder, which a dry run must not."""
     existing = next((parent for parent in path.parents if os.path.exists(parent)), None)
-    faults = {
-        "it is a folder": os.path.isdir(path),
-        "the name is too long": any(len(os.fsencode(part)) > 255 for part in path.parts),
-        f"{FOLDER} is the journal's folder": FOLDER in path.parts,
-        f"{existing or path.anchor} is not a folder": existing is None or not existing.is_dir(),
-        f"{existing} is read-only": existing and not os.access(existing, os.W_OK),
-    }
-    for cause, fault in faults.items():
-        if fault:
-            raise InputError(f"Cannot write {path}: {cause}.")
+    if os.path.isdir(path):
+        cause = "it is a folder"
+    elif any(len(os.fsencode(part)) > 255 for part in path.parts):
+        cause = "the name is too long"
+    elif FOLDER in path.parts:
+        cause = f"{FOLDER} is the journal's folder"
+    elif existing is None or not existing.is_dir():
+        cause = f"{existing or path.anchor} is not a folder"
+    elif not os.access(existing, os.W_OK):
+        cause = f"{existing} is read-only"
+    else:
+        return
+    raise InputError(f"Cannot write {path}: {cause}.")

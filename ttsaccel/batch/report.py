@@ -3,67 +3,123 @@
 import csv
 import io
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
 from ttsaccel.batch.rows import Output, Place, Row
 
+FORMULA_STARTS = tuple("=+-@＝＋－＠")
+
 
 @dataclass(frozen=True, slots=True)
 class Result:
-    """A manifest's row, a paragraph or a cue; where the voice changes inside one, each turn. Times are seconds."""
+    """The outcome of a manifest's row, a paragraph or a cue. Where the voice changes inside one, each turn has its own.
+
+    Attributes:
+        line: The row's line in the input, from 1.
+        document: The document inside an EPUB, and otherwise empty.
+        status: "done", "mismatch" (with `verify`), "failed", or "checked" (in a dry run).
+        text: The text as it was written.
+        voice: The voice as it was named.
+        output: The file that the row goes into.
+        start: Where it starts in that file, in seconds.
+        duration: Its length in seconds.
+        overflow: The seconds by which it runs past its `duration` or cue.
+        seed: The seed with which `infer` gives the same speech.
+        retries: Segments that were decoded again, and takes that `verify` turned down.
+        warnings: Remarks on the row.
+        error: Why it failed.
+        spoken: The text of each segment, as it was spoken.
+        heard: Whisper's transcript, with `verify`.
+    """
 
     line: int
-    document: str  # inside an EPUB
-    status: str  # "done", "mismatch" (with verify), "failed", or "checked" (in a dry run)
+    document: str
+    status: str
     text: str
     voice: str
     output: Path
-    start: float = 0  # in the output
+    start: float = 0
     duration: float = 0
     overflow: float = 0
     seed: int | None = None
     retries: int = 0
     warnings: tuple[str, ...] = ()
     error: str = ""
-    spoken: tuple[str, ...] = ()  # the segments
-    heard: str = ""  # with verify
+    spoken: tuple[str, ...] = ()
+    heard: str = ""
 
     @classmethod
     def of(cls, output: Output, row: Row, status: str, **rest: Any) -> "Result":
-        return cls(*row.place, status, row.text, row.voice.name, output.path, **rest)
+        """Describe a row. `rest` gives the attributes from `start` on."""
+        return cls(
+            line=row.place.line,
+            document=row.place.part,
+            status=status,
+            text=row.text,
+            voice=row.voice.name,
+            output=output.path,
+            **rest,
+        )
 
     @property
     def where(self) -> str:
+        """The row's place as messages give it, such as "line 3"."""
         return str(Place(self.line, self.document))
 
 
 @dataclass(frozen=True)
 class Report:
+    """The outcome of a job.
+
+    Attributes:
+        model: The model's name.
+        rows: A `Result` for each row, in order.
+        files: The audio, the subtitles and the report, those of earlier runs included.
+        notes: Remarks on the file as a whole.
+        rendered: The number of takes that this run made.
+    """
+
     model: str
     rows: list[Result] = field(repr=False)
-    files: list[Path] = field(repr=False)  # audio, subtitles and the report, those of earlier runs included
-    notes: list[str]  # about the file as a whole
-    rendered: int = 0  # takes, in this run
+    files: list[Path] = field(repr=False)
+    notes: list[str]
+    rendered: int = 0
 
     @property
     def failures(self) -> list[Result]:
+        """The rows that failed."""
         return [row for row in self.rows if row.status == "failed"]
 
 
 def encode(model: str, rows: list[Result], suffix: str) -> bytes:
+    """Encode the file that `--report` asks for.
+
+    Args:
+        model: The model's name.
+        rows: The results.
+        suffix: ".json" or ".csv".
+
+    Returns:
+        The file's content.
+    """
     records = (asdict(row) | {"output": str(row.output)} for row in rows)
     if suffix.lower() == ".json":
         text = json.dumps({"model": model, "rows": list(records)}, ensure_ascii=False, indent=1)
         return text.encode("utf-8", "backslashreplace")
-    writer = csv.writer(table := io.StringIO(), quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(Result.__dataclass_fields__)
-    writer.writerows(map(cell, record.values()) for record in records)
+    table = io.StringIO()
+    writer = csv.writer(table, quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerow(column.name for column in fields(Result))
+    for record in records:
+        writer.writerow(spreadsheet_cell(value) for value in record.values())
     return table.getvalue().encode("utf-8-sig", "backslashreplace")  # without the mark, Excel misreads UTF-8
 
 
-def cell(value: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula."""
-    value = " ".join(value) if isinstance(value, tuple) else value
-    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(tuple("=+-@＝＋－＠")) else value
+def spreadsheet_cell(value: Any) -> Any:
+    """Escape text that starts like a formula, which a spreadsheet would run."""
+    if isinstance(value, tuple):
+        value = " ".join(value)
+    if isinstance(value, str) and value.lstrip().startswith(FORMULA_STARTS):
+        return f"'{value}"
+    return value

@@ -9,15 +9,20 @@ from typing import Any, NamedTuple
 from ttsaccel.errors import InputError, MissingError
 
 MOST_ROWS = 200_000
+PLACES_SHOWN = 10  # for one message
 NOWHERE = Path()  # the output of a row whose own is at fault
 
 
 class Place(NamedTuple):
+    """Where something stands in the input file."""
+
     line: int = 0  # from 1; 0 for the job as a whole
     part: str = ""  # the document inside an EPUB
 
     def __str__(self) -> str:
-        return f"{self.part} line {self.line}".strip() if self.line else self.part
+        if not self.line:
+            return self.part
+        return f"{self.part} line {self.line}".strip()
 
 
 class Reference(NamedTuple):
@@ -45,6 +50,8 @@ class Row:
 
 @dataclass(slots=True, eq=False)
 class Output:
+    """An audio file that the job writes, and the rows that go into it."""
+
     path: Path
     rows: list[Row]
     place: Place = field(default_factory=Place)
@@ -56,6 +63,7 @@ class LimitError(InputError):
 
 
 def count_rows(count: int) -> None:
+    """Raise LimitError if a file with `count` rows so far has too many."""
     if count > MOST_ROWS:
         raise LimitError(f"The file has more than {MOST_ROWS:,} rows. Split it.")
 
@@ -66,17 +74,19 @@ class Diagnostics:
 
     problems: dict[str, list[Place]] = field(default_factory=dict)
     notes: dict[str, list[Place]] = field(default_factory=dict)
-    only_missing: bool = True
+    only_missing: bool = True  # whether every problem is a file or voice that does not exist
 
     def problem(self, place: Place, error: InputError | str) -> None:
         self.problems.setdefault(str(error), []).append(place)
-        self.only_missing &= isinstance(error, MissingError)
+        if not isinstance(error, MissingError):
+            self.only_missing = False
 
     def note(self, place: Place, message: str) -> None:
         self.notes.setdefault(message, []).append(place)
 
     @contextmanager
     def at(self, place: Place) -> Iterator[None]:
+        """Record the block's InputError as a problem at `place`, and go on after the block."""
         try:
             yield
         except LimitError:
@@ -85,16 +95,26 @@ class Diagnostics:
             self.problem(place, error)
 
     def stop_at_problems(self, file: Path) -> None:
-        if self.problems:
-            kind = MissingError if self.only_missing else InputError
-            raise kind("\n  ".join([f"{file.name} cannot be rendered:", *listed(self.problems)]))
+        """Raise one InputError or MissingError that lists every problem, if there are any."""
+        if not self.problems:
+            return
+        error_class = MissingError if self.only_missing else InputError
+        lines = [f"{file.name} cannot be rendered:", *listed(self.problems)]
+        raise error_class("\n  ".join(lines))
 
 
 def listed(messages: dict[str, list[Place]]) -> list[str]:
-    """In the file's order. A fault that many rows share takes one line."""
+    """Word messages with their places, in the file's order. A message that many rows share takes one line."""
+
+    def first_place(message: str) -> tuple[str, int]:
+        place = messages[message][0]
+        return place.part, place.line
+
     lines = []
-    for message, found in sorted(messages.items(), key=lambda item: (item[1][0].part, item[1][0].line)):
-        places = [str(place) for place in dict.fromkeys(found) if str(place)]
-        where = ", ".join(places[:10]) + (f" and {len(places) - 10:,} more" if places[10:] else "")
+    for message in sorted(messages, key=first_place):
+        places = [str(place) for place in dict.fromkeys(messages[message]) if str(place)]
+        where = ", ".join(places[:PLACES_SHOWN])
+        if len(places) > PLACES_SHOWN:
+            where += f" and {len(places) - PLACES_SHOWN:,} more"
         lines.append(f"{where}: {message}" if where else message)
     return lines

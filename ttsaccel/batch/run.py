@@ -1,5 +1,6 @@
-"""Takes a checked job to its end: finds or renders a take for each row, and writes each file when it has them all."""
+"""Runs a checked job: finds or renders a take for each row, and writes each file when it has them all."""
 
+import logging
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from itertools import islice
@@ -12,100 +13,168 @@ from ttsaccel.batch.plan import Plan
 from ttsaccel.batch.report import Report
 from ttsaccel.batch.rows import Row, listed
 from ttsaccel.batch.store.journal import Journal
-from ttsaccel.batch.store.takes import Take, TakeRequest
+from ttsaccel.batch.store.takes import Outcome, Take, TakeRequest
 from ttsaccel.errors import Error
+
+logger = logging.getLogger(__name__)
 
 
 class Run:
+    """One run of a job.
+
+    Args:
+        plan: The checked job.
+        journal: The output folder's journal, which must be locked.
+        executor: Renders the takes that are not stored.
+        transcriber: Checks each take, with `--verify`.
+        progress: Called with (done, total) rows.
+    """
+
     def __init__(
         self,
         plan: Plan,
         journal: Journal,
-        speaker: Executor,
-        listener: verify.Transcriber | None,
+        executor: Executor,
+        transcriber: verify.Transcriber | None,
         progress: Callable[[int, int], object],
     ) -> None:
-        self.plan, self.journal, self.speaker, self.listener = plan, journal, speaker, listener
+        self.plan = plan
+        self.journal = journal
+        self.executor = executor
+        self.transcriber = transcriber
+        self.progress = progress
         self.output_of = {row: output for output, row in plan.rows()}
-        self.unsettled = {output: len(output.rows) for output in plan.outputs}
-        self.best: dict[Row, Take | str] = {}  # or why it has none
-        self.used: set[str] = set()
-        self.done = self.rendered = 0
-        self.tick = lambda: progress(self.done, len(self.output_of))
-        self.delivery = OutputWriter(plan, journal, lambda row: self.order(row, 0).key, self.tick)
-
-    def order(self, row: Row, attempt: int) -> TakeRequest:
-        return TakeRequest.of(row, self.plan.settings.seed, self.speaker.fingerprint, attempt)
+        self.rows_left = {output: len(output.rows) for output in plan.outputs}
+        self.best: dict[Row, Outcome] = {}
+        self.used_keys: set[str] = set()
+        self.rows_done = 0
+        self.takes_rendered = 0
+        self.writer = OutputWriter(plan, journal, self._first_key, self._report_progress)
 
     def finish(self, model: str) -> Report:
-        waiting: list[Row] = []
-        for output in self.plan.outputs:
-            if self.delivery.keep(output):
-                self.done += len(output.rows)
-                if self.listener:  # after an edit, takes that were turned down need not be made again
-                    self.used.update(self.order(row, n).key for row in output.rows for n in range(verify.ATTEMPTS))
-            else:
-                waiting += output.rows
-        self.tick()
+        """Take the job to its end.
+
+        Args:
+            model: The model's name, for the report.
+
+        Returns:
+            What became of each row.
+        """
+        waiting = self._skip_finished_outputs()
+        self._report_progress()
         for attempt in range(verify.ATTEMPTS):
-            waiting = self.round(waiting, attempt)
-        results, files = self.delivery.close(model, self.used)
-        self.tick()
-        return Report(model, results, files, listed(self.plan.findings.notes), self.rendered)
+            waiting = self._attempt_rows(waiting, attempt)
+        results, files = self.writer.close(model, self.used_keys)
+        self._report_progress()
+        notes = listed(self.plan.diagnostics.notes)
+        return Report(model, results, files, notes, self.takes_rendered)
 
-    def round(self, rows: list[Row], attempt: int) -> list[Row]:
-        """Returns the rows that need another take."""
-        alike: dict[str, list[Row]] = {}  # identical rows share a take
+    def _request(self, row: Row, attempt: int) -> TakeRequest:
+        return TakeRequest.of(row, self.plan.settings.seed, self.executor.fingerprint, attempt)
+
+    def _first_key(self, row: Row) -> str:
+        return self._request(row, 0).key
+
+    def _report_progress(self) -> None:
+        self.progress(self.rows_done, len(self.output_of))
+
+    def _skip_finished_outputs(self) -> list[Row]:
+        """Return the rows of the files that are not up to date."""
+        waiting = []
+        for output in self.plan.outputs:
+            if not self.writer.keep(output):
+                waiting += output.rows
+                continue
+            logger.debug("%s is up to date", output.path)
+            self.rows_done += len(output.rows)
+            if self.transcriber:  # after an edit, takes that were turned down need not be made again
+                for row in output.rows:
+                    self.used_keys.update(self._request(row, attempt).key for attempt in range(verify.ATTEMPTS))
+        return waiting
+
+    def _attempt_rows(self, rows: list[Row], attempt: int) -> list[Row]:
+        """Get a take for each row, and return the rows that need another."""
+        requests: dict[str, TakeRequest] = {}
+        rows_by_key: dict[str, list[Row]] = {}  # identical rows share a take
         for row in rows:
-            alike.setdefault(self.order(row, attempt).key, []).append(row)
-        self.used |= alike.keys()
-        again = []
-        with closing(self.takes({key: self.order(same[0], attempt) for key, same in alike.items()})) as takes:
-            for order, take in self.heard(takes, self.listener) if self.listener else takes:
-                again += [row for row in alike[order.key] if not self.settle(row, take, attempt)]
-        return again
+            request = self._request(row, attempt)
+            key = request.key
+            requests.setdefault(key, request)
+            rows_by_key.setdefault(key, []).append(row)
+        self.used_keys.update(requests)
 
-    def takes(self, orders: dict[str, TakeRequest]) -> Generator[tuple[TakeRequest, Take | str], None, None]:
+        to_retry = []
+        with closing(self._find_or_render(requests)) as outcomes:
+            for request, outcome in self._transcribed(outcomes):
+                for row in rows_by_key[request.key]:
+                    self._keep_best(row, outcome)
+                    if self._needs_retry(row, attempt):
+                        logger.debug("Retrying %s, which Whisper heard otherwise", row.place)
+                        to_retry.append(row)
+                    else:
+                        self._finish_row(row)
+        return to_retry
+
+    def _find_or_render(self, requests: dict[str, TakeRequest]) -> Generator[tuple[TakeRequest, Outcome], None, None]:
+        """Yield the stored takes first, and then the others as they are rendered and stored."""
         missing = []
-        for key, order in orders.items():
-            if take := self.journal.stored(key):
-                yield order, take
+        for key, request in requests.items():
+            take = self.journal.stored(key)
+            if take:
+                logger.debug("Reusing take %s for %s", key, request.row.place)
+                yield request, take
             else:
-                missing.append(order)
-        with closing(self.speaker.speak(missing)) as answers:
-            for order, speech in answers:
+                missing.append(request)
+        with closing(self.executor.speak(missing)) as responses:
+            for request, speech in responses:
                 if isinstance(speech, Error):
-                    yield order, str(speech)
+                    yield request, str(speech)
                     continue
                 with disk_errors_named():
-                    take = self.journal.store(order, speech)
-                self.rendered += 1
-                yield order, take
+                    take = self.journal.store(request, speech)
+                self.takes_rendered += 1
+                yield request, take
 
-    def heard(
-        self, takes: Iterator[tuple[TakeRequest, Take | str]], listener: verify.Transcriber
-    ) -> Iterator[tuple[TakeRequest, Take | str]]:
-        while group := list(islice(takes, verify.BATCH)):
-            new = [(order, take) for order, take in group if isinstance(take, Take) and take.listener != listener.name]
-            listener.judge(
-                [(order.row, take, samples_of(take, self.journal.audio_of(take.key))) for order, take in new]
-            )
+    def _transcribed(self, outcomes: Iterator[tuple[TakeRequest, Outcome]]) -> Iterator[tuple[TakeRequest, Outcome]]:
+        """Pass the outcomes on. With `--verify`, Whisper first checks the takes that it has not yet heard."""
+        if self.transcriber is None:
+            yield from outcomes
+            return
+        while True:
+            group = list(islice(outcomes, verify.BATCH))
+            if not group:
+                return
+            unchecked = [
+                (request, take)
+                for request, take in group
+                if isinstance(take, Take) and take.listener != self.transcriber.name
+            ]
+            recordings = [
+                (request.row, take, samples_of(take, self.journal.audio_of(take.key))) for request, take in unchecked
+            ]
+            self.transcriber.judge(recordings)
             with disk_errors_named():
-                for order, take in new:
-                    self.journal.add(take, order)
+                for request, take in unchecked:
+                    self.journal.add(take, request)
             yield from group
 
-    def settle(self, row: Row, take: Take | str, attempt: int) -> bool:
-        """Keeps the closest take so far. Returns whether the row is done with."""
-        best = self.best.setdefault(row, take)
-        if isinstance(take, Take) and isinstance(best, Take) and take.mismatch < best.mismatch:
-            best = self.best[row] = take
-        doubted = self.listener and isinstance(best, Take) and best.mismatch > verify.MOST_MISMATCH
-        if doubted and attempt < verify.retakes(row):
+    def _keep_best(self, row: Row, outcome: Outcome) -> None:
+        """Keep the take that is closest to the row's text."""
+        best = self.best.setdefault(row, outcome)
+        if isinstance(outcome, Take) and isinstance(best, Take) and outcome.mismatch < best.mismatch:
+            self.best[row] = outcome
+
+    def _needs_retry(self, row: Row, attempt: int) -> bool:
+        best = self.best[row]
+        if self.transcriber is None or not isinstance(best, Take):
             return False
-        self.unsettled[output := self.output_of[row]] -= 1
-        if not self.unsettled[output]:
-            self.delivery.write(output, [self.best.pop(row) for row in output.rows])
-        self.done += 1
-        self.tick()
-        return True
+        return best.mismatch > verify.MOST_MISMATCH and attempt < verify.retries_allowed(row)
+
+    def _finish_row(self, row: Row) -> None:
+        output = self.output_of[row]
+        self.rows_left[output] -= 1
+        if self.rows_left[output] == 0:
+            outcomes = [self.best.pop(finished) for finished in output.rows]
+            self.writer.write(output, outcomes)
+        self.rows_done += 1
+        self._report_progress()

@@ -21,12 +21,15 @@ KINDS = {
 }
 SUFFIXES = tuple(suffix for suffixes in KINDS.values() for suffix in suffixes)
 PATHS = ("output", "output_dir", "voices", "report")
+PATHS_OR_NAMES = ("voice", "emotion_audio", "verify_model")
 LOADING = ("model", "device", "precision", "backend", "accel", "cache_bytes")
 WHISPER = "openai/whisper-large-v3-turbo"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
+    """The flags of `ttsaccel batch`, checked. docs/batch.md describes each."""
+
     voice: PathLike | None = None
     voices: Path | None = None
     speakers: Mapping[str, PathLike] = field(default_factory=dict)
@@ -52,15 +55,19 @@ class Settings:
 
     @property
     def suffix(self) -> str:
-        """Of the outputs that we name."""
+        """The extension of the numbered files."""
         return "." + (self.format or "wav").lower().removeprefix(".")
 
     @property
-    def listener(self) -> str | None:
-        return str(self.verify_model or WHISPER) if self.verify else None
+    def whisper(self) -> str | None:
+        """The Whisper model that checks the takes, if one does."""
+        if not self.verify:
+            return None
+        return str(self.verify_model or WHISPER)
 
 
 def kind_of(file: Path) -> str:
+    """Return "manifest", "book" or "subtitles" by a file's extension, or raise InputError."""
     for kind, suffixes in KINDS.items():
         if file.suffix.lower() in suffixes:
             return kind
@@ -68,56 +75,98 @@ def kind_of(file: Path) -> str:
 
 
 def resolve(given: Mapping[str, Any], kind: str) -> Settings:
-    """None stands for the default."""
-    own = [f.name for f in dataclasses.fields(Settings) if f.name not in ("loading", "defaults")]
-    checks.known_keywords(given, [*own, *LOADING, *fields.SETTINGS])
-    given = {name: value for name, value in given.items() if value is not None}
-    for name in given.keys() & {*PATHS, "voice", "emotion_audio", "verify_model"}:
-        if not isinstance(given[name], str | os.PathLike) or "\0" in str(given[name]) or given[name] == "":
-            raise InputError(f"{name} must be a path, not {given[name]!r}.")
-        given[name] = Path(os.path.expanduser(given[name])) if name in PATHS else os.fspath(given[name])
-    settings = Settings(
-        **{name: given[name] for name in own if name in given},
-        loading={name: given[name] for name in LOADING if name in given},
-        defaults=fields.typed({name: given[name] for name in given if name not in (*own, *LOADING)}),
-    )
+    """Check the keywords of `render`.
+
+    Args:
+        given: The keywords. None stands for the default.
+        kind: The kind of the input, from `kind_of`.
+
+    Returns:
+        The settings.
+
+    Raises:
+        InputError: A keyword is unknown, has a bad value, or does not go with another or with this kind of input.
+    """
+    own_names = [field.name for field in dataclasses.fields(Settings) if field.name not in ("loading", "defaults")]
+    checks.known_keywords(given, [*own_names, *LOADING, *fields.SETTINGS])
+    own = {}
+    loading = {}
+    defaults = {}
+    for name, value in given.items():
+        if value is None:
+            continue
+        if name in PATHS or name in PATHS_OR_NAMES:
+            value = checked_path(name, value)
+        if name in own_names:
+            own[name] = value
+        elif name in LOADING:
+            loading[name] = value
+        else:
+            defaults[name] = value
+    settings = Settings(**own, loading=loading, defaults=fields.typed(defaults))
     check_values(settings)
     check_together(settings, kind)
     return settings
 
 
+def checked_path(name: str, value: Any) -> Path | str:
+    """Return a Path, or text for a setting that may also be a name."""
+    if not isinstance(value, str | os.PathLike) or "\0" in str(value) or value == "":
+        raise InputError(f"{name} must be a path, not {value!r}.")
+    if name in PATHS_OR_NAMES:
+        return os.fspath(value)
+    return Path(os.path.expanduser(value))
+
+
 def check_values(settings: Settings) -> None:
     for name in ("concat", "srt", "verify", "force", "dry_run"):
         checks.flag(name, getattr(settings, name))
-    checks.number("seed", settings.seed, 0, 2**63 - 1, whole=True)
-    for name, low, high in (("paragraph_pause", 0, 600), ("loudness", -70, -5), ("workers", 1, 1024)):
-        if (value := getattr(settings, name)) is not None:
-            checks.number(name, value, low, high, whole=name == "workers")
     for name in ("format", "output_prefix", "encoding", "ray_address"):
-        if not isinstance(value := getattr(settings, name), str | None):
+        value = getattr(settings, name)
+        if not isinstance(value, str | None):
             raise InputError(f"{name} must be text, not {value!r}.")
+    checks.number("seed", settings.seed, 0, 2**63 - 1, whole=True)
+    if settings.paragraph_pause is not None:
+        checks.number("paragraph_pause", settings.paragraph_pause, 0, 600)
+    if settings.loudness is not None:
+        checks.number("loudness", settings.loudness, -70, -5)
+    if settings.workers is not None:
+        checks.number("workers", settings.workers, 1, 1024, whole=True)
     if not isinstance(settings.speakers, Mapping):
         raise InputError(f"speakers must map names to voices, not {settings.speakers!r}.")
-    checks.one_of("format", settings.suffix[1:], [suffix[1:] for suffix in writer.SUFFIXES])
+    formats = [suffix.removeprefix(".") for suffix in writer.SUFFIXES]
+    checks.one_of("format", settings.suffix.removeprefix("."), formats)
     if settings.report and settings.report.suffix.lower() not in (".csv", ".json"):
         raise InputError(f"The report's name must end in .csv or .json, not {settings.report.name!r}.")
-    if (prefix := settings.output_prefix) is not None and (re.search(r"[/\\.\0]", prefix) or not prefix.strip()):
+    prefix = settings.output_prefix
+    if prefix is not None and (re.search(r"[/\\.\0]", prefix) or not prefix.strip()):
         raise InputError(f"--output-prefix is the start of a name, with no folder or extension, not {prefix!r}.")
 
 
 def check_together(settings: Settings, kind: str) -> None:
-    joined, numbered = settings.output is not None, settings.output_dir is not None
-    faults = {
-        "Give --output or --output-dir, not both.": joined and numbered,
-        "--concat needs --output.": settings.concat and not joined,
-        "--output-prefix needs --output-dir.": settings.output_prefix and not numbered,
-        "--format needs --output-dir. Other outputs follow their extension.": settings.format and not numbered,
-        "--verify-model needs --verify.": settings.verify_model and not settings.verify,
-        "--ray-address needs --workers.": settings.ray_address and not settings.workers,
-        "--paragraph-pause is for books.": settings.paragraph_pause is not None and kind != "book",
-        "duration is for manifests.": "duration" in settings.defaults and kind != "manifest",
-        "Subtitles make one track: give --output.": kind == "subtitles" and not joined,
-        "Give --output for one file, or --output-dir for one a chapter.": kind == "book" and not (joined or numbered),
-    }
-    if found := [message for message, fault in faults.items() if fault]:
-        raise InputError(" ".join(found))
+    """Raise one InputError that names all the settings that clash."""
+    joined = settings.output is not None
+    numbered = settings.output_dir is not None
+    faults = []
+    if joined and numbered:
+        faults.append("Give --output or --output-dir, not both.")
+    if settings.concat and not joined:
+        faults.append("--concat needs --output.")
+    if settings.output_prefix and not numbered:
+        faults.append("--output-prefix needs --output-dir.")
+    if settings.format and not numbered:
+        faults.append("--format needs --output-dir. Other outputs follow their extension.")
+    if settings.verify_model and not settings.verify:
+        faults.append("--verify-model needs --verify.")
+    if settings.ray_address and not settings.workers:
+        faults.append("--ray-address needs --workers.")
+    if settings.paragraph_pause is not None and kind != "book":
+        faults.append("--paragraph-pause is for books.")
+    if "duration" in settings.defaults and kind != "manifest":
+        faults.append("duration is for manifests.")
+    if kind == "subtitles" and not joined:
+        faults.append("Subtitles make one track: give --output.")
+    if kind == "book" and not joined and not numbered:
+        faults.append("Give --output for one file, or --output-dir for one a chapter.")
+    if faults:
+        raise InputError(" ".join(faults))

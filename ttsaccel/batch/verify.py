@@ -1,4 +1,4 @@
-"""Has Whisper listen to takes, and measures how far what it hears is from their text."""
+"""Transcribes takes with Whisper, and measures how far each transcript is from its text."""
 
 import difflib
 import os
@@ -23,8 +23,9 @@ from ttsaccel.tts.planner import Planner
 from ttsaccel.util import request_warnings
 
 MOST_MISMATCH = 0.2  # of a segment's letters
-RATE, WINDOW = 16000, 30  # Whisper's, in Hz and seconds
-BATCH = 8
+RATE = 16000  # Whisper's, in Hz
+WINDOW = 30  # seconds that Whisper reads at once
+BATCH = 8  # clips
 ATTEMPTS = 3  # takes of a row that is heard as something else
 
 
@@ -54,72 +55,132 @@ def load_whisper(name: str) -> tuple[Any, Any]:
                 blocked = error
         offline = blocked is not None  # or transformers would retry for minutes, even for a file that it has
         processor = WhisperProcessor.from_pretrained(source, local_files_only=offline)
-        return processor, WhisperForConditionalGeneration.from_pretrained(source, local_files_only=offline)
+        model = WhisperForConditionalGeneration.from_pretrained(source, local_files_only=offline)
+        return processor, model
     except (OSError, ValueError) as error:
         cause = str(blocked or error).strip().splitlines()[0]
         raise MissingError(f"Cannot load Whisper from {name}; see --verify-model. {cause}") from error
 
 
 class Transcriber:
+    """A loaded Whisper model.
+
+    Args:
+        name: Its folder or hub id.
+        device: Where it runs. None picks the best there is.
+        planner: The text front end of the model that spoke.
+
+    Raises:
+        MissingError: Whisper cannot be loaded.
+    """
+
     def __init__(self, name: str, device: Any, planner: Planner) -> None:
-        self.name, self.planner, self.device = name, planner, pick_device(device)
+        self.name = name
+        self.planner = planner
+        self.device = pick_device(device)
         self.dtype = torch.float16 if self.device.type == "cuda" else torch.float32
         self.processor, model = load_whisper(name)
         with claimed(self.device):
             self.model = model.to(self.device, self.dtype)
 
-    def judge(self, takes: list[tuple[Row, Take, np.ndarray]]) -> None:
-        """Fills in what each take was heard as. A segment at a time, or a long row would hide a lost sentence."""
-        heard = self.transcribe(
-            (Clip(samples[int(start * take.rate) : int(end * take.rate)], take.rate), language_of(row))
-            for row, take, samples in takes
-            for start, end, _ in take.segments
-        )
-        for row, take, _ in takes:
-            texts = list(islice(heard, len(take.segments)))
-            worst = max(
-                self.mismatch(row, spoken, text) for (*_, spoken), text in zip(take.segments, texts, strict=True)
-            )
-            take.listener, take.heard, take.mismatch = self.name, " ".join(texts), round(worst, 3)
+    def judge(self, recordings: list[tuple[Row, Take, np.ndarray]]) -> None:
+        """Fill in each take's `listener`, `heard` and `mismatch`.
+
+        Segments are compared one at a time, or a long row would hide a lost sentence.
+
+        Args:
+            recordings: Each take, with its row and its samples.
+        """
+        clips = []
+        for row, take, samples in recordings:
+            for start, end, _ in take.segments:
+                segment_samples = samples[int(start * take.rate) : int(end * take.rate)]
+                clips.append((Clip(segment_samples, take.rate), language_of(row)))
+        all_transcripts = self.transcribe(clips)
+        for row, take, _ in recordings:
+            transcripts = list(islice(all_transcripts, len(take.segments)))
+            mismatches = [
+                self.mismatch(row, spoken, transcript)
+                for (_, _, spoken), transcript in zip(take.segments, transcripts, strict=True)
+            ]
+            take.listener = self.name
+            take.heard = " ".join(transcripts)
+            take.mismatch = round(max(mismatches), 3)
 
     def transcribe(self, clips: Iterable[tuple[Clip, str]]) -> Iterator[str]:
-        source = iter(clips)
-        while group := list(islice(source, BATCH)):
-            sounds = [resample(clip, RATE) for clip, _ in group]
-            # Past its window Whisper moves on by its own timestamps. Each kind has a call, so that neighbours
-            # do not change what is heard.
-            texts: dict[int, str] = {}
-            for long in (False, True):
-                if chosen := [i for i, sound in enumerate(sounds) if (len(sound) > WINDOW * RATE) == long]:
-                    heard = self._generate([sounds[i] for i in chosen], [group[i][1] for i in chosen], long)
-                    texts |= dict(zip(chosen, heard, strict=True))
-            yield from (texts[i].strip() for i in range(len(group)))
+        """Transcribe clips in batches.
 
-    def _generate(self, sounds: list[np.ndarray], languages: list[str], long: bool) -> list[str]:
-        shape = {"truncation": False, "padding": "longest"} if long else {}
-        inputs = self.processor(sounds, sampling_rate=RATE, return_tensors="pt", return_attention_mask=True, **shape)
+        Args:
+            clips: Each clip, with its language.
+
+        Returns:
+            The transcripts, in order.
+
+        Raises:
+            SynthesisError: The device ran out of memory.
+        """
+        remaining = iter(clips)
+        while True:
+            group = list(islice(remaining, BATCH))
+            if not group:
+                return
+            yield from self._transcribe_batch(group)
+
+    def _transcribe_batch(self, clips: list[tuple[Clip, str]]) -> list[str]:
+        sounds = [resample(clip, RATE) for clip, _ in clips]
+        languages = [language for _, language in clips]
+        is_long = [len(sound) > WINDOW * RATE for sound in sounds]
+        transcripts = [""] * len(clips)
+        # Past its window Whisper moves on by its own timestamps. Long and short clips each have a call, so that
+        # neighbours do not change what is heard.
+        for long_form in (False, True):
+            indices = [index for index in range(len(clips)) if is_long[index] == long_form]
+            if not indices:
+                continue
+            chosen_sounds = [sounds[index] for index in indices]
+            chosen_languages = [languages[index] for index in indices]
+            texts = self._generate(chosen_sounds, chosen_languages, long_form)
+            for index, text in zip(indices, texts, strict=True):
+                transcripts[index] = text.strip()
+        return transcripts
+
+    def _generate(self, sounds: list[np.ndarray], languages: list[str], long_form: bool) -> list[str]:
+        padding = {"truncation": False, "padding": "longest"} if long_form else {}
+        inputs = self.processor(sounds, sampling_rate=RATE, return_tensors="pt", return_attention_mask=True, **padding)
+        options: dict[str, Any] = {"return_timestamps": long_form}
         known = getattr(self.model.generation_config, "lang_to_id", None)  # English-only models have none
-        told = {"language": [name if f"<|{name}|>" in known else "zh" for name in languages]} if known else {}
+        if known:
+            options["language"] = [name if f"<|{name}|>" in known else "zh" for name in languages]
         try:
             with claimed(self.device):
-                tokens = self.model.generate(**inputs.to(self.device, self.dtype), return_timestamps=long, **told).cpu()
+                tokens = self.model.generate(**inputs.to(self.device, self.dtype), **options).cpu()
         except torch.OutOfMemoryError as error:
             raise SynthesisError("Whisper ran out of memory. Lower cache_bytes, or see --verify-model.") from error
         return self.processor.batch_decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False)
 
     def mismatch(self, row: Row, spoken: str, heard: str) -> float:
-        """Whisper writes numbers in digits or in words, so what it heard is also read as the model would."""
+        """Return the share of a segment's letters that its transcript gets wrong.
+
+        Whisper writes numbers in digits or in words, so the transcript is also read as the model would read it.
+        """
         readings = [heard]
         with suppress(InputError), request_warnings.collect([]):
-            readings.append(" ".join(self.planner.preview(heard, lang=row.options.get("lang"))))
-        wanted = [tags.unmarked(spoken), tags.unmarked(tags.untagged(row.text))]
-        return min(distance(letters(text), letters(reading)) for text in wanted for reading in readings)
+            normalized = self.planner.preview(heard, lang=row.options.get("lang"))
+            readings.append(" ".join(normalized))
+        texts = [tags.unmarked(spoken), tags.unmarked(tags.untagged(row.text))]
+        return min(distance(letters(text), letters(reading)) for text in texts for reading in readings)
 
 
-def retakes(row: Row) -> int:
+def retries_allowed(row: Row) -> int:
     """There are none if the user chose the seed, or if a seed changes nothing."""
-    fixed = "seed" in row.options or not row.options.get("do_sample", True) or row.options.get("temperature") == 0
-    return 0 if fixed else ATTEMPTS - 1
+    if "seed" in row.options or is_greedy(row):
+        return 0
+    return ATTEMPTS - 1
+
+
+def is_greedy(row: Row) -> bool:
+    """Return whether the row is decoded without sampling."""
+    return not row.options.get("do_sample", True) or row.options.get("temperature") == 0
 
 
 def language_of(row: Row) -> str:
@@ -127,13 +188,16 @@ def language_of(row: Row) -> str:
 
 
 def letters(text: str) -> str:
-    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", text).casefold()))
+    """Return a text's letters and digits, without case or accents."""
+    decomposed = unicodedata.normalize("NFKD", text).casefold()
+    return "".join(character for character in decomposed if character.isalnum())
 
 
 def distance(wanted: str, heard: str) -> float:
-    """The share of letters that differ, 0 to 1."""
+    """Return the share of letters that differ, 0 to 1."""
     longest = max(len(wanted), len(heard), 1)
     if min(len(wanted), len(heard)) < longest / 4:
         return 1
-    same = sum(block.size for block in difflib.SequenceMatcher(None, wanted, heard, False).get_matching_blocks())
+    matcher = difflib.SequenceMatcher(None, wanted, heard, autojunk=False)
+    same = sum(block.size for block in matcher.get_matching_blocks())
     return (longest - same) / longest

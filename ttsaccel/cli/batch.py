@@ -79,7 +79,7 @@ def batch(
     torch_compile: Hidden = None,
 ) -> None:
     """Render a manifest, a book or subtitles. Run it again to resume."""
-    path, settings = translated(dict(locals()))
+    path, settings = render_arguments(dict(locals()))
 
     try:
         from ttsaccel.batch.job import Job
@@ -95,16 +95,29 @@ def batch(
     summarise(result, dry_run, verbose)
 
 
-def translated(flags: dict[str, Any]) -> tuple[Path, dict[str, Any]]:
-    """The file, and the keywords of `render`."""
-    for ours, theirs in (("file", "batch_file"), ("model", "model_dir")):
-        if (value := flags.pop(theirs)) is not None:
-            if flags[ours] is not None:
-                raise InputError(f"The {ours} is given twice, once as --{theirs.replace('_', '-')}.")
-            flags[ours] = value
-    if (file := flags.pop("file")) is None:
+def render_arguments(flags: dict[str, Any]) -> tuple[Path, dict[str, Any]]:
+    """Turn the command's flags into the file and the keywords of `render`."""
+    translate_upstream_flags(flags)
+    file = flags.pop("file")
+    if file is None:
         raise InputError("Give the file to render.")
-    if (fp16 := flags.pop("fp16")) is not None:
+    flags["speakers"] = parse_speakers(flags.pop("speaker") or [])
+    del flags["verbose"]
+    flags["text_normalization"] = None if flags["text_normalization"] else False
+    return file, flags
+
+
+def translate_upstream_flags(flags: dict[str, Any]) -> None:
+    """Replace upstream's flags with ours, and note those that have no effect."""
+    for ours, theirs in (("file", "batch_file"), ("model", "model_dir")):
+        value = flags.pop(theirs)
+        if value is None:
+            continue
+        if flags[ours] is not None:
+            raise InputError(f"The {ours} is given twice, once as --{theirs.replace('_', '-')}.")
+        flags[ours] = value
+    fp16 = flags.pop("fp16")
+    if fp16 is not None:
         if flags["precision"] != "auto":
             raise InputError("Give --fp16 or --precision, not both.")
         flags["precision"] = "float16" if fp16 else "float32"
@@ -113,67 +126,83 @@ def translated(flags: dict[str, Any]) -> tuple[Path, dict[str, Any]]:
             typer.echo(f"Note: --{name.replace('_', '-')} has no effect; ttsaccel uses its own kernels.", err=True)
     if flags.pop("keep_temp"):
         typer.echo("Note: --keep-temp has no effect; each row's audio is always kept, in .ttsaccel/takes.", err=True)
-    pairs = [pair.partition("=") for pair in flags.pop("speaker") or []]
-    if not all(name.strip() and voice for name, _, voice in pairs):
-        raise InputError("Write --speaker like Anna=anna.wav.")
-    del flags["verbose"]
-    flags["text_normalization"] = None if flags["text_normalization"] else False
-    return file, flags | {"speakers": {name.strip(): voice for name, _, voice in pairs}}
+
+
+def parse_speakers(pairs: list[str]) -> dict[str, str]:
+    speakers = {}
+    for pair in pairs:
+        name, _, voice = pair.partition("=")
+        if not name.strip() or not voice:
+            raise InputError("Write --speaker like Anna=anna.wav.")
+        speakers[name.strip()] = voice
+    return speakers
 
 
 @contextmanager
 def shown_progress() -> Iterator[Callable[[int, int], None]]:
+    """Give a `progress` function that draws a bar on a terminal, and elsewhere prints a line now and then."""
     from rich import progress
     from rich.console import Console
 
     console = Console(stderr=True)
-    columns = (
+    bar = progress.Progress(
         "{task.description}",
         progress.BarColumn(),
         progress.MofNCompleteColumn(),
         progress.TimeRemainingColumn(),
+        console=console,
+        transient=True,
+        disable=not console.is_terminal,
+        speed_estimate_period=900,  # rows end in bursts, so the pace is taken over minutes
     )
-    # Rows end in bursts, so the pace is taken over minutes.
-    bar = progress.Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal, speed_estimate_period=900
-    )
-    task, logged = bar.add_task("Loading", total=None, start=False), time.monotonic()
+    task_id = bar.add_task("Loading", total=None, start=False)
+    task = bar.tasks[0]
+    last_printed = time.monotonic()
 
     def show(done: int, total: int) -> None:
-        nonlocal logged
-        if not bar.tasks[0].started:  # rows from earlier runs say nothing of the pace
-            bar.reset(task, total=total, completed=done, description="Rendering")
-        bar.update(task, completed=done)
-        if not console.is_terminal and time.monotonic() - logged > LOG_EVERY:
-            logged, left = time.monotonic(), bar.tasks[0].time_remaining
-            typer.echo(f"{done} of {total} rows" + (f", {timedelta(seconds=left)} left" if left else ""), err=True)
+        nonlocal last_printed
+        if not task.started:  # rows from earlier runs say nothing of the pace
+            bar.reset(task_id, total=total, completed=done, description="Rendering")
+        bar.update(task_id, completed=done)
+        if console.is_terminal or time.monotonic() - last_printed <= LOG_EVERY:
+            return
+        last_printed = time.monotonic()
+        line = f"{done} of {total} rows"
+        if task.time_remaining:
+            line += f", {timedelta(seconds=task.time_remaining)} left"
+        typer.echo(line, err=True)
 
     with bar:
         yield show
 
 
 def summarise(report: "Report", dry_run: bool, verbose: bool) -> None:
-    for row in report.rows if dry_run or verbose else []:
-        typer.echo(printable(f"{row.where} [{row.voice}] -> {row.output}: {' | '.join(row.spoken)}"))
-    warned = [f"{row.where}: {' '.join(row.warnings)}" for row in report.rows if row.warnings]
-    if warned[MOST_WARNINGS:] and not verbose:
-        warned[MOST_WARNINGS:] = [f"{len(warned) - MOST_WARNINGS} more rows have warnings. See --report or --verbose."]
-    failed = [f"{row.where}: {row.error}" for row in report.failures]
-    tell("Warning", warned)
-    tell("Failed", failed)
+    """Print the outcome, and raise SynthesisError if any row failed."""
+    if dry_run or verbose:
+        for row in report.rows:
+            segments = " | ".join(row.spoken)
+            typer.echo(printable(f"{row.where} [{row.voice}] -> {row.output}: {segments}"))
+    warnings = [f"{row.where}: {' '.join(row.warnings)}" for row in report.rows if row.warnings]
+    hidden = len(warnings) - MOST_WARNINGS
+    if hidden > 0 and not verbose:
+        warnings = warnings[:MOST_WARNINGS]
+        warnings.append(f"{hidden} more rows have warnings. See --report or --verbose.")
+    failures = [f"{row.where}: {row.error}" for row in report.failures]
+    tell("Warning", warnings)
+    tell("Failed", failures)
     if dry_run:
         typer.echo(f"Ready for model {report.model}: {counted(len(report.rows), 'row')}.")
         return
     length = timedelta(seconds=round(sum(row.duration for row in report.rows)))
     files = report.files[0] if len(report.files) == 1 else f"{len(report.files)} files"
-    good = counted(len(report.rows) - len(failed), "row")
-    typer.echo(f"{files}: {good}, {length} of speech, {report.rendered} rendered now, model {report.model}")
-    if failed:
-        raise SynthesisError(f"{len(failed)} of {len(report.rows)} rows failed. The same command tries only those.")
+    rows_done = counted(len(report.rows) - len(failures), "row")
+    typer.echo(f"{files}: {rows_done}, {length} of speech, {report.rendered} rendered now, model {report.model}")
+    if failures:
+        raise SynthesisError(f"{len(failures)} of {len(report.rows)} rows failed. The same command tries only those.")
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count} {noun}s"
 
 
 def tell(label: str, messages: list[str]) -> None:
@@ -182,5 +211,5 @@ def tell(label: str, messages: list[str]) -> None:
 
 
 def printable(text: str) -> str:
-    """A file's words must not steer the terminal."""
-    return "".join(c if c.isprintable() else " " for c in text)
+    """Blank out control characters, so that a file's words cannot send commands to the terminal."""
+    return "".join(character if character.isprintable() else " " for character in text)

@@ -1,5 +1,7 @@
-"""Lays takes out on a track and writes it, holding only the takes that sound at that moment."""
+"""Lays takes out on a track and mixes it, holding only the takes that sound at that moment."""
 
+import math
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -15,65 +17,111 @@ from ttsaccel.batch.store.takes import Take
 from ttsaccel.errors import InputError
 
 CEILING = -1.0  # dBFS, of a take whose loudness is set
+NOT_MARKUP = str.maketrans("<>{}\\", "‹›()/")  # a player would take the first five for markup
 
 
 class Placed(NamedTuple):
+    """A take at its place on a track."""
+
     row: Row
     take: Take
     start: int  # samples
 
 
 class Track:
-    """A row that failed has no take, and is left out."""
+    """The timeline of one output.
+
+    Args:
+        rows: The output's rows, in order.
+        takes: The take of each row. A row that failed has None, and is left out. At least one must have a take.
+
+    Attributes:
+        rate: The takes' sample rate.
+        length: The track's length in samples.
+        placed: Each take with its start, in the order of the rows.
+        chapters: The chapter marks.
+    """
 
     def __init__(self, rows: Sequence[Row], takes: Sequence[Take | None]) -> None:
-        self.rate = rate = next(take.rate for take in takes if take)
-        self.placed, self.length = list[Placed](), 0
-        at, openings = 0, list[tuple[str, float]]()
+        self.rate = next(take.rate for take in takes if take)
+        self.length = 0
+        self.placed: list[Placed] = []
+        chapter_titles = []
+        chapter_starts = []
+        position = 0
         for row, take in zip(rows, takes, strict=True):
-            at = at if row.start is None else round(row.start * rate)
+            if row.start is not None:
+                position = self._samples(row.start)
             if row.chapter is not None:
-                openings.append((row.chapter, at / rate))
-            at += round(row.before * rate)
+                chapter_titles.append(row.chapter)
+                chapter_starts.append(position / self.rate)
+            position += self._samples(row.before)
             if take:
-                self.placed.append(Placed(row, take, at))
-                at += take.samples
-            at += round(row.after * rate)
-            self.length = max(self.length, at)
-        ends = [*(start for _, start in openings[1:]), self.length / rate]
-        self.chapters: list[Chapter] = [(*opening, end) for opening, end in zip(openings, ends, strict=False)]
+                self.placed.append(Placed(row, take, position))
+                position += take.samples
+            position += self._samples(row.after)
+            self.length = max(self.length, position)
+        chapter_ends = [*chapter_starts[1:], self.length / self.rate]
+        self.chapters: list[Chapter] = list(zip(chapter_titles, chapter_starts, chapter_ends, strict=False))
+
+    def _samples(self, seconds: float) -> int:
+        return round(seconds * self.rate)
 
     def blocks(self, audio_of: Callable[[str], Path], loudness: float | None) -> Iterator[np.ndarray]:
-        """Cues that overlap are mixed."""
-        waiting, sounding = sorted(self.placed, key=lambda placed: -placed.start), list[tuple[int, np.ndarray]]()
-        for first in range(0, self.length, BLOCK):
-            block = np.zeros(min(BLOCK, self.length - first), np.float32)
-            last = first + len(block)
-            while waiting and waiting[-1].start < last:
-                _, take, start = waiting.pop()
-                sounding.append((start, samples_of(take, audio_of(take.key)) * 10 ** (gain(take, loudness)[0] / 20)))
+        """Yield the track's samples, a block at a time. Takes that overlap are mixed.
+
+        Args:
+            audio_of: Gives the path of a take's audio from its key.
+            loudness: The LUFS to bring each take to, or None to leave it as it is.
+
+        Raises:
+            InputError: A stored take is damaged.
+        """
+        waiting = deque(sorted(self.placed, key=lambda placed: placed.start))
+        sounding: list[tuple[int, np.ndarray]] = []  # each take's start and samples
+        for block_start in range(0, self.length, BLOCK):
+            block_end = min(block_start + BLOCK, self.length)
+            while waiting and waiting[0].start < block_end:
+                _, take, start = waiting.popleft()
+                samples = samples_of(take, audio_of(take.key))
+                decibels = gain(take, loudness).applied
+                sounding.append((start, samples * 10 ** (decibels / 20)))
+            block = np.zeros(block_end - block_start, np.float32)
             for start, samples in sounding:
-                part = samples[max(0, first - start) : last - start]
-                block[max(0, start - first) :][: len(part)] += part
-            sounding = [(start, samples) for start, samples in sounding if start + len(samples) > last]
+                part = samples[max(0, block_start - start) : block_end - start]
+                offset = max(0, start - block_start)
+                block[offset : offset + len(part)] += part
+            sounding = [(start, samples) for start, samples in sounding if start + len(samples) > block_end]
             yield block.clip(-1, 1)
 
     def subtitles(self) -> str:
-        """A row of one segment keeps its written words. Longer ones have a cue a segment, as it was spoken."""
+        """Return the track's SRT.
+
+        A row of one segment keeps its written words. A longer one has a cue for each segment, as it was spoken.
+        """
         cues = pysubs2.SSAFile()
         for row, take, start in self.placed:
-            for begin, end, spoken in take.segments:
-                text = tags.unmarked(spoken if take.segments[1:] else tags.untagged(row.text))
-                first, last = (round(1000 * (start / self.rate + time)) for time in (begin, end))
-                # A player would take these for markup.
-                cues.append(pysubs2.SSAEvent(first, last, text.translate(str.maketrans("<>{}\\", "‹›()/"))))
+            take_start = start / self.rate
+            for segment_start, segment_end, spoken in take.segments:
+                words = spoken if len(take.segments) > 1 else tags.untagged(row.text)
+                cue = pysubs2.SSAEvent(
+                    start=round(1000 * (take_start + segment_start)),
+                    end=round(1000 * (take_start + segment_end)),
+                    text=tags.unmarked(words).translate(NOT_MARKUP),
+                )
+                cues.append(cue)
         cues.sort()
         return cues.to_string("srt")
 
 
 def samples_of(take: Take, path: Path) -> np.ndarray:
+    """Read a stored take.
+
+    Raises:
+        InputError: The file is damaged. It is deleted, so that the next run renders the take again.
+    """
     try:
-        samples = soundfile.read(path, dtype="float32")[0]
+        samples, _ = soundfile.read(path, dtype="float32")
     except soundfile.SoundFileError:
         samples = np.zeros(0, np.float32)
     if len(samples) != take.samples:
@@ -82,9 +130,17 @@ def samples_of(take: Take, path: Path) -> np.ndarray:
     return samples
 
 
-def gain(take: Take, target: float | None) -> tuple[float, float]:
-    """The decibels to add, and those by which the take's peak keeps it short of the target."""
+class Gain(NamedTuple):
+    """A take's change of level, in decibels."""
+
+    applied: float
+    shortfall: float  # by which its peak keeps it below the target
+
+
+def gain(take: Take, target: float | None) -> Gain:
+    """Return the gain that brings a take to `target` LUFS, or as near as its peak allows."""
     if target is None or take.loudness is None:
-        return 0, 0
-    wanted, room = target - take.loudness, CEILING - 20 * float(np.log10(take.peak))
-    return min(wanted, room), max(0, wanted - room)
+        return Gain(0, 0)
+    wanted = target - take.loudness
+    headroom = CEILING - 20 * math.log10(take.peak)
+    return Gain(applied=min(wanted, headroom), shortfall=max(0, wanted - headroom))

@@ -7,28 +7,32 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
+
 from ttsaccel.audio.writer import Writer
-from ttsaccel.batch import report
-from ttsaccel.batch.output import track
+from ttsaccel.batch import report, verify
+from ttsaccel.batch.output.track import Track, gain
 from ttsaccel.batch.plan import Plan
 from ttsaccel.batch.report import Result
 from ttsaccel.batch.rows import Output, Place, Row
 from ttsaccel.batch.store.journal import Journal
-from ttsaccel.batch.store.takes import Take, key_of
-from ttsaccel.batch.verify import MOST_MISMATCH, retakes
+from ttsaccel.batch.store.takes import Outcome, Take, key_of
 from ttsaccel.errors import Error, InputError, UnavailableError
 
-FULL = {errno.ENOSPC, getattr(errno, "EDQUOT", errno.ENOSPC)}
+DISK_FULL = {errno.ENOSPC, getattr(errno, "EDQUOT", errno.ENOSPC)}
+WITH_CHAPTERS = (".m4a", ".m4b", ".mp3")
+BLOCKS_BETWEEN_PROGRESS = 20  # a book takes minutes to encode, and must still be stoppable
 
 
 @contextmanager
 def disk_errors_named() -> Iterator[None]:
+    """Turn an OSError into UnavailableError if the disk is full, and otherwise into InputError."""
     try:
         yield
     except Error:
         raise
     except OSError as error:
-        if error.errno in FULL:
+        if error.errno in DISK_FULL:
             raise UnavailableError("The disk is full. Make room, and the same command goes on from here.") from error
         raise InputError(f"Cannot use {error.filename or 'the folder'}: {error.strerror or error}.") from error
 
@@ -38,108 +42,188 @@ class ProgressAborted(Exception):
 
 
 class OutputWriter:
-    def __init__(self, plan: Plan, journal: Journal, key: Callable[[Row], str], tick: Callable[[], object]) -> None:
-        self.plan, self.settings, self.journal, self.key, self.tick = plan, plan.settings, journal, key, tick
-        settings = plan.settings
-        self.series = f"{settings.output_prefix or ''}*{settings.suffix}" if settings.output_dir else ""
+    """Writes the audio, the subtitles and the report of one run, and gathers each row's `Result`.
+
+    Args:
+        plan: The checked job.
+        journal: The output folder's journal, which must be locked.
+        take_key: Gives the key of a row's first take.
+        report_progress: Called now and then while a file is encoded. What it raises stops the job.
+    """
+
+    def __init__(
+        self, plan: Plan, journal: Journal, take_key: Callable[[Row], str], report_progress: Callable[[], object]
+    ) -> None:
+        self.plan = plan
+        self.settings = plan.settings
+        self.journal = journal
+        self.take_key = take_key
+        self.report_progress = report_progress
+        self.series = ""  # the pattern of the numbered files
+        if self.settings.output_dir:
+            self.series = f"{self.settings.output_prefix or ''}*{self.settings.suffix}"
         self.results: dict[Output, list[Result]] = {}
         self.files: set[Path] = set()
 
     def recipe(self, output: Output) -> str:
-        rows = [(self.key(row), row.start, float(row.before), float(row.after), row.chapter) for row in output.rows]
-        loudness = self.settings.loudness and float(self.settings.loudness)
-        return key_of(self.journal.source, rows, loudness, self.settings.listener)
+        """Hash all that goes into a file. Journals hold this key, so a new setting may join it only when it is set."""
+        rows = [
+            (self.take_key(row), row.start, float(row.before), float(row.after), row.chapter) for row in output.rows
+        ]
+        loudness = None if self.settings.loudness is None else float(self.settings.loudness)
+        return key_of(self.journal.source, rows, loudness, self.settings.whisper)
 
     def keep(self, output: Output) -> bool:
-        """Whether the file is up to date. If so, its takes' audio is not needed."""
+        """Keep a file if it is up to date, and return whether it is. If so, its takes' audio is not needed."""
         with disk_errors_named():
             entry = self.journal.written(output.path)
-        if not entry or entry.recipe != self.recipe(output) or not all(k in self.journal.takes for k in entry.takes):
+        if not entry or entry.recipe != self.recipe(output):
             return False
-        self.write(output, [self.journal.takes[key] for key in entry.takes], audio=False)
+        if not all(key in self.journal.takes for key in entry.takes):
+            return False
+        takes = [self.journal.takes[key] for key in entry.takes]
+        self.write(output, takes, audio=False)
         return True
 
-    def write(self, output: Output, outcomes: Sequence[Take | str], audio: bool = True) -> None:
-        """A file that cannot be written fails alone, but a full disk stops the job."""
-        takes, starts = [take if isinstance(take, Take) else None for take in outcomes], {}
+    def write(self, output: Output, outcomes: Sequence[Outcome], audio: bool = True) -> None:
+        """Write a file and its subtitles. If they cannot be written, their rows fail and the job goes on.
+
+        Args:
+            output: The file.
+            outcomes: The take of each of its rows, or why the row has none.
+            audio: False if only the subtitles may be out of date.
+
+        Raises:
+            UnavailableError: The disk is full.
+        """
+        takes = [outcome if isinstance(outcome, Take) else None for outcome in outcomes]
+        starts = {}
         if any(takes):
-            laid = track.Track(output.rows, takes)
-            starts = {placed.row: placed.start / laid.rate for placed in laid.placed}
+            track = Track(output.rows, takes)
+            starts = {placed.row: placed.start / track.rate for placed in track.placed}
             try:
                 with disk_errors_named():
                     if audio:
-                        self._audio(output, laid, self.recipe(output) if all(takes) else "")
+                        self._write_audio(output, track)
                     self.files.add(output.path)
                     if output.subtitles:
-                        self._text(output.subtitles, laid.subtitles().encode("utf-8", "replace"), self.series)
+                        subtitles = track.subtitles().encode("utf-8", "replace")
+                        self._write_text(output.subtitles, subtitles, self.series)
             except InputError as error:
                 outcomes = [str(error)] * len(outcomes)
-            except ProgressAborted as stop:
-                raise stop.args[0] from None
+            except ProgressAborted as aborted:
+                raise aborted.args[0] from None
         elif os.path.exists(output.path):
             outcomes = [f"{cause} {output.path.name} is left from an earlier run." for cause in outcomes]
-        pairs = zip(output.rows, outcomes, strict=True)
-        self.results[output] = [self._result(output, row, take, starts.get(row, 0)) for row, take in pairs]
+        self.results[output] = [
+            self.result(output, row, outcome, starts.get(row, 0))
+            for row, outcome in zip(output.rows, outcomes, strict=True)
+        ]
 
-    def _audio(self, output: Output, laid: track.Track, recipe: str) -> None:
-        keys, suffix = [placed.take.key for placed in laid.placed], output.path.suffix.lower()
+    def _write_audio(self, output: Output, track: Track) -> None:
+        keys = [placed.take.key for placed in track.placed]
+        is_complete = len(keys) == len(output.rows)
+        recipe = self.recipe(output) if is_complete else ""
+        suffix = output.path.suffix.lower()
+        chapters = track.chapters if suffix in WITH_CHAPTERS else []
+        blocks = track.blocks(self.journal.audio_of, self.settings.loudness)
         with (
             self.journal.writing(output.path, self.settings.force, recipe, keys, self.series) as file,
-            Writer(file, suffix, laid.rate, laid.chapters if suffix in (".m4a", ".m4b", ".mp3") else ()) as writer,
+            Writer(file, suffix, track.rate, chapters) as writer,
         ):
-            for count, block in enumerate(laid.blocks(self.journal.audio_of, self.settings.loudness), 1):
+            for block in self._with_progress(blocks):
                 writer.write(block)
+
+    def _with_progress(self, blocks: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+        for count, block in enumerate(blocks, 1):
+            yield block
+            if count % BLOCKS_BETWEEN_PROGRESS == 0:
                 try:
-                    if count % 20 == 0:  # a book takes minutes to encode, and must still be stoppable
-                        self.tick()
+                    self.report_progress()
                 except Exception as error:
                     raise ProgressAborted(error) from None
 
-    def _text(self, path: Path, data: bytes, series: str = "") -> None:
+    def _write_text(self, path: Path, data: bytes, series: str = "") -> None:
         entry = self.journal.written(path)
-        if not entry or (entry.digest, entry.source) != (hashlib.sha256(data).hexdigest(), self.journal.source):
+        digest = hashlib.sha256(data).hexdigest()
+        is_current = entry and entry.digest == digest and entry.source == self.journal.source
+        if not is_current:
             with self.journal.writing(path, self.settings.force, series=series) as file:
                 file.write(data)
         self.files.add(path)
 
-    def _result(self, output: Output, row: Row, take: Take | str, start: float) -> Result:
-        if isinstance(take, str):
-            return Result.of(output, row, "failed", error=take)
-        warnings, checked = list(take.warnings), self.settings.verify
-        if (short := track.gain(take, self.settings.loudness)[1]) >= 0.5:
-            warnings.append(f"Its peaks keep it {short:.1f} dB below the loudness asked for.")
-        if doubted := checked and take.mismatch > MOST_MISMATCH:
+    def result(self, output: Output, row: Row, outcome: Outcome, start: float) -> Result:
+        """Describe a row that starts `start` seconds into its file."""
+        if isinstance(outcome, str):
+            return Result.of(output, row, "failed", error=outcome)
+        take = outcome
+        warnings = list(take.warnings)
+        shortfall = gain(take, self.settings.loudness).shortfall
+        if shortfall >= 0.5:
+            warnings.append(f"Its peaks keep it {shortfall:.1f} dB below the loudness asked for.")
+        status = "done"
+        rejected_takes = take.attempt
+        if self.settings.verify and take.mismatch > verify.MOST_MISMATCH:
+            status = "mismatch"
+            rejected_takes = verify.retries_allowed(row)
             warnings.append(f"Whisper heard {take.heard[:200]!r}.")
         return Result.of(
-            output, row, "mismatch" if doubted else "done",
-            start=round(start, 3), duration=round(take.samples / take.rate, 3), overflow=take.overflow,
-            seed=take.seed, retries=take.retries + (retakes(row) if doubted else take.attempt),
+            output,
+            row,
+            status,
+            start=round(start, 3),
+            duration=round(take.samples / take.rate, 3),
+            overflow=take.overflow,
+            seed=take.seed,
+            retries=take.retries + rejected_takes,
             warnings=tuple(warnings),
-            spoken=tuple(text for *_, text in take.segments), heard=take.heard if checked else "",
-        )  # fmt: skip
+            spoken=tuple(text for _, _, text in take.segments),
+            heard=take.heard if self.settings.verify else "",
+        )
 
     def close(self, model: str, used: set[str]) -> tuple[list[Result], list[Path]]:
+        """Tidy the folder and write the report, once every output has been kept or written.
+
+        Args:
+            model: The model's name, for the report.
+            used: The keys of the takes that the run asked for.
+
+        Returns:
+            Each row's result and the job's files, both in order.
+        """
         results = [result for output in self.plan.outputs for result in self.results[output]]
-        with disk_errors_named():
-            if not any(result.error for result in results):
+        if not any(result.error for result in results):
+            with disk_errors_named():
                 self._remove_leftovers()
                 self.journal.tidy(used)
+        if self.settings.report:
+            data = report.encode(model, results, self.settings.report.suffix)
+            self._write_table(self.settings.report, data, "report")
+        paths = [path for output in self.plan.outputs for path in (output.path, output.subtitles)]
+        paths.append(self.settings.report)
+        return results, [path for path in paths if path and path in self.files]
+
+    def _write_table(self, path: Path, data: bytes, noun: str) -> None:
+        """A table is often open in a spreadsheet, which must not fail a job that is done."""
         try:
             with disk_errors_named():
-                if path := self.settings.report:
-                    self._text(path, report.encode(model, results, path.suffix))
-        except InputError as error:  # often it is open in a spreadsheet
-            self.plan.findings.note(Place(), f"The report was not written. {error}")
-        paths = [*(path for output in self.plan.outputs for path in (output.path, output.subtitles)), path]
-        return results, [path for path in paths if path and path in self.files]
+                self._write_text(path, data)
+        except InputError as error:
+            self.plan.diagnostics.note(Place(), f"The {noun} was not written. {error}")
 
     def _remove_leftovers(self) -> None:
         """With a line or chapter deleted, the last number would go on holding a copy of the one before."""
-        current, journal = {self.journal.name(path) for path in self.files}, self.journal
-        for name in journal.files.keys() - current if self.series else ():
-            entry = journal.written(path := journal.folder / name)
-            ours = entry and (entry.source, entry.series) == (journal.source, self.series) and "/" not in name
-            stale = path.suffix != ".srt" or self.settings.srt or Path(name).stem + self.settings.suffix not in current
-            if ours and stale and path not in self.plan.inputs:
-                path.unlink()
-                self.plan.findings.note(Place(), f"Removed {name}, which the job no longer makes.")
+        if not self.series:
+            return
+        current = {self.journal.name(path) for path in self.files}
+        for name in self.journal.files.keys() - current:
+            path = self.journal.folder / name
+            entry = self.journal.written(path)
+            is_ours = entry and entry.source == self.journal.source and entry.series == self.series
+            if not is_ours or "/" in name or path in self.plan.inputs:
+                continue
+            audio_is_current = path.stem + self.settings.suffix in current
+            if path.suffix == ".srt" and audio_is_current and not self.settings.srt:
+                continue  # leaving out --srt does not delete subtitles
+            path.unlink()
+            self.plan.diagnostics.note(Place(), f"Removed {name}, which the job no longer makes.")

@@ -20,11 +20,16 @@ from ttsaccel.batch.store.takes import Take, TakeRequest, key_of
 from ttsaccel.errors import InputError
 from ttsaccel.tts.speech import Speech
 
-FOLDER, FORMAT, VERSION = ".ttsaccel", "ttsaccel.journal", 1
+FOLDER = ".ttsaccel"
+FORMAT = "ttsaccel.journal"
+VERSION = 1
+HEADER = {"format": FORMAT, "version": VERSION}
 
 
 @dataclass(slots=True)
 class Written:
+    """The record of a file that a job wrote. The names of the fields are the journal's JSON keys."""
+
     file: str  # from the folder, as `source` is
     digest: str
     source: str
@@ -34,40 +39,64 @@ class Written:
 
 
 class Journal:
+    """The takes and files of one output folder. Call `load` to read it, and write only inside `locked`.
+
+    Args:
+        folder: The output folder.
+        source: The input file of the job that is using it.
+    """
+
     def __init__(self, folder: Path, source: Path) -> None:
         self.folder = Path(os.path.realpath(folder))
-        self.path, self.audio = self.folder / FOLDER / "journal.jsonl", self.folder / FOLDER / "takes"
+        self.path = self.folder / FOLDER / "journal.jsonl"
+        self.audio_folder = self.folder / FOLDER / "takes"
         self.source = self.name(source)
         self.takes: dict[str, Take] = {}
         self.files: dict[str, list[Written]] = {}  # the last may not have replaced the one before
 
     def name(self, path: Path) -> str:
-        real = os.path.realpath(path)
+        """Return a path as the journal writes it: from its folder, so that the two can be moved together."""
+        name = os.path.realpath(path)
         with suppress(ValueError):  # on another drive
-            real = os.path.relpath(real, self.folder)
-        return Path(real).as_posix()
+            name = os.path.relpath(name, self.folder)
+        return Path(name).as_posix()
 
-    def _records(self) -> Iterator[tuple[Take | Written, bytes]]:
-        """A line that was torn or damaged is passed over: its work is done again."""
+    def load(self) -> None:
+        """Read the journal, if there is one.
+
+        Raises:
+            InputError: A later release wrote it.
+        """
+        self.takes = {}
+        self.files = {}
+        for entry, _ in self._entries():
+            self._remember(entry)
+
+    def _entries(self) -> Iterator[tuple[Take | Written, bytes]]:
+        """Yield each entry with its line. A torn or damaged line is passed over: its work is done again."""
         if not os.path.isfile(self.path):
             return
         with self.path.open("rb") as file:
             for line in file:
                 try:
-                    record = json.loads(line)
-                    newer = record.get("format") == FORMAT and record["version"] > VERSION
-                    kind = Take if "key" in record else Written
-                    entry = None if newer else kind(*(record[field.name] for field in fields(kind)))
+                    entry = self._parse(line)
+                except InputError:
+                    raise
                 except (ValueError, KeyError, TypeError, AttributeError):
                     continue
-                if entry is None:
-                    raise InputError(f"{self.path} has format {record['version']}; upgrade ttsaccel to read it.")
-                yield entry, line.strip()
+                if entry is not None:
+                    yield entry, line.strip()
 
-    def load(self) -> None:
-        self.takes, self.files = {}, {}
-        for entry, _ in self._records():
-            self._remember(entry)
+    def _parse(self, line: bytes) -> Take | Written | None:
+        """Return None for the header."""
+        record = json.loads(line)
+        if record.get("format") == FORMAT:
+            if record["version"] > VERSION:
+                raise InputError(f"{self.path} has format {record['version']}; upgrade ttsaccel to read it.")
+            return None
+        kind = Take if "key" in record else Written
+        values = {field.name: record[field.name] for field in fields(kind)}
+        return kind(**values)
 
     def _remember(self, entry: Take | Written) -> None:
         if isinstance(entry, Take):
@@ -77,8 +106,12 @@ class Journal:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """The system frees the lock of a process that is killed."""
-        self.audio.mkdir(parents=True, exist_ok=True)
+        """Hold the folder for one run. The system frees the lock of a process that is killed.
+
+        Raises:
+            InputError: Another run holds it.
+        """
+        self.audio_folder.mkdir(parents=True, exist_ok=True)
         try:
             lock = filelock.FileLock(self.path.with_name("lock")).acquire(timeout=0)
         except filelock.Timeout as error:
@@ -87,95 +120,137 @@ class Journal:
             self.load()
             yield
 
-    def add(self, entry: Take | Written, order: TakeRequest | None = None) -> None:
+    def add(self, entry: Take | Written, request: TakeRequest | None = None) -> None:
+        """Append a record. A take's line also says what was asked for, if `request` is given."""
+        record = asdict(entry)
+        if request:
+            record.update(request.inputs)
         with self.path.open("a+b") as file:
-            if file.seek(0, os.SEEK_END) == 0:
-                file.write(encoded({"format": FORMAT, "version": VERSION}))
+            size = file.seek(0, os.SEEK_END)
+            if size == 0:
+                file.write(json_line(HEADER))
             else:
                 file.seek(-1, os.SEEK_END)
-                file.write(b"" if file.read(1) == b"\n" else b"\n")  # ends a torn line
-            file.write(encoded(asdict(entry) | (order.about if order else {})))
-            synced(file)
+                if file.read(1) != b"\n":  # end a torn line
+                    file.write(b"\n")
+            file.write(json_line(record))
+            sync(file)
         self._remember(entry)
 
     def audio_of(self, key: str) -> Path:
-        return self.audio / f"{key}.flac"
+        """Return the path of a take's audio."""
+        return self.audio_folder / f"{key}.flac"
 
     def stored(self, key: str) -> Take | None:
-        """The take, if its audio is still there."""
+        """Return a take, if its audio is still there."""
+        take = self.takes.get(key)
         with suppress(OSError):
-            if (take := self.takes.get(key)) and self.audio_of(key).stat().st_size == take.size:
+            if take and self.audio_of(key).stat().st_size == take.size:
                 return take
         return None
 
-    def store(self, order: TakeRequest, speech: Speech) -> Take:
-        take = Take.of(order, speech, self.source)
-        with self.audio_of(take.key).open("wb") as file:
+    def store(self, request: TakeRequest, speech: Speech) -> Take:
+        """Store a new take, and return its record."""
+        take = Take.of(request, speech, self.source)
+        path = self.audio_of(take.key)
+        with path.open("wb") as file:
             with Writer(file, ".flac", take.rate) as writer:
                 writer.write(speech.audio)
-            take.size = synced(file)
-        self.add(take, order)
+            sync(file)
+        take.size = path.stat().st_size
+        self.add(take, request)
         return take
 
     def written(self, path: Path) -> Written | None:
-        """The record of what is at `path` now, if we wrote it."""
+        """Return the record of what is at `path` now, if we wrote it."""
         entries = self.files.get(self.name(path))
-        found = digest(path) if entries and os.path.isfile(path) else None
-        return next((entry for entry in reversed(entries or []) if entry.digest == found), None)
+        if not entries or not os.path.isfile(path):
+            return None
+        actual_digest = digest(path)
+        for entry in reversed(entries):
+            if entry.digest == actual_digest:
+                return entry
+        return None
 
     def check_ours(self, path: Path) -> None:
-        if not os.path.exists(path) or ((entry := self.written(path)) and entry.source == self.source):
+        """Raise InputError if a file is at `path`, unless this job wrote it and it has not changed since."""
+        if not os.path.exists(path):
             return
-        cause = "was changed after it was written" if self.name(path) in self.files else "exists, and is not this job's"
-        cause = f"was made from {entry.source}" if entry else cause
+        entry = self.written(path)
+        if entry and entry.source == self.source:
+            return
+        if entry:
+            cause = f"was made from {entry.source}"
+        elif self.name(path) in self.files:
+            cause = "was changed after it was written"
+        else:
+            cause = "exists, and is not this job's"
         raise InputError(f"{path} {cause}. Move it, or replace it with --force.")
 
     @contextmanager
     def writing(
         self, path: Path, force: bool, recipe: str = "", takes: Collection[str] = (), series: str = ""
     ) -> Iterator[BinaryIO]:
+        """Write one of the job's files atomically, and record it.
+
+        Args:
+            path: The file.
+            force: Whether to replace a file that is not this job's.
+            recipe: See `Written`, as for `takes` and `series`.
+
+        Returns:
+            A context that gives the file to write to.
+
+        Raises:
+            InputError: A file that is not this job's is in the way.
+        """
         target = Path(os.path.realpath(path))
         target.parent.mkdir(parents=True, exist_ok=True)
         # The same name in every run, so that the next one clears away what a kill left.
-        draft = target.with_name(f".{key_of(str(self.folder), target.name)[:16]}.part")
+        draft_name = key_of(str(self.folder), target.name)[:16]
+        draft = target.with_name(f".{draft_name}.part")
         try:
             with draft.open("wb") as file:
                 yield file
-                synced(file)
+                sync(file)
             if not force:  # again: hours have passed
                 self.check_ours(path)
-            self.add(Written(self.name(path), digest(draft), self.source, recipe, list(takes), series))
+            entry = Written(self.name(path), digest(draft), self.source, recipe, list(takes), series)
+            self.add(entry)
             draft.replace(target)
-            del self.files[self.name(path)][:-1]
+            self.files[entry.file] = [entry]
         finally:
             draft.unlink(missing_ok=True)
 
     def tidy(self, used: set[str]) -> None:
-        """Forgets files that are gone, and this source's takes that neither the job nor any file uses."""
+        """Forget files that are gone, and this source's takes that neither the job nor any file uses."""
         files = {name: entries for name, entries in self.files.items() if os.path.exists(self.folder / name)}
-        kept = used | {key for entries in files.values() for entry in entries for key in entry.takes}
-        kept |= {key for key, take in self.takes.items() if take.source != self.source}
-        with (draft := self.path.with_suffix(".part")).open("wb") as file:
-            file.write(encoded({"format": FORMAT, "version": VERSION}))
-            for entry, line in self._records():
+        kept = set(used)
+        for entries in files.values():
+            for written in entries:
+                kept.update(written.takes)
+        kept.update(key for key, take in self.takes.items() if take.source != self.source)
+        draft = self.path.with_suffix(".part")
+        with draft.open("wb") as file:
+            file.write(json_line(HEADER))
+            for entry, line in self._entries():
                 if isinstance(entry, Take):
-                    current = entry.key in kept and entry.listener == self.takes[entry.key].listener
+                    is_current = entry.key in kept and entry.listener == self.takes[entry.key].listener
                 else:
-                    current = entry in files.get(entry.file, [])
-                file.write(line + b"\n" if current else b"")
-            synced(file)
+                    is_current = entry in files.get(entry.file, [])
+                if is_current:
+                    file.write(line + b"\n")
+            sync(file)
         draft.replace(self.path)
-        for path in self.audio.glob("*.flac"):
+        for path in self.audio_folder.glob("*.flac"):
             if path.stem not in kept:
                 path.unlink()
 
 
-def encoded(record: dict[str, Any]) -> bytes:
+def json_line(record: dict[str, Any]) -> bytes:
     return json.dumps(record, ensure_ascii=False).encode("utf-8", "backslashreplace") + b"\n"
 
 
-def synced(file: BinaryIO) -> int:
-    """Returns its size."""
+def sync(file: BinaryIO) -> None:
     file.flush()
     os.fsync(file.fileno())
-    return os.fstat(file.fileno()).st_size

@@ -12,35 +12,57 @@ from ttsaccel.tts.speech import Speech
 
 
 def key_of(*values: object) -> str:
-    """Journals hold these keys, so what goes into them is part of the format."""
-    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:32]
+    """Hash JSON values. Journals hold these keys, so what goes into them is part of the format."""
+    encoded = json.dumps(values, sort_keys=True).encode()
+    return hashlib.sha256(encoded).hexdigest()[:32]
+
+
+def seed_from(*values: object) -> int:
+    """Derive a seed of 32 bits, which a spreadsheet can hold without rounding."""
+    return int(key_of(*values)[:8], 16)
+
+
+def seed_of(row: Row, job_seed: int, attempt: int = 0) -> int:
+    """Return the row's own seed, or else one that follows from its text and voice."""
+    if "seed" in row.options:
+        return row.options["seed"]
+    return seed_from(job_seed, row.text, row.voice.digest, attempt)
 
 
 @dataclass(frozen=True, slots=True)
 class TakeRequest:
-    """A take that is wanted."""
+    """A take that is wanted, and may already be stored."""
 
     row: Row
     seed: int
     model: str  # its fingerprint
-    attempt: int = 0
+    attempt: int = 0  # above 0 if Whisper turned the earlier ones down
 
     @classmethod
     def of(cls, row: Row, job_seed: int, model: str, attempt: int) -> "TakeRequest":
-        derived = int(key_of(job_seed, row.text, row.voice.digest, attempt)[:8], 16)  # short enough for a spreadsheet
-        return cls(row, row.options.get("seed", derived), model, attempt)
+        return cls(row, seed_of(row, job_seed, attempt), model, attempt)
 
     @property
-    def about(self) -> dict[str, Any]:
-        row = self.row
-        settings = {name: v.digest if isinstance(v, Reference) else v for name, v in row.options.items()}
-        settings.pop("seed", None)
-        settings |= {"glossary": row.glossary} if row.glossary else {}
-        return dict(text=row.text, voice=row.voice.digest, settings=settings, seed=self.seed, model=self.model)
+    def inputs(self) -> dict[str, Any]:
+        """All that decides how the take sounds."""
+        settings = {}
+        for name, value in self.row.options.items():
+            if name != "seed":
+                settings[name] = value.digest if isinstance(value, Reference) else value
+        if self.row.glossary:
+            settings["glossary"] = self.row.glossary
+        return {
+            "text": self.row.text,
+            "voice": self.row.voice.digest,
+            "settings": settings,
+            "seed": self.seed,
+            "model": self.model,
+        }
 
     @property
     def key(self) -> str:
-        return key_of(self.about)
+        """The name under which the take is stored."""
+        return key_of(self.inputs)
 
     @property
     def call(self) -> dict[str, Any]:
@@ -50,7 +72,7 @@ class TakeRequest:
 
 @dataclass(slots=True)
 class Take:
-    """What the journal knows of a take, beside its order."""
+    """The record of a stored take. The names of the fields are the journal's JSON keys."""
 
     key: str
     source: str  # the file that it was made for
@@ -70,26 +92,35 @@ class Take:
     mismatch: float = 0
 
     @classmethod
-    def of(cls, order: TakeRequest, speech: Speech, source: str) -> "Take":
+    def of(cls, request: TakeRequest, speech: Speech, source: str) -> "Take":
+        segments = [(round(segment.start, 3), round(segment.end, 3), segment.text) for segment in speech.segments]
+        peak = float(np.abs(speech.audio).max(initial=0))
         return cls(
-            key=order.key,
+            key=request.key,
             source=source,
-            seed=order.seed,
-            attempt=order.attempt,
+            seed=request.seed,
+            attempt=request.attempt,
             rate=speech.sample_rate,
             samples=len(speech.audio),
-            segments=[(round(s.start, 3), round(s.end, 3), s.text) for s in speech.segments],
+            segments=segments,
             retries=sum(segment.retries for segment in speech.segments),
             overflow=round(speech.overflow, 3),
             warnings=list(speech.warnings),
-            loudness=loudness(speech.audio, speech.sample_rate),
-            peak=round(float(np.abs(speech.audio).max(initial=0)), 6),
+            loudness=measure_loudness(speech.audio, speech.sample_rate),
+            peak=round(peak, 6),
         )
 
 
-def loudness(audio: np.ndarray, rate: int) -> float | None:
+Outcome = Take | str  # a row's take, or the message that says why it has none
+
+
+def measure_loudness(audio: np.ndarray, rate: int) -> float | None:
+    """Return the integrated loudness in LUFS, or None for silence."""
     import pyloudnorm
 
-    # The meter needs 0.4 s, so a short word is repeated.
-    value = pyloudnorm.Meter(rate).integrated_loudness(audio if len(audio) > rate // 2 else np.resize(audio, rate))
-    return round(float(value), 2) if np.isfinite(value) else None
+    if len(audio) <= rate // 2:  # the meter needs 0.4 s, so a short word is repeated
+        audio = np.resize(audio, rate)
+    loudness = pyloudnorm.Meter(rate).integrated_loudness(audio)
+    if not np.isfinite(loudness):
+        return None
+    return round(float(loudness), 2)
