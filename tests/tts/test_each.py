@@ -4,6 +4,7 @@ import itertools
 import threading
 import warnings
 import weakref
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -42,10 +43,10 @@ def test_it_reads_only_a_batch_ahead_and_leaves_the_caller_s_state_alone(tts, te
 def test_a_failure_in_a_rendered_group_fails_only_its_own_call(tts, monkeypatch, fault):
     render = tts._family.render
 
-    def failing(take):
-        if take.text == "Two.":
+    def failing(state):
+        if state.text == "Two.":
             raise fault
-        return render(take)
+        return render(state)
 
     monkeypatch.setattr(tts._family, "render", failing)
     monkeypatch.setattr(tts._family, "overlaps", True)  # as on a GPU
@@ -53,6 +54,14 @@ def test_a_failure_in_a_rendered_group_fails_only_its_own_call(tts, monkeypatch,
     outcomes = list(tts.infer_each({"text": text} for text in ["One.", "Two. [pause:1s] And more.", "Three.", "Four."]))
     assert [type(outcome) for outcome in outcomes] == [Speech, SynthesisError, Speech, Speech]
     assert ("odd" if isinstance(fault, KeyError) else "cache_bytes") in str(outcomes[1])
+
+
+def test_a_long_text_that_fails_early_is_not_decoded_to_its_end(tts, monkeypatch):
+    submit = Mock(side_effect=KeyError("odd"))
+    monkeypatch.setattr(tts.engine, "submit", submit)
+    [outcome] = tts.infer_each([{"text": "No. [pause:1s] " * 100}])
+    assert "Decoding failed. KeyError" in str(outcome)
+    assert submit.call_count <= tts.engine.max_rows
 
 
 def test_an_error_in_the_calls_iterator_comes_after_those_it_gave(tts):
@@ -87,7 +96,8 @@ def test_closing_frees_memory_and_threads(tts):
         with other.stream("Yes, if you like.") as stream:
             next(stream)
         held = [weakref.ref(part) for part in (other._family, other.engine._scheduler.runner)]
-        engine, before = other.engine, set(threading.enumerate())
+        engine = other.engine
+        before = set(threading.enumerate())
         request = engine.submit(torch.zeros(3, 192))
         assert other.fingerprint != tts.fingerprint
     other.close()

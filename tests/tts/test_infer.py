@@ -93,9 +93,20 @@ def test_transformers_repeats_a_seed_and_leaves_the_global_generator_alone():
 
 
 def test_long_text_decodes_together_with_progress(tts, monkeypatch):
-    events, reports, submit, render = [], [], tts.engine.submit, tts._family.render
-    monkeypatch.setattr(tts.engine, "submit", lambda *args: events.append("submit") or submit(*args))
-    monkeypatch.setattr(tts._family, "render", lambda take: events.append("render") or render(take))
+    events = []
+    reports = []
+
+    def record_calls(owner, name):
+        real = getattr(owner, name)
+
+        def recorded(*args):
+            events.append(name)
+            return real(*args)
+
+        monkeypatch.setattr(owner, name, recorded)
+
+    record_calls(tts.engine, "submit")
+    record_calls(tts._family, "render")
     speech = tts.infer(LONG, seed=0, interval_silence=300, progress=lambda *counts: reports.append(counts))
     count = len(speech.segments)
     assert events == ["submit"] * count + ["render"] * count and count > 3
@@ -105,12 +116,20 @@ def test_long_text_decodes_together_with_progress(tts, monkeypatch):
 
 
 def test_overlapped_rendering_starts_early_and_changes_nothing(tts, monkeypatch):
-    expected, unread, submit = tts.infer(LONG, seed=0), [], tts.engine.submit
+    expected = tts.infer(LONG, seed=0)
+    unread = []
+    submit = tts.engine.submit
 
     def watched(*args):
-        unread.append(request := submit(*args))
+        request = submit(*args)
+        unread.append(request)
         result = request.result
-        request.result = lambda: unread.remove(request) or result()
+
+        def read():
+            unread.remove(request)
+            return result()
+
+        request.result = read
         return request
 
     monkeypatch.setattr(tts.engine, "submit", watched)
@@ -121,7 +140,7 @@ def test_overlapped_rendering_starts_early_and_changes_nothing(tts, monkeypatch)
     assert pending[1] == len(speech.segments) - 2 > 0
     assert np.array_equal(speech.audio, expected.audio)
 
-    monkeypatch.setattr(tts._family, "render", lambda take: 1 / 0)
+    monkeypatch.setattr(tts._family, "render", lambda state: 1 / 0)
     with pytest.raises(SynthesisError, match="ZeroDivisionError"):
         tts.infer(LONG)
     assert unread and all(request.cancelled for request in unread)
@@ -184,7 +203,8 @@ def test_the_clip_sets_pitch_and_timbre(tts, hz):
         clip = sum(np.sin(2 * np.pi * hz * k * t) / k**tilt for k in range(1, 8000 // hz))
         return timbre.describe(torch.tensor(tts.infer(text, (0.05 * clip, 16000), seed=0).audio))
 
-    bright, dull = spoken(0.7), spoken(2)
+    bright = spoken(0.7)
+    dull = spoken(2)
     assert [float(bright[0].exp()), float(dull[0].exp())] == pytest.approx([hz, hz], rel=0.06)
     assert bright[-6:].mean() > dull[-6:].mean() + 0.3
 

@@ -45,8 +45,14 @@ def test_too_much_text_or_silence_is_refused_unread(tts, text, cause):
 @pytest.mark.parametrize("characters_a_token", [1, 4, 1000])
 def test_the_splitter_s_work_is_linear(unit, characters_a_token):
     def work(size):
-        counted, text = [], "a" + unit * (size // len(unit))
-        parts = split(text, lambda part: counted.append(len(part)) or len(part) // characters_a_token, 20)
+        counted = []
+
+        def count_tokens(part):
+            counted.append(len(part))
+            return len(part) // characters_a_token
+
+        text = "a" + unit * (size // len(unit))
+        parts = split(text, count_tokens, 20)
         assert "".join(parts).replace(" ", "") == text.replace(" ", "")
         return sum(counted) / size
 
@@ -54,7 +60,8 @@ def test_the_splitter_s_work_is_linear(unit, characters_a_token):
 
 
 def test_a_small_file_of_many_channels_is_never_unpacked_whole():
-    with soundfile.SoundFile(file := io.BytesIO(), "w", 192_000, 8, format="FLAC") as sound:
+    file = io.BytesIO()
+    with soundfile.SoundFile(file, "w", 192_000, 8, format="FLAC") as sound:
         for level in range(20):
             sound.write(np.full((192_000, 8), level / 50, np.float32))
     with within(40):  # all eight channels would take 123 MB
@@ -64,14 +71,15 @@ def test_a_small_file_of_many_channels_is_never_unpacked_whole():
 def test_an_oversized_or_impossible_saved_voice_is_refused(tts, tmp_path, monkeypatch):
     path = tts.voice().save(tmp_path / "me.voice")
     with safetensors.safe_open(path, "pt") as file:
-        about, tensors = file.metadata(), {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+        metadata = file.metadata()
+        tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
     for changed, stated in [
         ({"clip": torch.zeros(2, 9)}, {}),
         ({"clip": torch.zeros(9, dtype=torch.bfloat16)}, {}),
         ({"features.timbre": torch.full([9], torch.nan)}, {}),
         ({}, {"sample_rate": "0"}),
     ]:
-        safetensors.torch.save_file(tensors | changed, tmp_path / "bad.voice", about | stated)
+        safetensors.torch.save_file(tensors | changed, tmp_path / "bad.voice", metadata | stated)
         with pytest.raises(InputError, match="damaged"):
             tts.voice(tmp_path / "bad.voice")
     monkeypatch.setattr(voice, "LARGEST", 1000)

@@ -29,7 +29,8 @@ def test_speed_changes_the_length_and_not_the_voice(tts):
 
 @pytest.mark.parametrize("text", [TEXT, "Wait here. [pause:0.5s] I will be back.", "No."])
 def test_a_duration_is_met_to_the_sample(tts, text):
-    usual, fitted = tts.infer(text, seed=0), tts.infer(text, seed=0, duration=2.4)
+    usual = tts.infer(text, seed=0)
+    fitted = tts.infer(text, seed=0, duration=2.4)
     assert (len(fitted.audio), fitted.overflow, fitted.warnings) == (round(2.4 * 22050), 0, [])
     assert [s.codes for s in fitted.segments] == [s.codes for s in usual.segments]
     assert fitted.segments[-1].end == pytest.approx(min(2.4, usual.duration / 0.75), abs=1e-3)

@@ -62,9 +62,9 @@ def test_every_kind_of_caller_renders_on_the_one_thread(threaded, monkeypatch):
         monkeypatch.setattr(owner, name, watched)
 
     async def listen():
-        order = SpeechRequest("Yes.", "alto", {}, "wav", False, [])
+        request = SpeechRequest("Yes.", "alto", {}, "wav", False, [])
         assert [chunk async for chunk in threaded.astream("Yes.")]
-        assert [piece async for piece in LocalClient(threaded, 2).speak(order)]
+        assert [chunk async for chunk in LocalClient(threaded, 2).speak(request)]
 
     watch(family.vocoder, "speak")
     watch(family, "encode_voice")
@@ -80,11 +80,11 @@ def test_every_kind_of_caller_renders_on_the_one_thread(threaded, monkeypatch):
 def test_warnings_and_errors_reach_their_own_call(threaded, monkeypatch):
     render = threaded._family.render
 
-    def remarking(take):
-        if take.text == "Two.":
+    def remarking(state):
+        if state.text == "Two.":
             raise KeyError("odd")
-        request_warnings.warn(f"About {take.text}")
-        return render(take)
+        request_warnings.warn(f"About {state.text}")
+        return render(state)
 
     monkeypatch.setattr(threaded._family, "render", remarking)
     one, two, three = threaded.infer_each({"text": text} for text in ["One.", "Two.", "Three."])
@@ -157,7 +157,8 @@ def test_closing_finishes_the_running_stage_and_fails_the_rest(cuda_side):
 @pytest.mark.parametrize("closed", [False, True])
 def test_the_thread_ends_with_its_model(cuda_side, closed):
     tts = IndexTTS("nano", device="cpu")
-    side = tts._family.side = cuda_side()
+    side = cuda_side()
+    tts._family.side = side
     family = weakref.ref(tts._family)
     thread = side.run(threading.current_thread)
     tts.infer("Yes.")

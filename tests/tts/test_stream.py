@@ -39,13 +39,14 @@ def eventually(condition):
 @pytest.fixture
 def paced(tts, monkeypatch):
     """The engine steps only while someone waits for it, so that nothing finishes by being quick."""
-    scheduler, step = tts.engine._scheduler, tts.engine._scheduler.step
+    scheduler = tts.engine._scheduler
+    step = scheduler.step
 
     def step_on_demand():
         def needed(request):
             return request.cancelled or any(count > len(request._final.tokens) for count in request._wanted.copy())
 
-        if any(needed(job.request) for job in [*scheduler.running, *scheduler.waiting.copy()]):
+        if any(needed(group.request) for group in [*scheduler.running, *scheduler.waiting.copy()]):
             step()
         else:
             time.sleep(0.001)
@@ -70,26 +71,28 @@ def paced(tts, monkeypatch):
 )
 def test_the_chunks_join_to_the_unstreamed_speech(tts, text, options):
     chunks = list(tts.stream(text, "baritone", **options, **ONE_SEGMENT))
-    whole = tts.infer(text, "baritone", **{k: v for k, v in options.items() if k != "exact"}, **ONE_SEGMENT)
+    infer_options = {name: value for name, value in options.items() if name != "exact"}
+    whole = tts.infer(text, "baritone", **infer_options, **ONE_SEGMENT)
     assert error(joined(chunks), whole.audio) < 1e-3
     assert [segment for chunk in chunks for segment in chunk.segments] == whole.segments
     assert {chunk.seed for chunk in chunks} == {1} and all(len(chunk.audio) for chunk in chunks)
     assert chunks[0].duration < 0.6 / min(1, options.get("speed", 1))
-    assert sum(chunk.audio.any() for chunk in chunks) == 4 or "exact" not in options
+    if "exact" in options:
+        assert sum(chunk.audio.any() for chunk in chunks) == 4
 
 
 @pytest.mark.parametrize("beams", [1, 3])
-def test_sound_starts_before_decoding_ends_and_closing_frees_the_slot(tts, paced, beams):
+def test_sound_starts_before_decoding_ends_and_closing_frees_its_pages(tts, paced, beams):
     with tts.stream(FORTY_WORDS, num_beams=beams, **ONE_SEGMENT) as stream:
         assert not paced()
         assert 0.1 < next(stream).duration < 0.3
-        [job] = tts.engine._scheduler.running
-        assert job.launched < 60
+        [group] = tts.engine._scheduler.running
+        assert group.launched < 60
     eventually(lambda: not paced())
     assert list(stream) == []
 
 
-def test_a_dropped_stream_frees_its_slots(tts, paced):
+def test_a_dropped_stream_frees_its_pages(tts, paced):
     gc.disable()
     try:
         for count, _ in enumerate(tts.stream(LONG)):
@@ -102,10 +105,16 @@ def test_a_dropped_stream_frees_its_slots(tts, paced):
 
 
 def test_another_thread_may_close_a_stream_that_waits(tts, monkeypatch):
-    scheduler, step = tts.engine._scheduler, tts.engine._scheduler.step
-    monkeypatch.setattr(
-        scheduler, "step", lambda: step() if scheduler.waiting[0].request.cancelled else time.sleep(0.001)
-    )
+    scheduler = tts.engine._scheduler
+    step = scheduler.step
+
+    def step_once_cancelled():
+        if scheduler.waiting[0].request.cancelled:
+            step()
+        else:
+            time.sleep(0.001)
+
+    monkeypatch.setattr(scheduler, "step", step_once_cancelled)
     silent = queue.SimpleQueue()
     for text, waits in ((FORTY_WORDS, lambda: scheduler.waiting), (iter(silent.get, None), lambda: True)):
         with ThreadPoolExecutor(1) as pool, tts.stream(text) as stream:
@@ -166,7 +175,7 @@ def test_sentences_lose_nothing_however_they_arrive(atoms, data):
 )
 def test_arriving_text_is_read_as_whole_text_is(tts, text):
     plan = tts._reader(tts._options({}))
-    parts = [piece.text for sentence in sentences.sentences(text) for piece in plan(sentence).pieces]
+    parts = [segment.text for sentence in sentences.sentences(text) for segment in plan(sentence).pieces]
     assert [" ".join(parts)] == tts.preview(text)
     assert len(parts) == (2 if text[-4:] in ("ilk.", "Yes.") else 1)
 
@@ -221,7 +230,8 @@ def test_a_stream_works_without_the_engine():
 
 @pytest.mark.parametrize("beams", [1, 3])
 def test_closing_stops_transformers_too(beams):
-    tts, steps = IndexTTS("nano", accel=False, device="cpu"), []
+    tts = IndexTTS("nano", accel=False, device="cpu")
+    steps = []
     stream = tts.stream(FORTY_WORDS, num_beams=beams)
     tts._family.gpt.engine.model.register_forward_hook(lambda *_: steps.append(stream.close()))
     assert list(stream) == [] and len(steps) == 1
@@ -244,7 +254,7 @@ def test_the_async_form_gives_the_same_chunks_and_leaves_the_loop_free(tts):
     assert np.array_equal(joined(whole), joined(tts.stream("Good night.", seed=0)))
 
 
-def test_cancelling_a_task_frees_the_slot_and_the_threads(tts, paced):
+def test_cancelling_a_task_frees_its_pages_and_threads(tts, paced):
     async def words():
         yield FORTY_WORDS + " "
         await asyncio.Event().wait()
@@ -255,7 +265,8 @@ def test_cancelling_a_task_frees_the_slot_and_the_threads(tts, paced):
             await asyncio.Event().wait()
 
     async def main():
-        task = asyncio.create_task(listen(heard := asyncio.Event()))
+        heard = asyncio.Event()
+        task = asyncio.create_task(listen(heard))
         await heard.wait()
         assert paced()
         task.cancel()

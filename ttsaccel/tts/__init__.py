@@ -1,1 +1,1 @@
-"""Text and a voice in, speech out: front ends, model families and `IndexTTS`."""
+"""`IndexTTS`, and the pipeline behind it: plan the text, decode its segments, and render them to sound."""

@@ -1,30 +1,39 @@
-"""Gets a segment's codes from the GPT, and retries a take that runs away."""
+"""Gets segments' codes from the GPT: it reads ahead, keeps their order, and retries one that runs away."""
 
-import hashlib
+import logging
+from collections import deque
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 from ttsaccel.accel import Result, Sampling
-from ttsaccel.errors import SynthesisError
+from ttsaccel.errors import Error, SynthesisError
 from ttsaccel.models.family import Family, SegmentState
 from ttsaccel.options import SAMPLING, Options
+from ttsaccel.text.frontend import TextSegment
+from ttsaccel.tts.utterance import Utterance, derive_seed
 from ttsaccel.util.request_warnings import warn
 
-ATTEMPTS = 3
+logger = logging.getLogger(__name__)
 
-
-def derive(*key: object) -> int:
-    return int.from_bytes(hashlib.sha256(repr(key).encode()).digest()[:8]) >> 1
+MAX_RETRIES = 2
 
 
 def code_budget(family: Family, text: str) -> int:
-    """About three times what slow speech needs. A take that outruns this is babbling."""
-    seconds = 3 + sum(0.25 if c.isascii() and (c.isalpha() or c == " ") else 0.75 for c in text)
+    """Return about three times the codes that slow speech needs. A segment that uses them all is babbling."""
+    seconds = 3.0
+    for character in text:
+        is_letter_or_space = character.isascii() and (character.isalpha() or character == " ")
+        seconds += 0.25 if is_letter_or_space else 0.75
     return min(int(seconds * family.codes_per_second), family.gpt.most_codes)
 
 
 def sampling_of(options: Options) -> Sampling:
-    """The engine's settings for these speech options. Building them checks their values."""
+    """Translate speech options into the engine's settings.
+
+    Raises:
+        InputError: A sampling value is out of range.
+    """
     settings = {name: getattr(options, name) for name in SAMPLING}
     if options.typical_sampling:
         settings["typical_mass"] = options.typical_mass
@@ -32,61 +41,166 @@ def sampling_of(options: Options) -> Sampling:
 
 
 class SegmentDecoder:
-    """One take on its way through the engine."""
+    """One segment on its way through the engine. Only `cancel` may be called from another thread.
 
-    def __init__(self, family: Family, take: SegmentState) -> None:
-        self.family, self.take, self.cancelled = family, take, False
-        self.request = self._submit()
+    Args:
+        utterance: The utterance that the segment belongs to.
+        index: Its place in that utterance, from which its seed is derived.
+        segment: Its text.
+
+    Attributes:
+        state: Its prompt, and the codes that `advance` has fetched. `submit` makes it.
+    """
+
+    state: SegmentState
+
+    def __init__(self, utterance: Utterance, index: int, segment: TextSegment) -> None:
+        self.utterance = utterance
+        self.family = utterance.family
+        self.index = index
+        self.segment = segment
+        self._request: Any = None  # the engine's, or the baseline's imitation of one
+        self._cancelled = False
+        self._submit_error: Error | None = None
+
+    @property
+    def rows(self) -> int:
+        """The rows that it takes in the engine's batch."""
+        return self.utterance.options.num_beams
+
+    def submit(self) -> None:
+        """Start decoding. A failure is kept for `advance`, so that it is raised in the segment's turn."""
+        try:
+            with self.utterance.stage("gpt"):
+                self.state = self.utterance.segment_state(self.index, self.segment)
+                self._submit_attempt()
+        except Error as error:
+            self._submit_error = error
 
     def cancel(self) -> None:
-        self.cancelled = True
-        self.request.cancel()
+        """Take the segment out of the engine, if it is still there."""
+        self._cancelled = True
+        if self._request is not None:
+            self._request.cancel()
 
-    def advance(self, count: int | None = None, may_retry: bool = True) -> None:
-        """Waits until the take has its first `count` tokens, or all."""
-        take = self.take
-        while True:
-            result = self.request.result() if count is None else self.request.so_far(count + 1)
-            if not (may_retry and self._went_wrong(result)):
-                break
-            take.retries += 1
-            self.request = self._submit()
-            if self.cancelled:  # by another thread, just now
-                self.request.cancel()
-        # Exactly `count`, so that chunks never depend on how far the engine happens to be.
-        tokens = result.tokens[:count]
-        take.codes, take.hidden_states = self._codes(tokens), None
-        if result.hidden_states is not None and take.codes == tokens[: len(take.codes)]:
-            take.hidden_states = result.hidden_states[: len(take.codes)]
-        if len(tokens) < len(result.tokens):
-            return
-        take.finish_reason = str(result.finish_reason)
-        if not take.codes:
-            raise SynthesisError(f"The model said nothing for {take.text!r}. Try another seed or voice.")
-        if take.finish_reason == "length":
-            remedy = "Try another seed, a higher max_mel_tokens or a lower max_text_tokens_per_segment."
-            warn(f"{take.text[:60]!r} was cut off after {len(take.codes)} codes. {remedy}")
+    def advance(self, count: int | None = None, may_retry: bool = True) -> SegmentState:
+        """Wait for the segment's codes.
 
-    def _went_wrong(self, result: Result) -> bool:
-        options = self.take.options
-        if (
-            result.finish_reason in (None, "cancelled")
-            or sampling_of(options).greedy
-            or self.take.retries + 1 == ATTEMPTS
-        ):
-            return False
-        return not self._codes(result.tokens) or (result.finish_reason == "length" and not options.max_mel_tokens)
+        Args:
+            count: How many codes to wait for. By default, all of them.
+            may_retry: Whether a runaway may be decoded again. It may not once part of it has been heard.
 
-    def _codes(self, tokens: list[int]) -> list[int]:
-        """A start token has no sound, like the stop token, and only a lost model emits it."""
-        return [code for code in tokens if code < self.family.gpt.start]
+        Returns:
+            `state`, with its codes. Its `finish_reason` is set if no more will come.
 
-    def _submit(self) -> Any:
-        take = self.take
+        Raises:
+            SynthesisError: Decoding failed, or gave no codes.
+        """
+        if self._submit_error is not None:
+            raise self._submit_error
+        with self.utterance.stage("gpt"):
+            result = self._wait(count)
+            while may_retry and self._needs_retry(result):
+                self.state.retries += 1
+                logger.debug("Segment %d ran away or was empty; retry %d.", self.index, self.state.retries)
+                self._submit_attempt()
+                result = self._wait(count)
+            self._keep(result, count)
+        return self.state
+
+    def _submit_attempt(self) -> None:
+        state = self.state
         sampling = replace(
-            sampling_of(take.options),
-            seed=derive(take.seed, take.retries),
-            max_new_tokens=take.options.max_mel_tokens or code_budget(self.family, take.text),
+            sampling_of(state.options),
+            seed=derive_seed(state.seed, state.retries),
+            max_new_tokens=state.options.max_mel_tokens or code_budget(self.family, state.text),
             output_hidden_states=self.family.wants_hidden_states,
         )
-        return self.family.gpt.engine.submit(take.prompt, sampling)
+        self._request = self.family.gpt.engine.submit(state.prompt, sampling)
+        if self._cancelled:  # by another thread, just now
+            self._request.cancel()
+
+    def _wait(self, count: int | None) -> Result:
+        if count is None:
+            return self._request.result()
+        return self._request.so_far(count + 1)  # one more, to learn whether the segment ends at `count`
+
+    def _needs_retry(self, result: Result) -> bool:
+        options = self.state.options
+        if result.finish_reason in (None, "cancelled"):
+            return False
+        if sampling_of(options).greedy or self.state.retries == MAX_RETRIES:
+            return False
+        ran_away = result.finish_reason == "length" and not options.max_mel_tokens
+        return ran_away or not self._codes(result.tokens)
+
+    def _keep(self, result: Result, count: int | None) -> None:
+        state = self.state
+        # Exactly `count`, so that a stream's chunks never depend on how far the engine happens to be.
+        tokens = result.tokens[:count]
+        state.codes = self._codes(tokens)
+        state.hidden_states = None
+        states_match_codes = state.codes == tokens[: len(state.codes)]
+        if result.hidden_states is not None and states_match_codes:
+            state.hidden_states = result.hidden_states[: len(state.codes)]
+        if len(tokens) < len(result.tokens):
+            return
+
+        state.finish_reason = str(result.finish_reason)
+        if not state.codes:
+            raise SynthesisError(f"The model said nothing for {state.text!r}. Try another seed or voice.")
+        if state.finish_reason == "length":
+            remedy = "Try another seed, a higher max_mel_tokens or a lower max_text_tokens_per_segment."
+            warn(f"{state.text[:60]!r} was cut off after {len(state.codes)} codes. {remedy}")
+
+    def _codes(self, tokens: list[int]) -> list[int]:
+        """Drop the tokens that have no sound: the stop token, and any start token that a lost model emits."""
+        return [token for token in tokens if token < self.family.gpt.start]
+
+
+class SegmentQueue:
+    """Submits segments up to a read-ahead limit, hands them over in order, and cancels the rest when closed.
+
+    Only `close` may be called from another thread.
+
+    Args:
+        next_segment: Returns the next segment, or None if there is none now. Its argument says whether the queue
+            is empty, and so whether it may block until there is one.
+    """
+
+    def __init__(self, next_segment: Callable[[bool], SegmentDecoder | None]) -> None:
+        self._next_segment = next_segment
+        self._decoders: deque[SegmentDecoder] = deque()
+        self._closed = False
+
+    def __len__(self) -> int:
+        return len(self._decoders)
+
+    @property
+    def first(self) -> SegmentDecoder:
+        """The oldest segment. It stays in the queue until `pop`, so that `close` cancels it too."""
+        return self._decoders[0]
+
+    def fill(self, max_rows: int) -> None:
+        """Submit segments until the queue holds `max_rows` rows of the engine's batch, or there are no more."""
+        rows = sum(decoder.rows for decoder in self._decoders)
+        while rows < max_rows and not self._closed:
+            decoder = self._next_segment(not self._decoders)
+            if decoder is None:
+                return
+            self._decoders.append(decoder)
+            if self._closed:  # by another thread, which did not see this segment
+                decoder.cancel()
+            decoder.submit()
+            rows += decoder.rows
+
+    def pop(self) -> None:
+        """Drop the oldest segment, and cancel it if it is unfinished."""
+        self.first.cancel()
+        self._decoders.popleft()
+
+    def close(self) -> None:
+        """Cancel every segment, and submit no more."""
+        self._closed = True
+        for decoder in self._decoders.copy():
+            decoder.cancel()

@@ -2,11 +2,13 @@
 
 import gc
 import hashlib
+import itertools
+import logging
 import secrets
+import time
 from collections.abc import AsyncGenerator, AsyncIterable, Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
-from itertools import count
 from typing import Any, Self
 
 import torch
@@ -16,31 +18,48 @@ from ttsaccel.accel.cuda_graphs import CAPTURING
 from ttsaccel.accel.devices import claimed, pick_device, pick_precision, working_on
 from ttsaccel.errors import Error, InputError, UnavailableError
 from ttsaccel.models import loader
-from ttsaccel.models.family import Family, ModelConfig
+from ttsaccel.models.family import Family, Features, ModelConfig
 from ttsaccel.models.gpt import Runtime
-from ttsaccel.tts import asynchronous, synthesis
+from ttsaccel.tts import synthesis
 from ttsaccel.tts.planner import Planner
 from ttsaccel.tts.speech import Speech, output_path
-from ttsaccel.tts.streaming import Arriving, Stream, StreamRenderer
+from ttsaccel.tts.stream_input import ArrivingText
+from ttsaccel.tts.streaming import Stream, StreamRenderer, async_chunks
 from ttsaccel.tts.utterance import Utterance, stage_errors
 from ttsaccel.tts.validation import check_kept, check_order
 from ttsaccel.tts.voice import Voice
-from ttsaccel.tts.voice_cache import Source, VoiceCache
+from ttsaccel.tts.voice_cache import Source, VoiceCache, resolve_voice
 from ttsaccel.util import checks, request_warnings
 from ttsaccel.util.files import PathLike
+
+logger = logging.getLogger(__name__)
 
 Progress = Callable[[int, int], object]
 
 
 class IndexTTS(Planner):
-    """Text and a voice to speech. One instance may be used from many threads.
+    """A loaded model, which turns text and a voice into speech. One instance may be used from many threads.
 
-    model: "2.5", "2", "1.5", "nano", a checkpoint folder or a hub id. By default TTSACCEL_MODEL,
-        else ./checkpoints, else IndexTTS-2.5, else (with a warning) nano.
-    accel: decode with our engine, or with `transformers.generate`.
-    precision: "float32", "float16", "bfloat16" or "int8". "auto" is half precision on a GPU, and
-        int8 GPT weights on a CPU.
-    backend, cache_bytes: see `ttsaccel.accel.Engine`.
+    Args:
+        model: "2.5", "2", "1.5", "nano", a checkpoint folder or a hub id. By default it is TTSACCEL_MODEL,
+            else ./checkpoints, else IndexTTS-2.5, else (with a warning) nano.
+        accel: Whether to decode with our engine. If false, `transformers.generate` decodes.
+        device: Such as "cpu" or "cuda:0". By default it is a GPU if there is one.
+        precision: "float32", "float16", "bfloat16" or "int8". "auto" is half precision on a GPU, and
+            int8 GPT weights on a CPU.
+        backend: The engine's kernels; see `ttsaccel.accel.Engine`.
+        cache_bytes: The size of the engine's KV cache; see `ttsaccel.accel.Engine`.
+
+    Attributes:
+        device: The device that was chosen.
+        precision: The precision that was chosen.
+        fingerprint: A hash of all that decides how it sounds: the weights, the precision and `accel`.
+
+    Raises:
+        InputError: An argument is unknown or invalid, or needs `accel=True`.
+        MissingError: The model, or one of its files, cannot be found or is damaged.
+        UnavailableError: The device or backend cannot be used on this machine.
+        SynthesisError: Loading failed, for lack of memory perhaps.
     """
 
     def __init__(
@@ -59,34 +78,41 @@ class IndexTTS(Planner):
         self.device = pick_device(device)
         self.precision = pick_precision(precision, self.device)
         if not accel:
-            asked = {
-                "precision='int8'": precision == "int8",
-                "backend": backend != "auto",
-                "cache_bytes": cache_bytes is not None,
-            }
-            if any(asked.values()):
-                raise InputError(f"{max(asked, key=asked.__getitem__)} needs accel=True.")
-            self.precision = self.precision.replace("int8", "float32")
+            _refuse_engine_settings(precision, backend, cache_bytes)
+            if self.precision == "int8":  # "auto" chose it, and only the engine has it
+                self.precision = "float32"
+
         runtime = Runtime(self.device, self.precision, accel, backend, cache_bytes)
+        start = time.perf_counter()
         with stage_errors("Loading the model", runtime.memory_advice), claimed(self.device):
             family = loader.load(model, runtime)
-        self._open: VoiceCache | None = VoiceCache(family)
+        elapsed = time.perf_counter() - start
+        logger.info("Loaded model %s on %s in %s, in %.1f s.", family.name, self.device, self.precision, elapsed)
+
+        self._loaded_family: Family | None = family  # None once closed
+        self._voices = VoiceCache()
         self._outline = ModelConfig(type(family), family.text, family.gpt.most_codes)
         identity = repr((family.name, family.encoder, family.weights, self.precision, accel))
-        self.fingerprint = hashlib.sha256(identity.encode()).hexdigest()[:16]  # of all that decides how it sounds
+        self.fingerprint = hashlib.sha256(identity.encode()).hexdigest()[:16]
 
     def close(self) -> None:
-        """Fails what is under way, and frees the model's memory."""
-        if forks.refusal(self.device):  # its locks and its memory are the parent's
+        """Fail the calls that are under way, and free the model's memory and threads.
+
+        Later calls raise `UnavailableError`. Closing twice does no harm.
+        """
+        if forks.refusal(self.device):  # in a forked child, the locks and the memory are the parent's
             return
-        if (voices := self._open) is not None:
-            self._open = None
-            voices.family.gpt.engine.close()
-            voices.family.side.close()
-            del voices
-            with CAPTURING:  # freeing device memory would spoil another model's capture
-                gc.collect()
-                torch.cuda.empty_cache()
+        family = self._loaded_family
+        if family is None:
+            return
+        self._loaded_family = None
+        self._voices = VoiceCache()
+        family.gpt.engine.close()
+        family.side.close()
+        del family
+        with CAPTURING:  # freeing device memory would spoil another model's graph capture
+            gc.collect()
+            torch.cuda.empty_cache()
 
     def __enter__(self) -> Self:
         return self
@@ -95,25 +121,36 @@ class IndexTTS(Planner):
         self.close()
 
     @property
-    def _voices(self) -> VoiceCache:
-        if (voices := self._open) is None:
-            raise UnavailableError("This IndexTTS is closed.")
-        return voices
-
-    @property
     def _family(self) -> Family:
-        return self._voices.family
+        family = self._loaded_family
+        if family is None:
+            raise UnavailableError("This IndexTTS is closed.")
+        return family
 
     @property
     def engine(self) -> Engine | None:
-        """None with `accel=False`."""
+        """The engine that decodes the speech codes, or None with `accel=False`."""
         engine = self._family.gpt.engine
         return engine if isinstance(engine, Engine) else None
 
     def voice(self, source: Source = None) -> Voice:
-        """From a clip or saved voice's path, bytes, (samples, rate) or a built-in name."""
-        with stage_errors("Encoding the voice", self._family.gpt.memory_advice), working_on(self.device):
-            return self._voices.get(source)
+        """Encode a reference clip once, for reuse in later calls.
+
+        Args:
+            source: The path of an audio file or saved voice, an audio file's bytes, `(samples, rate)`,
+                a `Voice` or a built-in name. Defaults to "alto".
+
+        Returns:
+            A `Voice` to pass to `infer` or `stream`, or to save.
+
+        Raises:
+            MissingError: The file does not exist.
+            InputError: The clip is unreadable, silent or shorter than 0.3 s, or the voice is another model's.
+            SynthesisError: Encoding failed.
+        """
+        family = self._family
+        with stage_errors("Encoding the voice", family.gpt.memory_advice), working_on(self.device):
+            return resolve_voice(source, family, self._voices)
 
     def infer(
         self,
@@ -124,15 +161,31 @@ class IndexTTS(Planner):
         progress: Progress | None = None,
         **options: Any,
     ) -> Speech:
-        """Speaks `text`, and saves it if `output` is given.
+        """Speak a text of any length.
 
-        `progress(done, total)` counts segments.
+        Args:
+            text: What to say.
+            voice: Anything that the `voice` method takes. Defaults to "alto".
+            output: A file to save the speech in. The format follows its extension.
+            progress: Called with the number of segments done and their total, at the start and after each one.
+                If it raises, the call stops and raises the same.
+            **options: Such as `seed`, `speed` and `emo_vector`. `defaults` lists those that this model honours,
+                and docs/usage.md describes them.
+
+        Returns:
+            The audio, with its seed, segments and warnings.
+
+        Raises:
+            InputError: The text, the voice, the output or an option cannot be used.
+            MissingError: The voice's file does not exist.
+            SynthesisError: Decoding or rendering failed.
         """
-        target = None if output is None else output_path(output)
-        if target:
+        target = None
+        if output is not None:
+            target = output_path(output)
             check_kept(target, voice, options.get("emo_audio_prompt"))
-        speech = self._speak([text], [voice], options, progress)[0]
-        if target:
+        [speech] = self._speak([text], [voice], options, progress)
+        if target is not None:
             speech.save(target)
         return speech
 
@@ -144,9 +197,21 @@ class IndexTTS(Planner):
         progress: Progress | None = None,
         **options: Any,
     ) -> list[Speech]:
-        """Decodes the texts together, with one voice or a list of one each.
+        """Speak several texts, decoding them together.
 
-        Each is as `infer` gives it.
+        Args:
+            texts: What to say.
+            voice: One voice for all the texts, or a list with one for each.
+            progress: As `infer` takes it. It counts the segments of all the texts.
+            **options: The options of `infer`, which apply to every text.
+
+        Returns:
+            For each text, the speech that `infer` would give.
+
+        Raises:
+            InputError: A text, a voice or an option cannot be used, or the two lists differ in length.
+            MissingError: A voice's file does not exist.
+            SynthesisError: Decoding or rendering failed for one of the texts.
         """
         if isinstance(texts, str) or not isinstance(texts, Sequence):
             raise InputError(f"infer_batch takes a list of texts, not {type(texts).__name__}.")
@@ -156,54 +221,85 @@ class IndexTTS(Planner):
         return self._speak(texts, voices, options, progress)
 
     def infer_each(self, calls: Iterable[Mapping[str, Any]]) -> Generator[Speech | Error, None, None]:
-        """For each dict of `text`, `voice` and options, in order: its speech, or the error that it alone met.
+        """Speak any number of texts, each with its own voice and options. One failure spares the rest.
 
-        It reads ahead only as far as the batch needs. Warnings are left in each speech, and not shown.
+        Args:
+            calls: Dicts of `text`, `voice` and the options of `infer`. They are read only as far ahead as
+                the batch needs.
+
+        Returns:
+            A generator that yields, for each call in order, its speech or the error that it alone met.
+            Warnings are left in each speech, and not shown. Closing the generator cancels the rest.
+
+        Raises:
+            UnavailableError: This instance is closed.
         """
-
-        def prepared(call: Mapping[str, Any]) -> Utterance | Error:
-            try:
-                if not isinstance(call, Mapping):
-                    raise InputError(f"infer_each takes dicts, not {type(call).__name__}.")
-                options = dict(call)
-                return self._utterance(options.pop("text", None), options.pop("voice", None), options)
-            except Error as error:
-                return error
-
-        return synthesis.speak(self._family, map(prepared, calls))
+        utterances = (self._utterance_or_error(call) for call in calls)
+        return synthesis.speak(self._family, utterances)
 
     def stream(self, text: str | Iterable[str], voice: Source = None, *, exact: bool = False, **options: Any) -> Stream:
-        """Speech in chunks, the first while decoding goes on. The text may still be arriving.
+        """Speak in chunks, the first of which comes while decoding goes on.
 
-        exact: one chunk a segment. Only then do IndexTTS 2 and 2.5 sound just as `infer` does.
+        Args:
+            text: What to say, or an iterable of its parts, which may still be arriving.
+            voice: Anything that the `voice` method takes. Defaults to "alto".
+            exact: Whether to make each segment one chunk. Only then do IndexTTS 2 and 2.5 sound just as
+                they do in `infer`.
+            **options: The options of `infer`, except `duration`.
+
+        Returns:
+            An iterator of `Speech` chunks. Close it to stop early.
+
+        Raises:
+            InputError: The text, the voice or an option cannot be used.
+            MissingError: The voice's file does not exist.
         """
         checks.flag("exact", exact)
         if options.get("duration") is not None:
             raise InputError("A stream cannot honour duration, as its length is known only at the end. Use speed.")
         if isinstance(text, str | bytes) or not isinstance(text, Iterable):
-            return Stream(StreamRenderer(self._utterance(text, voice, options), exact))
+            utterance = self._utterance(text, voice, options)
+            return Stream(StreamRenderer(utterance, exact))
         utterance = self._utterance(text, voice, options, arriving=True)
-        return Stream(StreamRenderer(utterance, exact, Arriving(text, self._reader(utterance.options))))
+        arriving = ArrivingText(text, self._reader(utterance.options))
+        return Stream(StreamRenderer(utterance, exact, arriving))
 
     def astream(
         self, text: str | Iterable[str] | AsyncIterable[str], voice: Source = None, **options: Any
     ) -> AsyncGenerator[Speech, None]:
-        """`stream`, for `async for`."""
-        return asynchronous.chunks(lambda parts: self.stream(parts, voice, **options), text)
+        """Speak in chunks for `async for`, leaving the event loop free.
+
+        Args:
+            text: As `stream` takes it, or an async iterable of its parts.
+            voice: Anything that the `voice` method takes. Defaults to "alto".
+            **options: The keywords of `stream`.
+
+        Returns:
+            An async generator of `Speech` chunks. It raises the errors of `stream` when it is first awaited.
+        """
+        return async_chunks(lambda parts: self.stream(parts, voice, **options), text)
 
     def _speak(
         self, texts: Sequence[str], sources: list[Source], options: dict[str, Any], progress: Progress | None
     ) -> list[Speech]:
-        self._options(options)
+        self._options(options)  # refuses bad options even if there are no texts
         if progress is not None and not callable(progress):
             raise InputError("progress must be a function of (done, total).")
-        known: dict[int, Voice] = {}
-        utterances = [self._utterance(*pair, options, known=known) for pair in zip(texts, sources, strict=True)]
-        total, done = sum(len(utterance.script.pieces) for utterance in utterances), count()
-        report = (lambda: progress(next(done), total)) if progress else lambda: None
-        report()
+        known_voices: dict[int, Voice] = {}
+        utterances = [
+            self._utterance(text, source, options, known_voices=known_voices)
+            for text, source in zip(texts, sources, strict=True)
+        ]
+        total = sum(len(utterance.script.pieces) for utterance in utterances)
+        done = itertools.count()
+
+        def report_progress() -> None:
+            if progress is not None:
+                progress(next(done), total)
+
+        report_progress()
         speeches = []
-        with closing(synthesis.speak(self._family, utterances, report)) as outcomes:
+        with closing(synthesis.speak(self._family, utterances, report_progress)) as outcomes:
             for outcome in outcomes:
                 if isinstance(outcome, Error):
                     raise outcome
@@ -212,27 +308,62 @@ class IndexTTS(Planner):
                     request_warnings.show(message)
         return speeches
 
+    def _utterance_or_error(self, call: Mapping[str, Any]) -> Utterance | Error:
+        if not isinstance(call, Mapping):
+            return InputError(f"infer_each takes dicts, not {type(call).__name__}.")
+        options = dict(call)
+        text = options.pop("text", None)
+        source = options.pop("voice", None)
+        try:
+            return self._utterance(text, source, options)
+        except Error as error:
+            return error
+
     def _utterance(
         self,
         text: Any,
         source: Source,
         given: dict[str, Any],
         arriving: bool = False,
-        known: dict[int, Voice] | None = None,  # by the source's id, so that a batch reads each clip once
+        known_voices: dict[int, Voice] | None = None,
     ) -> Utterance:
-        options, voices = self._options(given), {} if known is None else known
+        """Check one call, plan its text and encode its voices.
+
+        Args:
+            text: The text.
+            source: The voice.
+            given: The caller's options.
+            arriving: Whether the text comes in parts, which the stream will plan.
+            known_voices: Voices by the `id` of their source, so that a batch reads each clip once.
+        """
+        options = self._options(given)
         check_order(text, source)
         seed = secrets.randbits(32) if options.seed is None else int(options.seed)
         utterance = Utterance(self._family, replace(options, seed=seed))
+        voices = {} if known_voices is None else known_voices
+
+        def features_of(clip: Source) -> Features:
+            if id(clip) not in voices:
+                voices[id(clip)] = resolve_voice(clip, utterance.family, self._voices)
+            return voices[id(clip)].features
+
         if not arriving:
             with utterance.stage("text"):
                 utterance.script = self._script(text, options)
         with utterance.stage("voice"):
-            for clip in [source] if options.emo_audio_prompt is None else [source, options.emo_audio_prompt]:
-                voices[id(clip)] = voices.get(id(clip)) or self._voices.get(clip)
-        utterance.voice = voices[id(source)].features
-        if options.emo_audio_prompt is not None:
-            utterance.emotion = voices[id(options.emo_audio_prompt)].features
+            utterance.voice = features_of(source)
+            if options.emo_audio_prompt is not None:
+                utterance.emotion = features_of(options.emo_audio_prompt)
         if not arriving:
             utterance.condition(text)
         return utterance
+
+
+def _refuse_engine_settings(precision: str, backend: str, cache_bytes: int | None) -> None:
+    """With `accel=False` these would have no effect."""
+    if precision == "int8":
+        raise InputError("precision='int8' needs accel=True.")
+    if backend != "auto":
+        raise InputError("backend needs accel=True.")
+    if cache_bytes is not None:
+        raise InputError("cache_bytes needs accel=True.")

@@ -15,25 +15,37 @@ from ttsaccel.tts.decoding import sampling_of
 from ttsaccel.util import checks
 from ttsaccel.util.files import PathLike
 
-RECENT = 1000  # characters
+LANGUAGE_CONTEXT = 1000  # the latest characters of arriving text, from which its language is detected
+# A blank line that follows a word, or a word and its Markdown emphasis, with no closing punctuation.
+UNPUNCTUATED_END = re.compile(r"(?<=\w)[*_`]{0,3}[ \t\r]*\n[ \t\r]*\n\Z")
 
 
 class Planner:
-    """The part of `IndexTTS` that needs only a model's config and tokenizer."""
+    """The part of `IndexTTS` that needs only a model's config and tokenizer.
+
+    Args:
+        model: As `IndexTTS` takes it.
+
+    Raises:
+        MissingError: The model, or one of its files, cannot be found.
+    """
 
     def __init__(self, model: PathLike | None = None) -> None:
         self._outline: ModelConfig = loader.outline(model)
 
     @property
     def model(self) -> str:
+        """The model's name: "2.5", "2", "1.5" or "nano"."""
         return self._outline.family.name
 
     @property
     def sample_rate(self) -> int:
+        """The samples a second of the model's speech."""
         return self._outline.family.sample_rate
 
     @property
     def languages(self) -> tuple[str, ...]:
+        """The values that `lang` may take."""
         return self._outline.text.languages
 
     @property
@@ -44,51 +56,72 @@ class Planner:
         some languages.
         """
         family = self._outline.family
-        return {
-            name: value for name, value in dataclasses.asdict(family.defaults).items() if name not in family.refused
-        }
+        defaults = dataclasses.asdict(family.defaults)
+        return {name: value for name, value in defaults.items() if name not in family.refused}
 
     @property
     def keywords(self) -> frozenset[str]:
+        """The names of the options that this model honours."""
         return frozenset(self.defaults)
 
     def preview(self, text: str, **options: Any) -> list[str]:
-        """The segments as they will be spoken."""
-        return [piece.text for piece in self._script(text, self._options(options)).pieces]
+        """Show how a text will be normalized and split, without speaking it.
+
+        Args:
+            text: The text.
+            **options: The options of `infer`.
+
+        Returns:
+            The segments, as they will be spoken.
+
+        Raises:
+            InputError: The text has nothing to speak, or an option is unknown or out of range.
+        """
+        script = self._script(text, self._options(options))
+        return [segment.text for segment in script.pieces]
 
     def _glossed(self, text: str) -> dict[str, dict[str, str]]:
         return self._outline.text.glossed(text)
 
     def _options(self, given: dict[str, Any]) -> Options:
-        family, text, most_codes = self._outline
+        """Check the caller's keywords against this model, and fill in its defaults."""
+        family, frontend, most_codes = self._outline
         options = resolve(given, family.defaults, family.name, family.refused)
         sampling_of(options)  # refuses bad sampling values before the model loads
-        checks.number("max_text_tokens_per_segment", options.max_text_tokens_per_segment, 8, text.longest, whole=True)
-        if text.segment_limits and given.get("max_text_tokens_per_segment") is None:
+        segment_limit = options.max_text_tokens_per_segment
+        checks.number("max_text_tokens_per_segment", segment_limit, 8, frontend.longest, whole=True)
+        if frontend.segment_limits and given.get("max_text_tokens_per_segment") is None:
             options = dataclasses.replace(options, max_text_tokens_per_segment=None)
-        if options.lang == "zhen" and "zh" in text.languages:  # upstream's name for Chinese with English in it
+        if options.lang == "zhen" and "zh" in frontend.languages:  # upstream's name for Chinese with English in it
             options = dataclasses.replace(options, lang="zh")
         if options.max_mel_tokens is not None:
             checks.number("max_mel_tokens", options.max_mel_tokens, 1, most_codes, whole=True)
         if options.lang is not None:
-            checks.one_of(f"With model {family.name}, lang", options.lang, text.languages)
+            checks.one_of(f"With model {family.name}, lang", options.lang, frontend.languages)
         return options
 
     def _reader(self, options: Options) -> Callable[[str], Script]:
-        """Plans sentences as they arrive. One may be too short to show its language, so those before it count."""
+        """Return a function that plans sentences as they arrive.
+
+        One sentence may be too short to show its language, so those before it count too.
+        """
         recent = ""
 
         def plan(sentence: str) -> Script:
             nonlocal recent
-            recent = f"{recent} {sentence}"[-RECENT:]
-            lang = options.lang or self._outline.text.language(clean.clean(clean.PAUSE.sub(" ", recent)))
+            recent = f"{recent} {sentence}"[-LANGUAGE_CONTEXT:]
+            lang = options.lang
+            if lang is None:
+                without_pauses = clean.PAUSE.sub(" ", recent)
+                lang = self._outline.text.language(clean.clean(without_pauses))
             # As it does in a whole text, a blank line stands for a closing mark.
-            closed = re.sub(r"(?<=\w)[*_`]{0,3}[ \t\r]*\n[ \t\r]*\n\Z", ".", sentence)
-            return self._script(closed, dataclasses.replace(options, lang=lang), may_be_silent=True)
+            punctuated = UNPUNCTUATED_END.sub(".", sentence)
+            return self._script(punctuated, dataclasses.replace(options, lang=lang), may_be_silent=True)
 
         return plan
 
     def _script(self, text: str, options: Options, may_be_silent: bool = False) -> Script:
+        """Normalize the text, and split it into segments."""
         if not isinstance(text, str):
             raise InputError(
                 f"The text must be a str, not {type(text).__name__}. The text comes first, then the voice."

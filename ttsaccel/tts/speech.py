@@ -13,31 +13,66 @@ from ttsaccel.util.files import PathLike, atomic, writable
 
 @dataclass(frozen=True)
 class Segment:
-    text: str  # as it was spoken
-    start: float  # seconds
+    """A part of the text that the model spoke in one go, usually a sentence or a few.
+
+    Attributes:
+        text: The words as they were spoken, after normalization.
+        start: When it begins, in seconds from the start of the speech or stream.
+        end: When it ends, in seconds.
+        codes: The GPT's speech codes, without the stop token.
+        finish_reason: "stop", or "length" if it was cut off.
+        retries: How many attempts ran away before this one.
+    """
+
+    text: str
+    start: float
     end: float
-    codes: list[int] = field(repr=False)  # without the stop token
-    finish_reason: str  # "stop", or "length" if it was cut off
-    retries: int = 0  # takes that ran away before this one
+    codes: list[int] = field(repr=False)
+    finish_reason: str
+    retries: int = 0
 
 
 @dataclass(frozen=True, eq=False)
 class Speech:
-    audio: np.ndarray = field(repr=False)  # float32, mono, -1 to 1
+    """The result of `infer`, or one chunk of a stream.
+
+    Attributes:
+        audio: Mono float32 samples, from -1 to 1.
+        sample_rate: Samples a second.
+        seed: The seed that repeats this speech.
+        model: The name of the model that spoke it.
+        timings: The seconds spent in each stage, or waiting for it.
+        segments: Its segments. In a stream, those that this chunk ends.
+        warnings: What the caller should know, such as that a segment was cut off.
+        overflow: The seconds by which it runs past the `duration` that was asked for.
+    """
+
+    audio: np.ndarray = field(repr=False)
     sample_rate: int
     seed: int
     model: str
-    timings: dict[str, float]  # seconds spent in each stage, or waiting for it
-    segments: list[Segment] = field(repr=False)  # in a stream, those that this chunk ends
+    timings: dict[str, float]
+    segments: list[Segment] = field(repr=False)
     warnings: list[str] = field(default_factory=list)
-    overflow: float = 0.0  # seconds by which it runs past the `duration` asked for
+    overflow: float = 0.0
 
     @property
     def duration(self) -> float:
+        """Its length in seconds."""
         return len(self.audio) / self.sample_rate
 
     def save(self, path: PathLike) -> Path:
-        """The format follows the extension."""
+        """Write the audio to a file, atomically.
+
+        Args:
+            path: Where to write. The format follows the extension, and missing folders are made.
+
+        Returns:
+            The file's path.
+
+        Raises:
+            InputError: The extension is unknown, or the file cannot be written.
+        """
         target = output_path(path)
         with atomic(target) as file, Writer(file, target.suffix.lower(), self.sample_rate) as writer:
             writer.write(self.audio)
@@ -45,6 +80,11 @@ class Speech:
 
 
 def output_path(path: PathLike) -> Path:
+    """Check that audio can be saved at `path`, and return it as a `Path`.
+
+    Raises:
+        InputError: The extension is unknown, or the file cannot be written.
+    """
     if isinstance(path, str | os.PathLike) and Path(path).suffix.lower() not in SUFFIXES:
         raise InputError(f"Cannot tell the format of {path}. End it in {', '.join(SUFFIXES)}.")
     return writable(path)

@@ -1,172 +1,209 @@
 """Speech in chunks, rendered while decoding goes on."""
 
+import asyncio
 import threading
-from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import AsyncGenerator, AsyncIterable, Callable, Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
-from typing import NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
+from torch import Tensor
 
-from ttsaccel.audio.postprocess import PostProcessor
 from ttsaccel.errors import Error, InputError
-from ttsaccel.text.frontend import Script, TextSegment
-from ttsaccel.tts.decoding import SegmentDecoder
-from ttsaccel.tts.feed import SentenceReader
+from ttsaccel.models.family import SegmentState
+from ttsaccel.tts.decoding import SegmentDecoder, SegmentQueue
 from ttsaccel.tts.speech import Segment, Speech
-from ttsaccel.tts.utterance import Utterance
+from ttsaccel.tts.stream_input import ArrivingText, AsyncTextReader, SegmentSource
+from ttsaccel.tts.timeline import Timeline
+from ttsaccel.tts.utterance import Utterance, post_processor
 from ttsaccel.util import request_warnings
 
-LONGEST_CHUNK = 8.0  # seconds. Chunks grow up to this, as context is rendered again for each
-AHEAD = 2  # segments that decode while an earlier one is heard
-
-
-class Arriving(NamedTuple):
-    """Text that is not all there yet."""
-
-    parts: Iterable[str]
-    plan: Callable[[str], Script]
-
-
-class Started(NamedTuple):
-    decoding: SegmentDecoder
-    gap: int  # samples of silence ahead of it
-    opens: bool  # whether a listener may be waiting for it in silence
+MAX_CHUNK_SECONDS = 8.0  # chunks grow up to this, since each one renders its context again
+MAX_SEGMENTS = 3  # in the engine at once: the one that is being heard, and those that decode ahead
 
 
 class StreamRenderer:
-    """A stream's work. Only `cancel` may be called from another thread."""
+    """Makes a stream's chunks. Only `cancel` may be called from another thread.
 
-    def __init__(self, utterance: Utterance, exact: bool = False, arriving: Arriving | None = None) -> None:
-        self.utterance, self.family, self.exact, self.arriving = utterance, utterance.family, exact, arriving
-        self.closed = threading.Event()
-        self.feed: SentenceReader | None = None
-        self.pieces, self.pause = deque(utterance.script.pieces), utterance.script.final_pause
-        self.failure: Error | None = None  # in text that was read ahead; it waits its turn
-        self.opening: TextSegment | None = None
-        self.started: deque[Started] = deque()
-        self.count = self.at = 0  # segments started, and samples sent
-        self.seconds = self.family.first_chunk
+    Args:
+        utterance: What to speak.
+        exact: Whether each segment is one chunk.
+        arriving: The text, if it is not in the utterance's script.
+    """
+
+    def __init__(self, utterance: Utterance, exact: bool = False, arriving: ArrivingText | None = None) -> None:
+        self.utterance = utterance
+        self.family = utterance.family
+        self._exact = exact
+        self._closed = threading.Event()
+        self._source = SegmentSource(utterance, arriving, self._closed)
+        self._queue = SegmentQueue(self._source.next_segment)
+        self._timeline = Timeline(utterance)
+        self._chunk_seconds = self.family.first_chunk
 
     def cancel(self) -> None:
-        self.closed.set()
-        for started in self.started.copy():
-            started.decoding.cancel()
+        """Stop reading the text, and take the segments out of the engine."""
+        self._closed.set()
+        self._queue.close()
 
     def chunks(self) -> Generator[Speech, None, None]:
+        """Yield the chunks. Each is rendered when it is asked for."""
         try:
-            self.feed = SentenceReader(self.arriving.parts, self.closed) if self.arriving else None
-            while self._start(1):
-                yield from self._silence(self.started[0].gap)
-                yield from self._segment(self.started[0])
-                self.started.popleft()
-            if self.failure:
-                raise self.failure
-            if not self.count:
+            while True:
+                self._fill_queue(1)
+                if not self._queue or self._closed.is_set():
+                    break
+                decoder = self._queue.first
+                yield from self._silence_chunks(self._timeline.silence_before(decoder.index, decoder.segment))
+                yield from self._segment_chunks(decoder)
+                self._queue.pop()
+
+            if self._source.error is not None:
+                raise self._source.error
+            if self._source.count == 0:
                 raise InputError("The text has nothing to speak.")
-            yield from self._silence(int(self.family.sample_rate * self.pause))
+            yield from self._silence_chunks(self._timeline.pause_length(self._source.pause))
         finally:
             self.cancel()
 
-    def _start(self, wanted: int) -> bool:
-        """Brings the number of segments in the engine up to `wanted`. It waits for text only if there is none."""
-        while len(self.started) < wanted and not self.closed.is_set():
-            if self.pieces:
-                piece = self.pieces.popleft()
-                with self.utterance.stage("gpt"):
-                    decoding = SegmentDecoder(self.family, self.utterance.take(self.count, piece))
-                self.started.append(Started(decoding, self.utterance.gap(self.count, piece), piece is self.opening))
-                self.count += 1
-            elif self.arriving and self.feed and (sentence := self.feed.get(wait=not self.started)):
-                try:
-                    self._add(sentence, self.arriving.plan)
-                except Error as error:
-                    self.failure, self.feed = error, None
-            else:
-                break
-        return bool(self.started) and not self.closed.is_set()
+    def _fill_queue(self, segments: int) -> None:
+        self._queue.fill(segments * self.utterance.options.num_beams)
 
-    def _add(self, sentence: str, plan: Callable[[str], Script]) -> None:
-        options = self.utterance.options
-        with self.utterance.stage("text"):
-            script = plan(sentence)
-        if script.pieces:
-            if not self.count or (options.use_emo_text and options.emo_text is None):
-                self.utterance.condition(sentence)
-            self.opening = script.pieces[0]
-            if self.pause:
-                self.opening.pause, self.pause = self.pause + (self.opening.pause or 0), 0
-            self.pieces.extend(script.pieces)
-        self.pause += script.final_pause
+    def _segment_chunks(self, decoder: SegmentDecoder) -> Iterator[Speech]:
+        if decoder.index in self._source.sentence_starts:  # the listener may have been waiting for it in silence
+            self._source.sentence_starts.remove(decoder.index)
+            self._chunk_seconds = self.family.first_chunk
 
-    def _segment(self, started: Started) -> Iterator[Speech]:
-        family, take, start, count = self.family, started.decoding.take, self.at, self.family.lookahead
-        parts, finish = family.parts(take), PostProcessor(family.sample_rate, 1 if family.sets_speed else take.speed)
-        self.seconds = family.first_chunk if started.opens else self.seconds
-        while not take.finish_reason and not self.closed.is_set():
-            if self.at or self.exact:  # the first sound waits for no other segment
-                self._start(1 + AHEAD)
-            count += round(self.seconds * family.codes_per_second * take.speed)
-            self.seconds = min(family.chunk_growth * self.seconds, LONGEST_CHUNK)
-            with self.utterance.stage("gpt"):
-                started.decoding.advance(None if self.exact else count, may_retry=not take.codes)
-            if not take.codes:
-                continue
-            with self.utterance.stage("audio"):
-                with nullcontext() if self.at else family.gpt.resting():
-                    samples = family.side.run(lambda: next(parts).cpu().numpy())
-                samples = finish(samples, last=bool(take.finish_reason))
-            if take.finish_reason:
-                span = start / family.sample_rate, (self.at + len(samples)) / family.sample_rate
-                yield self._chunk(samples, Segment(take.text, *span, take.codes, take.finish_reason, take.retries))
-            elif len(samples):
-                yield self._chunk(samples)
+        code_count = self.family.lookahead + self._next_chunk_codes()
+        state = self._decode(decoder, code_count, may_retry=True)
+        parts = self.family.parts(state)
+        post_process = post_processor(self.family, state)
+        while not self._closed.is_set():
+            if state.codes:
+                with self.utterance.stage("audio"):
+                    samples = post_process(self._render(parts), last=bool(state.finish_reason))
+                self._timeline.add_sound(samples)
+                if state.finish_reason:
+                    yield self._chunk(samples, [self._timeline.end_segment(state)])
+                    return
+                if len(samples):
+                    yield self._chunk(samples, [])
+            code_count += self._next_chunk_codes()
+            state = self._decode(decoder, code_count, may_retry=not state.codes)
 
-    def _silence(self, length: int) -> Iterator[Speech]:
-        most = int(LONGEST_CHUNK * self.family.sample_rate)
-        for start in range(0, length, most):
-            yield self._chunk(np.zeros(min(most, length - start), np.float32))
+    def _next_chunk_codes(self) -> int:
+        """Return how many codes the next chunk adds. Sizes never depend on timing, so a seed keeps its sound."""
+        codes = round(self._chunk_seconds * self.family.codes_per_second * self.utterance.options.speed)
+        self._chunk_seconds = min(self.family.chunk_growth * self._chunk_seconds, MAX_CHUNK_SECONDS)
+        return codes
 
-    def _chunk(self, samples: np.ndarray, *ended: Segment) -> Speech:
-        utterance, self.at = self.utterance, self.at + len(samples)
-        said, utterance.warnings = utterance.warnings, []
-        for message in said:
+    def _decode(self, decoder: SegmentDecoder, code_count: int, may_retry: bool) -> SegmentState:
+        if self._exact or self._timeline.position > 0:  # the first sound waits for no other segment
+            self._fill_queue(MAX_SEGMENTS)
+        return decoder.advance(None if self._exact else code_count, may_retry)
+
+    def _render(self, parts: Iterator[Tensor]) -> np.ndarray:
+        is_first_sound = self._timeline.position == 0
+        with self.family.gpt.resting() if is_first_sound else nullcontext():
+            return self.family.side.run(lambda: next(parts).cpu().numpy())
+
+    def _silence_chunks(self, length: int) -> Iterator[Speech]:
+        max_length = self._timeline.pause_length(MAX_CHUNK_SECONDS)
+        for start in range(0, length, max_length):
+            silence = self._timeline.add_silence(min(max_length, length - start))
+            yield self._chunk(silence, [])
+
+    def _chunk(self, samples: np.ndarray, ended_segments: list[Segment]) -> Speech:
+        chunk = self._timeline.speech(samples, ended_segments)
+        for message in chunk.warnings:
             request_warnings.show(message)
-        about = (self.family.sample_rate, utterance.seed, self.family.name, dict(utterance.timings))
-        return Speech(samples, *about, list(ended), said)
+        return chunk
 
 
 class Stream:
-    """An iterator of `Speech` chunks. Nothing is rendered until it is asked for."""
+    """An iterator of `Speech` chunks, made by `IndexTTS.stream`. Nothing is rendered until it is asked for.
 
-    def __init__(self, chunker: StreamRenderer) -> None:
-        self.seed = chunker.utterance.seed
-        self._open: tuple[StreamRenderer, Iterator[Speech]] | None = chunker, chunker.chunks()
+    Use it in a `with` block, or call `close`, to stop early.
+
+    Attributes:
+        seed: The seed that repeats this speech.
+    """
+
+    def __init__(self, renderer: StreamRenderer) -> None:
+        self.seed = renderer.utterance.seed
+        # Both are dropped at the end, so that an ended stream does not keep its model alive.
+        self._renderer: StreamRenderer | None = renderer
+        self._chunks: Iterator[Speech] | None = renderer.chunks()
         self._reading = threading.Lock()
 
     def __iter__(self) -> Self:
         return self
 
     def __next__(self) -> Speech:
+        """Wait for the next chunk.
+
+        Returns:
+            The chunk, as a `Speech` whose `segments` are those that it ends.
+
+        Raises:
+            StopIteration: The speech has ended, or the stream was closed.
+            InputError: Arriving text had nothing to speak, or one of its sentences was refused.
+            SynthesisError: Decoding or rendering failed.
+        """
         with self._reading:
-            if (work := self._open) is None:
+            chunks = self._chunks
+            if chunks is None:
                 raise StopIteration
             try:
-                return next(work[1])
+                return next(chunks)
             except BaseException as error:
-                closed, self._open = self._open is None, None  # an ended stream must not keep its model alive
-                if closed and isinstance(error, Error):  # what it was waiting for was cancelled
+                was_closed = self._chunks is None
+                self.close()
+                if was_closed and isinstance(error, Error):  # what it was waiting for was cancelled
                     raise StopIteration from None
                 raise
 
     def close(self) -> None:
-        """Frees its place in the batch. Any thread may call it, even while another waits for a chunk."""
-        work, self._open = self._open, None
-        if work:
-            work[0].cancel()
+        """End the stream, and free its place in the batch.
+
+        Any thread may call it, even while another waits for a chunk.
+        """
+        renderer = self._renderer
+        self._chunks = None
+        self._renderer = None
+        if renderer is not None:
+            renderer.cancel()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
         self.close()
+
+
+async def async_chunks(open_stream: Callable[[Any], Stream], text: Any) -> AsyncGenerator[Speech, None]:
+    """Read a stream from asyncio. It gets a thread of its own, so that waiting streams never exhaust a pool.
+
+    Args:
+        open_stream: Makes the stream from its text.
+        text: A string, an iterable of strings or an async iterable of them.
+
+    Yields:
+        The stream's chunks.
+    """
+    loop = asyncio.get_running_loop()
+    thread = ThreadPoolExecutor(1, "ttsaccel-stream")
+    reader = AsyncTextReader(text) if isinstance(text, AsyncIterable) else None
+    try:
+        stream = await loop.run_in_executor(thread, open_stream, reader or text)
+        with stream:
+            while True:
+                chunk = await loop.run_in_executor(thread, next, stream, None)
+                if chunk is None:
+                    return
+                yield chunk
+    finally:
+        if reader is not None:
+            reader.cancel()
+        thread.shutdown(wait=False)

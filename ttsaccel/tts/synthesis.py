@@ -1,187 +1,256 @@
-"""From utterances to speech: decode their segments together, render each, and join them."""
+"""From utterances to whole speeches: decode their segments together, render each, and join them."""
 
+import logging
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from contextlib import closing
 
 import numpy as np
 
-from ttsaccel.audio.postprocess import PostProcessor
 from ttsaccel.errors import Error
 from ttsaccel.models.family import Family, SegmentState
-from ttsaccel.tts.decoding import SegmentDecoder
-from ttsaccel.tts.speech import Segment, Speech
-from ttsaccel.tts.utterance import Utterance
+from ttsaccel.tts.decoding import SegmentDecoder, SegmentQueue
+from ttsaccel.tts.speech import Speech
+from ttsaccel.tts.timeline import Timeline
+from ttsaccel.tts.utterance import Utterance, post_processor
 
-SLOWEST = 0.75  # to fill a `duration`. Slower sounds drunk, so silence fills the rest
+logger = logging.getLogger(__name__)
+
+MIN_SPEED = 0.75  # to fill a `duration`. Slower sounds drunk, so silence fills the rest
 
 
-@dataclass(eq=False)
-class Work:
-    """An utterance under way."""
+class SpeechBuilder:
+    """Collects one utterance's rendered segments, and joins them.
 
-    utterance: Utterance
-    held: list[SegmentState] = field(default_factory=list)  # decoded, and waiting to learn their speed
-    parts: list[tuple[np.ndarray, Segment]] = field(default_factory=list)
-    error: Error | None = None
+    Attributes:
+        error: What ended this utterance. It ends no other.
+    """
+
+    def __init__(self, utterance: Utterance) -> None:
+        self.utterance = utterance
+        self.error: Error | None = None
+        self._segments = utterance.script.pieces
+        self._timeline = Timeline(utterance)
+        self._silences = [self._timeline.silence_before(index, segment) for index, segment in enumerate(self._segments)]
+        self._final_silence = self._timeline.pause_length(utterance.script.final_pause)
+        self._awaiting_speed: list[SegmentState] = []
+        self._rendered: list[tuple[SegmentState, np.ndarray]] = []
 
     @property
     def done(self) -> bool:
-        return self.error is not None or len(self.parts) == len(self.utterance.script.pieces)
+        return self.error is not None or len(self._rendered) == len(self._segments)
 
-    @contextmanager
-    def stage(self, name: str) -> Iterator[None]:
-        """A failure ends this utterance and no other."""
-        try:
-            with self.utterance.stage(name):
-                yield
-        except Error as error:
-            self.error = error
+    def add_decoded(self, state: SegmentState) -> list[SegmentState]:
+        """Return the segments that can be rendered, now that this one is decoded.
 
-    def silences(self) -> list[int]:
-        """Samples ahead of each piece, and after the last."""
-        script, rate = self.utterance.script, self.utterance.family.sample_rate
-        return [*(self.utterance.gap(*pair) for pair in enumerate(script.pieces)), int(rate * script.final_pause)]
-
-    def release(self, take: SegmentState) -> list[SegmentState]:
-        """The takes that can be rendered, now that this one is decoded. Those of a `duration` share one speed."""
-        family, options = self.utterance.family, self.utterance.options
+        The segments of a `duration` share one speed, so they all wait for the last.
+        """
+        family = self.utterance.family
+        options = self.utterance.options
         if options.duration is None:
-            return [take]
-        self.held.append(take)
-        if len(self.held) < len(self.utterance.script.pieces):
+            return [state]
+        self._awaiting_speed.append(state)
+        if len(self._awaiting_speed) < len(self._segments):
             return []
-        room = round(options.duration * family.sample_rate) - sum(self.silences())
-        speed = min(max(sum(map(family.length, self.held)) / max(room, 1), SLOWEST), options.max_speed)
-        for take in self.held:
-            take.speed = speed
-        return self.held
 
-    def speech(self) -> Speech:
-        utterance, chunks, at = self.utterance, [], 0
-        rate, duration, segments = utterance.family.sample_rate, utterance.options.duration, []
-        *gaps, final = self.silences()
-        for gap, (samples, s) in zip(gaps, self.parts, strict=True):
-            chunks += [np.zeros(gap, np.float32), samples]
-            start, at = at + gap, at + gap + len(samples)
-            segments.append(Segment(s.text, start / rate, at / rate, s.codes, s.finish_reason, s.retries))
-        spare = 0 if duration is None else round(duration * rate) - at - final
-        chunks.append(np.zeros(final + max(spare, 0), np.float32))
-        overflow = max(-spare, 0) / rate
-        if overflow:
-            limit = utterance.options.max_speed
-            utterance.warnings.append(f"The speech runs {overflow:.2f} s past {duration:g} s at max_speed={limit:g}.")
-        about = (rate, utterance.seed, utterance.family.name, dict(utterance.timings))
-        return Speech(np.concatenate(chunks), *about, segments, utterance.warnings, overflow)
+        silence = sum(self._silences) + self._final_silence
+        available = round(options.duration * family.sample_rate) - silence
+        natural_length = sum(family.length(decoded) for decoded in self._awaiting_speed)
+        exact_speed = natural_length / max(available, 1)
+        for decoded in self._awaiting_speed:
+            decoded.speed = min(max(exact_speed, MIN_SPEED), options.max_speed)
+        return self._awaiting_speed
+
+    def add_rendered(self, state: SegmentState, samples: np.ndarray) -> None:
+        self._rendered.append((state, samples))
+
+    def outcome(self) -> Speech | Error:
+        """Join the segments and their silences. Call it once, when `done`."""
+        if self.error is not None:
+            return self.error
+        timeline = self._timeline
+        audio = []
+        segments = []
+        for silence, (state, samples) in zip(self._silences, self._rendered, strict=True):
+            audio.append(timeline.add_silence(silence))
+            audio.append(samples)
+            timeline.add_sound(samples)
+            segments.append(timeline.end_segment(state))
+        audio.append(timeline.add_silence(self._final_silence))
+
+        options = self.utterance.options
+        overflow = 0.0
+        if options.duration is not None:
+            spare = round(options.duration * timeline.sample_rate) - timeline.position
+            if spare >= 0:
+                audio.append(timeline.add_silence(spare))
+            else:
+                overflow = -spare / timeline.sample_rate
+                self.utterance.warnings.append(
+                    f"The speech runs {overflow:.2f} s past {options.duration:g} s at max_speed={options.max_speed:g}."
+                )
+        return timeline.speech(np.concatenate(audio), segments, overflow)
 
 
-Started = tuple[Work, SegmentDecoder] | None  # None for an utterance that failed first: it counts as reading ahead too
+DecodedSegment = tuple[SpeechBuilder, SegmentState]
+
+
+class UtteranceReader:
+    """Reads utterances only as their segments are asked for, and keeps their outcomes in order.
+
+    Args:
+        utterances: The utterances, with an error in the place of any that could not be prepared.
+        max_pending: How many may be read ahead of the oldest unfinished one. It bounds a long run of errors.
+
+    Attributes:
+        builders: The builder of each utterance that has been read and not yet handed over.
+        ended: Whether `utterances` has ended.
+        source_error: What `utterances` itself raised, if anything.
+    """
+
+    def __init__(self, utterances: Iterable[Utterance | Error], max_pending: int) -> None:
+        self.builders: dict[Utterance, SpeechBuilder] = {}
+        self.ended = False
+        self.source_error: Exception | None = None
+        self._utterances = iter(utterances)
+        self._max_pending = max_pending
+        self._pending: deque[SpeechBuilder | Error] = deque()
+        self._unsubmitted: deque[SegmentDecoder] = deque()
+
+    def next_segment(self, may_block: bool) -> SegmentDecoder | None:
+        """The source of a `SegmentQueue`."""
+        while not self._unsubmitted:
+            if self.ended or len(self._pending) >= self._max_pending:
+                return None
+            self._read_utterance()
+        return self._unsubmitted.popleft()
+
+    def finished(self) -> Iterator[Speech | Error]:
+        """Hand over the outcomes that are next in order."""
+        while self._pending:
+            oldest = self._pending[0]
+            if isinstance(oldest, Error):
+                self._pending.popleft()
+                yield oldest
+                continue
+            if not oldest.done:
+                return
+            self._pending.popleft()
+            del self.builders[oldest.utterance]
+            if self._unsubmitted and self._unsubmitted[0].utterance is oldest.utterance:  # it failed early
+                self._unsubmitted.clear()
+            yield oldest.outcome()
+
+    def _read_utterance(self) -> None:
+        try:
+            utterance = next(self._utterances, None)
+        except Exception as error:  # it must not cost the utterances before it
+            self.source_error = error
+            utterance = None
+
+        if utterance is None:
+            self.ended = True
+        elif isinstance(utterance, Error):
+            self._pending.append(utterance)
+        else:
+            self.builders[utterance] = SpeechBuilder(utterance)
+            self._pending.append(self.builders[utterance])
+            for index, segment in enumerate(utterance.script.pieces):
+                self._unsubmitted.append(SegmentDecoder(utterance, index, segment))
 
 
 def speak(
-    family: Family, utterances: Iterable[Utterance | Error], rendered: Callable[[], object] = lambda: None
+    family: Family, utterances: Iterable[Utterance | Error], on_rendered: Callable[[], object] = lambda: None
 ) -> Generator[Speech | Error, None, None]:
-    """Yields each one's outcome, in order. It reads ahead only as far as the batch needs."""
-    pending: deque[Work | Error] = deque()
+    """Speak utterances through one batch. Closing the generator cancels what is unfinished.
 
-    broken: list[Exception] = []  # the source's own error, which must not cost the calls before it
+    Args:
+        family: The loaded model.
+        utterances: They are read only as far ahead as the batch needs. An error among them is passed through.
+        on_rendered: Called after each segment is rendered.
 
-    def read() -> Iterator[Utterance | Error]:
-        try:
-            yield from utterances
-        except Exception as error:
-            broken.append(error)
+    Yields:
+        For each utterance, in order, its speech or the error that it alone met.
 
-    def started() -> Iterator[Started]:
-        for utterance in read():
-            pending.append(work := utterance if isinstance(utterance, Error) else Work(utterance))
-            if isinstance(work, Work):
-                for index, piece in enumerate(work.utterance.script.pieces):
-                    with work.stage("gpt"):
-                        decoding = SegmentDecoder(family, work.utterance.take(index, piece))
-                    if work.error:
-                        break
-                    yield work, decoding
-            if isinstance(work, Error) or work.error:
-                yield None
-
-    def flush(at_least: int) -> Iterator[Speech | Error]:
-        while True:
-            while pending and (isinstance(first := pending[0], Error) or first.done):
-                pending.popleft()
-                yield first if isinstance(first, Error) else first.error or first.speech()
-            if len(ready) < at_least:
-                return
-            group = [ready.popleft() for _ in range(min(len(ready), family.render_batch))]
-            for _ in render(family, [(work, take) for work, take in group if not work.error]):
-                rendered()
-
-    ready: deque[tuple[Work, SegmentState]] = deque()
-    with closing(decode(family, started())) as decoded:
-        for released in decoded:
-            ready.extend(released)
-            yield from flush(family.render_batch)
-        yield from flush(1)
-    if broken:
-        raise broken.pop()
-
-
-def decode(family: Family, source: Iterator[Started]) -> Generator[list[tuple[Work, SegmentState]], None, None]:
-    """Yields the takes in order. Closing it cancels the rest.
-
-    Off a CPU, decoding goes on while the caller renders. On a CPU the two would only share the
-    cores, so each window of takes is decoded to its end first.
+    Raises:
+        Exception: Whatever `utterances` raises, after the outcomes that came before it.
     """
+    # Enough to keep the batch full, yet a book's prompts are never all in memory.
+    read_ahead = 2 * family.gpt.engine.max_rows
+    reader = UtteranceReader(utterances, read_ahead)
+    decoded: deque[DecodedSegment] = deque()
+    with closing(SegmentQueue(reader.next_segment)) as queue:
+        while queue or decoded or not reader.ended:
+            queue.fill(read_ahead)
+            min_group = family.render_batch if queue else 1
 
-    def rows(entry: Started) -> int:
-        return entry[1].take.options.num_beams if entry else 1
+            # Off a CPU, decoding goes on while we render. On a CPU the two would only share the
+            # cores, so everything in the queue is decoded to its end first.
+            count = min(len(queue), 1) if family.overlaps else len(queue)
+            for _ in range(count):
+                decoded.extend(finish_decoding(queue.first, reader))
+                queue.pop()
+            yield from reader.finished()
 
-    started: deque[Started] = deque()
-    try:
-        while True:
-            # Enough to keep the batch full, yet a book's prompts are never all in memory.
-            room = 2 * family.gpt.engine.max_rows - sum(map(rows, started))
-            for entry in source if room > 0 else ():
-                started.append(entry)
-                if (room := room - rows(entry)) <= 0:
-                    break
-            if not started:
-                return
-            released = []
-            for _ in range(1 if family.overlaps else len(started)):
-                if entry := started[0]:
-                    work, decoding = entry
-                    if not work.error:
-                        with work.stage("gpt"):
-                            decoding.advance()
-                            released += [(work, take) for take in work.release(decoding.take)]
-                    decoding.cancel()
-                started.popleft()
-            yield released
-    finally:
-        for _, decoding in filter(None, started):
-            decoding.cancel()
+            while len(decoded) >= min_group:
+                group_size = min(len(decoded), family.render_batch)
+                group = [decoded.popleft() for _ in range(group_size)]
+                for _ in range(render(family, group)):
+                    on_rendered()
+                yield from reader.finished()
+    if reader.source_error is not None:
+        raise reader.source_error
 
 
-def render(family: Family, group: list[tuple[Work, SegmentState]]) -> list[SegmentState]:
-    """Returns those that succeeded. If a group fails, each is tried alone: less memory may be enough."""
-    if not group:
+def finish_decoding(decoder: SegmentDecoder, reader: UtteranceReader) -> list[DecodedSegment]:
+    """Wait for a segment's codes, and return the segments that can now be rendered."""
+    builder = reader.builders.get(decoder.utterance)
+    if builder is None or builder.error is not None:  # an earlier segment failed
         return []
     try:
-        with group[0][0].utterance.stage("audio"):
-            takes = [take for _, take in group]
-            sounds = family.side.run(lambda: [sound.cpu().numpy() for sound in family.render_all(takes)])
-            sounds = [
-                PostProcessor(family.sample_rate, 1 if family.sets_speed else take.speed)(sound, last=True)
-                for sound, (_, take) in zip(sounds, group, strict=True)
-            ]
+        state = decoder.advance()
+    except Error as error:
+        builder.error = error
+        return []
+    return [(builder, ready) for ready in builder.add_decoded(state)]
+
+
+def render(family: Family, group: list[DecodedSegment]) -> int:
+    """Render segments together, and give each sound to its builder.
+
+    If a group fails, each segment is tried alone, since less memory may be enough.
+
+    Returns:
+        How many were rendered.
+    """
+    group = [(builder, state) for builder, state in group if builder.error is None]
+    if not group:
+        return 0
+    first_builder = group[0][0]
+    states = [state for _, state in group]
+    try:
+        with first_builder.utterance.stage("audio"):
+            sounds = render_sounds(family, states)
     except Error as error:
         if len(group) == 1:
-            group[0][0].error = error
-            return []
+            first_builder.error = error
+            return 0
     else:
-        for samples, (work, take) in zip(sounds, group, strict=True):
-            work.parts.append((samples, Segment(take.text, 0, 0, take.codes, take.finish_reason, take.retries)))
-        return [take for _, take in group]
-    return [take for pair in group if not pair[0].error for take in render(family, [pair])]
+        for (builder, state), samples in zip(group, sounds, strict=True):
+            builder.add_rendered(state, samples)
+        return len(group)
+
+    # Outside the `except`, so that the error and the memory that it holds have gone.
+    logger.debug("Rendering %d segments together failed; trying each alone.", len(group))
+    return sum(render(family, [segment]) for segment in group)
+
+
+def render_sounds(family: Family, states: list[SegmentState]) -> list[np.ndarray]:
+    def on_device() -> list[np.ndarray]:
+        return [sound.cpu().numpy() for sound in family.render_all(states)]
+
+    sounds = []
+    for state, samples in zip(states, family.side.run(on_device), strict=True):
+        post_process = post_processor(family, state)
+        sounds.append(post_process(samples, last=True))
+    return sounds

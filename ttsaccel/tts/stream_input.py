@@ -1,0 +1,181 @@
+"""A stream's text, which may still be arriving: from an iterator or an async iterator to segments."""
+
+import asyncio
+import queue
+import threading
+from collections import deque
+from collections.abc import AsyncIterable, Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+from ttsaccel.errors import Error
+from ttsaccel.text.frontend import Script, TextSegment
+from ttsaccel.text.sentences import sentences
+from ttsaccel.tts.decoding import SegmentDecoder
+from ttsaccel.tts.utterance import Utterance
+
+POLL_SECONDS = 0.1  # between looks at whether the stream has closed
+READ_AHEAD = 64  # sentences, or parts of an async iterator
+
+
+class ArrivingText(NamedTuple):
+    """Text that is not all there yet."""
+
+    parts: Iterable[str]
+    plan: Callable[[str], Script]  # turns each sentence into segments
+
+
+class SegmentSource:
+    """Supplies a stream's segments, from its whole text or from each sentence as it arrives.
+
+    Args:
+        utterance: The stream's utterance.
+        arriving: Its text, if that is not in the utterance's script.
+        closed: Set when the stream closes.
+
+    Attributes:
+        count: How many segments it has supplied.
+        pause: The seconds of pause tags that follow the last segment so far.
+        error: Why a sentence was refused. The stream raises it after the speech that came before.
+        sentence_starts: The indexes of the segments that begin an arriving sentence.
+    """
+
+    def __init__(self, utterance: Utterance, arriving: ArrivingText | None, closed: threading.Event) -> None:
+        self.count = 0
+        self.pause = utterance.script.final_pause
+        self.error: Error | None = None
+        self.sentence_starts: set[int] = set()
+        self._utterance = utterance
+        self._arriving = arriving
+        self._closed = closed
+        self._segments: deque[TextSegment] = deque(utterance.script.pieces)
+        self._reader: SentenceReader | None = None
+
+    def next_segment(self, may_block: bool) -> SegmentDecoder | None:
+        """The source of a `SegmentQueue`."""
+        while not self._segments:
+            if self._arriving is None or self.error is not None:
+                return None
+            if self._reader is None:
+                self._reader = SentenceReader(self._arriving.parts, self._closed)
+            sentence = self._reader.get(may_block)
+            if not sentence:
+                return None
+            try:
+                self._add_sentence(sentence, self._arriving.plan)
+            except Error as error:
+                self.error = error
+        decoder = SegmentDecoder(self._utterance, self.count, self._segments.popleft())
+        self.count += 1
+        return decoder
+
+    def _add_sentence(self, sentence: str, plan: Callable[[str], Script]) -> None:
+        utterance = self._utterance
+        with utterance.stage("text"):
+            script = plan(sentence)
+        if script.pieces:
+            emotion_follows_text = utterance.options.use_emo_text and utterance.options.emo_text is None
+            if self.count == 0 or emotion_follows_text:
+                utterance.condition(sentence)
+            if self.pause:  # left over from the sentences before
+                first = script.pieces[0]
+                first.pause = self.pause + (first.pause or 0)
+                self.pause = 0
+            self.sentence_starts.add(self.count)
+            self._segments.extend(script.pieces)
+        self.pause += script.final_pause
+
+
+class SentenceReader:
+    """Reads an iterator of text on a thread of its own, so that waiting for words never holds up sound.
+
+    Args:
+        parts: The text, in parts of any size.
+        closed: Reading stops once this is set.
+    """
+
+    def __init__(self, parts: Iterable[str], closed: threading.Event) -> None:
+        self._closed = closed
+        self._ended = False
+        # Sentences, and then None or the iterator's error.
+        self._queue: queue.Queue[str | BaseException | None] = queue.Queue(READ_AHEAD)
+        # A daemon, since nothing can interrupt the caller's iterator while it blocks.
+        thread = threading.Thread(target=self._read, args=[parts], name="ttsaccel-text", daemon=True)
+        thread.start()
+
+    def get(self, may_block: bool) -> str | None:
+        """Return the next sentence, or None if there is none now.
+
+        Raises:
+            BaseException: What the iterator raised. Only a call that may block gets it, so earlier speech is kept.
+        """
+        if not may_block and not self._sentence_is_ready():
+            return None
+        while not self._ended and not self._closed.is_set():
+            try:
+                item = self._queue.get(timeout=POLL_SECONDS)
+            except queue.Empty:
+                continue
+            self._ended = not isinstance(item, str)
+            if isinstance(item, BaseException):
+                raise item
+            return item
+        return None
+
+    def _sentence_is_ready(self) -> bool:
+        return not self._queue.empty() and isinstance(self._queue.queue[0], str)
+
+    def _read(self, parts: Iterable[str]) -> None:
+        try:
+            for sentence in sentences(self._until_closed(parts)):
+                self._put(sentence)
+            self._put(None)
+        except BaseException as error:
+            self._put(error)
+
+    def _until_closed(self, parts: Iterable[str]) -> Iterator[str]:
+        for part in parts:
+            yield part
+            if self._closed.is_set():
+                return
+
+    def _put(self, item: str | BaseException | None) -> None:
+        while not self._closed.is_set():
+            try:
+                self._queue.put(item, timeout=POLL_SECONDS)
+            except queue.Full:
+                continue
+            return
+
+
+class AsyncTextReader:
+    """Lets a thread iterate over an async iterable of text. Make it on the event loop.
+
+    One task reads the whole iterable, as timeouts and context variables inside it expect.
+    """
+
+    def __init__(self, parts: AsyncIterable[str]) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._free_places = asyncio.Semaphore(READ_AHEAD)
+        self._queue: queue.SimpleQueue[Any] = queue.SimpleQueue()  # the parts, and then the finished task
+        self._task = asyncio.create_task(self._read(parts))
+        self._task.add_done_callback(self._queue.put)
+
+    def cancel(self) -> None:
+        """Stop reading. Call it on the event loop."""
+        self._task.cancel()
+
+    async def _read(self, parts: AsyncIterable[str]) -> None:
+        async for part in parts:
+            self._queue.put(part)
+            await self._free_places.acquire()
+
+    def __iter__(self) -> Iterator[str]:
+        while True:
+            part = self._queue.get()
+            if part is self._task:
+                break
+            self._loop.call_soon_threadsafe(self._free_places.release)
+            yield part
+        if self._task.cancelled():  # by a timeout of its own, unless the stream has closed and nobody listens
+            raise TimeoutError("The text's iterator was cancelled.")
+        self._task.result()  # raises the iterable's error, if it had one
