@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from ttsaccel.errors import Error, InputError, MissingError, SynthesisError, UnavailableError
+from ttsaccel.util.cancellation import interruptible
 
 if TYPE_CHECKING:
     from ttsaccel.tts.indextts import IndexTTS
@@ -25,6 +26,7 @@ __all__ = [
     "UnavailableError",
     "Voice",
     "accelerate",
+    "interruptible",
     "restore",
 ]
 _LAZY = {

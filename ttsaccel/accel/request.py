@@ -12,6 +12,7 @@ from torch import OutOfMemoryError, Tensor
 from ttsaccel.accel import device_lock
 from ttsaccel.accel.devices import hand_over
 from ttsaccel.errors import SynthesisError, UnavailableError
+from ttsaccel.util import cancellation
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,7 @@ class Request:
         while not self._ended.is_set():
             with self._waiting():
                 self._ended.wait(0.2)  # an endless wait ignores Ctrl-C on Windows
+                cancellation.checkpoint()
         if isinstance(self._outcome, Result):
             for sequence in (self._outcome, *self._outcome._others):
                 hand_over(sequence.hidden_states, sequence.masks)
@@ -78,6 +80,7 @@ class Request:
                 try:
                     while not self.done and len(self._final.tokens) < at_least:
                         self._changed.wait(0.2)
+                        cancellation.checkpoint()
                 finally:
                     self._wanted.remove(at_least)
         if self.done:

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from ttsaccel.accel import Decoder, Result, Sampling
 from ttsaccel.accel.cuda_graphs import CAPTURING
 from ttsaccel.errors import SynthesisError
+from ttsaccel.util import cancellation
 
 LOCK = threading.Lock()  # generate draws from torch's global generator, and `Positions` has state
 
@@ -68,6 +69,7 @@ class Baseline:
         cancelled = threading.Event()
 
         def stops(ids: Tensor, scores: Tensor) -> Tensor:
+            cancellation.checkpoint()
             return torch.full((len(ids),), cancelled.is_set() or self.closed, device=ids.device)
 
         @functools.cache

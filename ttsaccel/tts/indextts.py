@@ -168,7 +168,7 @@ class IndexTTS(Planner):
             voice: Anything that the `voice` method takes. Defaults to "alto".
             output: A file to save the speech in. The format follows its extension.
             progress: Called with the number of segments done and their total, at the start and after each one.
-                If it raises, the call stops and raises the same.
+                If it raises, the call stops and raises the same. To stop inside a segment, use `interruptible`.
             **options: Such as `seed`, `speed` and `emo_vector`. `defaults` lists those that this model honours,
                 and docs/usage.md describes them.
 

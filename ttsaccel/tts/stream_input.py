@@ -12,6 +12,7 @@ from ttsaccel.text.frontend import Script, TextSegment
 from ttsaccel.text.sentences import sentences
 from ttsaccel.tts.decoding import SegmentDecoder
 from ttsaccel.tts.utterance import Utterance
+from ttsaccel.util import cancellation
 
 POLL_SECONDS = 0.1  # between looks at whether the stream has closed
 READ_AHEAD = 64  # sentences, or parts of an async iterator
@@ -114,6 +115,7 @@ class SentenceReader:
             try:
                 item = self._queue.get(timeout=POLL_SECONDS)
             except queue.Empty:
+                cancellation.checkpoint()
                 continue
             self._ended = not isinstance(item, str)
             if isinstance(item, BaseException):

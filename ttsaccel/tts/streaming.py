@@ -10,14 +10,14 @@ from typing import Any, Self
 import numpy as np
 from torch import Tensor
 
-from ttsaccel.errors import Error, InputError
+from ttsaccel.errors import Error, InputError, SynthesisError
 from ttsaccel.models.family import SegmentState
 from ttsaccel.tts.decoding import SegmentDecoder, SegmentQueue
 from ttsaccel.tts.speech import Segment, Speech
 from ttsaccel.tts.stream_input import ArrivingText, AsyncTextReader, SegmentSource
 from ttsaccel.tts.timeline import Timeline
 from ttsaccel.tts.utterance import Utterance, post_processor
-from ttsaccel.util import request_warnings
+from ttsaccel.util import cancellation, request_warnings
 
 MAX_CHUNK_SECONDS = 8.0  # chunks grow up to this, since each one renders its context again
 MAX_SEGMENTS = 3  # in the engine at once: the one that is being heard, and those that decode ahead
@@ -156,7 +156,8 @@ class Stream:
             if chunks is None:
                 raise StopIteration
             try:
-                return next(chunks)
+                with cancellation.interruptible(self._check_open):
+                    return next(chunks)
             except BaseException as error:
                 was_closed = self._chunks is None
                 self.close()
@@ -164,8 +165,12 @@ class Stream:
                     raise StopIteration from None
                 raise
 
+    def _check_open(self) -> None:
+        if self._chunks is None:
+            raise SynthesisError("The stream was closed.")
+
     def close(self) -> None:
-        """End the stream, and free its place in the batch.
+        """End the stream, and free its place in the batch. A render that is under way stops within one step.
 
         Any thread may call it, even while another waits for a chunk.
         """

@@ -13,6 +13,7 @@ from ttsaccel.tts.decoding import SegmentDecoder, SegmentQueue
 from ttsaccel.tts.speech import Speech
 from ttsaccel.tts.timeline import Timeline
 from ttsaccel.tts.utterance import Utterance, post_processor
+from ttsaccel.util import cancellation
 
 logger = logging.getLogger(__name__)
 
@@ -226,6 +227,7 @@ def render(family: Family, group: list[DecodedSegment]) -> int:
     group = [(builder, state) for builder, state in group if builder.error is None]
     if not group:
         return 0
+    cancellation.checkpoint()
     first_builder = group[0][0]
     states = [state for _, state in group]
     try:

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from ttsaccel.kernels.reference.snake import snake
 from ttsaccel.models.indextts.nets.layers import Conv, Upsample, check_close, parameter
+from ttsaccel.util import cancellation
 
 PART = 2**19  # samples, about 23 s
 SNAKE_REACH = 6
@@ -137,6 +138,7 @@ class BigVGAN(Vocoder):
         count = len(self.sizes.kernels)
         x = self.conv_pre(x) + (0 if speaker is None else self.cond_layer(speaker))
         for level, up in enumerate(self.ups):
+            cancellation.checkpoint()
             x = up(x) if speaker is None else up(x) + self.conds[level](speaker)
             first, *others = (self.resblocks[level * count + i](x) for i in range(count))
             x = sum(others, first) / count

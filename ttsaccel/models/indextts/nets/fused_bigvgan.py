@@ -10,6 +10,7 @@ from ttsaccel.kernels.reference.vocoder import SnakeWeights
 from ttsaccel.models.indextts.nets.bigvgan import BigVGAN, Snake
 from ttsaccel.models.indextts.nets.channels_last import convolve, store_channels_last
 from ttsaccel.models.indextts.nets.layers import Conv, Upsample
+from ttsaccel.util import cancellation
 
 CHECKED_FRAMES = 5
 
@@ -81,6 +82,7 @@ class FusedBigVGAN(BigVGAN):
         dtype = self.get_parameter("ups.0.weight").dtype
         x = x[0].T.to(dtype, memory_format=torch.contiguous_format).contiguous()  # [length, channels]
         for level in range(len(self.ups)):
+            cancellation.checkpoint()
             is_last = level == len(self.ups) - 1
             x = self.run_level(ops, level, x, speaker, torch.float32 if is_last else dtype)
         samples = self.conv_post(ops.snake(x.T[None], *self.last_snake)).flatten()

@@ -12,6 +12,7 @@ from ttsaccel.kernels.numba_ops.jit import Array
 from ttsaccel.kernels.numba_ops.vocoder import convolve, pack_snake, pack_transposed
 from ttsaccel.models.indextts.nets.bigvgan import AMPBlock, BigVGAN, Snake, Vocoder, VocoderSizes
 from ttsaccel.models.indextts.nets.layers import check_close
+from ttsaccel.util import cancellation
 
 TRIAL_SAMPLES = 1024
 TRIAL_BOUND = 0.02  # far above what rounding costs, and far below what a wrong kernel does
@@ -96,6 +97,7 @@ class Int16BigVGAN(Vocoder):
         first = self.first if speaker is None else with_speaker(self.first, self.cond_layer(speaker))
         y = convolve(to_array(x[0].T), first)
         for index, (level, rate) in enumerate(zip(self.levels, self.sizes.rates, strict=True)):
+            cancellation.checkpoint()
             up = level.up if speaker is None else with_speaker(level.up, self.conds[index](speaker), rate)
             y = convolve(y, up).reshape(rate * len(y), -1)
             y = mean_of_blocks(y, level.blocks)

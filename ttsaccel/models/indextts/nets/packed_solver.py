@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ttsaccel.accel.cuda_graphs import GraphCapturer, capture_checked, padded_sizes
 from ttsaccel.accel.devices import working_on
+from ttsaccel.accel.interruption import interruptible_steps
 from ttsaccel.kernels.checked import CheckedKernels
 from ttsaccel.models.indextts.nets.flow import Flow
 from ttsaccel.models.indextts.nets.packed_flow import MOST_SEGMENTS, PackedFlow, window
@@ -138,7 +139,7 @@ class PackedSolver(Solver):
 
         new_frames, new_rows = flow.load(problems, frames, rows)
         times, spans = schedule(steps)
-        for span, tables in zip(spans, flow.timetable(times), strict=True):
+        for span, tables in interruptible_steps(zip(spans, flow.timetable(times), strict=True), flow.state.device):
             flow.set_time(*tables)
             for half in halves:
                 half()

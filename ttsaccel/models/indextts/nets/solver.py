@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from ttsaccel.accel.interruption import interruptible_steps
 from ttsaccel.models.indextts.nets.flow import FlowModel
 
 GUIDANCE = 0.7
@@ -93,7 +94,7 @@ class Solver:
         times, spans = schedule(steps)
         tables = self.model.timetable(times.to(device))
         turns = self.model.turns(frames).to(device)
-        for row in zip(spans.to(device), *tables, strict=True):
+        for row in interruptible_steps(zip(spans.to(device), *tables, strict=True), device):
             x = self.step(x, is_new, given, turns, mask, *row)
         return [mel[None, -count:].mT for mel, count in zip(x, fresh, strict=True)]
 
