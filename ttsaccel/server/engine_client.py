@@ -1,8 +1,8 @@
-"""One model behind the event loop: an order goes in, and encoded audio comes out."""
+"""One model behind the event loop: a speech request goes in, and encoded audio comes out."""
 
 import asyncio
 import io
-from collections.abc import AsyncGenerator, Callable, Generator
+from collections.abc import AsyncGenerator, Generator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from typing import Any, NamedTuple, Protocol
@@ -13,21 +13,25 @@ from ttsaccel.tts.voice import Voice
 
 
 class ModelInfo(NamedTuple):
+    """What the app must know of the model to check a request."""
+
     model: str
-    keywords: frozenset[str]
+    keywords: frozenset[str]  # the options that it honours
 
 
 class SpeechRequest(NamedTuple):
+    """A checked request for speech."""
+
     text: str
     voice: Voice | bytes | str  # a str is a built-in voice's name, never a path
-    options: dict[str, Any]
-    format: str
-    whole: bool  # one piece, whose header has the length
-    warnings: list[str]
+    options: dict[str, Any]  # keywords of `IndexTTS.stream`
+    format: str  # a file extension, without its dot
+    whole: bool  # whether to send one chunk, whose header has the length
+    warnings: list[str]  # from checking it
 
 
 class AudioChunk(NamedTuple):
-    """The next bytes, and the totals so far."""
+    """The next bytes of a response, and its totals so far."""
 
     data: bytes
     seconds: float
@@ -40,25 +44,34 @@ class EngineClient(Protocol):
 
     about: ModelInfo
 
-    def speak(self, order: SpeechRequest) -> AsyncGenerator[AudioChunk, None]:
-        """Runs ahead of its reader. Closing it cancels the order."""
+    def speak(self, request: SpeechRequest) -> AsyncGenerator[AudioChunk, None]:
+        """Speak a request, running ahead of the reader. Closing the generator cancels the request.
 
-    async def voice(self, clip: bytes) -> Voice: ...
+        Yields:
+            The encoded audio, in at least one chunk.
+
+        Raises:
+            Error: The request was refused, or synthesis failed.
+        """
+
+    async def voice(self, clip: bytes) -> Voice:
+        """Encode an audio file's bytes, as `IndexTTS.voice` does."""
 
     async def engines(self) -> int:
-        """How many are running."""
+        """Return how many engines are running."""
 
     async def pages(self) -> list[tuple[int, int]]:
-        """Each engine's free and total cache pages."""
+        """Return each engine's free and total KV cache pages."""
 
 
 class Pipe(io.BytesIO):
-    """A file that cannot seek, and forgets what has been taken from it."""
+    """A file that cannot seek, and forgets what has been drained from it."""
 
     def seekable(self) -> bool:
         return False
 
-    def take(self) -> bytes:
+    def drain(self) -> bytes:
+        """Return what has been written since the last call."""
         data = self.getvalue()
         super().seek(0)
         self.truncate()
@@ -66,55 +79,72 @@ class Pipe(io.BytesIO):
 
 
 class LocalClient:
-    """Each order has a thread to itself, and they all feed the one engine's batch."""
+    """An `EngineClient` for a model in this process. Each request has a thread, and all share the engine's batch.
+
+    Args:
+        tts: The loaded model.
+        threads: The most requests that are spoken at once.
+    """
 
     def __init__(self, tts: IndexTTS, threads: int) -> None:
-        self.tts, self.about = tts, ModelInfo(tts.model, frozenset(tts.keywords))
-        self._threads = ThreadPoolExecutor(threads, "ttsaccel-order")
+        self.tts = tts
+        self.about = ModelInfo(tts.model, frozenset(tts.keywords))
+        self._threads = ThreadPoolExecutor(threads, "ttsaccel-request")
 
     def warm(self) -> None:
-        """Compiles kernels and loads the text rules, which the first client would wait for."""
+        """Compile the kernels and load the text rules, which the first client would otherwise wait for."""
         with self.tts.stream("It is 1 o'clock.", seed=0) as stream:
             next(stream)
 
-    async def speak(self, order: SpeechRequest) -> AsyncGenerator[AudioChunk, None]:
-        loop, pieces = asyncio.get_running_loop(), asyncio.Queue[AudioChunk | None]()
-        ended = Future[None]()  # calls what is added to it, from any thread, even if it has ended already
+    async def speak(self, request: SpeechRequest) -> AsyncGenerator[AudioChunk, None]:
+        loop = asyncio.get_running_loop()
+        ready: asyncio.Queue[AudioChunk | None] = asyncio.Queue()  # None follows the last chunk
+        # Unlike an event, a future runs callbacks: from any thread, and even those added after it is set.
+        reader_left: Future[None] = Future()
 
-        def work() -> None:
-            with closing(self._pieces(order, lambda close: ended.add_done_callback(lambda _: close()))) as made:
-                while not ended.done() and (piece := next(made, None)):
-                    loop.call_soon_threadsafe(pieces.put_nowait, piece)
+        def produce() -> None:
+            with closing(self._encoded_chunks(request, reader_left)) as chunks:
+                while not reader_left.done():
+                    chunk = next(chunks, None)
+                    if chunk is None:
+                        return
+                    loop.call_soon_threadsafe(ready.put_nowait, chunk)
 
-        job = loop.run_in_executor(self._threads, work)
-        job.add_done_callback(lambda _: pieces.put_nowait(None))
+        producer = loop.run_in_executor(self._threads, produce)
+        producer.add_done_callback(lambda _: ready.put_nowait(None))
         try:
-            while piece := await pieces.get():
-                yield piece
-            await job
+            while True:
+                chunk = await ready.get()
+                if chunk is None:
+                    break
+                yield chunk
+            await producer  # raises its error, if it had one
         finally:
-            job.cancel()
-            ended.set_result(None)
+            producer.cancel()
+            reader_left.set_result(None)
 
-    def _pieces(
-        self, order: SpeechRequest, on_cancel: Callable[[Callable[[], None]], None]
-    ) -> Generator[AudioChunk, None, None]:
-        voice = order.voice
-        if isinstance(voice, Voice) and voice.model != self.tts.model:
+    def _encoded_chunks(self, request: SpeechRequest, reader_left: Future[None]) -> Generator[AudioChunk, None, None]:
+        voice = request.voice
+        if isinstance(voice, Voice) and voice.model != self.tts.model:  # it was stored while another model served
             voice = self.tts.voice(voice.clip)
-        pipe, seconds, codes, warnings = Pipe(), 0.0, 0, dict.fromkeys(order.warnings)
-        file = io.BytesIO() if order.whole else pipe
+        options = {"exact": request.whole, **request.options}
+        pipe = Pipe()
+        file = io.BytesIO() if request.whole else pipe
+        seconds = 0.0
+        codes = 0
+        warnings = dict.fromkeys(request.warnings)  # an ordered set
         with (
-            self.tts.stream(order.text, voice, **{"exact": order.whole} | order.options) as stream,
-            Writer(file, f".{order.format}", self.tts.sample_rate) as writer,
+            self.tts.stream(request.text, voice, **options) as stream,
+            Writer(file, f".{request.format}", self.tts.sample_rate) as writer,
         ):
-            on_cancel(stream.close)
-            for chunk in stream:
-                writer.write(chunk.audio)
-                seconds += chunk.duration
-                codes += sum(len(segment.codes) for segment in chunk.segments)
-                warnings |= dict.fromkeys(chunk.warnings)
-                if data := pipe.take():
+            reader_left.add_done_callback(lambda _: stream.close())
+            for speech in stream:
+                writer.write(speech.audio)
+                seconds += speech.duration
+                codes += sum(len(segment.codes) for segment in speech.segments)
+                warnings.update(dict.fromkeys(speech.warnings))
+                data = pipe.drain()
+                if data:
                     yield AudioChunk(data, seconds, codes, list(warnings))
         yield AudioChunk(file.getvalue(), seconds, codes, list(warnings))
 
@@ -125,4 +155,6 @@ class LocalClient:
         return 1
 
     async def pages(self) -> list[tuple[int, int]]:
-        return [self.tts.engine.pages] if self.tts.engine else []
+        if self.tts.engine is None:
+            return []
+        return [self.tts.engine.pages]

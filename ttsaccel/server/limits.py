@@ -6,24 +6,41 @@ from contextlib import contextmanager
 from ttsaccel.server.errors import ApiError
 
 MIB = 2**20
-BODY = 32 * MIB
-CLIP = 20 * MIB
+BODY = 32 * MIB  # of one request
+CLIP = 20 * MIB  # of one reference clip
 TEXT = 4096  # characters, as at OpenAI
 SILENCE = 600  # seconds of pauses in one request; they cost no work, so nothing else bounds them
-VOICES = 10_000
+VOICES = 10_000  # in the store
 SENDING = 120  # seconds for a body to arrive
 READING = 600  # seconds that a client may read nothing; a player with full buffers is quiet for minutes
 UNREAD = 2048 * MIB  # of audio that is made and waits on disk for slow clients
 
 
 class Queue:
-    """Counts the requests being spoken or waiting; the engine orders them. Used on the event loop only."""
+    """Counts the requests that are being spoken or are waiting. Use it on the event loop only.
+
+    It only bounds their number. The engine decides their order.
+
+    Args:
+        depth: The most requests that it admits at once.
+
+    Attributes:
+        length: How many it holds now.
+        unread: The bytes of finished audio that clients have yet to read.
+    """
 
     def __init__(self, depth: int) -> None:
-        self.depth, self.length, self.unread = depth, 0, 0
+        self.depth = depth
+        self.length = 0
+        self.unread = 0
 
     @contextmanager
     def place(self) -> Iterator[None]:
+        """Hold a place in the queue for the length of a `with` block.
+
+        Raises:
+            ApiError: A 429, if the queue is full or too much audio is unread.
+        """
         if self.length >= self.depth:
             raise ApiError(429, f"The queue is full, at {self.depth} requests. Try again shortly.", code="queue_full")
         if self.unread > UNREAD:
