@@ -1,4 +1,4 @@
-"""Books: a row for each paragraph, in one file or one a chapter."""
+"""Reads a book as a row for each paragraph, to make one file or a file for each chapter."""
 
 import re
 from collections.abc import Iterator
@@ -7,88 +7,154 @@ from pathlib import Path
 from ttsaccel.batch.cast import VoiceResolver
 from ttsaccel.batch.readers import decoding, epub, fields, prose, tags
 from ttsaccel.batch.readers.markup import Paragraph
-from ttsaccel.batch.rows import Diagnostics, Output, Row, count_rows
+from ttsaccel.batch.rows import Diagnostics, Output, Reference, Row, count_rows
 from ttsaccel.batch.settings import Settings
 from ttsaccel.text.clean import PAUSE
 from ttsaccel.text.split import MARK
 
-PARAGRAPH_PAUSE, TURN_PAUSE = 0.7, 0.2  # seconds
-SCENE, CHAPTER = 2, 3  # paragraph pauses after a heading or scene, and after a chapter
+PARAGRAPH_PAUSE = 0.7  # seconds
+TURN_PAUSE = 0.2  # seconds between the rows of one paragraph
+SCENE = 2  # paragraph pauses after a heading or a scene
+CHAPTER = 3  # paragraph pauses after a chapter
+SHORTEST_CUT = 100  # characters
 LONGEST_ROW = 1500  # characters: what is in memory at once, and what an edit renders again
 CUTS = (r"""[.!?…؟]["'”’)]{0,3} |[。！？][”’」』]{0,3}""", r"[,;:،] |[，；、]", " ", ".")
 
 
-def read(file: Path, settings: Settings, cast: VoiceResolver, findings: Diagnostics) -> list[Output]:
-    if file.suffix.lower() == ".epub":
-        blocks = epub.read(file, findings)
-    else:
-        text = decoding.read(file, settings.encoding, findings)
-        blocks = prose.plain(text) if file.suffix.lower() == ".txt" else prose.markdown(text, findings)
-    rows = narrate(blocks, settings, cast, findings)
+def read(file: Path, settings: Settings, voices: VoiceResolver, diagnostics: Diagnostics) -> list[Output]:
+    """Read a plain text, Markdown or EPUB book.
+
+    Args:
+        file: The book.
+        settings: The job's settings.
+        voices: Finds the voices that the book's tags name.
+        diagnostics: Collects each paragraph's problems and notes.
+
+    Returns:
+        One output for the book, or with `output_dir` one for each chapter.
+
+    Raises:
+        InputError: The file as a whole cannot be read, or is past a limit.
+    """
+    narration = Narration(settings, voices, diagnostics)
+    for paragraph in paragraphs_of(file, settings, diagnostics):
+        narration.add(paragraph)
+    rows = narration.finish()
     if rows and not rows[0].chapter:
         rows[0].chapter = file.stem
     if settings.output_dir is None:
         return [Output(settings.output or Path(), rows)]
-    outputs, prefix = list[Output](), f"{settings.output_prefix}-" if settings.output_prefix else ""
+    outputs: list[Output] = []
+    prefix = f"{settings.output_prefix}-" if settings.output_prefix else ""
     for row in rows:
         if row.chapter is not None:
-            words = "-".join(re.findall(r"[^\W_]+", re.sub("['’]", "", row.chapter)))[:40]
-            name = f"{prefix}{len(outputs) + 1:04}-{words}".rstrip("-")
+            name = f"{prefix}{len(outputs) + 1:04}-{slug(row.chapter)}".rstrip("-")
             outputs.append(Output(settings.output_dir / (name + settings.suffix), []))
         outputs[-1].rows.append(row)
     return outputs
 
 
-def narrate(blocks: list[Paragraph], settings: Settings, cast: VoiceResolver, findings: Diagnostics) -> list[Row]:
-    """A voice speaks until the next tag. A pause tag between paragraphs replaces the usual pause."""
-    pause = PARAGRAPH_PAUSE if settings.paragraph_pause is None else settings.paragraph_pause
-    rows, voice, options = list[Row](), cast.default, fields.options({}, settings.defaults)
-    title, bare = None, None  # of the chapter about to open; the row that opened one with only headings so far
-    usual, asked = 0.0, None  # the silence ahead of the next row
-    for block in blocks:
-        title = title if block.chapter is None else block.chapter
-        if block.text and not tags.has_words(block.text) and not tags.OPENING.search(block.text):
-            usual = max(usual, SCENE * pause)  # a row of stars
-        count = len(rows)
-        with findings.at(block.place):
-            for name, words in tags.turns(block.text):
-                with findings.at(block.place):
-                    voice = cast.named(name) if name else voice
-                if not tags.has_words(words):
-                    asked = (asked or 0) + tags.silence(words) if PAUSE.search(words) else asked
-                    continue
-                for text in pieces(words):
-                    row = Row(block.place, text, voice, options)
-                    if title is not None and bare:  # a book's or a part's title joins the chapter below it
-                        bare.chapter = title or bare.chapter
-                    elif title is not None:
-                        row.chapter, usual, bare = title or untitled(text), CHAPTER * pause, row
-                    if rows:
-                        rows[-1].after = usual if asked is None else asked
-                    else:
-                        row.before = asked or 0
-                    rows.append(row)
-                    count_rows(len(rows))
-                    title, usual, asked, bare = None, min(pause, TURN_PAUSE), None, bare if block.level else None
-        if len(rows) > count:
-            usual = pause * (SCENE if block.level else 1)
-    if rows:
-        rows[-1].after = CHAPTER * pause if asked is None else asked
-    return rows
+def paragraphs_of(file: Path, settings: Settings, diagnostics: Diagnostics) -> list[Paragraph]:
+    suffix = file.suffix.lower()
+    if suffix == ".epub":
+        return epub.read(file, diagnostics)
+    text = decoding.read(file, settings.encoding, diagnostics)
+    if suffix == ".txt":
+        return prose.plain(text)
+    return prose.markdown(text, diagnostics)
 
 
-def untitled(text: str) -> str:
+def slug(title: str) -> str:
+    """A title as part of a file's name."""
+    without_apostrophes = re.sub("['’]", "", title)
+    return "-".join(re.findall(r"[^\W_]+", without_apostrophes))[:40]
+
+
+class Narration:
+    """Turns paragraphs into rows, with their voices, pauses and chapter marks.
+
+    A voice speaks until the next tag. A pause tag between paragraphs replaces the usual pause.
+    """
+
+    def __init__(self, settings: Settings, voices: VoiceResolver, diagnostics: Diagnostics) -> None:
+        self.voices = voices
+        self.diagnostics = diagnostics
+        self.options = fields.options({}, settings.defaults)
+        self.paragraph_pause = PARAGRAPH_PAUSE if settings.paragraph_pause is None else settings.paragraph_pause
+        self.rows: list[Row] = []
+        self.voice = voices.default
+        self.next_title: str | None = None  # of the chapter that the next row opens
+        self.empty_chapter: Row | None = None  # the row that opened a chapter, while it has only headings
+        self.usual_pause = 0.0  # before the next row
+        self.asked_pause: float | None = None  # before the next row, by pause tags
+
+    def add(self, paragraph: Paragraph) -> None:
+        text = paragraph.text
+        if paragraph.chapter is not None:
+            self.next_title = paragraph.chapter
+        if text and not tags.has_words(text) and not tags.OPENING.search(text):  # a row of stars
+            self.usual_pause = max(self.usual_pause, SCENE * self.paragraph_pause)
+        rows_before = len(self.rows)
+        with self.diagnostics.at(paragraph.place):
+            for name, words in tags.turns(text):
+                if name:
+                    with self.diagnostics.at(paragraph.place):
+                        self.voice = self.voices.named(name)
+                self._add_turn(paragraph, words, self.voice)
+        if len(self.rows) > rows_before:
+            self.usual_pause = self.paragraph_pause * (SCENE if paragraph.level else 1)
+
+    def finish(self) -> list[Row]:
+        self.usual_pause = CHAPTER * self.paragraph_pause
+        if self.rows:
+            self.rows[-1].after = self._pause()
+        return self.rows
+
+    def _pause(self) -> float:
+        return self.usual_pause if self.asked_pause is None else self.asked_pause
+
+    def _add_turn(self, paragraph: Paragraph, words: str, voice: Reference) -> None:
+        if tags.has_words(words):
+            for text in pieces(words):
+                self._add_row(Row(paragraph.place, text, voice, self.options), is_heading=paragraph.level > 0)
+        elif PAUSE.search(words):
+            self.asked_pause = (self.asked_pause or 0) + tags.silence(words)
+
+    def _add_row(self, row: Row, is_heading: bool) -> None:
+        if self.next_title is not None:
+            self._open_chapter(row, self.next_title)
+        if self.rows:
+            self.rows[-1].after = self._pause()
+        else:
+            row.before = self.asked_pause or 0
+        self.rows.append(row)
+        count_rows(len(self.rows))
+        self.next_title = None
+        self.usual_pause = min(self.paragraph_pause, TURN_PAUSE)
+        self.asked_pause = None
+        if not is_heading:
+            self.empty_chapter = None
+
+    def _open_chapter(self, row: Row, title: str) -> None:
+        if self.empty_chapter:  # a book's or a part's heading joins the chapter below it
+            self.empty_chapter.chapter = title or self.empty_chapter.chapter
+            return
+        row.chapter = title or first_words(row.text)
+        self.usual_pause = CHAPTER * self.paragraph_pause
+        self.empty_chapter = row
+
+
+def first_words(text: str) -> str:
+    """The title of a chapter that has none."""
     return " ".join(tags.untagged(text).split()[:6])[:40]
 
 
 def pieces(text: str) -> Iterator[str]:
-    """A long paragraph is cut at the last sentence's end in reach, and never inside a tag or a mark."""
+    """Cut a long paragraph into rows."""
     start = 0
     while len(text) - start > LONGEST_ROW:
         window = text[start : start + LONGEST_ROW + 500]  # with the end of any mark that straddles the limit
-        masked = re.sub(f"{PAUSE.pattern}|{MARK}", lambda match: "\n" * len(match[0]), window, flags=re.IGNORECASE)
-        ends = ([m.end() for m in re.finditer(cut, masked[:LONGEST_ROW]) if m.end() > 100] for cut in CUTS)
-        end = start + next((found[-1] for found in ends if found), LONGEST_ROW)
+        end = start + last_cut(window)
         if len(text) - end < LONGEST_ROW and not tags.has_words(text[end:]):
             break
         if tags.has_words(text[start:end]):
@@ -96,3 +162,13 @@ def pieces(text: str) -> Iterator[str]:
         start = end
     if tags.has_words(text[start:]):
         yield text[start:].strip()
+
+
+def last_cut(window: str) -> int:
+    """The last sentence end in reach, or else a weaker break. It never falls inside a tag or a mark."""
+    masked = re.sub(f"{PAUSE.pattern}|{MARK}", lambda match: "\n" * len(match[0]), window, flags=re.IGNORECASE)
+    for pattern in CUTS:
+        ends = [match.end() for match in re.finditer(pattern, masked[:LONGEST_ROW])]
+        if ends and ends[-1] > SHORTEST_CUT:
+            return ends[-1]
+    return LONGEST_ROW

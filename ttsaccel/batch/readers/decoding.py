@@ -27,18 +27,18 @@ NOT_WESTERN = re.compile(
 OTHERS = ["gb18030", "cp950", "cp932", "cp1256", "cp1251", "cp1252"]
 
 
-def read(path: Path, encoding: str | None, findings: Diagnostics) -> str:
+def read(path: Path, encoding: str | None, diagnostics: Diagnostics) -> str:
     if not os.path.isfile(path):
         raise MissingError(f"There is no file {str(path)[:300]!r}.")
     try:
         if path.stat().st_size > MOST_BYTES:
             raise LimitError(f"{path.name} is larger than {MOST_BYTES >> 20} MB. Split it.")
-        return decode(path.read_bytes(), path.name, encoding, findings)
+        return decode(path.read_bytes(), path.name, encoding, diagnostics)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
 
 
-def decode(data: bytes, name: str, encoding: str | None, findings: Diagnostics) -> str:
+def decode(data: bytes, name: str, encoding: str | None, diagnostics: Diagnostics) -> str:
     """Lines end in \\n. `encoding` is for what is not plainly Unicode, as a job's files need not agree."""
     marked = next((found for mark, found in MARKS.items() if data.startswith(mark)), None)
     plain = b"\0" not in data and not data.isascii() and data.decode("utf-8", "ignore").encode() == data
@@ -47,7 +47,7 @@ def decode(data: bytes, name: str, encoding: str | None, findings: Diagnostics) 
     if encoding is None:
         if (encoding := legacy(data)) is None:
             raise InputError(f"Cannot tell the encoding of {name}. {advice}")
-        findings.note(Place(), f"{name} was read as {encoding}. If that is wrong, give --encoding.")
+        diagnostics.note(Place(), f"{name} was read as {encoding}. If that is wrong, give --encoding.")
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:

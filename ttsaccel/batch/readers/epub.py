@@ -20,12 +20,25 @@ Titles = dict[str, dict[str, str]]  # by document, then by id; "" is the documen
 DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError, ElementTree.ParseError)
 
 
-def read(file: Path, findings: Diagnostics) -> list[Paragraph]:
+def read(file: Path, diagnostics: Diagnostics) -> list[Paragraph]:
+    """Read an EPUB's text.
+
+    Args:
+        file: The EPUB.
+        diagnostics: Collects notes on what is left out.
+
+    Returns:
+        Its paragraphs in reading order, with an empty one at the start of each chapter.
+
+    Raises:
+        MissingError: The file does not exist.
+        InputError: It is damaged, protected by DRM, or past a limit.
+    """
     if not os.path.isfile(file):
         raise MissingError(f"There is no file {str(file)!r}.")
     try:
         with zipfile.ZipFile(file) as archive:
-            return Epub(archive, findings).blocks()
+            return Epub(archive, diagnostics).blocks()
     except InputError:
         raise
     except DAMAGE as error:
@@ -37,8 +50,10 @@ def beside(document: str, link: str) -> str:
 
 
 class Epub:
-    def __init__(self, archive: zipfile.ZipFile, findings: Diagnostics) -> None:
-        self.archive, self.findings, self.room = archive, findings, decoding.MOST_BYTES
+    def __init__(self, archive: zipfile.ZipFile, diagnostics: Diagnostics) -> None:
+        self.archive = archive
+        self.diagnostics = diagnostics
+        self.bytes_left = decoding.MOST_BYTES
         self.entries = {entry.filename.casefold(): entry for entry in archive.infolist()}
 
     def entry(self, name: str) -> zipfile.ZipInfo:
@@ -46,23 +61,24 @@ class Epub:
             raise InputError(f"The EPUB lacks {name[:200]!r}.")
         return self.entries[name.casefold()]
 
-    def make_room(self, size: int) -> None:
-        if size > self.room:
+    def check_size(self, size: int) -> None:
+        if size > self.bytes_left:
             raise LimitError(f"The EPUB's text expands to more than {decoding.MOST_BYTES >> 20} MB.")
 
     def text(self, name: str) -> str:
         entry = self.entry(name)
         if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):  # others expand without a bound
             raise InputError(f"{name} is compressed in a way that EPUB does not allow.")
-        self.make_room(entry.file_size)
-        self.room -= entry.file_size
+        self.check_size(entry.file_size)
+        self.bytes_left -= entry.file_size
         with self.archive.open(entry) as file:
             data = file.read(entry.file_size)  # and no more, should the size be a lie
         declared = re.match(rb"""<\?xml[^>]{0,40}encoding=["']([\w-]+)""", data)
-        return decoding.decode(data, name, declared[1].decode() if declared else None, self.findings)
+        return decoding.decode(data, name, declared[1].decode() if declared else None, self.diagnostics)
 
     def xml(self, name: str) -> Element:
-        if "<!ENTITY" in (text := self.text(name)):  # they too expand
+        text = self.text(name)
+        if "<!ENTITY" in text:  # entities can expand without a bound
             raise InputError(f"{name} declares XML entities, which are not supported.")
         # Contents pages use HTML's entities, which XML lacks.
         text = re.sub(r"&\w{1,32};", lambda match: html.escape(html.unescape(match[0])), text)
@@ -79,7 +95,7 @@ class Epub:
             if step.get("linear") != "no" and not is_contents(item) and "html" in item.get("media-type", "html"):
                 documents.append(beside(name, item.get("href", "")))
         count_rows(len(documents))
-        self.make_room(sum(self.entry(document).file_size for document in documents))
+        self.check_size(sum(self.entry(document).file_size for document in documents))
         if "meta-inf/encryption.xml" in self.entries:  # fonts alone may be encrypted
             locked = self.xml("META-INF/encryption.xml").iterfind(".//{*}CipherReference")
             if {unquote(reference.get("URI", "")) for reference in locked} & set(documents):
@@ -108,7 +124,7 @@ class Epub:
             except LimitError:
                 raise
             except (InputError, ElementTree.ParseError):
-                self.findings.note(Place(), "The table of contents cannot be read, so each document is a chapter.")
+                self.diagnostics.note(Place(), "The table of contents cannot be read, so each document is a chapter.")
                 break
             for link, title in links(root):
                 document, _, anchor = link.partition("#")

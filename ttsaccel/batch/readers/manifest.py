@@ -1,4 +1,4 @@
-"""Manifests: one record a row."""
+"""Reads a manifest, in which each record is a row with its own voice and options."""
 
 import functools
 from pathlib import Path
@@ -12,23 +12,45 @@ from ttsaccel.errors import InputError
 from ttsaccel.util import checks
 
 
-def read(file: Path, settings: Settings, cast: VoiceResolver, findings: Diagnostics) -> list[Output]:
-    parse = tables.json_lines if file.suffix.lower() == ".jsonl" else tables.spreadsheet
-    records = parse(decoding.read(file, settings.encoding, findings), findings)
-    outputs, characters, count = [], 0, 0
+def read(file: Path, settings: Settings, voices: VoiceResolver, diagnostics: Diagnostics) -> list[Output]:
+    """Read a JSON Lines, CSV or TSV manifest.
+
+    Args:
+        file: The manifest.
+        settings: The job's settings.
+        voices: Finds the voices and files that the records name.
+        diagnostics: Collects each record's problems and notes.
+
+    Returns:
+        An output for each record, or one for them all if the job joins them.
+
+    Raises:
+        InputError: The file as a whole cannot be read, or is past a limit.
+    """
+    text = decoding.read(file, settings.encoding, diagnostics)
+    if file.suffix.lower() == ".jsonl":
+        records = tables.json_lines(text, diagnostics)
+    else:
+        records = tables.spreadsheet(text, diagnostics)
+    outputs = []
+    characters = 0
+    row_count = 0
     for number, (place, record) in enumerate(records, 1):
         # Each step goes on after a fault in the one before, so that one run lists them all.
-        row = fields.typed(record, functools.partial(findings.problem, place))
+        values = fields.typed(record, functools.partial(diagnostics.problem, place))
         given = {name for name, value in record.items() if value is not None}
-        path, rows = None, []
-        with findings.at(place):
-            path = output_of(row, given, number, settings, cast)
-        with findings.at(place):
+        path = None
+        rows = []
+        with diagnostics.at(place):
+            path = output_of(values, given, number, settings, voices)
+        with diagnostics.at(place):
             if len(given & {"text", "text_file"}) != 1:
                 raise InputError("Give exactly one of text and text_file.")
-            rows = rows_of(place, fields.from_example(row), settings, cast, findings)
-        count_rows(count := count + len(rows))
-        if (characters := characters + sum(len(row.text) for row in rows)) > decoding.MOST_BYTES:
+            rows = rows_of(place, fields.from_example(values), settings, voices, diagnostics)
+        row_count += len(rows)
+        count_rows(row_count)
+        characters += sum(len(row.text) for row in rows)
+        if characters > decoding.MOST_BYTES:
             raise LimitError(f"The texts add up to more than {decoding.MOST_BYTES >> 20} MB. Split the job.")
         outputs.append(Output(path or NOWHERE, rows, place))
     if settings.output:
@@ -37,38 +59,46 @@ def read(file: Path, settings: Settings, cast: VoiceResolver, findings: Diagnost
 
 
 def output_of(
-    row: dict[str, Any], given: set[str], number: int, settings: Settings, cast: VoiceResolver
+    values: dict[str, Any], given: set[str], number: int, settings: Settings, voices: VoiceResolver
 ) -> Path | None:
+    """The record's own file, if it has one. `given` also names the fields whose values were refused."""
     if "silence_after_ms" in given and not settings.output:
         raise InputError("silence_after_ms needs --concat.")
     if "output" in given and (settings.output or settings.output_dir):
-        raise InputError(f"The output field cannot be used with --output{'-dir' if settings.output_dir else ''}.")
+        flag = "--output-dir" if settings.output_dir else "--output"
+        raise InputError(f"The output field cannot be used with {flag}.")
     if settings.output_dir:
         prefix = f"{settings.output_prefix}-" if settings.output_prefix else ""
         return settings.output_dir / f"{prefix}{number:04}{settings.suffix}"
     if "output" not in given and not settings.output:
         raise InputError("The row has no output. Give it one, or use --output-dir or --output.")
-    return cast.path(row["output"]) if "output" in row else None
+    return voices.path(values["output"]) if "output" in values else None
 
 
 def rows_of(
-    place: Place, row: dict[str, Any], settings: Settings, cast: VoiceResolver, findings: Diagnostics
+    place: Place, values: dict[str, Any], settings: Settings, voices: VoiceResolver, diagnostics: Diagnostics
 ) -> list[Row]:
-    voice, options, text = cast.default, {}, row.get("text")
-    with findings.at(place):
-        voice = cast.written(row["voice"]) if "voice" in row else voice
-    with findings.at(place):
-        own = {"emotion_audio": cast.written(row["emotion_audio"])} if "emotion_audio" in row else {}
-        options = fields.options(row | own, settings.defaults)
-        if "duration" not in options and "max_speed" not in row:  # the job's is for the rows that have one
+    voice = voices.default
+    options = {}
+    text = values.get("text")
+    silence_ms = values.get("silence_after_ms", 0)
+    with diagnostics.at(place):
+        if "voice" in values:
+            voice = voices.written(values["voice"])
+    with diagnostics.at(place):
+        if "emotion_audio" in values:
+            values = values | {"emotion_audio": voices.written(values["emotion_audio"])}
+        options = fields.options(values, settings.defaults)
+        if "duration" not in options and "max_speed" not in values:  # the job's is for the rows that have a duration
             options.pop("max_speed", None)
-    with findings.at(place):
-        checks.number("silence_after_ms", row.get("silence_after_ms", 0), 0, 600_000)
-    if "text_file" in row:
-        cast.inputs.add(path := cast.path(row["text_file"]))
-        text = decoding.read(path, settings.encoding, findings)
+    with diagnostics.at(place):
+        checks.number("silence_after_ms", silence_ms, 0, 600_000)
+    if "text_file" in values:
+        path = voices.path(values["text_file"])
+        voices.inputs.add(path)
+        text = decoding.read(path, settings.encoding, diagnostics)
     if text is None:
         return []
-    rows = tags.rows_of(place, text, voice, options, cast.named)
-    rows[-1].after += row.get("silence_after_ms", 0) / 1000
+    rows = tags.rows_of(place, text, voice, options, voices.named)
+    rows[-1].after += silence_ms / 1000
     return rows

@@ -49,7 +49,7 @@ def paragraphs(lines: list[tuple[int, str]]) -> Iterator[Paragraph]:
         yield Paragraph(Place(lines[0][0]), unwrapped("\n".join(line for _, line in lines)))
 
 
-def markdown(text: str, findings: Diagnostics) -> list[Paragraph]:
+def markdown(text: str, diagnostics: Diagnostics) -> list[Paragraph]:
     if front := re.match(r"---[ \t]*\n[\w-]+:.{0,10000}?\n(?:---|\.\.\.)[ \t]*\n", text, re.DOTALL):
         text = "\n" * front[0].count("\n") + text[front.end() :]
     count_rows(len(re.findall(r"\S ?\n(?:\n|[-*] )", text)))  # roughly, as the parser takes long to find out
@@ -60,7 +60,7 @@ def markdown(text: str, findings: Diagnostics) -> list[Paragraph]:
     for token in parser.parse(text):
         html.line = token.map[0] + 1 if token.map else html.line
         if token.type == "fence":
-            findings.note(Place(html.line), "Code is not spoken.")
+            diagnostics.note(Place(html.line), "Code is not spoken.")
         else:
             token.hidden = False
             html.read(parser.renderer.render([token], parser.options, {}))

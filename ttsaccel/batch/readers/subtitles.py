@@ -36,30 +36,30 @@ class Cue(NamedTuple):
     speaker: str = ""
 
 
-def read(file: Path, settings: Settings, cast: VoiceResolver, findings: Diagnostics) -> list[Output]:
-    text = decoding.read(file, settings.encoding, findings)
+def read(file: Path, settings: Settings, voices: VoiceResolver, diagnostics: Diagnostics) -> list[Output]:
+    text = decoding.read(file, settings.encoding, diagnostics)
     substation = file.suffix.lower() in (".ass", ".ssa")
-    cues = list(events(text, findings) if substation else timed_blocks(text, findings))
+    cues = list(events(text, diagnostics) if substation else timed_blocks(text, diagnostics))
     rows, options, seen = list[Row](), fields.options({}, settings.defaults), set()
     for cue in sorted(cues, key=lambda cue: cue.start):
-        with findings.at(cue.place):
+        with diagnostics.at(cue.place):
             if len(cue.text) > LONGEST_CUE:
                 raise InputError(f"The cue is longer than {LONGEST_CUE:,} characters.")
-            if not tags.has_words(words := speech_of(cue, cast, findings)):
-                findings.note(cue.place, "The cue has no words, and is left silent.")
+            if not tags.has_words(words := speech_of(cue, voices, diagnostics)):
+                diagnostics.note(cue.place, "The cue has no words, and is left silent.")
             elif not 0 <= cue.start < cue.end <= LATEST:
                 raise InputError(f"A cue must end after it starts, and within {LATEST // 3600} hours.")
             elif (cue.start, cue.end, words) not in seen:  # ASS draws a line twice for a shadow
                 seen.add((cue.start, cue.end, words))
                 fitted = options | {"duration": round(cue.end - cue.start, 3)}
-                turns = tags.rows_of(cue.place, words, cast.default, fitted, cast.named)
+                turns = tags.rows_of(cue.place, words, voices.default, fitted, voices.named)
                 turns[0].start = cue.start
                 rows += turns
                 count_rows(len(rows))
     return [Output(settings.output or Path(), rows)]
 
 
-def timed_blocks(text: str, findings: Diagnostics) -> Iterator[Cue]:
+def timed_blocks(text: str, diagnostics: Diagnostics) -> Iterator[Cue]:
     """SRT and VTT. pysubs2 would give no lines, and would speak VTT's notes, cue names and any mistyped time."""
     lines = [line.strip() for line in text.split("\n")]
     heads = []
@@ -71,14 +71,14 @@ def timed_blocks(text: str, findings: Diagnostics) -> Iterator[Cue]:
     for head, following in zip(heads, [*heads[1:], len(lines)], strict=False):
         body = lines[head + 1 : following]
         if not (match := TIMING.fullmatch(lines[head][:300])):
-            findings.problem(Place(head + 1), "Write the times like 00:00:01,000 --> 00:00:03,400.")
+            diagnostics.problem(Place(head + 1), "Write the times like 00:00:01,000 --> 00:00:03,400.")
             continue
         if vtt and "" in body:  # a blank line ends the cue; notes and the next cue's name may follow
             body = body[: body.index("")]
         elif following < len(lines):
             body = without_next_number(body, lines[head - 1] if head else "")
         if re.search(r"\S\n\n+\d+\n\S", words := "\n".join(body)):
-            findings.problem(Place(head + 1), "The cue after this one has no times.")
+            diagnostics.problem(Place(head + 1), "The cue after this one has no times.")
         yield Cue(Place(head + 1), seconds(*match.groups()[:4]), seconds(*match.groups()[4:]), words)
 
 
@@ -93,7 +93,7 @@ def seconds(hours: str | None, minutes: str, whole: str, fraction: str | None) -
     return int(hours or 0) * 3600 + int(minutes) * 60 + int(whole) + float(f"0.{fraction or 0}")
 
 
-def events(text: str, findings: Diagnostics) -> Iterator[Cue]:
+def events(text: str, diagnostics: Diagnostics) -> Iterator[Cue]:
     """ASS and SSA, a line at a time, so that each fault has its line."""
     count, names = 0, "layer start end style name marginl marginr marginv effect text".split()
     usual = list(names)
@@ -104,7 +104,7 @@ def events(text: str, findings: Diagnostics) -> Iterator[Cue]:
         if kind.lower() != "dialogue":
             continue
         count_rows(count := count + 1)
-        with findings.at(Place(number)):
+        with diagnostics.at(Place(number)):
             if re.search(r"\\p[1-9]", rest):  # a drawing
                 continue
             try:
@@ -118,22 +118,22 @@ def events(text: str, findings: Diagnostics) -> Iterator[Cue]:
             yield Cue(Place(number), event.start / 1000, event.end / 1000, event.plaintext, event.name.strip())
 
 
-def speech_of(cue: Cue, cast: VoiceResolver, findings: Diagnostics) -> str:
+def speech_of(cue: Cue, voices: VoiceResolver, diagnostics: Diagnostics) -> str:
     """The words, with each speaker who has a voice as a voice tag."""
 
     def tag(speaker: str) -> str:
-        if not cast.knows(speaker := html.unescape(speaker).strip()):
-            findings.note(cue.place, f"Speaker {speaker!r} has the default voice. See --voices and --speaker.")
-        return f"[voice:{speaker if cast.knows(speaker) else 'default'}]"
+        if not voices.knows(speaker := html.unescape(speaker).strip()):
+            diagnostics.note(cue.place, f"Speaker {speaker!r} has the default voice. See --voices and --speaker.")
+        return f"[voice:{speaker if voices.knows(speaker) else 'default'}]"
 
     lines = [tag(cue.speaker)] if cue.speaker else []
     text = SPEAKER_TAG.sub(lambda match: tag(match[1]), cue.text.replace("\\N", "\n").replace("\\h", " "))
     for line in html.unescape(MARKUP.sub("", text)).split("\n"):
         line = re.sub(r"^(?:[-–—](?!\d)|>>)\s*", "", line.strip())
-        if (label := LABEL.match(line)) and cast.knows(name := (label[1] or label[2]).strip()):
+        if (label := LABEL.match(line)) and voices.knows(name := (label[1] or label[2]).strip()):
             line = tag(name) + line[label.end() :]
         lines.append(line)
     words = unwrapped("\n".join(lines))
     if SOUND.search(words):
-        findings.note(cue.place, "Text in square brackets is taken for a sound, and is not spoken.")
+        diagnostics.note(cue.place, "Text in square brackets is taken for a sound, and is not spoken.")
     return " ".join(SOUND.sub(" ", words).split())
