@@ -38,7 +38,7 @@ IN_PART = {
 }
 # What a rehearsal hides: all that we use and a bare GPU machine lacks.
 ABSENT = (
-    "soundfile soxr av gradio wetext unicode_rbnf jiwer fugashi flash_attn pyloudnorm pysubs2 charset_normalizer "
+    "soundfile soxr av gradio wetext unicode_rbnf jiwer fugashi flash_attn pyloudnorm pysubs2 chardet "
     "fastapi ray psutil matplotlib"
 ).split()
 

@@ -69,7 +69,12 @@ def test_preview_reads_encodings(run, encoding):
     assert run("preview", *named, stdin=data) == (0, "It's five euros, then.\n")
     if named:
         code, output = run("preview", stdin=data)
-        assert code == 1 and "--encoding" in output
+        assert code == 0 and "read as cp1252" in output and "It's five euros, then." in output
+
+
+def test_cr_only_line_ends_are_read_as_any_other(run):
+    text = "A heading\n\n- one item\n- another item\n"
+    assert run("preview", stdin=text.replace("\n", "\r").encode()) == run("preview", stdin=text.encode())
 
 
 @pytest.mark.parametrize(

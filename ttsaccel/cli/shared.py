@@ -1,15 +1,15 @@
 """Arguments that several commands take."""
 
-import codecs
 import os
 import sys
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Option, echo
 
 from ttsaccel.errors import InputError, MissingError
+from ttsaccel.util.encoding import decode
 
 Text = Annotated[
     str | None, Argument(help="What to say. Without it, or with -, standard input is read.", show_default=False)
@@ -54,15 +54,7 @@ TypicalSampling = Annotated[
 TypicalMass = Annotated[float | None, Option(help="The probability that --typical-sampling keeps. [default: 0.9]")]
 
 LARGEST = 8_000_000  # bytes: the longest text, at four a character
-MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-Encoding = Annotated[
-    str | None, Option(help="Of the file or standard input. By default UTF-8, or UTF-16 with a byte-order mark.")
-]
+Encoding = Annotated[str | None, Option(help="Of the file or standard input. By default it is detected.")]
 
 
 def read_text(text: str | None, file: Path | None, encoding: str | None) -> str:
@@ -81,15 +73,7 @@ def read_text(text: str | None, file: Path | None, encoding: str | None) -> str:
         raise MissingError(f"Cannot read {file}: {error.strerror}.") from error
     if len(data) > LARGEST:
         raise InputError(f"{file or 'Standard input'} is over {LARGEST // 10**6} MB. Use `ttsaccel batch` for a book.")
-    encoding = encoding or next((name for mark, name in MARKS.items() if data.startswith(mark)), "utf-8")
-    try:
-        if "\0" not in (decoded := data.decode(encoding)):
-            return decoded.removeprefix("\ufeff")
-    except LookupError as error:
-        raise InputError(f"There is no encoding {encoding!r}.") from error
-    except UnicodeError:
-        pass
-    raise InputError(
-        f"{file or 'Standard input'} is not {encoding} text. Name its encoding, as in "
-        "--encoding cp1252, gb18030 or utf-16-le."
-    )
+    decoded, note = decode(data, str(file or "standard input"), encoding)
+    if note:
+        echo(f"Note: {note}", err=True)
+    return decoded

@@ -73,8 +73,7 @@ class Epub:
         self.bytes_left -= entry.file_size
         with self.archive.open(entry) as file:
             data = file.read(entry.file_size)  # and no more, should the size be a lie
-        declared = re.match(rb"""<\?xml[^>]{0,40}encoding=["']([\w-]+)""", data)
-        return decoding.decode(data, name, declared[1].decode() if declared else None, self.diagnostics)
+        return decoding.decode(data, name, None, self.diagnostics)
 
     def xml(self, name: str) -> Element:
         text = self.text(name)
