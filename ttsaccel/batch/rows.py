@@ -46,6 +46,8 @@ class Row:
     after: float = 0
     chapter: str | None = None  # the title of the chapter that it opens
     glossary: dict[str, Any] | None = None  # the entries that it uses, so that mending one renders it again
+    speaker: str | None = None  # a cue's label or name, whether or not it names a voice
+    has_own_voice: bool = False  # the file chose its voice, by a tag, a field or a speaker's name
 
 
 @dataclass(slots=True, eq=False)

@@ -6,10 +6,11 @@ from pathlib import Path
 
 from ttsaccel.batch.cast import VoiceResolver
 from ttsaccel.batch.readers import decoding, epub, fields, prose, tags
-from ttsaccel.batch.readers.markup import Paragraph
+from ttsaccel.batch.readers.paragraphs import Paragraph
 from ttsaccel.batch.rows import Diagnostics, Output, Reference, Row, count_rows
 from ttsaccel.batch.settings import Settings
 from ttsaccel.text.clean import PAUSE
+from ttsaccel.text.sentences import CLAUSE_END, sentence_ends
 from ttsaccel.text.split import MARK
 
 PARAGRAPH_PAUSE = 0.7  # seconds
@@ -18,7 +19,7 @@ SCENE = 2  # paragraph pauses after a heading or a scene
 CHAPTER = 3  # paragraph pauses after a chapter
 SHORTEST_CUT = 100  # characters
 LONGEST_ROW = 1500  # characters: what is in memory at once, and what an edit renders again
-CUTS = (r"""[.!?…؟]["'”’)]{0,3} |[。！？][”’」』]{0,3}""", r"[,;:،] |[，；、]", " ", ".")
+WEAKER_CUTS = (CLAUSE_END, re.compile(" "), re.compile("[^\0]"))
 
 
 def read(file: Path, settings: Settings, voices: VoiceResolver, diagnostics: Diagnostics) -> list[Output]:
@@ -96,7 +97,9 @@ class Narration:
             self.usual_pause = max(self.usual_pause, SCENE * self.paragraph_pause)
         rows_before = len(self.rows)
         with self.diagnostics.at(paragraph.place):
-            for name, words in tags.turns(text):
+            tags.check_spelling(text, self.voices.knows)
+            tags.note_doubtful(paragraph.place, text, self.diagnostics)
+            for name, words, _ in tags.turns(text):
                 if name:
                     with self.diagnostics.at(paragraph.place):
                         self.voice = self.voices.named(name)
@@ -110,13 +113,17 @@ class Narration:
             self.rows[-1].after = self._pause()
         return self.rows
 
+    def _is_narrator(self, voice: Reference) -> bool:
+        return voice is self.voices.default or voice.name.lower() == "default"
+
     def _pause(self) -> float:
         return self.usual_pause if self.asked_pause is None else self.asked_pause
 
     def _add_turn(self, paragraph: Paragraph, words: str, voice: Reference) -> None:
         if tags.has_words(words):
             for text in pieces(words):
-                self._add_row(Row(paragraph.place, text, voice, self.options), is_heading=paragraph.level > 0)
+                row = Row(paragraph.place, text, voice, self.options, has_own_voice=not self._is_narrator(voice))
+                self._add_row(row, is_heading=paragraph.level > 0)
         elif PAUSE.search(words):
             self.asked_pause = (self.asked_pause or 0) + tags.silence(words)
 
@@ -166,9 +173,11 @@ def pieces(text: str) -> Iterator[str]:
 
 def last_cut(window: str) -> int:
     """The last sentence end in reach, or else a weaker break. It never falls inside a tag or a mark."""
-    masked = re.sub(f"{PAUSE.pattern}|{MARK}", lambda match: "\n" * len(match[0]), window, flags=re.IGNORECASE)
-    for pattern in CUTS:
-        ends = [match.end() for match in re.finditer(pattern, masked[:LONGEST_ROW])]
-        if ends and ends[-1] > SHORTEST_CUT:
-            return ends[-1]
-    return LONGEST_ROW
+    masked = re.sub(f"{PAUSE.pattern}|{MARK}", lambda match: "\0" * len(match[0]), window, flags=re.IGNORECASE)
+    ends = [end for end in sentence_ends(window) if SHORTEST_CUT <= end <= LONGEST_ROW]
+    for pattern in WEAKER_CUTS:
+        if not ends:
+            ends = [match.end() for match in pattern.finditer(masked, SHORTEST_CUT, LONGEST_ROW)]
+    # The space after a cut counts towards the row before it.
+    ends = [end + 1 if window.startswith(" ", end) else end for end in ends]
+    return max((end for end in ends if end <= LONGEST_ROW), default=LONGEST_ROW)

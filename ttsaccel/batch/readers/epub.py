@@ -12,7 +12,8 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 from ttsaccel.batch.readers import decoding, tags
-from ttsaccel.batch.readers.markup import Html, Paragraph
+from ttsaccel.batch.readers.markup import Html
+from ttsaccel.batch.readers.paragraphs import Paragraph
 from ttsaccel.batch.rows import Diagnostics, LimitError, Place, count_rows
 from ttsaccel.errors import InputError, MissingError
 

@@ -11,6 +11,8 @@ from ttsaccel.batch.settings import Settings
 from ttsaccel.errors import InputError
 from ttsaccel.util import checks
 
+LATEST_START = 24 * 3600  # seconds
+
 
 def read(file: Path, settings: Settings, voices: VoiceResolver, diagnostics: Diagnostics) -> list[Output]:
     """Read a JSON Lines, CSV or TSV manifest.
@@ -54,8 +56,31 @@ def read(file: Path, settings: Settings, voices: VoiceResolver, diagnostics: Dia
             raise LimitError(f"The texts add up to more than {decoding.MOST_BYTES >> 20} MB. Split the job.")
         outputs.append(Output(path or NOWHERE, rows, place))
     if settings.output:
+        drop_repeated_chapters(outputs)
         return [Output(settings.output, [row for output in outputs for row in output.rows])]
+    drop_track_fields(outputs, diagnostics)
     return outputs
+
+
+def drop_repeated_chapters(records: list[Output]) -> None:
+    """A sheet may give the chapter's title on each of its rows. Only the first opens it."""
+    previous = None
+    for record in records:
+        for row in record.rows[:1]:
+            title = row.chapter
+            if title == previous:
+                row.chapter = None
+            previous = title
+
+
+def drop_track_fields(records: list[Output], diagnostics: Diagnostics) -> None:
+    """A record that makes a file of its own has no track to be placed on."""
+    for record in records:
+        for row in record.rows[:1]:
+            if row.chapter is not None or row.start is not None:
+                diagnostics.note(row.place, "chapter and start have no effect without --output, which joins the rows.")
+            row.chapter = None
+            row.start = None
 
 
 def output_of(
@@ -93,12 +118,21 @@ def rows_of(
             options.pop("max_speed", None)
     with diagnostics.at(place):
         checks.number("silence_after_ms", silence_ms, 0, 600_000)
+    with diagnostics.at(place):
+        checks.number("start", values.get("start", 0), 0, LATEST_START)
     if "text_file" in values:
         path = voices.path(values["text_file"])
         voices.inputs.add(path)
         text = decoding.read(path, settings.encoding, diagnostics)
     if text is None:
         return []
-    rows = tags.rows_of(place, text, voice, options, voices.named)
+    tags.check_spelling(text, voices.knows)
+    tags.note_doubtful(place, text, diagnostics)
+    rows = tags.rows_of(place, tags.turns(text), voice, options, voices.named)
+    if "voice" in values:
+        for row in rows:
+            row.has_own_voice = True
+    rows[0].chapter = values.get("chapter")
+    rows[0].start = values.get("start")
     rows[-1].after += silence_ms / 1000
     return rows

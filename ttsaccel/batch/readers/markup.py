@@ -1,33 +1,17 @@
 """The paragraphs of HTML, without what a narrator would leave out."""
 
-import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from html.parser import HTMLParser
 
+from ttsaccel.batch.readers.paragraphs import Paragraph, unwrapped
 from ttsaccel.batch.rows import Place, count_rows
 from ttsaccel.errors import InputError
-from ttsaccel.text.split import CJK
 
 HEADINGS = {f"h{level}": level for level in range(1, 7)}
 BLOCKS = {*HEADINGS, *"p div li tr dt dd pre hr blockquote section article aside figcaption caption body".split()}
 UNSPOKEN = {"head", "title", "script", "style", "svg", "nav", "rt", "rp"}  # rt and rp hold furigana
 UNSPOKEN_ROLES = {"noteref", "pagebreak", "footnote", "doc-noteref", "doc-pagebreak", "doc-footnote", "pagenum"}
 VOID = {"br", "hr", "img", "meta", "link", "input", "col", "wbr"}
-
-
-@dataclass(slots=True)
-class Paragraph:
-    place: Place
-    text: str
-    level: int = 0  # of a heading
-    chapter: str | None = None  # the title of the chapter that it opens
-
-
-def unwrapped(text: str) -> str:
-    """Chinese and Japanese have no space where a line was wrapped."""
-    text = "\n".join(" ".join(line.split()) for line in text.strip().split("\n"))
-    return " ".join(re.sub(rf"(?<=[{CJK}，！？])\n(?=[{CJK}])", "", text).split())
 
 
 class Html(HTMLParser):

@@ -8,7 +8,8 @@ from markdown_it import MarkdownIt
 from markdown_it.rules_block import StateBlock, reference
 
 from ttsaccel.batch.readers import tags
-from ttsaccel.batch.readers.markup import Html, Paragraph, unwrapped
+from ttsaccel.batch.readers.markup import Html
+from ttsaccel.batch.readers.paragraphs import Paragraph, unwrapped
 from ttsaccel.batch.rows import Diagnostics, Place, count_rows
 
 NUMBER = (

@@ -20,7 +20,8 @@ ONE_COLUMN = "\0"  # as a separator: no text holds it
 SEPARATORS = (ONE_COLUMN, ",", ";", "\t", "|")
 HEADER_WITHIN = 100  # lines
 MOST_COLUMNS = 1000
-OFTEN_MISSPELT = [name for name in fields.FIELDS if name != "quality"]  # a column "quantity" is no slip
+# A column such as "quantity", "character" or "status" is no slip.
+OFTEN_MISSPELT = [name for name in fields.FIELDS if name not in ("quality", "chapter", "start")]
 
 
 def json_lines(text: str, diagnostics: Diagnostics) -> list[Record]:
@@ -132,6 +133,9 @@ def spreadsheet(text: str, diagnostics: Diagnostics) -> list[Record]:
     if "quality" in names and not names_a_quality(body, names.index("quality")):
         diagnostics.note(top, "Column 'quality' holds neither exact nor fast, and is passed over.")
         names[names.index("quality")] = "#quality"
+    if "start" in names and not holds_seconds(body, names.index("start")):
+        diagnostics.note(top, "Column 'start' holds no number of seconds, and is passed over.")
+        names[names.index("start")] = "#start"
     for place, cells in body:
         if cells == header:
             continue
@@ -152,6 +156,12 @@ def names_a_quality(body: list[tuple[Place, list[str]]], index: int) -> bool:
     """A sheet's column of this name may hold its author's marks, such as "good". An empty one is harmless."""
     values = {cells[index].lower() for _, cells in body if index < len(cells)} - {""}
     return not values or not values.isdisjoint(QUALITIES)
+
+
+def holds_seconds(body: list[tuple[Place, list[str]]], index: int) -> bool:
+    """A sheet's column named "start" may hold dates or timecodes."""
+    values = {cells[index] for _, cells in body if index < len(cells)} - {"", "start"}
+    return not values or any(re.fullmatch(r"-?[\d.,]+", value) for value in values)
 
 
 def columns(header: list[str], place: Place, diagnostics: Diagnostics) -> list[str]:

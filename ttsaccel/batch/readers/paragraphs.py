@@ -1,0 +1,30 @@
+"""The paragraphs that every kind of book is read into."""
+
+import re
+from dataclasses import dataclass
+
+from ttsaccel.batch.rows import Place
+from ttsaccel.text.sentences import CLOSERS, STOPS, WIDE_STOPS
+from ttsaccel.text.split import CJK
+
+WRAPPED_CJK = re.compile(rf"(?<=[{CJK}，！？])\n(?=[{CJK}])")
+
+
+@dataclass(slots=True)
+class Paragraph:
+    place: Place
+    text: str
+    level: int = 0  # of a heading
+    chapter: str | None = None  # the title of the chapter that it opens
+
+
+def unwrapped(text: str) -> str:
+    """Join wrapped lines. Chinese and Japanese have no space where a line was wrapped."""
+    lines = (" ".join(line.split()) for line in text.strip().split("\n"))
+    return " ".join(WRAPPED_CJK.sub("", "\n".join(lines)).split())
+
+
+def ends_sentence(line: str) -> bool:
+    """Whether a line ends in a stop, a colon or a tag, before any closing quotes."""
+    last = line.rstrip(CLOSERS)[-1:]
+    return last != "" and last in f"{STOPS}{WIDE_STOPS}:：]"
