@@ -3,6 +3,7 @@ import zipfile
 import pytest
 
 from tests.batch import EXAMPLES, epub, read, rows, texts, write
+from tests.batch.readers import notes
 from ttsaccel import InputError
 from ttsaccel.batch.readers import book
 from ttsaccel.tts.voice_cache import BUILT_IN
@@ -45,7 +46,7 @@ def test_markdown_is_read_without_its_marks():
     )
     assert chapters(write("a.md", text)) == [
         ("One", ["One", "A bold link & x.", "first", "second", "Deep", "Indented.", "a, b", "c, d"]),
-        ("Two", ["Two", ": Yes.", "A <minute|M IH1 . N AH0 T> or 1 < 2."]),
+        ("Two", ["Two", "Yes.", "A <minute|M IH1 . N AH0 T> or 1 < 2."]),
     ]
     assert [row.place.line for row in rows("a.md")][:3] == [4, 7, 13]
 
@@ -108,3 +109,122 @@ def test_an_epub_that_expands_past_the_limit_is_refused_unread(monkeypatch):
     with pytest.raises(InputError, match="more than 64 MB"):
         read(file)
     assert opened == ["META-INF/container.xml", "text/book.opf"]
+
+
+@pytest.mark.parametrize(
+    "heading",
+    [
+        "第二章风大，雨也大",
+        "第二章\u3000风雨",
+        "第2章：风雨",
+        "第 ２ 章 风雨",
+        "第贰章",
+        "【第二章】风雨",
+        "正文 第二章 风雨",
+        "第二章你是谁？",
+        "第二章 快跑！",
+        "第一百零八章 风雨",
+        "第二章（上）",
+        "第二节 风雨",
+        "第二话 风雨",
+        "楔子",
+        "番外一 风雨",
+        "后记",
+        "尾声：风雨",
+    ],
+)
+def test_a_chinese_heading_is_found(heading):
+    found = chapters(write("a.txt", f"第一章 出门\n他上路了。\n{heading}\n他躲进了破庙。\n"))
+    assert [title for title, _ in found] == ["第一章 出门", " ".join(heading.split())]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "第三回合，他倒下了。",
+        "第三回合开始",
+        "第二回合他赢了！",
+        "第二章的内容很难",
+        "第二章讲的是风雨",
+        "第一回见到他",
+        "第二章里，他走了",
+        "第二章写完以后，他就睡了。",
+        "第二节课",
+        "第一部手机",
+        "第五章，他没有看",
+        "序幕拉开了。",
+        "前言不搭后语",
+        "第一卷胶卷用完了。",
+    ],
+)
+def test_a_sentence_that_starts_like_a_chinese_heading_is_not_one(line):
+    assert len(chapters(write("a.txt", f"第一章 出门\n他上路了。\n{line}\n他躲进了破庙。\n"))) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "lines", "expected"),
+    [
+        (
+            "a.txt",
+            "Prologue|A.|Part One|Chapter 1|B.|Chapter 2|C.|Part Two|D.|Chapter 1|E.|Epilogue|F.",
+            ["Prologue", "Part One: Chapter 1", "Part One: Chapter 2", "Part Two", "Part Two: Chapter 1", "Epilogue"],
+        ),
+        (
+            "a.txt",
+            "第一卷 风|第一章 灯|甲。|第二卷 雨|第一章 门|乙。",
+            ["第一卷 风: 第一章 灯", "第二卷 雨: 第一章 门"],
+        ),
+        ("a.md", "# Dawn|## One|A.|## Two|B.|# Dusk|## One|C.", ["Dawn: One", "Dawn: Two", "Dusk: One"]),
+        ("a.md", "# The Keeper|## Part I|## One|A.|## Two|B.", ["Part I: One", "Part I: Two"]),
+    ],
+)
+def test_a_parts_title_is_in_its_chapters_marks(name, lines, expected):
+    assert [title for title, _ in chapters(write(name, lines.replace("|", "\n\n")))] == expected
+
+
+def test_ruby_in_plain_text_is_read_once():
+    assert texts(write("a.txt", "｜東京駅《とうきょうえき》の漢字《かんじ》。读《红楼梦》。")) == [
+        "東京駅の漢字。读《红楼梦》。"
+    ]
+
+
+def test_a_long_paragraph_is_not_cut_after_an_abbreviation():
+    text = "It was late. " * 110 + "Then came Dr. Watson with " + "a very " * 30 + "long tale."
+    assert texts(write("a.txt", text))[1].startswith("Then came Dr. Watson")
+
+
+@pytest.mark.parametrize(
+    "tag",
+    [
+        "[voice baritone]",
+        "[voice=anna]",
+        "[vioce:anna]",
+        "[Voise: alto]",
+        "[voice;alto]",
+        "(voice:alto)",
+        "voice:alto]",
+        "【voice:alto】",
+        "[speaker:alto]",
+        "[pause 2s]",
+        "[pause=2s]",
+        "[puase:2s]",
+        "{pause:300ms}",
+        "[pause2s]",
+        "[break:1s]",
+    ],
+)
+def test_a_misspelt_tag_is_refused_with_its_line(tag):
+    for file in (write("a.txt", f"A.\n\n{tag} B."), write("a.csv", f"text\nA.\n{tag} B.")):
+        with pytest.raises(InputError, match=r"line 3: .* looks like a misspelt"):
+            read(file)
+
+
+@pytest.mark.parametrize("words", ["[pause]", "[voice breaking]", "[/voice]", "[pause for effect]"])
+def test_what_may_be_a_tag_is_spoken_with_a_note(words):
+    assert texts(write("a.txt", f"A {words} b.")) == [f"A {words} b."]
+    assert f"line 1: {words} is spoken as text" in notes("a.txt")
+
+
+@pytest.mark.parametrize("words", ["[cause: unknown]", "[invoice: 12]", "[voices: many]", "(wait 2 seconds)", "[sic]"])
+def test_other_brackets_are_only_text(words):
+    assert not notes(write("a.txt", f"A {words} b."))

@@ -4,6 +4,7 @@ import os
 import pytest
 
 from tests.batch import EXAMPLES, read, rows, texts, write
+from tests.batch.readers import notes
 from ttsaccel import InputError, MissingError
 from ttsaccel.batch import render
 from ttsaccel.batch.readers import decoding
@@ -86,7 +87,7 @@ def test_lines_count_from_the_top_of_the_file():
     [
         ("voice,seed\nalto,1\n", "No header row"),
         ("text,voice\nHello, you,alto\n", "line 2: A cell has no column"),
-        ('text,voice\nA,alto\n"Hello,alto\nB,alto\n', "Line 3 has a stray quote"),
+        ('text,voice\nA,alto\n"Hello,alto\nB,alto\n', "line 3: The row has a stray quote"),
         ("text,voise\nA,alto\n", "line 1: Unknown column 'voise'. Did you mean 'voice'"),
         ("text,Text\nA,B\n", "there twice"),
         ("text,seed\nA,1.23E+18\n", "plain digits"),
@@ -233,4 +234,61 @@ def test_a_row_s_quality_wins_over_the_job_s():
 def test_a_sheet_s_own_marks_for_quality_are_passed_over():
     made = read(write("a.csv", "text,quality,quantity\nOne.,good,2\nTwo.,,3"))
     assert [row.options for _, row in made.rows()] == [{}, {}]
-    assert any("'quality' holds neither exact nor fast" in note for note in made.diagnostics.notes)
+    assert any("'quality' holds neither exact nor fast" in note for note in made.findings.notes)
+
+
+def test_a_stray_quote_hides_no_other_fault():
+    with pytest.raises(InputError) as raised:
+        read(write("a.csv", 'text,seed\nA,x\n"Go," he said,1\nB,y\n"Never closed,2\nC,z\nD,1,2\n'))
+    message = str(raised.value)
+    assert "line 3, line 5: The row has a stray quote" in message and "line 7: A cell has no column" in message
+    assert all(f"line {number}: seed" in message for number in (2, 4, 6))
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        'text|voice\n"I went.|alto\nNobody came.|baritone\nI left."|alto\n',
+        'voice|text\nalto|"I went.\nbaritone|Nobody came.\nalto|I left."\n',
+        'text|seed|#note\n"I went.|1|a\nNobody came.|2|b\nI left."|3|c\n',
+        'text|voice\n"I went.|\nNobody came.|baritone\nI left."\n',
+    ],
+)
+def test_two_stray_quotes_do_not_join_rows(table):
+    assert texts(write("a.tsv", table.replace("|", "\t"))) == ['"I went.', "Nobody came.", 'I left."']
+    for separator in ",;":
+        with pytest.raises(InputError, match="line 2: A stray quote joins this row"):
+            read(write("a.csv", table.replace("|", separator)))
+
+
+@pytest.mark.parametrize(
+    ("table", "note"),
+    [
+        ("text,#note\nHello, my friend.\n", "line 2: The text may go on in column '#note'"),
+        ("text,scene\nA.,x\nWell,I think so.\n", "line 3: The text may go on in column 'scene'"),
+        ("id,text,#a,#b\n1,Red, green, blue\n", "line 2: The text may go on"),
+        ("text,emotion_text\nYes, of course\n", "line 2: The text may go on"),
+        ("text,#note\nIt costs 1,000 dollars\n", "line 2: The text may go on"),
+        ("text;#note\nHe came; he saw.\n", "line 2: The text may go on"),
+        ("#id,text\n1,A.\nOnly these words.\n", "line 3: The row has nothing in a field's column"),
+        ('text,#note\n"I went.,a\nI left.",b\n', "line 2: A quoted cell runs over lines"),
+        ("My first line\ntext\nA.\n", "line 1: Lines above the header"),
+    ],
+)
+def test_words_that_may_have_slipped_out_of_the_text_are_reported(table, note):
+    assert note in notes(write("a.csv", table))
+
+
+def test_a_sound_table_gets_no_such_note():
+    assert not notes(write("a.csv", 'text,#note\n"Hello, you,\nand you, too",quiet\nGood night., softly\nYes,calm\n'))
+
+
+def test_chapter_and_start_place_a_row_on_the_joined_track():
+    file = write("a.csv", "text,chapter,start,character\nA,One,,x\nB,One,2.5,\nC,,,\nD [voice:alto] E,Two,0,\n")
+    expected = [("One", None), (None, 2.5), (None, None), ("Two", 0), (None, None)]
+    assert [(row.chapter, row.start) for row in rows(file)] == expected
+    assert {(row.chapter, row.start) for row in rows(file, output_dir="out")} == {(None, None)}
+    assert "chapter and start have no effect" in notes(file, output_dir="out")
+    with pytest.raises(InputError, match="line 1: start"):
+        read(write("a.jsonl", [{"text": "A", "start": -1}]))
+    assert "holds no number of seconds" in notes(write("b.csv", "text,start\nA,01:02:03:04\n"))

@@ -3,7 +3,7 @@
 import csv
 import io
 import json
-from contextlib import suppress
+import re
 
 import pytest
 from hypothesis import given, settings
@@ -17,6 +17,7 @@ PIECES = st.sampled_from([*"ab ,;\t\"'|\n\\=#é好😀\u2028", "text", "voice"])
 SENTENCES = st.lists(PIECES, max_size=12).map(lambda pieces: "A" + "".join(pieces) + "z")
 RECORDS = st.lists(st.tuples(SENTENCES, st.integers(0, 2**63 - 1)), min_size=1, max_size=4)
 VALUES = st.recursive(st.none() | st.booleans() | st.integers() | st.floats() | SENTENCES, st.lists, max_leaves=9)
+SAMPLES = sorted(path for path in EXAMPLES.glob("*.*") if path.suffix != ".py")
 few = settings(max_examples=60)
 
 
@@ -28,12 +29,19 @@ def test_turns_come_back_as_they_were_written(opening, turns):
 
 
 @few
-@given(st.lists(st.sampled_from(["[", "]", "voice", "pause", ":", "a", "1s", " ", "[voice:a]", "\n"])).map("".join))
-def test_a_tag_is_understood_or_refused_and_never_spoken(text):
-    with suppress(InputError):
-        turns = tags.turns(text)
-        assert not any(tags.OPENING.search(tags.untagged(turn.text)) for turn in turns)
-        assert "".join("".join(turn.text for turn in turns).split()) == "".join(tags.VOICE.sub("", text).split())
+@given(st.lists(st.sampled_from(["a", " ", "\n", "[note]", "[voice:a]", "[ Voice : b ]", "[pause:1s]"])).map("".join))
+def test_valid_tags_are_understood_and_never_spoken(text):
+    turns = tags.turns(text)
+    assert len(turns) == text.lower().count("voice") + 1
+    spoken = "".join(tags.untagged(turn.text) for turn in turns)
+    assert spoken.replace(" ", "") == "".join(re.sub(r"(?i)\[ ?(voice|pause).*?\]", "", text).split())
+
+
+@few
+@given(SENTENCES, st.sampled_from(["[voice:", "[voice:a", "[voice:]", "[pause:1s", "[Pause：1s]", "[voice:[a]]"]))
+def test_a_malformed_tag_is_refused_by_its_kind(words, tag):
+    with pytest.raises(InputError, match=f"A {tag[1:6].lower()} tag"):
+        tags.turns(f"{words} {tag} {words}")
 
 
 @few
@@ -67,17 +75,33 @@ def test_any_values_are_read_or_refused_by_line(record):
         assert "line 1: " in str(error)
 
 
+@pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: path.name)
+def test_a_sound_sample_is_read(sample):
+    assert len(read_copy(sample, sample.read_bytes())) >= 2
+
+
 @few
 @given(
-    st.sampled_from(sorted(path for path in EXAMPLES.glob("*.*") if path.suffix != ".py")),
+    st.sampled_from(SAMPLES),
     st.lists(st.tuples(st.floats(0, 1), st.integers(0, 9), st.binary(max_size=4)), min_size=1, max_size=3),
 )
-def test_a_damaged_sample_is_read_or_refused(sample, edits):
+def test_a_damaged_sample_is_read_or_refused_by_its_file_or_line(sample, edits):
     data = bytearray(sample.read_bytes())
     for where, cut, put in edits:
-        data[(at := int(where * len(data))) : at + cut] = put
-    with suppress(InputError):
-        assert all(tags.has_words(row.text) for row in rows(write(sample.name, bytes(data))))
+        start = int(where * len(data))
+        data[start : start + cut] = put
+    try:
+        found = read_copy(sample, bytes(data))
+    except InputError as error:
+        assert re.search(rf"{sample.name}|[Ll]ine \d|header row|EPUB", str(error))
+    else:
+        assert found and all(tags.has_words(row.text) for row in found)
+
+
+def read_copy(sample, data):
+    write("texts/farewell.txt", (EXAMPLES / "texts/farewell.txt").read_bytes())
+    own_outputs = {"output": None} if sample.suffix == ".jsonl" else {}
+    return rows(write(sample.name, data), **own_outputs)
 
 
 def test_a_file_past_the_size_limit_is_refused_unread(monkeypatch):

@@ -4,13 +4,9 @@ import pytest
 import soundfile
 
 from tests.batch import EXAMPLES, read, rows, texts, write
+from tests.batch.readers import srt
 from ttsaccel import InputError
 from ttsaccel.batch import render
-
-
-def srt(*cues):
-    blocks = (f"{n}\n00:00:{a:06.3f} --> 00:00:{b:06.3f}\n{text}\n" for n, (a, b, text) in enumerate(cues, 1))
-    return write("a.srt", "\n".join(blocks))
 
 
 @pytest.mark.parametrize("sample", ["scene.srt", "scene.vtt", "scene.ass"])

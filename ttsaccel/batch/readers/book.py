@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ttsaccel.batch.cast import VoiceResolver
-from ttsaccel.batch.readers import decoding, epub, fields, prose, tags
+from ttsaccel.batch.readers import decoding, dialogue, epub, fields, markdown, plain_text, superscripts, tags
 from ttsaccel.batch.readers.paragraphs import Paragraph
-from ttsaccel.batch.rows import Diagnostics, Output, Reference, Row, count_rows
+from ttsaccel.batch.rows import Diagnostics, Output, Place, Reference, Row, count_rows
 from ttsaccel.batch.settings import Settings
 from ttsaccel.text.clean import PAUSE
 from ttsaccel.text.sentences import CLAUSE_END, sentence_ends
@@ -38,7 +38,18 @@ def read(file: Path, settings: Settings, voices: VoiceResolver, diagnostics: Dia
         InputError: The file as a whole cannot be read, or is past a limit.
     """
     narration = Narration(settings, voices, diagnostics)
-    for paragraph in paragraphs_of(file, settings, diagnostics):
+    paragraphs = paragraphs_of(file, settings, diagnostics)
+    for paragraph in paragraphs:
+        text = superscripts.without_raised_marks(paragraph.text)
+        if text != paragraph.text:
+            diagnostics.note(paragraph.place, superscripts.NOTE)
+            paragraph.text = text
+    if settings.dialogue_voice is not None:
+        for paragraph, text in zip(paragraphs, list(dialogue.marked(paragraphs)), strict=True):
+            paragraph.text = text
+        if not any(dialogue.TOGGLE in paragraph.text for paragraph in paragraphs):
+            diagnostics.note(Place(), "--dialogue-voice has no effect, as the book has no speech in quotes.")
+    for paragraph in paragraphs:
         narration.add(paragraph)
     rows = narration.finish()
     if rows and not rows[0].chapter:
@@ -61,8 +72,8 @@ def paragraphs_of(file: Path, settings: Settings, diagnostics: Diagnostics) -> l
         return epub.read(file, diagnostics)
     text = decoding.read(file, settings.encoding, diagnostics)
     if suffix == ".txt":
-        return prose.plain(text)
-    return prose.markdown(text, diagnostics)
+        return plain_text.read(text)
+    return markdown.read(text, diagnostics)
 
 
 def slug(title: str) -> str:
@@ -84,6 +95,8 @@ class Narration:
         self.paragraph_pause = PARAGRAPH_PAUSE if settings.paragraph_pause is None else settings.paragraph_pause
         self.rows: list[Row] = []
         self.voice = voices.default
+        self.dialogue_voice = None if settings.dialogue_voice is None else voices.given(settings.dialogue_voice)
+        self.in_quotes = False
         self.next_title: str | None = None  # of the chapter that the next row opens
         self.empty_chapter: Row | None = None  # the row that opened a chapter, while it has only headings
         self.usual_pause = 0.0  # before the next row
@@ -96,6 +109,7 @@ class Narration:
         if text and not tags.has_words(text) and not tags.OPENING.search(text):  # a row of stars
             self.usual_pause = max(self.usual_pause, SCENE * self.paragraph_pause)
         rows_before = len(self.rows)
+        self.in_quotes = False
         with self.diagnostics.at(paragraph.place):
             tags.check_spelling(text, self.voices.knows)
             tags.note_doubtful(paragraph.place, text, self.diagnostics)
@@ -103,7 +117,7 @@ class Narration:
                 if name:
                     with self.diagnostics.at(paragraph.place):
                         self.voice = self.voices.named(name)
-                self._add_turn(paragraph, words, self.voice)
+                self._add_turn(paragraph, words)
         if len(self.rows) > rows_before:
             self.usual_pause = self.paragraph_pause * (SCENE if paragraph.level else 1)
 
@@ -119,7 +133,19 @@ class Narration:
     def _pause(self) -> float:
         return self.usual_pause if self.asked_pause is None else self.asked_pause
 
-    def _add_turn(self, paragraph: Paragraph, words: str, voice: Reference) -> None:
+    def _add_turn(self, paragraph: Paragraph, words: str) -> None:
+        """Quoted speech takes the dialogue voice, unless a tag has chosen another than the narrator's."""
+        stretches = words.split(dialogue.TOGGLE)
+        if self.dialogue_voice is None or not self._is_narrator(self.voice):
+            self._add_words(paragraph, "".join(stretches), self.voice)
+            self.in_quotes ^= len(stretches) % 2 == 0
+            return
+        for index, stretch in enumerate(stretches):
+            if index:
+                self.in_quotes = not self.in_quotes
+            self._add_words(paragraph, stretch, self.dialogue_voice if self.in_quotes else self.voice)
+
+    def _add_words(self, paragraph: Paragraph, words: str, voice: Reference) -> None:
         if tags.has_words(words):
             for text in pieces(words):
                 row = Row(paragraph.place, text, voice, self.options, has_own_voice=not self._is_narrator(voice))

@@ -33,7 +33,7 @@ def read(file: Path, settings: Settings, voices: VoiceResolver, diagnostics: Dia
     if file.suffix.lower() == ".jsonl":
         records = tables.json_lines(text, diagnostics)
     else:
-        records = tables.spreadsheet(text, diagnostics)
+        records = tables.spreadsheet(text, diagnostics, voices.knows)
     outputs = []
     characters = 0
     row_count = 0

@@ -16,6 +16,8 @@ class Paragraph:
     text: str
     level: int = 0  # of a heading
     chapter: str | None = None  # the title of the chapter that it opens
+    linked_characters: int = 0  # letters and digits inside links to other places in the book
+    in_navigation: bool = False  # it stands in a <nav>
 
 
 def unwrapped(text: str) -> str:

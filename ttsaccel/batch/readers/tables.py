@@ -5,23 +5,35 @@ import difflib
 import io
 import json
 import re
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from ttsaccel.batch.readers import fields
+from ttsaccel.batch.readers.paragraphs import ends_sentence
 from ttsaccel.batch.rows import Diagnostics, LimitError, Place, count_rows
 from ttsaccel.errors import InputError
 from ttsaccel.options import QUALITIES
 
 Record = tuple[Place, dict[str, Any]]
+VoiceTest = Callable[[str], bool]
 ONE_COLUMN = "\0"  # as a separator: no text holds it
 SEPARATORS = (ONE_COLUMN, ",", ";", "\t", "|")
 HEADER_WITHIN = 100  # lines
 MOST_COLUMNS = 1000
 # A column such as "quantity", "character" or "status" is no slip.
 OFTEN_MISSPELT = [name for name in fields.FIELDS if name not in ("quality", "chapter", "start")]
+FREE_TEXT_FIELDS = ("emotion_text", "emo_text", "chapter")
+MOST_STRAY_QUOTES = 100
+STRAY_QUOTE = 'The row has a stray quote. Put the cell in quotes, and write "" for each.'
+SWALLOWED_ROWS = 'A stray quote joins this row to those below it. Put the cell in quotes, and write "" for each.'
+TOO_LONG = "A cell is too long. Close its quote, or use text_file."
+
+
+class TableRow(NamedTuple):
+    place: Place
+    cells: list[str]
+    fault: str | None = None  # why its cells could not be read
 
 
 def json_lines(text: str, diagnostics: Diagnostics) -> list[Record]:
@@ -85,36 +97,81 @@ def find_header(text: str) -> tuple[int, str]:
     return found
 
 
-def cells_of(text: str, first: int, separator: str, quoted: bool = True) -> Iterator[tuple[Place, list[str]]]:
-    reader = csv.reader(
-        islice(io.StringIO(text), first - 1, None),
-        delimiter=separator,
-        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
-        skipinitialspace=True,
-        strict=True,
-    )
-    line = first
+def split_rows(lines: list[str], first: int, separator: str, quoted: bool) -> Iterator[TableRow]:
+    """The rows from line `first` on. After one with a stray quote, reading goes on from its second line."""
+    start = first - 1
     count = 0
-    try:
-        for cells in reader:
-            cells = [cell.strip() for cell in cells]
-            if any(cells):
-                count_rows(count)
-                count += 1
-                yield Place(line), cells
-            line = first + reader.line_num
-    except csv.Error as error:
-        if "field limit" in str(error):
-            raise InputError(f"A cell on line {line} is too long. Close its quote, or use text_file.") from error
-        raise InputError(f'Line {line} has a stray quote. Put the cell in quotes, and write "" for each.') from error
+    fault_count = 0
+    while start < len(lines):
+        offset = start
+        reader = csv.reader(
+            (lines[index] for index in range(offset, len(lines))),
+            delimiter=separator,
+            quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+            skipinitialspace=True,
+            strict=True,
+        )
+        try:
+            for cells in reader:
+                cells = [cell.strip() for cell in cells]
+                if any(cells):
+                    count_rows(count)
+                    count += 1
+                    yield TableRow(Place(start + 1), cells)
+                start = offset + reader.line_num
+        except csv.Error as error:
+            fault = TOO_LONG if "field limit" in str(error) else STRAY_QUOTE
+            yield TableRow(Place(start + 1), [], fault)
+            start += 1
+            fault_count += 1
+            if fault_count == MOST_STRAY_QUOTES:  # each may cost a search to the end of the file
+                yield TableRow(Place(start + 1), [], "The rows from here on were not checked.")
+                return
 
 
-def spreadsheet(text: str, diagnostics: Diagnostics) -> list[Record]:
+def rows_of(lines: list[str], first: int, separator: str, is_voice: VoiceTest) -> list[TableRow]:
+    """The header and the rows below it."""
+    rows = list(split_rows(lines, first, separator, quoted=True))
+    names = [column(cell) for cell in rows[0].cells]
+    for index, row in enumerate(rows):
+        if any(swallows_rows(cell, at, names, separator, is_voice) for at, cell in enumerate(row.cells)):
+            rows[index] = TableRow(row.place, [], SWALLOWED_ROWS)
+    # These are often saved with no quoting, so a quote may be part of the text.
+    if separator in (ONE_COLUMN, "\t") and any(row.fault for row in rows):
+        return list(split_rows(lines, first, separator, quoted=False))
+    return rows
+
+
+def swallows_rows(cell: str, index: int, names: list[str], separator: str, is_voice: VoiceTest) -> bool:
+    """Whether a cell of several lines holds other columns' values, because two stray quotes were taken for a pair."""
+    if "\n" not in cell or separator not in cell:
+        return False
+    lines = [line.split(separator) for line in cell.split("\n")]
+    values: list[tuple[str, str]] = []
+    for parts in lines[:-1]:  # each would end with the columns after this one
+        values += zip(names[:index:-1], parts[:0:-1], strict=False)
+    for parts in lines[1:]:  # and each would start with those before it
+        values += zip(names[:index], parts[:-1], strict=False)
+    return any(is_value_of(name, value, is_voice) for name, value in values)
+
+
+def is_value_of(name: str, value: str, is_voice: VoiceTest) -> bool:
+    """Whether this is plainly a value of the field, and not a word of the text."""
+    if name in ("voice", "output", "emotion_audio", "prompt_audio", "emo_audio"):
+        return is_voice(value) or re.fullmatch(r"\S.*\.(?:wav|mp3|flac|ogg|opus|m4a|voice)", value) is not None
+    if name == "lang":
+        return value in ("en", "zh", "ja", "es", "ar")
+    is_thousands = re.fullmatch(r"\d{3}", value)  # as after the comma of "1,000"
+    return name in fields.FIELDS and re.fullmatch(r"[\d.]*\d", value) is not None and not is_thousands
+
+
+def spreadsheet(text: str, diagnostics: Diagnostics, is_voice: VoiceTest = lambda name: False) -> list[Record]:
     """Parse a CSV or TSV file.
 
     Args:
         text: The file's text.
         diagnostics: Collects the faults of the header and of each row.
+        is_voice: Whether a name is a voice's, which helps to find stray quotes.
 
     Returns:
         Each row's cells by field, with its line.
@@ -123,44 +180,71 @@ def spreadsheet(text: str, diagnostics: Diagnostics) -> list[Record]:
         InputError: There is no header, or the table is past a limit.
     """
     first, separator = find_header(text)
-    table = None
-    if separator in (ONE_COLUMN, "\t"):  # these are often saved with no quoting, so a quote may be part of the text
-        with suppress(InputError):
-            table = list(cells_of(text, first, separator))
-    (top, header), *body = table or cells_of(text, first, separator, separator not in (ONE_COLUMN, "\t"))
-    names = columns(header, top, diagnostics)
-    records: list[Record] = []
+    lines = io.StringIO(text).readlines()
+    for number, line in enumerate(lines[: first - 1], 1):
+        if any(map(str.isalnum, line)) and not line.startswith(("sep=", "#")):
+            diagnostics.note(Place(number), "Lines above the header are passed over.")
+    header, *body = rows_of(lines, first, separator, is_voice)
+    if header.fault:
+        raise InputError(f"{header.place}: {header.fault}")
+    names = columns(header.cells, header.place, diagnostics)
     if "quality" in names and not names_a_quality(body, names.index("quality")):
-        diagnostics.note(top, "Column 'quality' holds neither exact nor fast, and is passed over.")
+        diagnostics.note(header.place, "Column 'quality' holds neither exact nor fast, and is passed over.")
         names[names.index("quality")] = "#quality"
     if "start" in names and not holds_seconds(body, names.index("start")):
-        diagnostics.note(top, "Column 'start' holds no number of seconds, and is passed over.")
+        diagnostics.note(header.place, "Column 'start' holds no number of seconds, and is passed over.")
         names[names.index("start")] = "#start"
-    for place, cells in body:
-        if cells == header:
-            continue
+    records: list[Record] = []
+    for place, cells, fault in body:
         record = {name: cell for name, cell in zip(names, cells, strict=False) if cell and name in fields.FIELDS}
-        if any(cells[len(names) :]):
+        if fault:
+            diagnostics.problem(place, fault)
+        elif any(cells[len(names) :]):
             diagnostics.problem(
                 place, f"A cell has no column. Name it, or put text that holds {separator!r} in quotes."
             )
-        elif record:
+        elif not record:
+            diagnostics.note(place, "The row has nothing in a field's column, and is passed over.")
+        elif cells != header.cells:
             records.append((place, record))
+            for doubt in doubts(cells, names, lines[place.line - 1], separator):
+                diagnostics.note(place, doubt)
     for place, record in records[-1:]:
         if re.fullmatch(r"(?i)(grand )?total:?|合计|总计", record.get("text", "")):
             diagnostics.note(place, "This looks like a row of totals, and is spoken like any other.")
     return records
 
 
-def names_a_quality(body: list[tuple[Place, list[str]]], index: int) -> bool:
+def doubts(cells: list[str], names: list[str], line: str, separator: str) -> Iterator[str]:
+    """The ways in which a stray quote or separator may have moved words, in a row that is valid as it stands."""
+    for cell in cells:
+        *earlier, _ = cell.split("\n")
+        if earlier and all(re.search(rf"{re.escape(separator)}(?! )", part) for part in earlier if part):
+            yield "A quoted cell runs over lines that look like rows. If they are, it starts with a stray quote."
+    if "text" not in names[: len(cells)] or separator == "\t":
+        return
+    index = names.index("text")
+    text = cells[index]
+    for name, after in zip(names[index + 1 : index + 2], cells[index + 1 :], strict=False):
+        if not after or (name in fields.FIELDS and name not in FREE_TEXT_FIELDS):
+            continue
+        reads_on = f"{text}{separator} {after}" in line and not ends_sentence(text)
+        ends_later = f"{text}{separator}{after}" in line and not ends_sentence(text) and ends_sentence(after)
+        splits_number = text[-1:].isdigit() and f"{text},{after}" in line and re.match(r"\d{3}\b", after)
+        if reads_on or ends_later or splits_number:
+            advice = f"Put text that holds {separator!r} in quotes."
+            yield f"The text may go on in column {name!r}, which is not spoken. {advice}"
+
+
+def names_a_quality(body: list[TableRow], index: int) -> bool:
     """A sheet's column of this name may hold its author's marks, such as "good". An empty one is harmless."""
-    values = {cells[index].lower() for _, cells in body if index < len(cells)} - {""}
+    values = {cells[index].lower() for _, cells, _ in body if index < len(cells)} - {""}
     return not values or not values.isdisjoint(QUALITIES)
 
 
-def holds_seconds(body: list[tuple[Place, list[str]]], index: int) -> bool:
+def holds_seconds(body: list[TableRow], index: int) -> bool:
     """A sheet's column named "start" may hold dates or timecodes."""
-    values = {cells[index] for _, cells in body if index < len(cells)} - {"", "start"}
+    values = {cells[index] for _, cells, _ in body if index < len(cells)} - {"", "start"}
     return not values or any(re.fullmatch(r"-?[\d.,]+", value) for value in values)
 
 
