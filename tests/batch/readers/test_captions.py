@@ -84,6 +84,11 @@ def test_speech_that_looks_like_a_sound_or_a_label_is_kept(cue):
     assert texts(srt(cue)) == [cue]
 
 
+def test_a_name_and_a_colon_are_speech_in_a_film_that_has_no_such_labels():
+    assert texts(srt("Paris: City of light.", *["Hello."] * 30))[0] == "Paris: City of light."
+    assert texts(srt("Mary: Yes.", *["John: Hello."] * 30))[0] == "Yes."
+
+
 def test_one_note_lists_what_was_left_out():
     found = notes(srt("(door creaks)", "GUARD: Who?", "[bell] Me."))
     assert "line 2, line 10: Sounds and music notes are not spoken: (door creaks) [bell]" in found

@@ -29,8 +29,10 @@ NEW_SPEAKER = re.compile(r"[-–—](?!\d)\s*|>>+\s*")
 MID_LINE_TURN = re.compile(r"(?<=[.!?…]) (?=(?:- ?)?[A-Z]{2,20}(?: [A-Z\d]{1,20})?: )| (?=>>)")
 BRACKET_LABEL = re.compile(r"[\[(（【]([^\[\]()（）【】:：]{1,40})[\])）】]([:：]?)")
 COLON_LABEL = re.compile(r"([^:：\[\]()（）]{1,40})([(\[（][^\[\]()（）]{1,60}[)\]）])?\s?[:：](?!//)")
+TITLED_LABEL = re.compile(r"^(?:- ?)?[A-ZÀ-Þ][a-zà-ÿ]+\.?(?: [A-ZÀ-Þ\d]\w*){0,2}:(?: [^a-z\d]|$)", re.MULTILINE)
+SHORT_FILE = 30  # cues
 NAME_WORD = re.compile(r"[^\W\d_][\w.'’-]*|#?\d{1,3}")
-NAME_JOINERS = {"on", "over", "in", "and", "&", "de", "del", "van", "von"}
+NAME_JOINERS = {"on", "over", "in", "the", "and", "&", "de", "del", "van", "von"}
 CJK_NAME = re.compile(rf"[{HAN}\u30a0-\u30ff·]{{1,5}}[A-Z\d]?")
 # Words that stand before a colon in ordinary speech.
 LEAD_INS = frozenset(
@@ -40,7 +42,7 @@ LEAD_INS = frozenset(
     option plan goal target status subject title date time day today tomorrow tonight name address location
     destination mission objective summary conclusion translation correction reminder important error total score
     price cost age cause verdict quote moral source password code p.s. ps i you we they he she it this that there here
-    the a an my your our his her their one two three is are was said says what why how who to of for from like think
+    a an my your our his her their one two three is are was said says what why how who to of for from like think
     imagine consider monday tuesday wednesday thursday friday saturday sunday
     aviso atención advertencia cuidado peligro nota ojo mira oye escucha recuerda pregunta respuesta ejemplo paso regla
     primero segundo capítulo bueno dijo dice el la es""".split()
@@ -92,12 +94,18 @@ def without_markup(cue: Cue) -> Cue:
     return cue._replace(text="\n".join(line for line in lines if line), speaker=speaker)
 
 
+def has_titled_labels(cues: list[Cue]) -> bool:
+    """Whether "Mary:" is a label in this file. Once or twice in a whole film, it is speech, as in "Paris: A city"."""
+    return len(cues) <= SHORT_FILE or sum(len(TITLED_LABEL.findall(cue.text)) for cue in cues) > 2
+
+
 class CueSpeech:
     """Splits a cue into its speakers' turns.
 
     Args:
         cue: A cue that has been through `without_markup`.
         is_voice: Whether a name is a voice's.
+        titled_labels: Whether a label that names no voice may have small letters.
 
     Attributes:
         turns: The turns that have something to say.
@@ -105,7 +113,8 @@ class CueSpeech:
         labels: The speakers' labels that were left out.
     """
 
-    def __init__(self, cue: Cue, is_voice: Callable[[str], bool]) -> None:
+    def __init__(self, cue: Cue, is_voice: Callable[[str], bool], titled_labels: bool) -> None:
+        self.titled_labels = titled_labels
         self.is_voice = is_voice
         self.turns = [SpeakerTurn(cue.speaker)]
         self.sounds: list[str] = []
@@ -171,7 +180,7 @@ class CueSpeech:
             return line
         name = label[1].strip()
         rest = line[label.end() :]
-        is_label = (starts_sentence or name.isupper()) and looks_like_label(name, rest)
+        is_label = (starts_sentence or name.isupper()) and looks_like_label(name, rest, self.titled_labels)
         if not is_label and not self.is_voice(name):
             return line
         self._start_turn(name, label[0].strip(), may_join=False)
@@ -216,7 +225,7 @@ class CueSpeech:
         return tags.without_angle_brackets(unwrapped(kept + text[position:]))
 
 
-def looks_like_label(name: str, speech: str) -> bool:
+def looks_like_label(name: str, speech: str, may_be_titled: bool) -> bool:
     """Whether the words before a colon are a speaker's name, and not the start of a sentence or a time."""
     if speech[:1].isdigit() and name[-1:].isdigit():
         return False
@@ -233,7 +242,7 @@ def looks_like_label(name: str, speech: str) -> bool:
     first = speech.strip()[:1]
     is_capitalised = all(not word[0].islower() for word in words)
     is_adverb = name.endswith(("ally", "tly", "sly", "ely", "mente")) and len(name) > 6
-    return is_capitalised and not is_adverb and not first.islower() and not first.isdigit()
+    return may_be_titled and is_capitalised and not is_adverb and not first.islower() and not first.isdigit()
 
 
 def is_sound(enclosed: str, before: str, after: str) -> bool:

@@ -125,8 +125,8 @@ def without_next_number(body: list[str], own_number: str) -> list[str]:
         return body
     follows_blank = bool(rest) and rest[-1] == "" and (any(rest) or body[-1] != "")
     counts_on = own_number.isdecimal() and len(own_number) < 10 and last.lstrip("0") == str(int(own_number) + 1)
-    is_only_text = not any(rest) and body[-1] == ""  # a cue that is a number, with a blank line after it
-    return rest if follows_blank or (counts_on and not is_only_text) else body
+    stands_above_times = body[-1] != ""
+    return rest if follows_blank or (counts_on and stands_above_times) else body
 
 
 def seconds(hours: str | None, minutes: str, whole: str, fraction: str | None) -> float:

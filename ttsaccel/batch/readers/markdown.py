@@ -23,7 +23,9 @@ ADDRESS = re.compile(r"<?(?:\w+://\S+|(?:mailto|tel|data):\S+|#[\w-]*|(?:\.{0,2}
 CODE_LINE = re.compile(r"""^[ \t]*[a-z#@<\[{/.$-]|[={}_\\]|\w\(|;$""")
 HTML_TAG = re.compile(r"<(/?)([A-Za-z][A-Za-z\d]*)(\s[^<>]{0,2000}?)?(/?)(?:>|$)")
 CLOSING_TAG = re.compile(r"</([A-Za-z][A-Za-z\d]*)\s*>")
-STANDS_ALONE = {"br", "hr", "wbr", "p", "li", "tr", "td", "th", "rt", "rp", "rb"}  # they need no closing tag
+STANDS_ALONE = {"br", "hr", "wbr"}
+# The elements whose closing tags may be left out, by the element that holds them.
+IMPLIED = {"ruby": {"rb", "rt", "rp"}, "table": {"tr", "td", "th"}, "ul": {"li"}, "ol": {"li"}, "div": {"p"}}
 HIDES_TEXT = {"title", "head", "script", "style", "textarea"}
 LARGEST_LIST_START = 99
 INTERRUPTS = ["paragraph", "reference", "blockquote"]
@@ -98,6 +100,8 @@ class BookMarkdown(SpeechMarkdown):
         super().__init__(html=True)
         self.references = {label.casefold() for label in REFERENCE.findall(text)}
         self.closed_tags = {name.lower() for name in CLOSING_TAG.findall(text)}
+        for holder in self.closed_tags & IMPLIED.keys():
+            self.closed_tags |= IMPLIED[holder]
         self.no_code_from: int | None = None  # a line
         self.block.ruler.at("reference", self._link_definition)
         self.block.ruler.at("fence", self._fence_or_scene_break, {"alt": [*INTERRUPTS, "list"]})
@@ -140,6 +144,8 @@ class BookMarkdown(SpeechMarkdown):
         line = line_at(state, start)
         tag = HTML_TAG.match(line)
         is_html = self._is_html(tag) if tag else line.lower().startswith(("<!--", "<!doctype", "<?xml"))
+        if tag and tag[2].lower() in HIDES_TEXT and re.fullmatch(r" [^<>{}=]+", line[tag.end() :]):
+            return False  # a sentence about the tag
         return is_html and rules_block.html_block(state, start, end, silent)
 
     def _is_html(self, tag: re.Match[str]) -> bool:

@@ -36,6 +36,7 @@ def read(file: Path, settings: Settings, voices: VoiceResolver, diagnostics: Dia
     found = shown_cues(file, settings, diagnostics)
     found = bilingual.pick_language(found, options.get("lang"), diagnostics)
     found = rolling.unrolled(found)
+    titled_labels = captions.has_titled_labels(found)
     rows: list[Row] = []
     sounds: list[tuple[Place, str]] = []
     labels: list[tuple[Place, str]] = []
@@ -43,7 +44,7 @@ def read(file: Path, settings: Settings, voices: VoiceResolver, diagnostics: Dia
     for index, cue in enumerate(found):
         with diagnostics.at(cue.place):
             tags.check_spelling(cue.text, voices.knows)
-            speech = captions.CueSpeech(cue, voices.knows)
+            speech = captions.CueSpeech(cue, voices.knows, titled_labels)
             sounds += [(cue.place, sound) for sound in speech.sounds]
             labels += [(cue.place, label) for label in speech.labels]
             identity = (cue.start, cue.end, *((turn.speaker, turn.text) for turn in speech.turns))
