@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from tests.batch import EXAMPLES, read, rows, texts, write
+from tests.batch import EXAMPLES, epub, read, rows, texts, write
 from tests.batch.readers import notes
 from ttsaccel import InputError, MissingError
 from ttsaccel.batch import render
@@ -26,14 +26,14 @@ SEMICOLONS = "text;voice;temperature\nWell, it’s a café.;alto;0,5\nBye.;barit
         TABLE.replace("\n", "\r\n").encode("utf-8-sig"),
         TABLE.replace("\n", "\r").encode("mac_roman"),
         TABLE.replace("\n", "\r\r\n") + "\x1a",
-        *(TABLE.encode(name) for name in ("utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "gb18030")),
+        *(TABLE.encode(name) for name in ("utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")),
         "Text,,\nEpisode 1; text,,\n,,\n" + TABLE.replace("text,voice,temp", '"TEXT", Voice ,Temp') + ",,\n\n",
         TABLE.replace("\n", ",,\n"),
         TABLE.replace("Bye", "text,voice,temperature\n\nBye"),
         TABLE.replace("ture\n", "ture,# Notes\n").replace("0.5", "0.5,ask Tom"),
         ',text,Scene,voice,temperature\n0,"Well, it’s a café.",bar,alto,0.5\n1,\x1b[32mBye.,bar,baritone,',
     ],
-    ids=range(19),
+    ids=range(18),
 )
 def test_tables_as_spreadsheets_save_them(content):
     assert [(row.text, row.voice.name, row.options) for row in rows(write("a.csv", content))] == [
@@ -45,10 +45,8 @@ def test_tables_as_spreadsheets_save_them(content):
 @pytest.mark.parametrize(
     ("text", "encoding"),
     [
-        *((text, "cp1252") for text in ["¿Qué año?", "¡Él!", "“Naïve…” – €5", "Größe", "Ação", "CAFÉ", "20°C", "à"]),
+        *((text, "cp1252") for text in ["¿Qué año?", "“Naïve…” – €5", "Größe", "Ação", "20°C", "à"]),
         *((text, "gb18030") for text in ["你好", "好", "会议14:30开始。", "It’s 好", "朱镕基说：“喆”", "早上好"]),
-        ("Café € it’s", "gb18030"),
-        ("Café", "gb18030"),
         ("今天天氣很好，我們一起去公園散步吧。這是一個測試。", "cp950"),
         ("今日はいい天気ですね。公園へ散歩に行きましょう。", "cp932"),
         ("مرحبا بكم في القطار الليلي، نتمنى لكم رحلة سعيدة", "cp1256"),
@@ -58,6 +56,17 @@ def test_short_text_in_a_legacy_encoding_is_read_and_noted(text, encoding):
     findings = Diagnostics()
     assert decoding.decode(f"text\n{text}\n".encode(encoding), "a.csv", None, findings) == f"text\n{text}\n"
     assert "--encoding" in next(iter(findings.notes))
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [("¡Él!", "cp1252"), ("CAFÉ", "cp1252"), ("Café € it’s", "gb18030"), ("Café", "gb18030"), ("Łódź", "iso8859-2")],
+)
+def test_text_that_is_too_short_to_detect_is_noted_and_read_with_its_encoding_named(text, encoding):
+    page = {"text/a.xhtml": f"<p>{text}</p>".encode(encoding)}
+    for file in (write("a.csv", f"text\n{text}\n", encoding), epub("a.epub", {"a.xhtml": ""}, extra=page)):
+        assert "give --encoding" in notes(file)
+        assert texts(file, encoding=encoding) == [text]
 
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
@@ -94,7 +103,7 @@ def test_lines_count_from_the_top_of_the_file():
         ("text;silence_after_ms\nA;1.000\n", "plain digits"),
         ("text;duration\nA;1,500\n", "reads two ways"),
         ("text\n", "nothing to speak"),
-        ("text\nééééééé\n".encode() + b"\xff", "Line 3 of a.csv is not utf-8"),
+        ("text\nééééééé\n".encode("utf-8-sig") + b"\xff", "Line 3 of a.csv is not utf-8"),
         (b"PK\3\4\0\0\xd8\xd8\0\0\0", "is not utf-8"),
         ("text\nOne.\nA stray one does not make this UTF-16.\0\n", "Line 3 of a.csv holds a NUL"),
     ],

@@ -69,7 +69,7 @@ def read(file: Path, settings: Settings, voices: VoiceResolver, diagnostics: Dia
 def paragraphs_of(file: Path, settings: Settings, diagnostics: Diagnostics) -> list[Paragraph]:
     suffix = file.suffix.lower()
     if suffix == ".epub":
-        return epub.read(file, diagnostics)
+        return epub.read(file, settings.encoding, diagnostics)
     text = decoding.read(file, settings.encoding, diagnostics)
     if suffix == ".txt":
         return plain_text.read(text)

@@ -39,11 +39,12 @@ class TableOfContents(NamedTuple):
     titles: set[str]  # each entry's own, in lower case
 
 
-def read(file: Path, diagnostics: Diagnostics) -> list[Paragraph]:
+def read(file: Path, encoding: str | None, diagnostics: Diagnostics) -> list[Paragraph]:
     """Read an EPUB's text.
 
     Args:
         file: The EPUB.
+        encoding: Of the documents that are not Unicode. By default it is detected.
         diagnostics: Collects notes on what is left out.
 
     Returns:
@@ -53,7 +54,7 @@ def read(file: Path, diagnostics: Diagnostics) -> list[Paragraph]:
         MissingError: The file does not exist.
         InputError: It is damaged, protected by DRM, or past a limit.
     """
-    with open_package(file, diagnostics) as package:
+    with open_package(file, encoding, diagnostics) as package:
         documents = reading_order(package, diagnostics)
         contents = table_of_contents(package, diagnostics)
         contents_pages = declared_contents_pages(package)
@@ -170,7 +171,7 @@ def read_metadata(path: Path) -> BookMetadata:
         MissingError: The file does not exist.
         InputError: It is not an EPUB that can be read.
     """
-    with open_package(Path(path), Diagnostics()) as package:
+    with open_package(Path(path), None, Diagnostics()) as package:
         titles = package.root.findall(".//{*}metadata//{*}title")
         main_titles = [title for title in titles if refinement(package, title, "title-type") == "main"]
         title = next(filter(None, map(text_of, main_titles + titles)), None)

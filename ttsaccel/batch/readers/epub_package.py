@@ -23,11 +23,12 @@ UTF8_FLAG = 0x800  # of a zip entry
 
 
 @contextmanager
-def open_package(file: Path, diagnostics: Diagnostics) -> Iterator["Package"]:
+def open_package(file: Path, encoding: str | None, diagnostics: Diagnostics) -> Iterator["Package"]:
     """Open an EPUB. Damage that is found while it is open is raised as an InputError too.
 
     Args:
         file: The EPUB.
+        encoding: Of the documents that are not Unicode. By default it is detected.
         diagnostics: Gets a note for each document whose encoding was a guess.
 
     Returns:
@@ -41,7 +42,7 @@ def open_package(file: Path, diagnostics: Diagnostics) -> Iterator["Package"]:
         raise MissingError(f"There is no file {str(file)!r}.")
     try:
         with zipfile.ZipFile(file) as archive:
-            yield Package(archive, diagnostics)
+            yield Package(archive, encoding, diagnostics)
     except InputError:
         raise
     except DAMAGE as error:
@@ -68,8 +69,9 @@ class Package:
         items: Its manifest's items, by id.
     """
 
-    def __init__(self, archive: zipfile.ZipFile, diagnostics: Diagnostics) -> None:
+    def __init__(self, archive: zipfile.ZipFile, encoding: str | None, diagnostics: Diagnostics) -> None:
         self.archive = archive
+        self.encoding = encoding
         self.diagnostics = diagnostics
         self.bytes_left = decoding.MOST_BYTES
         self.entries = {name_key(entry.filename): entry for entry in archive.infolist()}
@@ -107,7 +109,7 @@ class Package:
             return file.read(entry.file_size)  # and no more, should the size be a lie
 
     def text(self, name: str) -> str:
-        return decoding.decode(self.data(name), name, None, self.diagnostics)
+        return decoding.decode(self.data(name), name, self.encoding, self.diagnostics)
 
     def xml(self, name: str) -> Element:
         text = self.text(name)
