@@ -74,6 +74,12 @@ def test_chinese_utf16_with_no_mark(encoding):
     assert texts(write("a.txt", "一天一夜，一言不发。\n", encoding)) == ["一天一夜，一言不发。"]
 
 
+def test_damaged_text_is_refused_by_line_once_its_encoding_is_named():
+    file = write("a.csv", "text\nééééééé\n".encode() + b"\xff")
+    with pytest.raises(InputError, match=r"Line 3 of a\.csv is not utf-8"):
+        read(file, encoding="utf-8")
+
+
 def test_a_named_encoding_decides_for_files_that_are_not_unicode():
     write("b.txt", "Ça va.")
     file = write("a.csv", "text,text_file\nŁódź,\n,b.txt\n", "cp1250")
@@ -103,7 +109,6 @@ def test_lines_count_from_the_top_of_the_file():
         ("text;silence_after_ms\nA;1.000\n", "plain digits"),
         ("text;duration\nA;1,500\n", "reads two ways"),
         ("text\n", "nothing to speak"),
-        ("text\nééééééé\n".encode("utf-8-sig") + b"\xff", "Line 3 of a.csv is not utf-8"),
         (b"PK\3\4\0\0\xd8\xd8\0\0\0", "is not utf-8"),
         ("text\nOne.\nA stray one does not make this UTF-16.\0\n", "Line 3 of a.csv holds a NUL"),
     ],

@@ -25,7 +25,10 @@ few = settings(max_examples=60)
 @given(SENTENCES, st.lists(st.tuples(st.text("ab好 -", min_size=1).filter(str.strip), SENTENCES), max_size=4))
 def test_turns_come_back_as_they_were_written(opening, turns):
     text = opening + "".join(f" [voice:{name}]{words}" for name, words in turns)
-    assert tags.turns(text) == [(None, opening), *((name.strip(), words) for name, words in turns)]
+    assert [(turn.voice, turn.text) for turn in tags.turns(text)] == [
+        (None, opening),
+        *((name.strip(), words) for name, words in turns),
+    ]
 
 
 @few
@@ -120,7 +123,7 @@ def test_the_limit_on_lines():
 def test_an_unclosed_tag_is_refused_where_it_stands():
     """The parser would otherwise search all that follows again for each paragraph."""
     with pytest.raises(InputError, match="line 3: A tag or comment is never closed"):
-        read(write("a.md", "A.\n\n<div><a\n" + "\n# B\n" * 9))
+        read(write("a.md", "A.\n\n<div id=a><a\n" + "\n# B\n" * 9))
 
 
 def test_text_files_count_towards_the_size_limit(monkeypatch):

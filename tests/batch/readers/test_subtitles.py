@@ -10,7 +10,9 @@ from ttsaccel.batch import render
 
 
 @pytest.mark.parametrize("sample", ["scene.srt", "scene.vtt", "scene.ass"])
-@pytest.mark.parametrize(("encoding", "end"), [("utf-8", "\n"), ("utf-16", "\r\n"), ("cp1252", "\r")])
+@pytest.mark.parametrize(
+    ("encoding", "end"), [("utf-8", "\n"), ("utf-16", "\r\n"), ("cp1252", "\r\n"), ("mac_roman", "\r")]
+)
 def test_the_samples(sample, encoding, end):
     file = write(sample, (EXAMPLES / sample).read_text("utf-8").replace("\n", end), encoding)
     assert [(row.start, row.options, row.voice.path.stem, row.text) for row in rows(file)] == [

@@ -41,7 +41,7 @@ def pick_language(cues: list[Cue], lang: str | None, diagnostics: Diagnostics) -
     for group in groups:
         line_languages = iter(languages_by_line(lines_of(group), pair))
         for cue in group:
-            lines = cue.text.split("\n")
+            lines = cue.text.splitlines()
             wanted = [line for line in lines if next(line_languages) != other]
             if len(wanted) < len(lines):
                 diagnostics.note(cue.place, f"The lines in {other} are not spoken, as the language is {lang}.")
@@ -63,7 +63,7 @@ def shown_together(cues: list[Cue]) -> list[list[Cue]]:
 
 
 def lines_of(group: list[Cue]) -> list[str]:
-    return [line for cue in group for line in cue.text.split("\n")]
+    return [line for cue in group for line in cue.text.splitlines()]
 
 
 def languages_of(groups: list[list[str]]) -> LanguagePair | None:
@@ -71,16 +71,29 @@ def languages_of(groups: list[list[str]]) -> LanguagePair | None:
     stacked = [lines for lines in groups if len(lines) > 1]
     if not stacked or 2 * len(stacked) < len(groups):
         return None
-    upper_text = " ".join(lines[0] for lines in stacked)
-    lower_text = " ".join(lines[-1] for lines in stacked)
+    ends = same_way_up([(lines[0], lines[-1]) for lines in stacked if not is_untranslated(lines)])
+    upper_text = " ".join(first for first, _ in ends)
+    lower_text = " ".join(last for _, last in ends)
     pair = LanguagePair(language.detect(upper_text), language.detect(lower_text))
     if pair.upper == pair.lower:
         return None
     if set(pair) == set(LATIN_SCRIPT) and not (shown_language(upper_text) and shown_language(lower_text)):
         return None
-    ends = [(language_of(lines[0], pair), language_of(lines[-1], pair)) for lines in stacked]
-    alike = sum(upper is not None and upper == lower for upper, lower in ends)
+    shown = [(language_of(first, pair), language_of(last, pair)) for first, last in ends]
+    alike = sum(upper is not None and upper == lower for upper, lower in shown)
     return pair if 5 * alike <= len(stacked) else None
+
+
+def same_way_up(ends: list[tuple[str, str]]) -> list[tuple[str, str]]:
+    """Cues of their own may come in either order. Where the scripts differ, each pair is put as most are."""
+    scripts = [(has_other_script(first), has_other_script(last)) for first, last in ends]
+    rarer = min((False, True), (True, False), key=scripts.count)
+    return [pair[::-1] if script == rarer else pair for pair, script in zip(ends, scripts, strict=True)]
+
+
+def is_untranslated(lines: list[str]) -> bool:
+    """Whether the same line stands twice, as "OK" may."""
+    return len(lines) == 2 and lines[0].strip(".!?。！？") == lines[1].strip(".!?。！？")
 
 
 def language_of(line: str, pair: LanguagePair) -> str | None:
@@ -95,12 +108,12 @@ def language_of(line: str, pair: LanguagePair) -> str | None:
 
 
 def languages_by_line(lines: list[str], pair: LanguagePair) -> list[str | None]:
-    """A line that does not show its language, or stands twice as "OK" may, goes by its place in the cue."""
+    """A line that does not show its language goes by its place in the cue."""
     if len(lines) == 1:
         return [language_of(lines[0], pair)]
     found: list[str | None] = []
     for index, line in enumerate(lines):
         by_place = pair.upper if 2 * index < len(lines) else pair.lower
-        is_untranslated = len(lines) == 2 and lines[0].strip(".!?。！？") == lines[1].strip(".!?。！？")
-        found.append(by_place if is_untranslated else language_of(line, pair) or by_place)
+        shown = None if is_untranslated(lines) else language_of(line, pair)
+        found.append(shown or by_place)
     return found

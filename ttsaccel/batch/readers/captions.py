@@ -166,7 +166,7 @@ class CueSpeech:
         name = label[1].strip()
         rest = line[label.end() :].lstrip()
         is_titled = name.istitle() and line.startswith("[") and not name.endswith("ing") and len(name.split()) <= 2
-        is_name = (label[2] or is_titled) and rest and not SOUND_WORD.search(name)
+        is_name = ((label[2] and not name.islower()) or is_titled) and rest and not SOUND_WORD.search(name)
         if not is_name and not self.is_voice(name):
             return line
         self._start_turn(name, label[0], may_join=not self.is_voice(name) and not label[2])

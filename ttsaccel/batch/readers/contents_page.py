@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection
-from itertools import groupby
+from itertools import groupby, takewhile
 
 from ttsaccel.batch.readers.paragraphs import Paragraph, ends_sentence
 from ttsaccel.batch.rows import Diagnostics
@@ -12,6 +12,7 @@ HEADING = re.compile(
     r"|目\s*[录錄次]|もくじ|المحتويات|الفهرس",
     re.IGNORECASE,
 )
+LONGEST_LEAD = 2  # paragraphs
 LONGEST_ENTRY = 150  # characters
 
 
@@ -50,17 +51,18 @@ def without_contents(
 
 def tables_among_prose(paragraphs: list[Paragraph], titles: Collection[str], is_declared: bool) -> list[Paragraph]:
     """Each run of entries that is marked as navigation or stands under "Contents", with that heading."""
-    dropped = []
-    previous: Paragraph | None = None
+    dropped: list[Paragraph] = []
+    lead: list[Paragraph] = []  # what stands between the last prose or entry and this run, such as a part's title
     in_table = False
     for are_entries, group in groupby(paragraphs, key=lambda paragraph: is_entry(paragraph, titles)):
         run = list(group)
         if not are_entries:
-            previous = run[-1]
-            in_table &= len(run) == 1 and not is_prose(previous)  # a part's title between its neighbours' chapters
+            lead = list(takewhile(lambda paragraph: not is_prose(paragraph), reversed(run[-LONGEST_LEAD:])))[::-1]
+            in_table &= len(lead) == len(run)
             continue
-        if previous and (in_table or HEADING.fullmatch(previous.text)):
-            dropped += [previous, *run]
+        headings = [index for index, paragraph in enumerate(lead) if HEADING.fullmatch(paragraph.text)]
+        if in_table or headings:
+            dropped += lead[min(headings, default=0) :] + run
             in_table = True
         elif is_declared and sum(paragraph.linked_characters > 0 for paragraph in run) > 1:
             dropped += run

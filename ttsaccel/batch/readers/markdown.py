@@ -1,5 +1,6 @@
 """The paragraphs and chapter openings of Markdown. Where CommonMark would hide a writer's words, they are kept."""
 
+import html
 import re
 from collections.abc import Sequence
 
@@ -20,7 +21,7 @@ FOOTNOTE_MARK = re.compile(r"\[\^[^\[\]\s]{1,40}\]:?")
 DEFINITION = re.compile(r"\s*\[([^\[\]]{1,200})\]:\s*(\S+)")
 REFERENCE = re.compile(r"\]\[([^\[\]\n]{1,200})\]")
 ADDRESS = re.compile(r"<?(?:\w+://\S+|(?:mailto|tel|data):\S+|#[\w-]*|(?:\.{0,2}/|[\w/%-]+\.[a-z])\S*(?<![.!?,]))>?|<>")
-CODE_LINE = re.compile(r"""^[ \t]*[a-z#@<\[{/.$-]|[={}_\\]|\w\(|;$""")
+CODE_LINE = re.compile(r"""^(?:[a-z@{/$]|#!|<\?|--)|[={}_\\]|\w\(|;$""")
 HTML_TAG = re.compile(r"<(/?)([A-Za-z][A-Za-z\d]*)(\s[^<>]{0,2000}?)?(/?)(?:>|$)")
 CLOSING_TAG = re.compile(r"</([A-Za-z][A-Za-z\d]*)\s*>")
 STANDS_ALONE = {"br", "hr", "wbr"}
@@ -64,6 +65,8 @@ def read(text: str, diagnostics: Diagnostics) -> list[Paragraph]:
             continue
         token.hidden = False  # a tight list's items are paragraphs too
         parser.speak_false_tags(token.children or [])
+        if token.type == "html_block":
+            token.content = parser.escape_false_tags(token.content)
         tree.read(parser.renderer.render([token], parser.options, {}))
         tree.check_closed()
     paragraphs = markup.paragraphs(tree.finish(), diagnostics)
@@ -164,6 +167,17 @@ class BookMarkdown(SpeechMarkdown):
             if not tag or not self._is_html(tag) or tag[2].lower() in HIDES_TEXT:
                 token.type = "text"
 
+    def escape_false_tags(self, block: str) -> str:
+        """The same for a block of HTML."""
+        closed_here = {name.lower() for name in CLOSING_TAG.findall(block)}
+
+        def escape(tag: re.Match[str]) -> str:
+            hides_the_rest = tag[2].lower() in HIDES_TEXT and tag[2].lower() not in closed_here
+            is_word = tag[0].endswith(">") and (hides_the_rest or not self._is_html(tag))
+            return html.escape(tag[0]) if is_word else tag[0]
+
+        return HTML_TAG.sub(escape, block)
+
 
 def line_at(state: StateBlock, line: int) -> str:
     return state.src[state.bMarks[line] + state.tShift[line] : state.eMarks[line]].rstrip()
@@ -195,7 +209,7 @@ def speak_numbers_that_are_no_markers(tokens: Sequence[Token]) -> None:
             inline.children.insert(0, spoken)
         else:
             item.type = "html_block"
-            item.content = f"<li>{spoken.content}"
+            item.content = f'<li value="{number}">{spoken.content}'
 
 
 def speak_extra_cells(tokens: Sequence[Token], lines: list[str], parser: BookMarkdown) -> None:

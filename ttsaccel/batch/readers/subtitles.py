@@ -62,7 +62,7 @@ def read(file: Path, settings: Settings, voices: VoiceResolver, diagnostics: Dia
 
 
 def shown_cues(file: Path, settings: Settings, diagnostics: Diagnostics) -> list[Cue]:
-    """The cues that show any text, in order of time and without their markup."""
+    """The cues in order of time and without their markup."""
     text = decoding.read(file, settings.encoding, diagnostics)
     parse = cues.events if file.suffix.lower() in (".ass", ".ssa") else cues.timed_blocks
     shown = []
@@ -70,11 +70,7 @@ def shown_cues(file: Path, settings: Settings, diagnostics: Diagnostics) -> list
         if len(cue.text) > LONGEST_CUE:
             diagnostics.problem(cue.place, f"The cue is longer than {LONGEST_CUE:,} characters.")
             continue
-        cue = captions.without_markup(cue)
-        if cue.text:
-            shown.append(cue)
-        else:
-            diagnostics.note(cue.place, "The cue has no words, and is left silent.")
+        shown.append(captions.without_markup(cue))
     return sorted(shown, key=lambda cue: cue.start)
 
 
@@ -100,8 +96,8 @@ def rows_of(
         if name and not voices.knows(name):
             diagnostics.note(cue.place, f"Speaker {name!r} has the default voice. See --voices and --speaker.")
             name = "default"
-        (_, opening), *tagged = tags.turns(turn.text)
-        turns.append(tags.Turn(name or ("default" if turns else None), opening, turn.speaker))
+        opening, *tagged = tags.turns(turn.text)
+        turns.append(tags.Turn(name or ("default" if turns else None), opening.text, turn.speaker))
         turns += [tagged_turn._replace(speaker=turn.speaker) for tagged_turn in tagged]
     rows = tags.rows_of(cue.place, turns, voices.default, options, voices.named)
     rows[0].start = cue.start

@@ -35,7 +35,7 @@ def is_linked_mark(text: str, before: str, link: str) -> bool:
         return True
     if not BARE_MARK.fullmatch(text) or before[-1].isspace():
         return False
-    return bool(CLAUSE_END.search(before) or NOTE_LINK.search(link) or re.search("[a-z]{2}$", before))
+    return bool(CLAUSE_END.search(before) or NOTE_LINK.search(link) or re.search(r"(?:[a-z]{2}|\d)$", before))
 
 
 def is_raised_mark(text: str, before: str, is_linked: bool) -> bool:

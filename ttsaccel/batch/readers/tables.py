@@ -219,7 +219,7 @@ def doubts(cells: list[str], names: list[str], line: str, separator: str) -> Ite
     """The ways in which a stray quote or separator may have moved words, in a row that is valid as it stands."""
     for cell in cells:
         *earlier, _ = cell.split("\n")
-        if earlier and all(re.search(rf"{re.escape(separator)}(?! )", part) for part in earlier if part):
+        if earlier and all(re.search(rf"{re.escape(separator)}\S", part) for part in earlier if part):
             yield "A quoted cell runs over lines that look like rows. If they are, it starts with a stray quote."
     if "text" not in names[: len(cells)] or separator == "\t":
         return
