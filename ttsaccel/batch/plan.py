@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ttsaccel.audio import reader, writer
 from ttsaccel.batch.cast import VoiceResolver, folded
-from ttsaccel.batch.readers import book, manifest, subtitles
+from ttsaccel.batch.readers import book, languages, manifest, subtitles
 from ttsaccel.batch.report import Result
 from ttsaccel.batch.rows import NOWHERE, Diagnostics, Output, Place, Reference, Row
 from ttsaccel.batch.settings import Settings, kind_of
@@ -110,6 +110,7 @@ def check_rows(plan: Plan, planner: Planner) -> list[Result]:
     voice_errors: dict[Path, InputError | None] = {}
     unspeakable: list[tuple[Place, str]] = []
     has_flow_model = "flow_steps" in planner.keywords
+    languages.inherit_language([row for _, row in plan.rows()], planner.languages)
     for output, row in plan.rows():
         check_voices(row, planner.model, voice_errors, plan.diagnostics)
         if not has_flow_model:  # every quality sounds the same there, so they share their takes

@@ -21,7 +21,7 @@ KINDS = {
 }
 SUFFIXES = tuple(suffix for suffixes in KINDS.values() for suffix in suffixes)
 PATHS = ("output", "output_dir", "voices", "report")
-PATHS_OR_NAMES = ("voice", "emotion_audio", "verify_model")
+PATHS_OR_NAMES = ("voice", "dialogue_voice", "emotion_audio", "verify_model")
 LOADING = ("model", "device", "precision", "backend", "accel", "cache_bytes")
 WHISPER = "openai/whisper-large-v3-turbo"
 
@@ -31,6 +31,7 @@ class Settings:
     """The flags of `ttsaccel batch`, checked. docs/batch.md describes each."""
 
     voice: PathLike | None = None
+    dialogue_voice: PathLike | None = None
     voices: Path | None = None
     speakers: Mapping[str, PathLike] = field(default_factory=dict)
     output: Path | None = None
@@ -162,6 +163,8 @@ def check_together(settings: Settings, kind: str) -> None:
         faults.append("--ray-address needs --workers.")
     if settings.paragraph_pause is not None and kind != "book":
         faults.append("--paragraph-pause is for books.")
+    if settings.dialogue_voice is not None and kind != "book":
+        faults.append("--dialogue-voice is for books.")
     if "duration" in settings.defaults and kind != "manifest":
         faults.append("duration is for manifests.")
     if kind == "subtitles" and not joined:

@@ -30,6 +30,7 @@ def batch(
     format: Annotated[str | None, Option(help="Of the numbered files, such as mp3. [default: wav]")] = None,
     concat: Annotated[bool, Option("--concat", help="Upstream's flag; --output implies it.")] = False,
     voice: shared.Voice = None,
+    dialogue_voice: Annotated[str | None, Option(help="Reads the quoted speech in a book.")] = None,
     voices: Annotated[Path | None, Option(help="A folder of voices, each named after its file.")] = None,
     speaker: Annotated[list[str] | None, Option(metavar="NAME=VOICE", help="Names a voice. May be repeated.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Check the file, and show what would be spoken.")] = False,

@@ -6,7 +6,7 @@ from ttsaccel.batch.rows import listed
 
 def notes(file, **given):
     """The job's notes, as the user sees them."""
-    return "\n".join(listed(read(file, **given).findings.notes))
+    return "\n".join(listed(read(file, **given).diagnostics.notes))
 
 
 def srt(*cues):

@@ -248,7 +248,7 @@ def test_a_row_s_quality_wins_over_the_job_s():
 def test_a_sheet_s_own_marks_for_quality_are_passed_over():
     made = read(write("a.csv", "text,quality,quantity\nOne.,good,2\nTwo.,,3"))
     assert [row.options for _, row in made.rows()] == [{}, {}]
-    assert any("'quality' holds neither exact nor fast" in note for note in made.findings.notes)
+    assert any("'quality' holds neither exact nor fast" in note for note in made.diagnostics.notes)
 
 
 def test_a_stray_quote_hides_no_other_fault():

@@ -138,8 +138,8 @@ def test_every_word_is_spoken_once_or_reported_with_its_line(suffix):
         file = epub("a.epub", {"a.xhtml": text}) if suffix == "epub" else write(f"a.{suffix}", text)
         made = plan.read(file, settings.resolve({"output": "a.wav"}, settings.kind_of(file)), None)
         spoken = " ".join(row.text for _, row in made.rows())
-        notes = made.findings.notes
-        problem_lines = {place.line for places in made.findings.problems.values() for place in places}
+        notes = made.diagnostics.notes
+        problem_lines = {place.line for places in made.diagnostics.problems.values() for place in places}
         noted_lines = {place.line for note in notes if "not spoken" in note for place in notes[note]}
         for number, line in enumerate(text.split("\n"), 1):
             for word in re.findall(r"Q[a-j]{3}z", line):

@@ -86,7 +86,7 @@ SLIDERS = [f"emo_vec_{n}" for n in range(1, 9)]
 EXAMPLE = {"prompt_audio": words, "emo_mode": whole, "emo_audio": words, "emo_text": words, "emo_weight": real}
 EXAMPLE |= dict.fromkeys(SLIDERS, real)
 FIELDS: dict[str, Reader] = {**SETTINGS, **EXAMPLE, "silence_after_ms": whole}
-FIELDS |= dict.fromkeys(["text", "text_file", "voice", "output"], words)
+FIELDS |= dict.fromkeys(["text", "text_file", "voice", "output", "chapter"], words) | {"start": real}
 
 
 @functools.lru_cache(256)  # the search is slow, and every row may repeat the fault

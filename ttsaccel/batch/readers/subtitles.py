@@ -90,7 +90,7 @@ def duration_of(cue: Cue, next_start: float, diagnostics: Diagnostics) -> float:
 def rows_of(
     cue: Cue, speech: captions.CueSpeech, options: dict[str, Any], voices: VoiceResolver, diagnostics: Diagnostics
 ) -> list[Row]:
-    turns = []
+    turns: list[tags.Turn] = []
     for turn in speech.turns:
         name = turn.speaker
         if name and not voices.knows(name):
