@@ -38,6 +38,24 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in Path(folder).iterdir() if path.is_file()}
 
 
+def stop_at(count):
+    """A `progress` that stops the job after so many rows."""
+
+    def progress(done, total):
+        if done >= count:
+            raise InterruptedError
+
+    return progress
+
+
+def set_fingerprint(monkeypatch, fingerprint):
+    def initialize(executor, tts):
+        executor.tts = tts
+        executor.fingerprint = fingerprint
+
+    monkeypatch.setattr("ttsaccel.batch.executor.LocalExecutor.__init__", initialize)
+
+
 def epub(name, documents, contents=None, ncx=False, extra=None):
     """`documents` maps names to bodies, in reading order. `contents` maps links to titles."""
     items = [

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.batch import contents, write
+from tests.batch import contents, set_fingerprint, stop_at, write
 from ttsaccel import InputError, UnavailableError
 from ttsaccel.batch import render
 from ttsaccel.batch.store.journal import Journal
@@ -20,22 +20,6 @@ JOURNAL = Path("out/.ttsaccel/journal.jsonl")
 @pytest.fixture
 def run(tts):
     return lambda lines=LINES, **given: render(write("a.jsonl", lines), tts=tts, **{"output_dir": "out"} | given)
-
-
-def set_fingerprint(monkeypatch, fingerprint):
-    def initialize(executor, tts):
-        executor.tts = tts
-        executor.fingerprint = fingerprint
-
-    monkeypatch.setattr("ttsaccel.batch.executor.LocalExecutor.__init__", initialize)
-
-
-def stop_at(count):
-    def progress(done, total):
-        if done >= count:
-            raise InterruptedError
-
-    return progress
 
 
 def test_a_finished_job_touches_nothing_even_without_its_takes(run):
@@ -54,7 +38,7 @@ def test_editing_inserting_or_deleting_a_line_renders_no_other(run):
     assert run(["Zero.", "One.", "Too.", "Three."]).rendered == 2
     assert (contents("out")["0002.wav"], contents("out")["0004.wav"]) == (one, three)
     assert two not in contents("out").values()
-    report = run(["Three.", "One."])
+    report = run(["Three.", "One."], prune=True)
     assert report.rendered == 0 and "Removed 0004.wav" in " ".join(report.notes)
     assert contents("out") == {"0001.wav": three, "0002.wav": one}
     assert len(contents("out/.ttsaccel/takes")) == 2 and len(JOURNAL.read_bytes().splitlines()) == 5
@@ -97,7 +81,7 @@ def test_a_torn_journal_and_a_torn_take_cost_only_their_rows(run):
 
 def test_a_full_disk_at_any_write_loses_nothing(run, monkeypatch):
     run(["One."], output_dir="whole")
-    for fatal in range(5):  # the take, its record, the file, its record, the tidied journal
+    for fatal in range(5):  # the take, its record, the file, its record, the compacted journal
         calls = iter(range(99))
 
         def fsync(_, fatal=fatal, calls=calls):
@@ -113,6 +97,7 @@ def test_a_full_disk_at_any_write_loses_nothing(run, monkeypatch):
 
 
 def test_a_file_is_still_ours_if_its_replacement_never_landed(run, monkeypatch):
+    run(["Two."])  # so that the only file to be replaced is the output
     run(["One."])
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
         patch.setattr(Path, "replace", lambda *_: sys.exit())

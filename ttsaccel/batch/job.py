@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from ttsaccel import cluster
-from ttsaccel.batch import plan
+from ttsaccel.batch import plan, retakes
 from ttsaccel.batch.executor import Executor, LocalExecutor
 from ttsaccel.batch.output.writer import disk_errors_named
-from ttsaccel.batch.report import Report
+from ttsaccel.batch.report import Report, Result
 from ttsaccel.batch.rows import listed
 from ttsaccel.batch.run import Run
 from ttsaccel.batch.settings import kind_of, resolve
+from ttsaccel.batch.store.choices import Choices
 from ttsaccel.batch.store.journal import Journal
 from ttsaccel.batch.verify import Transcriber
 from ttsaccel.batch.workers import start_workers
@@ -29,6 +30,7 @@ def render(
     tts: IndexTTS | None = None,
     root: PathLike | None = None,
     progress: Callable[[int, int], object] | None = None,
+    on_result: Callable[[Result], object] | None = None,
     **settings: Any,
 ) -> Report:
     """Render a manifest, a book or subtitles, or go on from where an earlier call stopped.
@@ -38,6 +40,8 @@ def render(
         tts: A model that is already loaded. It is left open.
         root: Every path that the file names must lie inside this folder.
         progress: Called with (done, total) rows. What it raises stops the job, and loses nothing that is done.
+        on_result: Called with each row's `Result` as soon as its take is stored or it has failed, in any order.
+            Rows of earlier runs are included. It may raise, as `progress` may.
         **settings: The flags of `ttsaccel batch`, with underscores.
 
     Returns:
@@ -50,8 +54,10 @@ def render(
     """
     if progress is not None and not callable(progress):
         raise InputError("progress must be a function of (done, total).")
+    if on_result is not None and not callable(on_result):
+        raise InputError("on_result must be a function of one Result.")
     job = Job(file, settings, tts, root)
-    return job.run(progress or (lambda done, total: None))
+    return job.run(progress or (lambda done, total: None), on_result)
 
 
 class Job:
@@ -61,6 +67,7 @@ class Job:
 
     Attributes:
         notes: Remarks from the check, which do not stop the job.
+        retaken: The rows that the `retake` setting names.
     """
 
     def __init__(
@@ -78,16 +85,20 @@ class Job:
             raise InputError(f"{conflicts[0]} cannot be used with a model that is already loaded.")
 
         self.plan = plan.read(path, self.settings, root)
-        self.journal = Journal(self.plan.folder, path)
+        self.journal = Journal(self.plan.folder, path, self.settings.takes)
         with disk_errors_named():
             self.journal.load()
+            self.choices = Choices(self.journal, path)
+            self.retaken = retakes.apply(self.plan, self.choices)
             plan.check_outputs(self.plan, self.journal)
         self.planner = tts or Planner(self.settings.loading.get("model"))
         self.previews = plan.check_rows(self.plan, self.planner)
         self.plan.diagnostics.stop_at_problems(path)
         self.notes = listed(self.plan.diagnostics.notes)
 
-    def run(self, progress: Callable[[int, int], object]) -> Report:
+    def run(
+        self, progress: Callable[[int, int], object], on_result: Callable[[Result], object] | None = None
+    ) -> Report:
         """Load the model, render the takes that are missing and write the files. See `render`."""
         model = self.planner.model
         if self.settings.dry_run:
@@ -95,10 +106,11 @@ class Job:
         with ExitStack() as stack:
             with disk_errors_named():
                 stack.enter_context(self.journal.locked())
+                self.choices.save()
             # Whisper first: a GPU's engine sizes its KV cache by the memory that is left.
             transcriber = self._load_transcriber()
             executor = self._start_executor(stack)
-            run = Run(self.plan, self.journal, executor, transcriber, progress)
+            run = Run(self.plan, self.journal, executor, transcriber, progress, on_result)
             return run.finish(model)
 
     def _load_transcriber(self) -> Transcriber | None:

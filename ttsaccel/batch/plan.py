@@ -71,10 +71,21 @@ def read(file: Path, settings: Settings, root: PathLike | None) -> Plan:
     plan = Plan(file, settings, outputs, voices.inputs, diagnostics)
     if not diagnostics.problems and not any(plan.rows()):
         raise InputError(f"{file.name} has nothing to speak.")
+    number_shared_lines(plan)
     note_unused_settings(plan)
     if settings.srt:
         name_subtitles(plan)
     return plan
+
+
+def number_shared_lines(plan: Plan) -> None:
+    rows_by_place: dict[Place, list[Row]] = {}
+    for _, row in plan.rows():
+        rows_by_place.setdefault(row.place, []).append(row)
+    for rows in rows_by_place.values():
+        if len(rows) > 1:
+            for position, row in enumerate(rows, 1):
+                row.position = position
 
 
 def note_unused_settings(plan: Plan) -> None:
@@ -196,6 +207,10 @@ def check_outputs(plan: Plan, journal: Journal) -> None:
             message = f"Cannot tell the format of {output.path.name}. End it in {known}."
             plan.diagnostics.problem(output.place, message)
 
+    if journal.shared:
+        with plan.diagnostics.at(Place()):
+            check_shared_store(journal.shared.folder)
+
     inputs = {folded(path) for path in plan.inputs}
     first_places: dict[str, Place] = {}
     for place, path in targets:
@@ -212,6 +227,12 @@ def check_outputs(plan: Plan, journal: Journal) -> None:
             check_writable(real_path)
             if not plan.settings.force:
                 journal.check_ours(path)
+
+
+def check_shared_store(folder: Path) -> None:
+    if FOLDER in folder.parts:
+        raise InputError(f"--takes cannot lie in {FOLDER}. Give both jobs a new folder, and their takes are copied in.")
+    check_writable(folder / "ttsaccel.lock")
 
 
 def check_writable(path: Path) -> None:

@@ -3,7 +3,7 @@
 import csv
 import io
 import json
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +32,10 @@ class Result:
         error: Why it failed.
         spoken: The text of each segment, as it was spoken.
         heard: Whisper's transcript, with `verify`.
+        label: The value of `retake` that names just this row. No two rows of a job have the same.
+        take: The number of the take in use, from 1.
+        takes: How many takes the row has.
+        take_path: The stored take, a FLAC file with no change of loudness. It is None for a row that has no take.
     """
 
     line: int
@@ -49,6 +53,10 @@ class Result:
     error: str = ""
     spoken: tuple[str, ...] = ()
     heard: str = ""
+    label: str = ""
+    take: int = 1
+    takes: int = 1
+    take_path: Path | None = field(default=None, compare=False)
 
     @classmethod
     def of(cls, output: Output, row: Row, status: str, **rest: Any) -> "Result":
@@ -60,6 +68,9 @@ class Result:
             text=row.text,
             voice=row.voice.name,
             output=output.path,
+            label=row.label,
+            take=row.take,
+            takes=row.takes,
             **rest,
         )
 
@@ -79,6 +90,7 @@ class Report:
         files: The audio, the subtitles and the report, those of earlier runs included.
         notes: Remarks on the file as a whole.
         rendered: The number of takes that this run made.
+        freed: The bytes that `prune` freed.
     """
 
     model: str
@@ -86,11 +98,21 @@ class Report:
     files: list[Path] = field(repr=False)
     notes: list[str]
     rendered: int = 0
+    freed: int = 0
 
     @property
     def failures(self) -> list[Result]:
         """The rows that failed."""
         return [row for row in self.rows if row.status == "failed"]
+
+
+COLUMNS = [column.name for column in fields(Result) if column.name != "take_path"]
+
+
+def record_of(row: Result) -> dict[str, Any]:
+    record = {name: getattr(row, name) for name in COLUMNS}
+    record["output"] = str(row.output)
+    return record
 
 
 def encode(model: str, rows: list[Result], suffix: str) -> bytes:
@@ -104,13 +126,13 @@ def encode(model: str, rows: list[Result], suffix: str) -> bytes:
     Returns:
         The file's content.
     """
-    records = (asdict(row) | {"output": str(row.output)} for row in rows)
+    records = (record_of(row) for row in rows)
     if suffix.lower() == ".json":
         text = json.dumps({"model": model, "rows": list(records)}, ensure_ascii=False, indent=1)
         return text.encode("utf-8", "backslashreplace")
     table = io.StringIO()
     writer = csv.writer(table, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(column.name for column in fields(Result))
+    writer.writerow(COLUMNS)
     for record in records:
         writer.writerow(spreadsheet_cell(value) for value in record.values())
     return table.getvalue().encode("utf-8-sig", "backslashreplace")  # without the mark, Excel misreads UTF-8

@@ -48,6 +48,19 @@ class Row:
     glossary: dict[str, Any] | None = None  # the entries that it uses, so that mending one renders it again
     speaker: str | None = None  # a cue's label or name, whether or not it names a voice
     has_own_voice: bool = False  # the file chose its voice, by a tag, a field or a speaker's name
+    position: int = 0  # from 1, among the rows that share its line; 0 if it has the line to itself
+    take: int = 1  # the one that is chosen
+    takes: int = 1
+
+    @property
+    def label(self) -> str:
+        """The name by which `--retake` finds just this row."""
+        label = str(self.place.line)
+        if self.place.part:
+            label = f"{self.place.part}:{label}"
+        if self.position:
+            label += f"#{self.position}"
+        return label
 
 
 @dataclass(slots=True, eq=False)

@@ -10,8 +10,8 @@ from ttsaccel.batch.executor import Executor
 from ttsaccel.batch.output.track import samples_of
 from ttsaccel.batch.output.writer import OutputWriter, disk_errors_named
 from ttsaccel.batch.plan import Plan
-from ttsaccel.batch.report import Report
-from ttsaccel.batch.rows import Row, listed
+from ttsaccel.batch.report import Report, Result
+from ttsaccel.batch.rows import Place, Row, listed
 from ttsaccel.batch.store.journal import Journal
 from ttsaccel.batch.store.takes import Outcome, Take, TakeRequest
 from ttsaccel.errors import Error
@@ -28,6 +28,7 @@ class Run:
         executor: Renders the takes that are not stored.
         transcriber: Checks each take, with `--verify`.
         progress: Called with (done, total) rows.
+        on_result: Called with each row's result, once its take is stored.
     """
 
     def __init__(
@@ -37,12 +38,14 @@ class Run:
         executor: Executor,
         transcriber: verify.Transcriber | None,
         progress: Callable[[int, int], object],
+        on_result: Callable[[Result], object] | None = None,
     ) -> None:
         self.plan = plan
         self.journal = journal
         self.executor = executor
         self.transcriber = transcriber
         self.progress = progress
+        self.on_result = on_result
         self.output_of = {row: output for output, row in plan.rows()}
         self.rows_left = {output: len(output.rows) for output in plan.outputs}
         self.best: dict[Row, Outcome] = {}
@@ -64,10 +67,19 @@ class Run:
         self._report_progress()
         for attempt in range(verify.ATTEMPTS):
             waiting = self._attempt_rows(waiting, attempt)
-        results, files = self.writer.close(model, self.used_keys)
+        results, files = self.writer.close(model)
+        freed = self._prune() if self.plan.settings.prune else 0
         self._report_progress()
         notes = listed(self.plan.diagnostics.notes)
-        return Report(model, results, files, notes, self.takes_rendered)
+        return Report(model, results, files, notes, self.takes_rendered, freed)
+
+    def _prune(self) -> int:
+        """Delete the takes that are no longer used, say so in a note, and return the bytes freed."""
+        with disk_errors_named():
+            sizes = self.journal.prune(self.used_keys)
+        noun = "take" if len(sizes) == 1 else "takes"
+        self.plan.diagnostics.note(Place(), f"Pruned {len(sizes):,} {noun}, which freed {sum(sizes) / 1e6:,.2f} MB.")
+        return sum(sizes)
 
     def _request(self, row: Row, attempt: int) -> TakeRequest:
         return TakeRequest.of(row, self.plan.settings.seed, self.executor.fingerprint, attempt)
@@ -87,9 +99,15 @@ class Run:
                 continue
             logger.debug("%s is up to date", output.path)
             self.rows_done += len(output.rows)
-            if self.transcriber:  # after an edit, takes that were turned down need not be made again
-                for row in output.rows:
-                    self.used_keys.update(self._request(row, attempt).key for attempt in range(verify.ATTEMPTS))
+            # Takes that Whisper turned down count as used, or an edit to another row would render them again.
+            attempts = range(verify.ATTEMPTS if self.transcriber else 1)
+            for row in output.rows:
+                self.used_keys.update(self._request(row, attempt).key for attempt in attempts)
+            if self.on_result:
+                for result in self.writer.results[output]:
+                    self.on_result(result)
+        with disk_errors_named():
+            self.journal.share(self.used_keys)
         return waiting
 
     def _attempt_rows(self, rows: list[Row], attempt: int) -> list[Row]:
@@ -102,6 +120,8 @@ class Run:
             requests.setdefault(key, request)
             rows_by_key.setdefault(key, []).append(row)
         self.used_keys.update(requests)
+        with disk_errors_named():
+            self.journal.share(requests)
 
         to_retry = []
         with closing(self._find_or_render(requests)) as outcomes:
@@ -119,7 +139,8 @@ class Run:
         """Yield the stored takes first, and then the others as they are rendered and stored."""
         missing = []
         for key, request in requests.items():
-            take = self.journal.stored(key)
+            with disk_errors_named():
+                take = self.journal.stored(request)
             if take:
                 logger.debug("Reusing take %s for %s", key, request.row.place)
                 yield request, take
@@ -172,6 +193,8 @@ class Run:
 
     def _finish_row(self, row: Row) -> None:
         output = self.output_of[row]
+        if self.on_result:
+            self.on_result(self.writer.result(output, row, self.best[row], start=0))
         self.rows_left[output] -= 1
         if self.rows_left[output] == 0:
             outcomes = [self.best.pop(finished) for finished in output.rows]

@@ -20,7 +20,7 @@ KINDS = {
     "subtitles": (".srt", ".vtt", ".ass", ".ssa"),
 }
 SUFFIXES = tuple(suffix for suffixes in KINDS.values() for suffix in suffixes)
-PATHS = ("output", "output_dir", "voices", "report")
+PATHS = ("output", "output_dir", "voices", "report", "takes")
 PATHS_OR_NAMES = ("voice", "dialogue_voice", "emotion_audio", "verify_model")
 LOADING = ("model", "device", "precision", "backend", "accel", "cache_bytes")
 WHISPER = "openai/whisper-large-v3-turbo"
@@ -47,6 +47,9 @@ class Settings:
     report: Path | None = None
     verify: bool = False
     verify_model: PathLike | None = None
+    takes: Path | None = None
+    retake: Any = ()  # see `retakes.parse`
+    prune: bool = False
     force: bool = False
     dry_run: bool = False
     workers: int | None = None
@@ -120,7 +123,7 @@ def checked_path(name: str, value: Any) -> Path | str:
 
 
 def check_values(settings: Settings) -> None:
-    for name in ("concat", "srt", "verify", "force", "dry_run"):
+    for name in ("concat", "srt", "verify", "prune", "force", "dry_run"):
         checks.flag(name, getattr(settings, name))
     for name in ("format", "output_prefix", "encoding", "ray_address"):
         value = getattr(settings, name)
@@ -159,6 +162,8 @@ def check_together(settings: Settings, kind: str) -> None:
         faults.append("--format needs --output-dir. Other outputs follow their extension.")
     if settings.verify_model and not settings.verify:
         faults.append("--verify-model needs --verify.")
+    if settings.prune and settings.dry_run:
+        faults.append("--prune cannot be used with --dry-run, which does not know the model's takes.")
     if settings.ray_address and not settings.workers:
         faults.append("--ray-address needs --workers.")
     if settings.paragraph_pause is not None and kind != "book":

@@ -35,6 +35,12 @@ def batch(
     speaker: Annotated[list[str] | None, Option(metavar="NAME=VOICE", help="Names a voice. May be repeated.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Check the file, and show what would be spoken.")] = False,
     force: Annotated[bool, Option("--force", help="Replace files that this job did not write.")] = False,
+    retake: Annotated[
+        list[str] | None,
+        Option(metavar="LINE", help="Render this row anew, or with LINE=1 go back to its take 1. May be repeated."),
+    ] = None,
+    takes: Annotated[Path | None, Option(help="Keep the takes in this folder, which other jobs may share.")] = None,
+    prune: Annotated[bool, Option("--prune", help="Afterwards, delete the takes that are no longer used.")] = False,
     seed: Annotated[int, Option(help="Each row's seed derives from this, its text and its voice.")] = 0,
     encoding: Annotated[str | None, Option(help="Of a file that is not Unicode. By default it is detected.")] = None,
     paragraph_pause: Annotated[float | None, Option(help="Seconds, in a book. [default: 0.7]")] = None,
@@ -87,10 +93,12 @@ def batch(
 
         job = Job(path, settings)
         tell("Note", job.notes)  # now, while someone is still there to read them
+        tell("Retake", [f"Row {row.label} uses take {row.take} of {row.takes}." for row in job.retaken])
         with shown_progress() as progress:
             result = job.run(progress)
     except KeyboardInterrupt:
-        typer.echo("Stopped. The same command goes on from here.", err=True)
+        command = "Without --retake, the same command" if retake else "The same command"
+        typer.echo(f"Stopped. {command} goes on from here.", err=True)
         raise typer.Exit(130) from None
     tell("Note", sorted(set(result.notes) - set(job.notes)))
     summarise(result, dry_run, verbose)

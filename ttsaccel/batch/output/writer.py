@@ -179,14 +179,14 @@ class OutputWriter:
             warnings=tuple(warnings),
             spoken=tuple(text for _, _, text in take.segments),
             heard=take.heard if self.settings.verify else "",
+            take_path=self.journal.audio_of(take.key),
         )
 
-    def close(self, model: str, used: set[str]) -> tuple[list[Result], list[Path]]:
+    def close(self, model: str) -> tuple[list[Result], list[Path]]:
         """Tidy the folder and write the report, once every output has been kept or written.
 
         Args:
             model: The model's name, for the report.
-            used: The keys of the takes that the run asked for.
 
         Returns:
             Each row's result and the job's files, both in order.
@@ -195,7 +195,7 @@ class OutputWriter:
         if not any(result.error for result in results):
             with disk_errors_named():
                 self._remove_leftovers()
-                self.journal.tidy(used)
+                self.journal.compact()
         if self.settings.report:
             data = report.encode(model, results, self.settings.report.suffix)
             self._write_table(self.settings.report, data, "report")

@@ -6,17 +6,19 @@ is cut, a recorded take is whole, and a file of ours is known as ours.
 
 import json
 import os
+from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import filelock
 
-from ttsaccel.audio.writer import Writer
 from ttsaccel.batch.cast import digest
-from ttsaccel.batch.store.takes import Take, TakeRequest, key_of
+from ttsaccel.batch.store.records import json_line, relative_name, replacing, sync
+from ttsaccel.batch.store.shared import SharedStore
+from ttsaccel.batch.store.takes import Take, TakeRequest, delete_audio, encode_audio, key_of
 from ttsaccel.errors import InputError
 from ttsaccel.tts.speech import Speech
 
@@ -44,22 +46,21 @@ class Journal:
     Args:
         folder: The output folder.
         source: The input file of the job that is using it.
+        shared_folder: A shared store, which then gets the audio of new takes. The journal still records them.
     """
 
-    def __init__(self, folder: Path, source: Path) -> None:
+    def __init__(self, folder: Path, source: Path, shared_folder: Path | None = None) -> None:
         self.folder = Path(os.path.realpath(folder))
         self.path = self.folder / FOLDER / "journal.jsonl"
         self.audio_folder = self.folder / FOLDER / "takes"
         self.source = self.name(source)
+        self.shared = SharedStore(shared_folder, folder, source) if shared_folder else None
         self.takes: dict[str, Take] = {}
         self.files: dict[str, list[Written]] = {}  # the last may not have replaced the one before
 
     def name(self, path: Path) -> str:
-        """Return a path as the journal writes it: from its folder, so that the two can be moved together."""
-        name = os.path.realpath(path)
-        with suppress(ValueError):  # on another drive
-            name = os.path.relpath(name, self.folder)
-        return Path(name).as_posix()
+        """Return a path as the journal writes it."""
+        return relative_name(path, self.folder)
 
     def load(self) -> None:
         """Read the journal, if there is one.
@@ -138,26 +139,55 @@ class Journal:
         self._remember(entry)
 
     def audio_of(self, key: str) -> Path:
-        """Return the path of a take's audio."""
+        """Return the path of a take's audio. The folder's own copy wins over the shared store's."""
+        if self.shared and not self._own_take(key):
+            return self.shared.audio_of(key)
+        return self._own_audio(key)
+
+    def _own_audio(self, key: str) -> Path:
         return self.audio_folder / f"{key}.flac"
 
-    def stored(self, key: str) -> Take | None:
-        """Return a take, if its audio is still there."""
+    def _own_take(self, key: str) -> Take | None:
         take = self.takes.get(key)
         with suppress(OSError):
-            if take and self.audio_of(key).stat().st_size == take.size:
+            if take and self._own_audio(key).stat().st_size == take.size:
                 return take
         return None
 
+    def share(self, keys: Collection[str]) -> None:
+        """With a shared store, claim these takes there, and copy in those that only this folder has."""
+        if self.shared is None or not keys:
+            return
+        self.shared.claim(keys)
+        for key in keys:
+            take = self._own_take(key)
+            if take and self.shared.get(key) is None:
+                self.shared.put(take, self._own_audio(key).read_bytes())
+
+    def stored(self, request: TakeRequest) -> Take | None:
+        """Return the take that is asked for, if its audio is in this folder or the shared store."""
+        key = request.key
+        own = self._own_take(key)
+        if own or self.shared is None:
+            return own
+        shared = self.shared.get(key)
+        if shared is None:
+            return None
+        recorded = self.takes.get(key)
+        if recorded is None or (recorded.size, recorded.samples) != (shared.size, shared.samples):
+            self.add(replace(shared, source=self.source), request)
+        return self.takes[key]
+
     def store(self, request: TakeRequest, speech: Speech) -> Take:
         """Store a new take, and return its record."""
+        audio = encode_audio(speech)
         take = Take.of(request, speech, self.source)
-        path = self.audio_of(take.key)
-        with path.open("wb") as file:
-            with Writer(file, ".flac", take.rate) as writer:
-                writer.write(speech.audio)
-            sync(file)
-        take.size = path.stat().st_size
+        take.size = len(audio)
+        if self.shared:
+            take = replace(self.shared.put(take, audio), source=self.source)
+        else:
+            with replacing(self._own_audio(take.key)) as file:
+                file.write(audio)
         self.add(take, request)
         return take
 
@@ -222,35 +252,41 @@ class Journal:
         finally:
             draft.unlink(missing_ok=True)
 
-    def tidy(self, used: set[str]) -> None:
-        """Forget files that are gone, and this source's takes that neither the job nor any file uses."""
-        files = {name: entries for name, entries in self.files.items() if os.path.exists(self.folder / name)}
-        kept = set(used)
-        for entries in files.values():
-            for written in entries:
-                kept.update(written.takes)
-        kept.update(key for key, take in self.takes.items() if take.source != self.source)
-        draft = self.path.with_suffix(".part")
-        with draft.open("wb") as file:
+    def compact(self) -> None:
+        """Rewrite the journal without the records of files that are gone or replaced, or of pruned takes."""
+        self.files = self._existing_files()
+        with replacing(self.path) as file:
             file.write(json_line(HEADER))
             for entry, line in self._entries():
                 if isinstance(entry, Take):
-                    is_current = entry.key in kept and entry.listener == self.takes[entry.key].listener
+                    latest = self.takes.get(entry.key)
+                    is_current = latest is not None and (entry.listener, entry.size) == (latest.listener, latest.size)
                 else:
-                    is_current = entry in files.get(entry.file, [])
+                    is_current = entry in self.files.get(entry.file, [])
                 if is_current:
                     file.write(line + b"\n")
-            sync(file)
-        draft.replace(self.path)
-        for path in self.audio_folder.glob("*.flac"):
-            if path.stem not in kept:
-                path.unlink()
 
+    def _existing_files(self) -> dict[str, list[Written]]:
+        return {name: entries for name, entries in self.files.items() if os.path.exists(self.folder / name)}
 
-def json_line(record: dict[str, Any]) -> bytes:
-    return json.dumps(record, ensure_ascii=False).encode("utf-8", "backslashreplace") + b"\n"
+    def prune(self, used: Collection[str]) -> list[int]:
+        """Delete this source's takes that neither the job nor any file in the folder uses.
 
+        Args:
+            used: The keys of the takes that the job uses.
 
-def sync(file: BinaryIO) -> None:
-    file.flush()
-    os.fsync(file.fileno())
+        Returns:
+            The bytes freed by each take that was deleted.
+        """
+        kept = set(used)
+        for entries in self._existing_files().values():
+            for written in entries:
+                kept.update(written.takes)
+        freed: Counter[str] = Counter()
+        if self.shared:
+            freed.update(self.shared.prune(kept))
+        kept.update(key for key, take in self.takes.items() if take.source != self.source)
+        freed.update(delete_audio(self.audio_folder, kept))
+        self.takes = {key: take for key, take in self.takes.items() if key in kept}
+        self.compact()
+        return list(freed.values())

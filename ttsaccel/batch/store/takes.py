@@ -1,12 +1,16 @@
 """A take: one rendering of a row. Its key names all that decides how it sounds, and not the row's place."""
 
 import hashlib
+import io
 import json
+from collections.abc import Collection
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ttsaccel.audio.writer import Writer
 from ttsaccel.batch.rows import Reference, Row
 from ttsaccel.tts.speech import Speech
 
@@ -112,6 +116,24 @@ class Take:
 
 
 Outcome = Take | str  # a row's take, or the message that says why it has none
+
+
+def encode_audio(speech: Speech) -> bytes:
+    """Return a take's FLAC file."""
+    file = io.BytesIO()
+    with Writer(file, ".flac", speech.sample_rate) as writer:
+        writer.write(speech.audio)
+    return file.getvalue()
+
+
+def delete_audio(folder: Path, kept: Collection[str]) -> dict[str, int]:
+    """Delete the takes in a folder whose keys are not `kept`, and return the bytes freed by each key."""
+    freed = {}
+    for path in folder.glob("[0-9a-f]" * 32 + ".flac"):  # a user's own file is not named like a key
+        if path.stem not in kept:
+            freed[path.stem] = path.stat().st_size
+            path.unlink()
+    return freed
 
 
 def measure_loudness(audio: np.ndarray, rate: int) -> float | None:
