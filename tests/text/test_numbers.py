@@ -2,6 +2,7 @@
 
 import re
 import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -10,42 +11,27 @@ from hypothesis import strategies as st
 from ttsaccel.text import language
 from ttsaccel.text.normalize import en, es, numbers, zh
 
+READERS = {"en": en, "es": es, "zh": zh}
+CHANGE = re.compile(r"\{([^|]*)\|([^}]*)\}")
 
-@pytest.mark.parametrize(
-    ("text", "spoken"),
-    [
-        (
-            "At 7:45 AM it cost $12.50, down 8%.",
-            "At seven forty five AM it cost twelve dollars fifty cents, down eight percent.",
-        ),
-        (
-            "$0.99, $1.01, £3.20 or €1.00",
-            "ninety nine cents, one dollar one cent, three pounds twenty pence or one euro",
-        ),
-        ("$1.25 million or $5k", "one point two five million dollars or five thousand dollars"),
-        ("Print 20 copies on A4 paper.", "Print twenty copies on A four paper."),
-        ("1,250 or 7.5%", "one thousand two hundred and fifty or seven point five percent"),
-        ("No. She sat. Sat down in Sun City, at No. 5.", "No. She sat. Sat down in Sun City, at number five."),
-        ("the 1990s, a 3-year-old, COVID-19", "the nineteen nineties, a three-year-old, COVID-nineteen"),
-        ("v2.5.1 is .5 bigger", "v two point five point one is zero point five bigger"),
-        ("Chapter XIV. The Book I read", "Chapter fourteen. The Book I read"),
-        (
-            "In the 1800s, 100s came; 1939–1945",
-            "In the eighteen hundreds, hundreds came; nineteen thirty nine to nineteen forty five",
-        ),
-        ("21 ℃, № 4", "twenty one degrees Celsius, number four"),
-        ("3 µm, 8 ㎡", "three micrometers, eight square meters"),
-        ("3m high, US$5m, 5¢", "three m high, US five million dollars, five cents"),
-        (
-            "(555) 123-4567 or 100-1000",
-            "five five five, one two three, four five six seven or one hundred to one thousand",
-        ),
-        ("1½ or 2 1/2 cups, 50/50", "one and one half or two and one half cups, fifty fifty"),
-        ('AT&T said "5"', 'AT and T said "five"'),
-    ],
-)
-def test_english(text, spoken):
-    assert en.normalize(text) == spoken
+
+def readings(lang):
+    """Each kind's inputs and what should be said, from a file whose lines mark changes as {written|spoken}.
+
+    The readings are model-labelled.
+    """
+    table = (Path(__file__).parent / "readings" / f"{lang}.txt").read_text("utf-8")
+    kinds = {}
+    for section in table.split("\n\n"):
+        heading, *lines = section.splitlines()
+        kinds[heading.removeprefix("# ")] = {CHANGE.sub(r"\1", line): CHANGE.sub(r"\2", line) for line in lines}
+    return kinds
+
+
+@pytest.mark.parametrize(("lang", "kind"), [(lang, kind) for lang in READERS for kind in readings(lang)])
+def test_each_kind_is_read_as_a_person_would(lang, kind):
+    expected = readings(lang)[kind]
+    assert {text: READERS[lang].normalize(text) for text in expected} == expected
 
 
 @pytest.mark.parametrize(
@@ -62,37 +48,14 @@ def test_an_s_that_may_not_be_is_stays(text):
     assert en.expand_is(text) == text
 
 
-@pytest.mark.parametrize(
-    ("text", "spoken"),
-    [
-        ("Tengo 21 años, 1 casa y 200 personas.", "Tengo veintiún años, una casa y doscientas personas."),
-        ("1.500 libros y 3,5 kilos en 1 día", "mil quinientos libros y tres coma cinco kilos en un día"),
-        (
-            "En 1991 había; el capítulo 1 empieza 21 contra 3",
-            "En mil novecientos noventa y uno había; el capítulo uno empieza veintiuno contra tres",
-        ),
-        ("$2 millones o $1,500 el 1er día", "dos millones de dólares o mil quinientos dólares el primer día"),
-        ("Cuesta 12,50 € o $1.", "Cuesta doce euros con cincuenta céntimos o un dólar."),
-        (
-            "A las 7:45, el 8% de 1999",
-            "A las siete y cuarenta y cinco, el ocho por ciento de mil novecientos noventa y nueve",
-        ),
-        (
-            "La 2ª, el 25/12/2026, a -5 grados",
-            "La segunda, el veinticinco de diciembre de dos mil veintiséis, a menos cinco grados",
-        ),
-    ],
-)
-def test_spanish(text, spoken):
-    assert es.normalize(text) == spoken
+def test_pinyin_takes_the_vocabularies_spelling():
+    assert zh.normalize("读lü4和ju2。") == "读lv4和jv2。"
 
 
-def test_chinese():
-    assert zh.normalize("第2名，2月2日，2个") == "第二名，二月二日，两个"
-    assert zh.normalize("会议14:30开始，讀lü4和ju2。") == "会议十四点三十分开始，读lv4和jv2。"
+PIECES = [*"00112359.,:/-–~+<$%€ askMhI\"'\\(½²°年点室", "1984", "000", "May ", " pm", "PIN ", "km", "٣"]
 
 
-@given(st.text("0123456789.,:/-$%€ askM\"'\\(", max_size=25))
+@given(st.lists(st.sampled_from(PIECES), max_size=14).map("".join))
 def test_no_digit_is_left_and_nothing_raises(text):
     for normalize in (en.normalize, es.normalize):
         assert not re.search(r"\d", normalize(text))
@@ -117,7 +80,7 @@ def broken_wetext(tmp_path, monkeypatch):
 
 def test_a_broken_wetext_is_named_once_with_its_path(broken_wetext):
     with pytest.warns(UserWarning, match="cannot use wetext") as caught:
-        assert en.normalize("I have 3 cats.") == "I have three cats."
+        assert en.normalize("Send 3 to ana@example.org") == "Send three to ana at example.org"
         assert zh.normalize("我有3只猫。") == "我有三只猫。"
     assert len(caught) == 1
     obstacle = numbers.wetext_obstacle()
@@ -140,7 +103,7 @@ def test_a_working_wetext_is_no_obstacle():
 @pytest.mark.parametrize(
     ("reader", "text", "spoken"),
     [
-        (en, "1,250 or 3.14%", "one thousand two hundred fifty or three point one four percent"),
+        (en, "1,250 or 3.14%", "one thousand two hundred and fifty or three point one four percent"),
         (en, "$1, £20 or $12.50", "one dollar, twenty pounds or twelve dollars fifty cents"),
         (en, "The 21st was -4.", "The twenty first was negative four."),
         (zh, "你好。", "你好。"),

@@ -21,7 +21,7 @@ CORRECTED = {
     "en-percent": "Turnout rose by seven point five percent to sixty four percent.",
     "en-time": "Meet me at seven forty five PM, not at ten o'clock.",
     "en-money": "A ticket costs eighteen dollars fifty cents and parking is four dollars.",
-    "en-units": ("The van does ninety kilometers per hour with a two hundred and fifty kilograms load."),
+    "en-units": ("The van does ninety kilometers per hour with a two hundred and fifty kilogram load."),
     "en-has": "He's gone home and it's been raining.",
     "en-possessive": "The rabbit's ears and the spirit's voice were odd.",
     "en-pinyin-lookalike": "Print twenty copies on A four paper.",
@@ -36,8 +36,8 @@ CORRECTED = {
 # Unmarked cases where we differ: emoji are dropped, and wetext spaces and reads a little otherwise.
 DIFFERENT = {
     ("en-accents", "2.5"): "the café serves crème brûlée",
-    ("en-date", "1.5"): "The lease ends on the third of march, twenty twenty seven.",
-    ("en-date", "2"): "The lease ends on the third of march, twenty twenty seven.",
+    ("en-date", "1.5"): "The lease ends on the third of March, twenty twenty seven.",
+    ("en-date", "2"): "The lease ends on the third of March, twenty twenty seven.",
     ("en-date", "2.5"): "the lease ends on the third of march, twenty twenty seven.",
     ("en-brackets", "1.5"): "The result 'see table 'two'' surprised us, nobody spoke.",
     ("en-brackets", "2"): "The result 'see table 'two'' surprised us, nobody spoke.",

@@ -29,7 +29,8 @@ HAN_MARK = RANKS + 123
 GPT2_WORDS = r"""'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"""
 LETTER_CASE: dict[str, Callable[[str], str]] = {"en": str.lower, "zh": str.lower, "ja": str.lower, "es": str.upper}
 TAGGER_LOCK = threading.Lock()
-CHINESE_SENTENCE_BREAK = re.compile(r"[。！？“”]|(?<!\d)：")
+# A number stays with the words before it, which may say that it is a code.
+CHINESE_SENTENCE_BREAK = re.compile(r"[。！？”]|(?:“|(?<!\d)：)(?![ “(（+]{0,2}[A-Z]{0,4}\d[\d-]{2})")
 # In English text, a toned syllable in lower case is still pinyin. A4 and CO2 are not.
 PINYIN_IN_ENGLISH = re.compile(rf"(?=[a-z]{{2}})(?:{PINYIN.pattern})(?!\w)")
 FULL_WIDTH_TONES = str.maketrans("12345", "１２３４５")
@@ -110,6 +111,8 @@ class Official(Frontend):
             own_lang = sentence_language(sentence, lang)
             return between(MARK, sentence, lambda words: self.spell(words, own_lang))
 
+        if lang != "zh":
+            return normalize_sentence(text)
         return between(CHINESE_SENTENCE_BREAK, text, normalize_sentence)
 
     def spell(self, text: str, lang: str) -> str:

@@ -1,1 +1,1 @@
-"""Spells out numbers and signs, with a file for each language."""
+"""Spells out numbers and signs. Each language is a package whose `normalize` applies its tables of rules."""

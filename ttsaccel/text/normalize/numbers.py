@@ -1,34 +1,52 @@
-"""The two libraries that read numbers aloud, behind calls that cannot fail."""
+"""The two libraries that read numbers aloud: unicode-rbnf, which holds CLDR's rules, and wetext."""
 
 import functools
 import importlib
 import importlib.util
-import re
 import warnings
 from pathlib import Path
 from typing import Any
 
-LONGEST = 200  # characters; wetext's time grows faster than its input
-CURRENCIES = {
-    "en": {"$": "dollar", "£": "pound", "€": "euro", "¥": "yuan"},
-    "zh": {"$": "美元", "£": "英镑", "€": "欧元", "¥": "元"},
-}
-NUMBER = r"\d+(?:\.\d+)?"
+LONGEST_QUANTITY = 15  # digits
+LONGEST_FOR_WETEXT = 200  # characters; wetext's time grows faster than its input
 
 
 @functools.cache
-def rules(lang: str) -> Any:
+def cldr_rules(lang: str) -> Any:
     from unicode_rbnf import RbnfEngine
 
     return RbnfEngine.for_language(lang)
 
 
-def cardinal(digits: str, lang: str) -> str:
-    """Digit by digit if it is too long to be a quantity, or starts with a zero."""
-    if len(digits) > 15 or (len(digits) > 1 and int(digits[0]) == 0):
-        return ("" if lang == "zh" else " ").join(cardinal(digit, lang) for digit in digits)
-    words = rules(lang).format_number(int(digits)).text
-    return words.replace("-", " ").replace("\xad", "").replace("〇", "零")  # wetext's zero, and the usual one
+@functools.lru_cache(4096)
+def spell_out(value: int, lang: str, ruleset: str = "numbering") -> str:
+    """Spell a whole number by CLDR's rules.
+
+    Args:
+        value: A number of at most `LONGEST_QUANTITY` digits.
+        lang: "en", "es" or "zh".
+        ruleset: The name of one of the language's rule sets, without its "spellout-".
+
+    Returns:
+        The words, with no punctuation between them.
+    """
+    words = cldr_rules(lang).format_number(value, ruleset_names=[f"spellout-{ruleset}"]).text
+    words = words.replace("-", " ").replace(",", "").replace("\N{SOFT HYPHEN}", "")
+    return words.replace("〇", "零").replace("兆", "万亿")  # the forms that are usual in speech
+
+
+def digit_by_digit(text: str, lang: str) -> str:
+    """Name each digit of the text, and skip its other characters."""
+    separator = "" if lang == "zh" else " "
+    return separator.join(spell_out(int(character), lang) for character in text if character.isdecimal())
+
+
+def cardinal(digits: str, lang: str, ruleset: str = "numbering") -> str:
+    """Spell a run of digits: one by one if it starts with a zero or is too long to be a quantity."""
+    has_leading_zero = len(digits) > 1 and int(digits[0]) == 0
+    if has_leading_zero or len(digits) > LONGEST_QUANTITY:
+        return digit_by_digit(digits, lang)
+    return spell_out(int(digits), lang, ruleset)
 
 
 @functools.cache
@@ -59,66 +77,27 @@ def has_wetext() -> bool:
     obstacle = wetext_obstacle()
     if obstacle is not None:
         warnings.warn(
-            "ttsaccel cannot use wetext, so dates, times and units are read as plain numbers, "
+            "ttsaccel cannot use wetext, so web and mail addresses are not spelt out, "
             f"and traditional Chinese is not simplified. {obstacle}.",
             stacklevel=2,
         )
     return obstacle is None
 
 
-def without_wetext(text: str, lang: str) -> str:
-    """Rewrites the forms whose value would change if each run of digits were read as a cardinal."""
-
-    def amount(match: re.Match[str]) -> str:
-        currency = CURRENCIES[lang][match[1]]
-        if lang == "zh":
-            return match[2] + currency
-        plural = "" if match[2] == "1" or currency == "yuan" else "s"
-        return f"{match[2]} {currency}{plural}"
-
-    def ordinal(match: re.Match[str]) -> str:
-        words = rules("en").format_number(int(match[1]), ruleset_names=["spellout-ordinal"])
-        return words.text.replace("-", " ")
-
-    def digit_by_digit(digits: str) -> str:
-        separator = "" if lang == "zh" else " "
-        return separator.join(cardinal(digit, lang) for digit in digits)
-
-    text = re.sub(r"(?<=\d),(?=\d{3}(?!\d))", "", text)
-    text = re.sub(rf"([$£€¥])({NUMBER}[万亿]*)", amount, text)
-    if lang == "zh":
-        text = re.sub(r"(?<![\dA-Za-z%年月日])-(?=\d)", "负", text)
-        text = re.sub(rf"({NUMBER})%", r"百分之\1", text)
-        text = re.sub(r"(?<![\d.])(?:19|20)\d\d(?=年)", lambda year: digit_by_digit(year[0]), text)
-        point = "点"
-    else:
-        text = re.sub(r"^-(?=\d)", "negative ", text)
-        text = re.sub(r"\b(\d{1,15})(?:st|nd|rd|th)\b", ordinal, text)
-        point = " point "
-    return re.sub(r"(?<=\d)\.(\d+)", lambda decimals: point + digit_by_digit(decimals[1]), text)
-
-
 @functools.lru_cache(4096)
 def by_wetext(text: str, lang: str) -> str:
+    """Spell out a short stretch of text with wetext, which must be usable.
+
+    Returns:
+        wetext's reading, which may still hold digits, or the text itself if wetext fails on it.
+    """
     from wetext import Normalizer
 
+    core = text.strip()
+    if len(core) > LONGEST_FOR_WETEXT:
+        return text
     try:
-        return Normalizer(lang=lang, operator="tn").normalize(text)
+        spoken = Normalizer(lang=lang, operator="tn").normalize(core)
     except Exception:  # assertions, mostly
         return text
-
-
-def spell(text: str, lang: str) -> str:
-    """By wetext. It raises on some input and skips other digits: those are read plainly."""
-    core = text.strip()
-    if len(core) > LONGEST:
-        said = core
-    elif has_wetext():
-        said = by_wetext(core, lang)
-    else:
-        said = without_wetext(core, lang)
-    if lang == "zh":
-        return text.replace(core, re.sub(r"\d+", lambda m: cardinal(m[0], lang), said or core))
-    said = re.sub(r"(?<=\d)\.(?=\d)", " point ", said or core)
-    said = re.sub(r"\d+", lambda m: f" {cardinal(m[0], lang)} ", said)
-    return text.replace(core, " ".join(said.split()))
+    return text.replace(core, spoken or core)

@@ -1,0 +1,36 @@
+"""English numbers, signs and abbreviations as words."""
+
+import re
+
+from ttsaccel.text.normalize import notation
+from ttsaccel.text.normalize.en import amounts, codes, dates, names, signs
+from ttsaccel.text.normalize.en.contractions import expand_is
+from ttsaccel.text.normalize.rules import apply
+
+__all__ = ["expand_is", "normalize"]
+
+DIGIT_RULES = [
+    *codes.RULES,
+    *dates.RULES,
+    *signs.AROUND_NUMBERS,
+    *dates.TIMES,
+    *amounts.RULES,
+    *dates.YEARS,
+    *amounts.PLAIN_NUMBERS,
+]
+
+
+def normalize(text: str) -> str:
+    """Spell out the numbers, signs and abbreviations of English text.
+
+    Args:
+        text: Cleaned text.
+
+    Returns:
+        The text with no digits. Ordinary words are unchanged.
+    """
+    text = apply(notation.PLAIN_FORMS, text, spaces=False)
+    text = apply([*codes.ADDRESSES, *names.RULES, *signs.POWERS, *signs.COMPARISONS], text)
+    if re.search(r"\d", text):
+        text = apply(DIGIT_RULES, text)
+    return apply(signs.RULES, text)

@@ -1,0 +1,142 @@
+"""English digits that name something and count nothing: addresses, phone numbers, codes and versions."""
+
+import re
+
+from ttsaccel.text.normalize import numbers
+from ttsaccel.text.normalize.en import words
+from ttsaccel.text.normalize.rules import Match, Rule, any_of, followed_by, preceded_by
+
+# After these words, three digits or more are a code.
+CODE_WORDS = any_of(
+    """pin pins code codes passcode password passkey otp cvv cvc zip zipcode postcode combination extension ext id
+    isbn ssn iban phone telephone tel fax hotline dial dialed dialled dialing call called calling""",
+)
+# After these, digits are a code if there are five or more, or if "number" stands between.
+RECORD_WORDS = any_of(
+    """account acct order tracking serial confirmation reference ref booking ticket invoice case card policy member
+    membership license licence passport routing badge reservation customer employee student security mobile cell
+    claim transaction verification contact text my your his her our their""",
+)
+LINKS = r"(?:(?: (?:is|was|are|be|will|now|still|to|me|us|at|on|number|no\.|reads|for \w+(?: \w+)?)\b\.?){0,4})"
+OPENING = r"(?:'s|[.:=])? ?[#\"'“‘(]?"
+CODE_CUE = rf"(?i:\b{CODE_WORDS}{LINKS}{OPENING}|\b(?:card|account|number|phone) end(?:ing|s)(?: in| with)? )"
+NUMBERED_RECORD_CUE = rf"(?i:\b{RECORD_WORDS} ?(?:number|no\.?|#){LINKS}{OPENING})"
+RECORD_CUE = rf"(?i:\b(?!(?:my|your|his|her|our|their) ){RECORD_WORDS}(?: is)?{OPENING}|#|\bnumber )"
+STATE_CUE = r", [A-Z]{2} "  # before a ZIP code
+CODE_FOLLOWS = rf"(?i: (?:is|as) (?:your|the|my) (?:[\w-]+ ){{0,3}}{CODE_WORDS}\b)"
+LABELS = any_of("room rm suite apartment apt flight route highway hwy interstate gate boeing airbus error")
+
+# Not inside a longer number, a time, a date or an amount.
+START = r"(?<![\d$£€¥/])(?<!\d[.,:-])"
+END = r"(?![\d%/]|[.,:-]\d)"
+
+
+def in_groups(written: str) -> str:
+    """Say each digit, with a pause between groups."""
+    groups = re.findall(r"\d+", written)
+    spoken = ", ".join("eight hundred" if group == "800" else words.digits(group) for group in groups)
+    return f"plus {spoken}" if written.startswith("+") else spoken
+
+
+def read_groups(match: Match) -> str:
+    return in_groups(match[0])
+
+
+def read_address(match: Match) -> str:
+    if not numbers.has_wetext():
+        return match[0]
+    return " ".join(numbers.by_wetext(match[0], "en").split())
+
+
+def read_local_phone(match: Match) -> str:
+    """Read 555-0132, but leave 250-1000 and "750-1250 people" to be ranges."""
+    is_round = match[0].endswith("00") or re.fullmatch(r"\d\d0-[1-9]\d\d0", match[0])
+    if not preceded_by(CODE_CUE, match) and (is_round or words.counts_something(match)):
+        return match[0]
+    return in_groups(match[0])
+
+
+def is_code(match: Match) -> bool:
+    written = match[0]
+    if followed_by(CODE_FOLLOWS, match):
+        return True
+    if preceded_by(CODE_CUE, match) or preceded_by(NUMBERED_RECORD_CUE, match):
+        # "Call 200 people" counts them, but "code 4417 opens the door" does not.
+        return not (written.endswith("0") and words.counts_something(match))
+    is_typed = preceded_by(r"(?i:\b(?:enter|type|use|key in|punch in)) ", match)
+    if is_typed and len(written) > 3 and not written.endswith("00") and not words.counts_something(match):
+        return True
+    if len(written) < 5 or written.endswith("000") or not re.fullmatch(r"\d+(?:-\d+)?", written):
+        return False
+    if preceded_by(STATE_CUE, match) or preceded_by(r"[A-Z]", match):
+        return True
+    if words.counts_something(match) and not preceded_by("#|number ", match):
+        return False
+    return preceded_by(RECORD_CUE, match) or (len(written) >= 10 and written.isdecimal())
+
+
+def read_code(match: Match) -> str:
+    return in_groups(match[0]) if is_code(match) else match[0]
+
+
+def read_mixed_code(match: Match) -> str:
+    """Read a code of letters and digits, such as A7X92B, one character at a time."""
+    is_mixed = re.search(r"\d", match[0]) and not match[0].isdecimal()
+    if not is_mixed or not (preceded_by(CODE_CUE, match) or preceded_by(NUMBERED_RECORD_CUE, match)):
+        return match[0]
+    return " ".join(words.digits(character) or character for character in match[0])
+
+
+def read_chain(match: Match) -> str:
+    """Read 978-0-306 by digits, and a short chain such as 4-4-2 by numbers. Dates are left."""
+    if re.fullmatch(r"\d{4}-\d\d?-\d\d?|\d\d?-\d\d?-\d{4}", match[0]):
+        return match[0]
+    groups = match[0].split("-")
+    if max(map(len, groups)) <= 2:
+        return " ".join(map(words.cardinal, groups))
+    return in_groups(match[0])
+
+
+def read_version(match: Match) -> str:
+    if re.fullmatch(r"\d\d?\.\d\d?\.(?:19|20)\d\d|(?:19|20)\d\d\.\d\d\.\d\d", match[0]):  # a date
+        return match[0]
+    parts = match[0].split(".")
+    if len(parts) == 4 and len(parts[0]) > 1:  # a network address
+        return " dot ".join(map(words.digits, parts))
+    return " point ".join(map(words.cardinal, parts))
+
+
+def read_label(match: Match) -> str:
+    is_label = preceded_by(rf"\b(?i:{LABELS})\.? (?:number )?|\b[A-Z]{{1,3}}", match)
+    if not is_label or preceded_by(r"USD|EUR|GBP|JPY|AD", match):
+        return match[0]
+    return words.in_pairs(match[0])
+
+
+ADDRESSES = [
+    Rule(r"(?<![\w.+-])[\w.+-]{1,64}@\w[\w.-]{0,250}\w", read_address, needs="@"),
+    Rule(r"\b(?:https?://|www\.)[\w./-]{0,2000}\w", read_address),
+]
+
+RULES = [
+    Rule(
+        r"(?<![\w+])\+\d{1,3}(?:[ .-]?\(\d{1,4}\) ?\d{2,4}|[ .-]\d{1,5})(?:[ .-]\d{2,8}){1,4}(?!\d)", read_groups, "+"
+    ),
+    Rule(r"(?<![\w+])\+\d{10,14}(?!\d)", read_groups, needs="+"),
+    Rule(rf"{START}(?:1[ -])?\(\d{{3,5}}\) ?\d{{3,4}}[ .-]\d{{4}}{END}", read_groups, needs="("),
+    Rule(rf"{START}(?:1[ .-])?\d{{3}}([ .-])\d{{3}}\1\d{{4}}{END}", read_groups),
+    Rule(rf"{START}(?:0\d{{2,4}}(?: \d{{3,6}}){{1,2}}(?<!000)|\d{{4}}(?: \d{{4}}){{3}}){END}", read_groups),
+    Rule(rf"{START}\d{{3}}-\d{{4}}{END}", read_local_phone, needs="-"),
+    Rule(rf"{START}\d{{1,12}}(?:-\d{{1,12}}){{2,12}}{END}", read_chain, needs="-"),
+    Rule(r"\b[A-Z\d]{4,24}\b", read_mixed_code),
+    # Digits grouped by spaces, as in 45 000, are a quantity unless a word says that they are a code.
+    Rule(rf"{START}\d{{3,40}}(?:[ -]\d{{2,8}}){{0,5}}{END}", read_code),
+    Rule(
+        r"(?<![\d.,])(?<!\d )[1-9]\d{0,2}(?: \d{3}){0,3} 0\d\d(?: \d{3}){0,3}(?!\d)",
+        lambda match: match[0].replace(" ", ","),
+    ),
+    Rule(r"(?<![\d.])\d{1,9}(?:\.\d{1,9}){2,8}(?!\d)", read_version),
+    Rule(r"\b401 ?(?:\([kK]\)|[kK]\b)", "four oh one K"),
+    Rule(r"\b(?:480|720|1080|1440|2160)(?=[pi]\b)", lambda match: words.in_pairs(match[0])),
+    Rule(rf"{START}\d{{3,4}}{END}", read_label),
+]

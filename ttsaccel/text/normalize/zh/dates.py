@@ -1,0 +1,110 @@
+"""Chinese dates, clock times and years."""
+
+from ttsaccel.text.normalize.notation import is_date
+from ttsaccel.text.normalize.rules import Match, Rule, any_of, followed_by, preceded_by
+from ttsaccel.text.normalize.zh import words
+
+YEAR = r"(?<![\d.-])(?P<year>(?:1\d|20)\d\d)"
+# Around a length of time, as in 已有3000年历史.
+DURATION_BEFORE = any_of(
+    """有 长达 达 历经 历时 经历 经过 距今 约 近 将近 超过 持续 延续 绵延 整整 足足 上下 已 已经 了
+    寿命 树龄 相隔 时隔 跨越 过去"""
+)
+DURATION_AFTER = r"的?(?:历史|文明|时间|岁月|光阴|树龄|寿命)|之久|多|左右的历史"
+YEAR_AFTER = r"\d\d?月|[一二三四五六七八九十]+月|代|初|底|末|度|春|夏|秋|冬|[上下]半年|出生|生|毕业"
+
+
+def read_date(match: Match) -> str:
+    month = int(match["month"])
+    day = int(match["day"])
+    if not is_date(month, day):
+        return match[0]
+    return f"{words.digits(match['year'])}年{words.number(str(month))}月{words.number(str(day))}日"
+
+
+def read_month(match: Match) -> str:
+    if followed_by("赛季|学年|年", match):
+        return match[0]
+    return f"{words.digits(match['year'])}年{words.number(str(int(match['month'])))}月"
+
+
+def read_time(match: Match) -> str:
+    spoken = words.number(str(int(match["hour"])), counts=True) + "点"
+    has_seconds = match["seconds"] not in (None, "00")
+    if match["minutes"] != "00" or has_seconds:
+        spoken += words.number(match["minutes"]).replace("零零", "零") + "分"
+    if has_seconds:
+        spoken += words.number(match["seconds"]) + "秒"
+    return spoken
+
+
+def is_duration(match: Match) -> bool:
+    value = int(match["first"])
+    if preceded_by("公元前?", match) or followed_by(YEAR_AFTER, match):
+        return False
+    if value > 2100 and not preceded_by("[到在于]", match):
+        return True
+    cue_before = preceded_by(DURATION_BEFORE, match) and not preceded_by("到了|除了|为了|只有|没有|还有|所有", match)
+    cue_after = followed_by(DURATION_AFTER, match)
+    if value % 100:  # so exact a number is a year, unless both sides or a strong word say otherwise
+        return (cue_before and cue_after) or preceded_by("长达|历时|历经|距今|整整|足足|持续了?|已有", match)
+    if cue_before or cue_after or followed_by("以?前|来", match):
+        return True
+    return value % 1000 == 0 and value != 2000 and not preceded_by("[到在于]", match)
+
+
+def read_years(match: Match) -> str:
+    """Read 2024年 and 2020到2024年 by digits, and a length of time as a quantity."""
+    first = match["first"]
+    last = match["last"]
+    if is_duration(match):
+        return match[0]
+    if last:
+        return f"{words.digits(first)}{match['link']}{words.digits(last)}{match['unit']}"
+    return words.digits(first) + match["unit"]
+
+
+def read_lifespan(match: Match) -> str:
+    return f"{words.digits(match[1])}到{words.digits(match[2])}"
+
+
+def read_bare_year(match: Match) -> str:
+    """Read the 2024 of 2024世界杯 by digits: so recent a number is a year unless it counts something."""
+    counts = followed_by(rf"{words.TO_MEASURE}(?:{words.MEASURE}| ?[A-Za-z°%]|[加减乘除]|等于)", match)
+    if counts or match[0] == "2000" or preceded_by("[第共加减乘约到为是]|[等大小]于|除以", match):
+        return match[0]
+    return words.digits(match[0])
+
+
+def read_short_year(match: Match) -> str:
+    """Read the 98 of 98年出生 by digits."""
+    is_year = match[0].startswith("0") or followed_by(r"年(?:\d\d?月|出生|生人|毕业|[初底])", match)
+    return words.digits(match[0]) if is_year and not preceded_by("民国|[康雍乾][熙正隆]", match) else match[0]
+
+
+DATES = [
+    Rule(rf"{YEAR}(?P<mark>[-/.])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)(?!\d)[日号]?", read_date),
+    Rule(rf"{YEAR}[-/](?P<month>0[1-9]|1[0-2])(?![\d-])月?", read_month),
+    Rule(r"(?<![\d.])0(?=[1-9][月日])", ""),
+]
+
+RULES = [
+    Rule(
+        r"(?<![\d.])(?<!\d:)(?P<hour>[01]?\d|2[0-4]):(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d)秒?)?(?!\d|:\d)"
+        r"(?:分(?![别开钟手享析配发布成类])|点(?=[钟整到至，。]|$)|时(?=[到至许整]))?",
+        read_time,
+        needs=":",
+    ),
+    Rule(r"(?<=\d):(?=\d)", "比", needs=":"),
+    Rule(
+        r"(?<![\d.])(?P<first>\d{4})(?:(?P<link>[到至、和/])(?P<last>\d{4}|\d\d))? ?"
+        r"(?P<unit>年|赛季|学年|财年|届|级|款|版)",
+        read_years,
+    ),
+    Rule(
+        r"(?<![\d.])(1\d{3}|20\d\d)到(1\d{3}|20\d\d)(?=[)）])",
+        read_lifespan,
+    ),
+    Rule(r"(?<![\d.,¥$])(?:19[4-9]|20[0-4])\d(?![\d%A-Za-z]|[.,]\d)", read_bare_year),
+    Rule(r"(?<![\d.])\d\d(?=年)", read_short_year, needs="年"),
+]
