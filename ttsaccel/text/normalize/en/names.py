@@ -118,7 +118,7 @@ def read_before_number(match: Match) -> str:
 
 def is_labelled(match: Match) -> bool:
     numeral = match[0]
-    if preceded_by(rf"\b(?i:{LABELS}) [a-z ]{{3,14}}(?:,| and| to| or) ", match) and numeral != "I":
+    if preceded_by(rf"\b(?i:{LABELS}) (?:[IVXL]{{1,7}}(?:,? and| to| or|,) ){{1,4}}", match) and numeral != "I":
         return True
     if not preceded_by(rf"\b(?i:{LABELS}) ", match):
         return False
