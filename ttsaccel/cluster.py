@@ -5,7 +5,6 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
@@ -106,14 +105,3 @@ def share(engines: int, device: str | None, nodes: list[dict[str, float]], free:
         if sum(node.get("CPU", 0) // threads for node in nodes) >= engines:
             return Share({"num_gpus": 0, "num_cpus": threads}, "cpu")
     raise UnavailableError(f"Each engine needs a CPU core: {engines} asked for, {cores} free. Ask for fewer.")
-
-
-def portable(model: str | os.PathLike[str] | None) -> str | None:
-    """The model that this process would load, named so that a worker with another folder and environment agrees."""
-    if model is None:
-        here = "checkpoints" if Path("checkpoints/config.yaml").exists() else None
-        model = os.environ.get("TTSACCEL_MODEL") or here
-    if model is None or model in ("2.5", "2", "1.5", "nano"):
-        return model and str(model)
-    folder = os.path.expanduser(model)
-    return os.path.abspath(folder) if os.path.isdir(folder) else str(model)

@@ -8,9 +8,24 @@ class Error(Exception):
 
 
 class InputError(Error, ValueError):
-    """A text, voice or setting that cannot be used."""
+    """A text, voice or setting that cannot be used.
+
+    Attributes:
+        param: The keyword at fault, such as "speed", or None if no single one is.
+    """
 
     exit_code = 1
+
+    def __init__(self, *args: object, param: str | None = None) -> None:
+        super().__init__(*args)
+        self.param = param
+
+
+class NothingToSpeakError(InputError):
+    """A text that is empty, or that holds nothing that the model can say."""
+
+    def __init__(self, message: str = "The text has nothing to speak.") -> None:
+        super().__init__(message, param="text")
 
 
 class MissingError(InputError, FileNotFoundError):

@@ -45,15 +45,3 @@ def test_refusals_come_before_ray_starts(arguments, error, monkeypatch):
     with pytest.raises(error), cluster.connect(*arguments):
         pass
     assert "RAY_ENABLE_UV_RUN_RUNTIME_ENV" not in os.environ
-
-
-def test_workers_are_told_the_model_that_this_process_means(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("TTSACCEL_MODEL", raising=False)
-    assert cluster.portable(None) is None
-    for folder in ("checkpoints", "nano"):
-        (tmp_path / folder).mkdir()
-        (tmp_path / folder / "config.yaml").touch()
-    assert cluster.portable(None) == str(tmp_path / "checkpoints")
-    monkeypatch.setenv("TTSACCEL_MODEL", "nano")
-    assert [cluster.portable(name) for name in (None, "owner/repo")] == ["nano", "owner/repo"]

@@ -123,16 +123,19 @@ def test_instructions_are_the_emotion_where_the_model_has_one(tmp_path):
         made = schema.order(body, ModelInfo("2.5", frozenset({"emo_text"})), Store(tmp_path))
         return made.options, len(made.warnings)
 
-    assert order() == ({"seed": 1, "emo_text": "Sadly."}, 0)
-    assert order(extra_params={"emo_alpha": 0.5}) == ({"seed": 1, "emo_text": "Sadly.", "emo_alpha": 0.5}, 0)
-    assert order(extra_params={"emo_audio": DATA}) == ({"seed": 1, "emo_audio_prompt": CLIP}, 1)
+    assert order() == ({"seed": 1, "quality": "exact", "emo_text": "Sadly."}, 0)
+    assert order(extra_params={"emo_alpha": 0.5}) == (
+        {"seed": 1, "quality": "exact", "emo_text": "Sadly.", "emo_alpha": 0.5},
+        0,
+    )
+    assert order(extra_params={"emo_audio": DATA}) == ({"seed": 1, "quality": "exact", "emo_audio_prompt": CLIP}, 1)
 
 
 @pytest.mark.parametrize(
     ("fields", "param", "words"),
     [
-        ({"input": ""}, None, "nothing to speak"),
-        ({"input": "🎉🎉"}, None, "nothing to speak"),
+        ({"input": ""}, "input", "nothing to speak"),
+        ({"input": "🎉🎉"}, "input", "nothing to speak"),
         ({"input": "a" * 4097}, "input", "4096"),
         ({"input": 5}, "input", "string"),
         ({"input": "Go. [pause:soon]"}, None, "[pause:1.5s]"),
@@ -144,17 +147,17 @@ def test_instructions_are_the_emotion_where_the_model_has_one(tmp_path):
         ({"response_format": "ogg"}, "response_format", "'mp3'"),
         ({"speed": 4.5}, "speed", "4"),
         ({"speed": "2"}, "speed", "number"),
-        ({"seed": -1}, None, "seed"),
-        ({"seed": 10**30}, None, "seed"),
+        ({"seed": -1}, "seed", "seed"),
+        ({"seed": 10**30}, "seed", "seed"),
         ({"max_new_tokens": 10**6}, "max_new_tokens", "max_new_tokens must"),
         ({"sped": 2}, "sped", "Unknown field"),
         ({"stream": False, "stream_format": "sse"}, "stream", "cannot be used"),
         ({"ref_audio": "data:audio/wav;base64,@@"}, "ref_audio", "base64"),
         ({"ref_audio": "data:audio/wav;base64,é"}, "ref_audio", "base64"),
         ({"ref_audio": "data:audio/wav;base64,AAAA"}, None, "not audio"),
-        ({"extra_params": {"emo_text": "sad"}}, None, "cannot honour emo_text"),
-        ({"extra_params": {"num_beams": 999}}, None, "num_beams"),
-        ({"extra_params": {"lang": "xx"}}, None, "lang"),
+        ({"extra_params": {"emo_text": "sad"}}, "extra_params.emo_text", "cannot honour emo_text"),
+        ({"extra_params": {"num_beams": 999}}, "extra_params.num_beams", "num_beams"),
+        ({"extra_params": {"lang": "xx"}}, "extra_params.lang", "lang"),
         ({"extra_params": {"emo_vector": [0] * 10**5}}, None, "too many"),
     ],
 )

@@ -83,7 +83,7 @@ class Sampling:
         checks.number("frequency_penalty", self.frequency_penalty, -1000, 1000)
         checks.number("temperature", self.temperature, 0, 1000)
         if self.temperature:
-            checks.number("temperature, unless 0,", self.temperature, 1e-8, 1000)
+            checks.number("temperature, unless 0,", self.temperature, 1e-8, 1000, param="temperature")
         checks.number("top_k", self.top_k, 0, 2**31 - 1, whole=True)
         checks.number("top_p", self.top_p, 0, 1)
         checks.number("top_p_min", self.top_p_min, 0, self.top_p)

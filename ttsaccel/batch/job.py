@@ -6,7 +6,6 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from ttsaccel import cluster
 from ttsaccel.batch import plan, retakes
 from ttsaccel.batch.executor import Executor, LocalExecutor
 from ttsaccel.batch.output.writer import disk_errors_named
@@ -19,6 +18,7 @@ from ttsaccel.batch.store.journal import Journal
 from ttsaccel.batch.verify import Transcriber
 from ttsaccel.batch.workers import start_workers
 from ttsaccel.errors import InputError
+from ttsaccel.models import loader
 from ttsaccel.tts.indextts import IndexTTS
 from ttsaccel.tts.planner import Planner
 from ttsaccel.util.files import PathLike
@@ -91,7 +91,8 @@ class Job:
             self.choices = Choices(self.journal, path)
             self.retaken = retakes.apply(self.plan, self.choices)
             plan.check_outputs(self.plan, self.journal)
-        self.planner = tts or Planner(self.settings.loading.get("model"))
+        self.model = None if tts else loader.resolve(self.settings.loading.get("model"))
+        self.planner = tts or Planner(self.model)
         self.previews = plan.check_rows(self.plan, self.planner)
         self.plan.diagnostics.stop_at_problems(path)
         self.notes = listed(self.plan.diagnostics.notes)
@@ -122,11 +123,7 @@ class Job:
     def _start_executor(self, stack: ExitStack) -> Executor:
         if self.tts is not None:
             return LocalExecutor(self.tts)
-        loading = dict(self.settings.loading)
-        if self.planner.model == "nano":  # perhaps because the hub is out of reach, which has been said once
-            loading["model"] = "nano"
-        elif "model" not in loading:  # named, it cannot fall back to nano for the whole night
-            loading["model"] = cluster.portable(None) or self.planner.model
+        loading: dict[str, Any] = self.settings.loading | {"model": self.model}
         if self.settings.workers:
             workers = start_workers(self.settings.workers, self.settings.ray_address, loading)
             return stack.enter_context(workers)

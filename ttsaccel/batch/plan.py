@@ -13,7 +13,7 @@ from ttsaccel.batch.report import Result
 from ttsaccel.batch.rows import NOWHERE, Diagnostics, Output, Place, Reference, Row
 from ttsaccel.batch.settings import Settings, kind_of
 from ttsaccel.batch.store.journal import FOLDER, Journal
-from ttsaccel.errors import InputError
+from ttsaccel.errors import InputError, NothingToSpeakError
 from ttsaccel.models.family import Family
 from ttsaccel.tts.planner import Planner
 from ttsaccel.tts.voice_cache import open_path
@@ -130,9 +130,7 @@ def check_rows(plan: Plan, planner: Planner) -> list[Result]:
         with collecting(plan.diagnostics, row.place):
             try:
                 segments = planner.preview(row.text, **row.options)
-            except InputError as error:
-                if not str(error).startswith("The text has nothing to speak"):
-                    raise
+            except NothingToSpeakError as error:
                 unspeakable.append((row.place, str(error)))
             else:
                 if plan.settings.dry_run:

@@ -77,7 +77,7 @@ def start_workers(count: int, address: str | None, loading: dict[str, Any]) -> I
     with cluster.connect(count, address, loading.get("device")) as share:
         import ray
 
-        loading = loading | {"model": cluster.portable(loading.get("model")), "device": share.device}
+        loading = loading | {"device": share.device}
         actor_class = ray.remote(Worker).options(
             **share.options, max_restarts=-1, max_task_retries=TASK_RETRIES, max_concurrency=TASKS_PER_WORKER
         )

@@ -25,6 +25,7 @@ from ttsaccel.check.privacy import Redactor
 from ttsaccel.check.report import CheckReport, new_folder
 from ttsaccel.check.results import Finding, Results
 from ttsaccel.errors import Error, SynthesisError
+from ttsaccel.models import loader
 from ttsaccel.models.gpt import Runtime
 from ttsaccel.tts.indextts import IndexTTS
 from ttsaccel.tts.planner import Planner
@@ -160,9 +161,9 @@ def run_check(
         InputError: The model, the voice, a setting or the folder cannot be used.
         UnavailableError: This machine lacks the backend that was asked for.
     """
+    model = loader.resolve(model)
     planner = Planner(model)
     clip = read_voice(voice, planner)
-    model = "nano" if planner.model == "nano" else model  # the hub has been tried already
     about = {
         "ttsaccel": __version__,
         "model": planner.model,

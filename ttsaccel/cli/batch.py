@@ -11,6 +11,7 @@ import typer
 from typer import Argument, Option
 
 from ttsaccel.cli import shared
+from ttsaccel.cli.speech_flags import with_speech_flags
 from ttsaccel.errors import InputError, SynthesisError
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ LOG_EVERY = 60  # seconds, where there is no terminal for a bar
 MOST_WARNINGS = 20  # rows, unless verbose
 
 
+@with_speech_flags()
 def batch(
     file: Annotated[Path | None, Argument(help="JSONL, CSV, TSV, TXT, Markdown, EPUB, SRT, VTT or ASS.")] = None,
     batch_file: Annotated[Path | None, Option(help="The same, under upstream's name.")] = None,
@@ -52,26 +54,6 @@ def batch(
     workers: Annotated[int | None, Option(help="Spread the rows over this many engines, on Ray.")] = None,
     ray_address: Annotated[str | None, Option(help="Join this cluster: HOST:PORT or auto.")] = None,
     verbose: Annotated[bool, Option("--verbose", help="List every row at the end.")] = False,
-    lang: shared.Lang = None,
-    emotion_audio: shared.EmotionAudio = None,
-    emotion_text: shared.EmotionText = None,
-    emotion_vector: shared.EmotionVector = None,
-    emotion_weight: shared.EmotionWeight = None,
-    speed: shared.Speed = None,
-    max_speed: shared.MaxSpeed = None,
-    duration_factor: shared.DurationFactor = None,
-    quality: shared.Quality = "exact",
-    flow_steps: shared.FlowSteps = None,
-    temperature: shared.Real = None,
-    top_k: shared.Whole = None,
-    top_p: shared.Real = None,
-    num_beams: shared.Whole = None,
-    repetition_penalty: shared.Real = None,
-    typical_sampling: shared.TypicalSampling = None,
-    typical_mass: shared.TypicalMass = None,
-    max_mel_tokens: shared.MelTokens = None,
-    max_text_tokens_per_segment: shared.SegmentTokens = None,
-    text_normalization: shared.Normalize = True,
     model: shared.Model = None,
     model_dir: Annotated[str | None, Option(help="--model, under upstream's name.")] = None,
     accel: shared.Accel = True,
@@ -84,6 +66,7 @@ def batch(
     deepspeed: Hidden = None,
     cuda_kernel: Hidden = None,
     torch_compile: Hidden = None,
+    **speech_flags: Any,
 ) -> None:
     """Render a manifest, a book or subtitles. Run it again to resume."""
     path, settings = render_arguments(dict(locals()))
@@ -112,7 +95,9 @@ def render_arguments(flags: dict[str, Any]) -> tuple[Path, dict[str, Any]]:
         raise InputError("Give the file to render.")
     flags["speakers"] = parse_speakers(flags.pop("speaker") or [])
     del flags["verbose"]
-    flags["text_normalization"] = None if flags["text_normalization"] else False
+    flags.update(flags.pop("speech_flags"))
+    if flags["text_normalization"]:  # a take's key hashes the options, and has never held this flag's default
+        flags["text_normalization"] = None
     return file, flags
 
 

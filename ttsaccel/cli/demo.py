@@ -28,16 +28,17 @@ def demo(
     extras.need("demo", "The demo")
 
     from ttsaccel.demo import hosting
+    from ttsaccel.models import loader
     from ttsaccel.options import QUALITIES
     from ttsaccel.tts.indextts import IndexTTS
 
     checks.one_of("--quality", quality, QUALITIES)
 
     def baseline() -> IndexTTS:
-        same = "nano" if tts.model == "nano" else model  # the hub is not asked again after a fallback
-        return IndexTTS(same, accel=False, device=tts.device, precision="auto" if precision == "int8" else precision)
+        return IndexTTS(model, accel=False, device=tts.device, precision="auto" if precision == "int8" else precision)
 
     with hosting.listen(host, port) as listener:  # a port in use is refused before the model loads
+        model = loader.resolve(model, fetch_weights=True)
         tts = IndexTTS(model, device=device, precision=precision, backend=backend, cache_bytes=cache_bytes)
         if tts.model == "nano" or tts.device.type != "cpu":  # elsewhere a word would hold the page up for long
             tts.infer("Hello.")  # so that the first click does not wait for kernels to compile

@@ -1,26 +1,26 @@
 """`ttsaccel preview`"""
 
+from typing import Any
+
 import typer
 
 from ttsaccel.cli import shared
+from ttsaccel.cli.speech_flags import keywords_of, with_speech_flags
 
 
+@with_speech_flags(["lang", "max_text_tokens_per_segment", "text_normalization"])
 def preview(
     text: shared.Text = None,
     file: shared.TextFile = None,
     encoding: shared.Encoding = None,
     model: shared.Model = None,
-    lang: shared.Lang = None,
-    max_text_tokens_per_segment: shared.SegmentTokens = None,
-    text_normalization: shared.Normalize = True,
+    **speech_flags: Any,
 ) -> None:
     """Print text as it will be spoken, one segment a line."""
-    words = shared.read_text(text, file, encoding)
+    text = shared.read_text(text, file, encoding)
 
     from ttsaccel.tts.planner import Planner
 
-    limit = max_text_tokens_per_segment
-    for segment in Planner(model).preview(
-        words, lang=lang, max_text_tokens_per_segment=limit, text_normalization=text_normalization
-    ):
+    planner = Planner(model)
+    for segment in planner.preview(text, **keywords_of(speech_flags)):
         typer.echo(segment)

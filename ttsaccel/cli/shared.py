@@ -9,6 +9,7 @@ from typing import Annotated
 from typer import Argument, Option, echo
 
 from ttsaccel.errors import InputError, MissingError
+from ttsaccel.options import SPECS
 from ttsaccel.util.encoding import decode
 
 Text = Annotated[
@@ -19,39 +20,10 @@ Model = Annotated[str | None, Option("--model", "-m", help="2.5, 2, 1.5, nano, a
 Device = Annotated[str | None, Option(help="cpu, cuda, cuda:1, mps. By default the best there is.")]
 Precision = Annotated[str, Option(help="auto, float32, float16, bfloat16 or int8.")]
 Backend = Annotated[str, Option(help="auto, flash, triton, numba or torch.")]
-Lang = Annotated[str | None, Option(help="en, zh, ja, es or ar. By default it is detected.")]
-Normalize = Annotated[
-    bool, Option("--text-normalization/--no-text-normalization", help="Spell out numbers and symbols.")
-]
-SegmentTokens = Annotated[
-    int | None, Option(help="Longer text is split. [default: 120; on 2.5, 60 to 120 by language]")
-]
-QUALITY_HELP = "exact, or fast: on 2 and 2.5, fewer flow steps and a shorter flow prompt, which change the sound."
-Quality = Annotated[str, Option(help=QUALITY_HELP)]
-FlowSteps = Annotated[
-    int | None, Option(help="On 2 and 2.5: fewer are faster, and change the sound. [default: 25; 12 when fast]")
-]
-MelTokens = Annotated[int | None, Option(help="The most codes in a segment.")]
+QUALITY_HELP = SPECS["quality"].help
 Accel = Annotated[bool, Option(help="Decode with our engine, or with transformers.")]
-CacheBytes = Annotated[int | None, Option(help="The most memory for the engine's cache.")]
+CacheBytes = Annotated[int | None, Option(help="The most memory for the engine's KV cache.")]
 Voice = Annotated[str | None, Option("--voice", "-v", help="A clip, a saved voice, alto or baritone.")]
-EmotionAudio = Annotated[str | None, Option(help="Take the emotion from this clip.")]
-EmotionText = Annotated[str | None, Option(help="Take the emotion from this description.")]
-EmotionVector = Annotated[
-    str | None,
-    Option(help="8 weights, with commas: happy, angry, sad, afraid, disgusted, melancholic, surprised, calm."),
-]
-EmotionWeight = Annotated[float | None, Option(help="How much of that emotion, 0 to 1.")]
-Speed = Annotated[float | None, Option(help="0.25 to 4. Above 1 is faster.")]
-MaxSpeed = Annotated[float | None, Option(help="The fastest that speech is made to fit a duration. [default: 1.5]")]
-DurationFactor = Annotated[float | None, Option(help="Above 1 is slower.")]
-SAMPLING_HELP = "As in transformers; the default is the model's."
-Real = Annotated[float | None, Option(help=SAMPLING_HELP)]
-Whole = Annotated[int | None, Option(help=SAMPLING_HELP)]
-TypicalSampling = Annotated[
-    bool | None, Option("--typical-sampling/--no-typical-sampling", help="Keep only codes of typical probability.")
-]
-TypicalMass = Annotated[float | None, Option(help="The probability that --typical-sampling keeps. [default: 0.9]")]
 
 LARGEST = 8_000_000  # bytes: the longest text, at four a character
 Encoding = Annotated[str | None, Option(help="Of the file or standard input. By default it is detected.")]

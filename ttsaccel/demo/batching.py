@@ -11,7 +11,7 @@ import gradio as gr
 
 from ttsaccel import batch
 from ttsaccel.audio import writer
-from ttsaccel.batch.readers import decoding, fields, tables
+from ttsaccel.batch.readers import decoding, tables
 from ttsaccel.batch.rows import Diagnostics
 from ttsaccel.batch.settings import kind_of
 from ttsaccel.demo import controls, markup
@@ -19,13 +19,13 @@ from ttsaccel.demo.buttons import Updates
 from ttsaccel.demo.controls import Values
 from ttsaccel.demo.jobs import PageTask, UserCancelled
 from ttsaccel.errors import InputError
-from ttsaccel.options import FLOW_STEPS
+from ttsaccel.options import FLOW_STEPS, KEYWORD_OF
 from ttsaccel.tts.indextts import IndexTTS
 from ttsaccel.util.files import atomic
 
 FORMATS = ("mp3", "wav", "flac", "opus", "m4b")
 SHOWN = 20  # files, and remarks on rows
-RENAMED = {keyword: name for name, keyword in fields.EMOTIONS.items()} | {"emo_alpha": "emotion_weight"}
+RENAMED = {keyword: name for name, keyword in KEYWORD_OF.items()}
 
 
 def render(tts: IndexTTS, folder: Path, job: PageTask, values: Values) -> Updates:

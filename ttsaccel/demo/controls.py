@@ -6,7 +6,7 @@ from typing import Any
 import gradio as gr
 
 from ttsaccel.errors import InputError
-from ttsaccel.options import EMOTIONS, FLOW_STEPS, QUALITIES
+from ttsaccel.options import EMOTIONS, FLOW_STEPS, QUALITIES, SPECS, Options
 from ttsaccel.tts.indextts import IndexTTS
 from ttsaccel.tts.voice_cache import BUILT_IN
 
@@ -14,7 +14,7 @@ LONGEST = 10_000  # characters, some ten minutes of speech
 OWN, DETECT = "my clip", "detect"
 AS_VOICE, FROM_SLIDERS, FROM_WORDS, FROM_CLIP = SOURCES = ("Voice's own", "Sliders", "Description", "Clip")
 LANGUAGES = {"en": "English", "zh": "Chinese", "ja": "Japanese", "es": "Spanish", "ar": "Arabic", "yue": "Cantonese"}
-# keyword: label, least, most, step
+# keyword: label, least, most, step. These cover the useful part of each option's range; the defaults are the model's.
 SLIDERS = {
     "temperature": ("Temperature", 0, 2, 0.05),
     "top_p": ("Top-p", 0.05, 1, 0.05),
@@ -41,13 +41,19 @@ def clip_input(label: str, name: str) -> gr.Audio:
     return gr.Audio(label=label, type="filepath", buttons=[], elem_id=name, elem_classes="clip")
 
 
+def option_slider(keyword: str, **layout: Any) -> gr.Slider:
+    """Make a slider over the whole range of a speech option, set to its default."""
+    spec = SPECS[keyword]
+    return gr.Slider(spec.low or 0, spec.high, getattr(Options, keyword), step=0.05, **layout)
+
+
 def delivery_inputs(tts: IndexTTS, quality: str) -> Inputs:
     inputs: Inputs = {}
     with gr.Row():
         if len(tts.languages) > 1:
             choices = [("Detect", DETECT), *((LANGUAGES.get(code, code), code) for code in tts.languages)]
             inputs["lang"] = gr.Dropdown(choices, value=DETECT, label="Language", min_width=130)
-        inputs["speed"] = gr.Slider(0.25, 4, 1, step=0.05, label="Speed", scale=2, min_width=200)
+        inputs["speed"] = option_slider("speed", label="Speed", scale=2, min_width=200)
         # Text, because a browser's numbers would round a large seed.
         inputs["seed"] = gr.Textbox(label="Seed", placeholder="Random", max_lines=1, min_width=130)
     if "emo_vector" in tts.keywords:
@@ -80,7 +86,7 @@ def emotion_inputs() -> Inputs:
     with gr.Row(visible=False) as clip:
         inputs["emo_audio_prompt"] = clip_input("A clip with the emotion", "emotion-clip")
     with gr.Row(visible=False) as strength:
-        inputs["emo_alpha"] = gr.Slider(0, 1, 1, step=0.05, label="Strength", buttons=[])
+        inputs["emo_alpha"] = option_slider("emo_alpha", label="Strength", buttons=[])
 
     def show(source: str) -> list[Any]:
         shown = (source == FROM_SLIDERS, source == FROM_WORDS, source == FROM_CLIP, source != AS_VOICE)

@@ -6,9 +6,18 @@ from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 
 from ttsaccel.errors import Error, InputError, UnavailableError
+from ttsaccel.options import SPECS
 
 KINDS = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 LONGEST_MESSAGE = 600  # some quote the request
+# The keywords of `stream` that do not come from `extra_params` under their own name.
+REQUEST_FIELDS = {
+    "text": "input",
+    "seed": "seed",
+    "speed": "speed",
+    "max_mel_tokens": "max_new_tokens",
+    "emo_audio_prompt": "extra_params.emo_audio",
+}
 
 
 class ApiError(HTTPException):
@@ -18,12 +27,25 @@ class ApiError(HTTPException):
         self.param, self.code = param, code
 
 
+def request_field(keyword: str | None) -> str | None:
+    """Return the field of a speech request that a keyword of `stream` came from."""
+    if keyword in REQUEST_FIELDS:
+        return REQUEST_FIELDS[keyword]
+    if keyword in SPECS:
+        return f"extra_params.{keyword}"
+    return None
+
+
 def refusal(error: Exception) -> HTTPException:
     if isinstance(error, HTTPException):
         return error
-    if isinstance(error, InputError | UnavailableError):  # a package that the server lacks: a retry cannot help
-        if str(error).startswith("max_mel_tokens"):  # which has another name here
-            return ApiError(400, str(error).replace("max_mel_tokens", "max_new_tokens"), "max_new_tokens")
+    if isinstance(error, InputError):
+        field = request_field(error.param)
+        message = str(error)
+        if error.param == "max_mel_tokens":  # a name that the client has never seen
+            message = message.replace("max_mel_tokens", "max_new_tokens")
+        return ApiError(400, message, field)
+    if isinstance(error, UnavailableError):  # a package that the server lacks: a retry cannot help
         return ApiError(400, str(error))
     if isinstance(error, Error):
         return ApiError(500, str(error), code="synthesis_failed")

@@ -13,10 +13,10 @@ from typing import Any
 
 from ttsaccel import cluster, errors
 from ttsaccel.errors import Error, UnavailableError
+from ttsaccel.models import loader
 from ttsaccel.server.engine_client import AudioChunk, LocalClient, ModelInfo, SpeechRequest
 from ttsaccel.server.errors import ApiError
 from ttsaccel.tts.indextts import IndexTTS
-from ttsaccel.tts.planner import Planner
 from ttsaccel.tts.voice import Voice
 from ttsaccel.util import heap
 
@@ -135,8 +135,8 @@ def lost() -> ApiError:
 @contextmanager
 def deployed(name: str, count: int, address: str | None, depth: int, settings: dict[str, Any]) -> Iterator[RayClient]:
     """`settings` are keywords of `IndexTTS`. On a cluster, other applications are left as they were."""
-    found = Planner(settings["model"]).model  # refuses a bad model before Ray starts
-    model = cluster.portable(settings["model"]) or found  # left to choose, some replicas might fall back to nano
+    model = loader.resolve(settings["model"])  # left to choose, some replicas might fall back to nano
+    loader.outline(model)  # refuses a bad model before Ray starts
     with cluster.connect(count, address, settings["device"]) as share:
         from ray import serve
 

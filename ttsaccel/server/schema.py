@@ -6,9 +6,10 @@ import re
 import secrets
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
 from ttsaccel.models.indextts.folder import REPOS
+from ttsaccel.options import EMOTIONS, SPECS, Kind
 from ttsaccel.server import limits
 from ttsaccel.server.engine_client import ModelInfo, SpeechRequest
 from ttsaccel.server.errors import ApiError
@@ -28,31 +29,52 @@ class VoiceId(Strict):
     id: Name
 
 
-class Extra(Strict):
-    """Keywords of `stream`, which checks their values. They are listed because some of its others take a path."""
+# The speech options in `extra_params`. A new one is not offered until it is listed, since some options take a path.
+EXTRA_OPTIONS = (
+    "lang",
+    "text_normalization",
+    "emo_vector",
+    "emo_text",
+    "emo_alpha",
+    "use_emo_text",
+    "use_random",
+    "do_sample",
+    "temperature",
+    "top_k",
+    "top_p",
+    "num_beams",
+    "repetition_penalty",
+    "length_penalty",
+    "typical_sampling",
+    "typical_mass",
+    "max_text_tokens_per_segment",
+    "duration_factor",
+    "quality",
+    "flow_steps",
+)
+# There is none for a clip, which `stream` would open as a path.
+JSON_TYPES: dict[Kind, Any] = {
+    "flag": bool,
+    "integer": int,
+    "number": float,
+    "name": Name,
+    "text": Text,
+    "vector": Annotated[list[float], Field(max_length=len(EMOTIONS))],
+}
 
-    lang: Name | None = None
-    text_normalization: bool | None = None
-    emo_audio: str | None = None
-    emo_vector: Annotated[list[float], Field(max_length=8)] | None = None
-    emo_text: Text | None = None
-    emo_alpha: float | None = None
-    use_emo_text: bool | None = None
-    use_random: bool | None = None
-    do_sample: bool | None = None
-    temperature: float | None = None
-    top_k: int | None = None
-    top_p: float | None = None
-    num_beams: int | None = None
-    repetition_penalty: float | None = None
-    length_penalty: float | None = None
-    typical_sampling: bool | None = None
-    typical_mass: float | None = None
-    max_text_tokens_per_segment: int | None = None
-    duration_factor: float | None = None
-    quality: Name | None = None
-    flow_steps: int | None = None
-    exact: bool | None = None
+
+def extra_params_model() -> type[Strict]:
+    """Build the schema of `extra_params`. It checks types, and `stream` checks the values."""
+    fields: dict[str, Any] = {}
+    for keyword in EXTRA_OPTIONS:
+        json_type = JSON_TYPES[SPECS[keyword].kind]
+        fields[keyword] = (json_type | None, None)
+    fields["emo_audio"] = (str | None, None)  # a data URL, which becomes `emo_audio_prompt`
+    fields["exact"] = (bool | None, None)
+    return create_model("Extra", __base__=Strict, **fields)
+
+
+Extra: Any = extra_params_model()
 
 
 class Body(Strict):
@@ -62,7 +84,7 @@ class Body(Strict):
     input: Text
     voice: Name | VoiceId | None = None
     response_format: Literal["mp3", "opus", "aac", "flac", "wav", "pcm"] | None = None
-    speed: Annotated[float, Field(ge=0.25, le=4)] | None = None
+    speed: Annotated[float, Field(ge=SPECS["speed"].low, le=SPECS["speed"].high)] | None = None
     instructions: Text | None = None
     stream_format: Literal["audio", "sse"] | None = None
     # The rest are vllm-omni's.

@@ -5,7 +5,7 @@ import unicodedata
 from dataclasses import dataclass
 from typing import ClassVar
 
-from ttsaccel.errors import InputError
+from ttsaccel.errors import InputError, NothingToSpeakError
 from ttsaccel.text import clean
 from ttsaccel.text.split import MARK, split
 from ttsaccel.util.request_warnings import warn
@@ -85,7 +85,8 @@ class Frontend:
                 pending = (pending or 0) + pause
         note = f"This model ({', '.join(self.languages)}) cannot say {''.join(sorted(lost)[:20])!r}."
         if not pieces and not may_be_silent:
-            raise InputError("The text has nothing to speak. " + (note if lost else "It is empty, or only symbols."))
+            cause = note if lost else "It is empty, or only symbols."
+            raise NothingToSpeakError(f"The text has nothing to speak. {cause}")
         if lost:
             warn(f"{note} Those characters are left out.")
         return Script(pieces, pending or 0)

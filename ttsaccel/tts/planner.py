@@ -97,7 +97,7 @@ class Planner:
         if options.max_mel_tokens is not None:
             checks.number("max_mel_tokens", options.max_mel_tokens, 1, most_codes, whole=True)
         if options.lang is not None:
-            checks.one_of(f"With model {family.name}, lang", options.lang, frontend.languages)
+            checks.one_of(f"With model {family.name}, lang", options.lang, frontend.languages, param="lang")
         return options
 
     def _reader(self, options: Options) -> Callable[[str], Script]:

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from torch import Tensor
 
-from ttsaccel.errors import Error, InputError, SynthesisError
+from ttsaccel.errors import Error, NothingToSpeakError, SynthesisError
 from ttsaccel.models.family import SegmentState
 from ttsaccel.tts.decoding import SegmentDecoder, SegmentQueue
 from ttsaccel.tts.speech import Segment, Speech
@@ -62,7 +62,7 @@ class StreamRenderer:
             if self._source.error is not None:
                 raise self._source.error
             if self._source.count == 0:
-                raise InputError("The text has nothing to speak.")
+                raise NothingToSpeakError()
             yield from self._silence_chunks(self._timeline.pause_length(self._source.pause))
         finally:
             self.cancel()

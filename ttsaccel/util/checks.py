@@ -1,4 +1,8 @@
-"""Checks on settings, worded alike wherever a setting is taken."""
+"""Checks on settings, worded alike wherever a setting is taken.
+
+Each raises an `InputError` whose `param` is the setting's name. Where `name` is a longer phrase for the message,
+the caller gives `param` separately.
+"""
 
 import difflib
 import math
@@ -9,28 +13,40 @@ from typing import Any
 from ttsaccel.errors import InputError
 
 
-def number(name: str, value: Any, low: float, high: float = math.inf, whole: bool = False) -> None:
-    kind, noun = (Integral, "a whole number") if whole else (Real, "a number")
-    right_kind = isinstance(value, kind) and not isinstance(value, bool)
-    if right_kind and low <= value <= high and value != math.inf:
+def number(
+    name: str, value: Any, low: float, high: float = math.inf, whole: bool = False, *, param: str | None = None
+) -> None:
+    """Require a finite number from `low` to `high` inclusive, and an integer if `whole`. A bool is not a number."""
+    is_number = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
+    if is_number and low <= value <= high and value != math.inf:
         return
+    noun = "a whole number" if whole else "a number"
     span = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
-    raise InputError(f"{name} must be {noun} {span}, not {value!r}.")
+    raise InputError(f"{name} must be {noun} {span}, not {value!r}.", param=param or name)
 
 
 def flag(name: str, value: Any) -> None:
+    """Require True or False."""
     if not isinstance(value, bool):
-        raise InputError(f"{name} must be True or False, not {value!r}.")
+        raise InputError(f"{name} must be True or False, not {value!r}.", param=name)
 
 
-def one_of(name: str, value: Any, choices: Collection[str]) -> None:
+def text(name: str, value: Any) -> None:
+    """Require a string that is not blank."""
+    if not isinstance(value, str) or not value.strip():
+        raise InputError(f"{name} must be some text, not {value!r:.80}.", param=name)
+
+
+def one_of(name: str, value: Any, choices: Collection[str], *, param: str | None = None) -> None:
+    """Require one of the strings in `choices`."""
     if not isinstance(value, str) or value not in choices:
-        raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
+        raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r:.80}.", param=param or name)
 
 
 def known_keywords(given: Collection[str], known: Collection[str]) -> None:
+    """Require every keyword to be known, and suggest the closest for one that is not."""
     for name in given:
         if name not in known:
-            close = difflib.get_close_matches(name, known, 1)
+            close = difflib.get_close_matches(name, known, n=1)
             hint = f"Did you mean {close[0]!r}?" if close else f"Known: {', '.join(known)}."
-            raise InputError(f"Unknown keyword {name!r}. {hint}")
+            raise InputError(f"Unknown keyword {name!r}. {hint}", param=name)

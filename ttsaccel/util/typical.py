@@ -26,5 +26,5 @@ def mass_of(keywords: Mapping[str, Any]) -> float:
     checks.flag("typical_sampling", wanted)
     checks.number("typical_mass", mass, 1e-6, 1)
     if mass != DEFAULT_MASS and "typical_sampling" not in keywords:
-        raise InputError("typical_mass needs typical_sampling.")
+        raise InputError("typical_mass needs typical_sampling.", param="typical_mass")
     return mass if wanted else 1.0

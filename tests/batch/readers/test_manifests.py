@@ -173,7 +173,7 @@ def test_every_problem_is_listed_before_the_model_loads(monkeypatch):
         '{"text": "a", "output": "11.wav", "voice": "noise.wav"}': "not audio",
         '{"text": "a", "output": "12.wav", "top_p": 3}': "top_p",
         '{"text": "a", "output": "13.wav", "emotion_text": "sad"}': "cannot honour",
-        '{"text": "a", "output": "14.wav", "emotion_vector": [1, 0, 0, 0, 0, 0, 0, 0]}': "0.8",
+        '{"text": "a", "output": "14.wav", "emotion_vector": [2, 0, 0, 0, 0, 0, 0, 0]}': "from 0 to 1.2",
         '{"text": "a", "output": "15.wav", "emotion_weight": 1}': "emotion_weight needs",
         '{"text": "a", "output": "16.wav", "silence_after_ms": 5}': "--concat",
         '{"text": "a [pause:soon]", "output": "17.wav"}': "[pause:1.5s]",

@@ -37,6 +37,13 @@ def test_a_seed_repeats_in_a_batch_and_from_a_saved_voice(small, tmp_path, versi
     assert not np.array_equal(tts.infer("Hello.", saved, **options | {"seed": 1}).audio, alone.audio)
 
 
+@pytest.mark.filterwarnings("ignore:The emotion weights")
+@pytest.mark.parametrize(("alpha", "warned"), [(1, True), (0.5, False)])
+def test_a_strong_emotion_is_spoken_with_a_warning(load, alpha, warned):
+    speech = load("2.5").infer("Hello.", VOICE, emo_vector=[1.2, 0, 0, 0, 0, 0, 0, 0], emo_alpha=alpha, **QUICK)
+    assert any("add up to 1.2" in message for message in speech.warnings) == warned
+
+
 @pytest.mark.parametrize("version", ["2", "2.5"])
 def test_duration_factor_and_flow_steps(load, version):
     usual, slow, rough = (

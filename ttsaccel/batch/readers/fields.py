@@ -1,4 +1,8 @@
-"""The fields of a manifest's row, from JSON values or a spreadsheet's cells, as keywords of `infer`."""
+"""The fields of a manifest's row: parsed from JSON values or spreadsheet cells, and turned into keywords of `infer`.
+
+Every speech option in `ttsaccel.options` is a field. A take's key hashes the parsed values, so each parser must keep
+its return type: a speed of `1` is `1.0`, and a `top_k` of `1.0` is `1`.
+"""
 
 import difflib
 import functools
@@ -9,25 +13,32 @@ from numbers import Real
 from typing import Any
 
 from ttsaccel.errors import InputError
-from ttsaccel.options import QUALITIES
+from ttsaccel.options import ADVISED_EMOTION_SUM, EMOTIONS, KEYWORD_OF, PACES, SPECS, Kind
 from ttsaccel.util import checks
 
+Parser = Callable[[str, Any], Any]  # from a field's name and its raw value to the typed value
 
-def words(name: str, value: Any) -> str:
-    if not isinstance(value, str) or not value.strip():
-        raise InputError(f"{name} must be some text, not {value!r:.80}.")
+TRUE_WORDS = ("true", "yes", "1")
+FALSE_WORDS = ("false", "no", "0")
+
+
+def parse_text(name: str, value: Any) -> str:
+    checks.text(name, value)
     return value.strip()
 
 
-def real(name: str, value: Any) -> float:
+def parse_name(name: str, value: Any) -> str:
+    word = parse_text(name, value).lower()
+    SPECS[KEYWORD_OF[name]].check(name, word)
+    return word
+
+
+def parse_number(name: str, value: Any) -> float:
+    """Read a number, which may have a decimal comma or be a percentage."""
     if isinstance(value, str) and re.fullmatch(r"[1-9]\d{0,2},\d{3}", value.strip()):
         raise InputError(f"{name} is {value!r}, which reads two ways. Use a decimal point and no thousands mark.")
     try:
-        if isinstance(value, str):
-            digits = value.strip().replace(",", ".")
-            number = float(digits[:-1]) / 100 if digits.endswith("%") else float(digits)
-        else:
-            number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+        number = to_float(value)
     except (ValueError, OverflowError):
         number = math.nan
     if not math.isfinite(number):
@@ -35,74 +46,111 @@ def real(name: str, value: Any) -> float:
     return number
 
 
-def whole(name: str, value: Any) -> int:
-    """Not 1.000, which may be a thousand, nor 1.2E+18, whose digits a spreadsheet has dropped."""
-    if not (match := re.fullmatch(r"([-+]?\d{1,19})(?:[.,]00?)?", str(value).strip())):
+def to_float(value: Any) -> float:
+    if isinstance(value, Real) and not isinstance(value, bool):
+        return float(value)
+    if not isinstance(value, str):
+        raise ValueError("neither a number nor text")
+    digits = value.strip().replace(",", ".")
+    if digits.endswith("%"):
+        return float(digits[:-1]) / 100
+    return float(digits)
+
+
+def parse_integer(name: str, value: Any) -> int:
+    """Read plain digits. 1.000 may be a thousand, and a spreadsheet has dropped digits of 1.2E+18, so both fail."""
+    match = re.fullmatch(r"([-+]?\d{1,19})(?:[.,]00?)?", str(value).strip())
+    if not match:
         raise InputError(f"{name} must be a whole number in plain digits, not {value!r:.80}.")
     return int(match[1])
 
 
-def switch(name: str, value: Any) -> bool:
-    if (spelt := str(value).strip().lower()) not in ("true", "yes", "1", "false", "no", "0"):
+def parse_flag(name: str, value: Any) -> bool:
+    word = str(value).strip().lower()
+    if word not in TRUE_WORDS + FALSE_WORDS:
         raise InputError(f"{name} must be true or false, not {value!r:.80}.")
-    return spelt in ("true", "yes", "1")
+    return word in TRUE_WORDS
 
 
-def vector(name: str, value: Any) -> list[float]:
+def parse_vector(name: str, value: Any) -> list[float]:
+    """Read a list, or text with commas between the weights. Semicolons allow decimal commas."""
     if isinstance(value, str):
-        value = value.strip(" []").split(";" if ";" in value else ",")
-    if not isinstance(value, list | tuple) or len(value) != 8:
+        separator = ";" if ";" in value else ","
+        value = value.strip(" []").split(separator)
+    if not isinstance(value, list | tuple) or len(value) != len(EMOTIONS):
         raise InputError(f"{name} must be 8 numbers with commas between them.")
-    weights = [real(name, weight) for weight in value]
-    if min(weights) < 0 or sum(weights) > 0.8 + 1e-9:
-        raise InputError(f"The weights of {name} must not be negative, and may add up to 0.8 at most.")
+    weights = [parse_number(name, weight) for weight in value]
+    SPECS[KEYWORD_OF[name]].check(name, weights)
     return weights
 
 
-def quality(name: str, value: Any) -> str:
-    spelt = words(name, value).lower()
-    checks.one_of(name, spelt[:80], QUALITIES)
-    return spelt
-
-
-Reader = Callable[[str, Any], Any]
-OPTIONS: dict[str, Reader] = {
-    "lang": lambda name, value: words(name, value).lower(),
-    **dict.fromkeys(["duration", "speed", "max_speed", "duration_factor", "interval_silence"], real),
-    **dict.fromkeys(["temperature", "top_p", "repetition_penalty", "length_penalty"], real),
-    **dict.fromkeys(["seed", "top_k", "num_beams", "max_mel_tokens", "max_text_tokens_per_segment"], whole),
-    **dict.fromkeys(["do_sample", "text_normalization", "use_random"], switch),
-    "flow_steps": whole,
-    "quality": quality,
-    "typical_sampling": switch,
-    "typical_mass": real,
+PARSERS: dict[Kind, Parser] = {
+    "flag": parse_flag,
+    "integer": parse_integer,
+    "number": parse_number,
+    "name": parse_name,
+    "text": parse_text,
+    "clip": parse_text,
+    "vector": parse_vector,
 }
-PACES = {"speed", "duration", "duration_factor"}
-EMOTIONS = {"emotion_audio": "emo_audio_prompt", "emotion_text": "emo_text", "emotion_vector": "emo_vector"}
-SETTINGS: dict[str, Reader] = {**OPTIONS, "emotion_audio": words, "emotion_text": words}
-SETTINGS |= {"emotion_vector": vector, "emotion_weight": real}
-SLIDERS = [f"emo_vec_{n}" for n in range(1, 9)]
-# The shape of upstream's example files.
-EXAMPLE = {"prompt_audio": words, "emo_mode": whole, "emo_audio": words, "emo_text": words, "emo_weight": real}
-EXAMPLE |= dict.fromkeys(SLIDERS, real)
-FIELDS: dict[str, Reader] = {**SETTINGS, **EXAMPLE, "silence_after_ms": whole}
-FIELDS |= dict.fromkeys(["text", "text_file", "voice", "output", "chapter"], words) | {"start": real}
+# The speech options. A job may give each of them as a default for its rows.
+SETTINGS: dict[str, Parser] = {name: PARSERS[SPECS[keyword].kind] for name, keyword in KEYWORD_OF.items()}
+EMOTION_SOURCES = ("emotion_audio", "emotion_text", "emotion_vector")
+
+# The fields of upstream's example files, and the values of their `emo_mode`.
+EXAMPLE_WEIGHTS = [f"emo_vec_{number}" for number in range(1, len(EMOTIONS) + 1)]
+EXAMPLE_FIELDS: dict[str, Parser] = {
+    "prompt_audio": parse_text,
+    "emo_mode": parse_integer,
+    "emo_audio": parse_text,
+    "emo_text": parse_text,
+    "emo_weight": parse_number,
+    **dict.fromkeys(EXAMPLE_WEIGHTS, parse_number),
+}
+MODE_SPEAKER, MODE_AUDIO, MODE_VECTOR, MODE_TEXT = range(4)
+
+FIELDS: dict[str, Parser] = {
+    **SETTINGS,
+    **EXAMPLE_FIELDS,
+    "silence_after_ms": parse_integer,
+    "text": parse_text,
+    "text_file": parse_text,
+    "voice": parse_text,
+    "output": parse_text,
+    "chapter": parse_text,
+    "start": parse_number,
+}
 
 
 @functools.lru_cache(256)  # the search is slow, and every row may repeat the fault
-def unknown(name: str) -> str:
-    close = difflib.get_close_matches(name[:80], FIELDS, 1)
-    return f"Unknown field {name[:80]!r}." + (f" Did you mean {close[0]!r}?" if close else "")
+def unknown_field_message(name: str) -> str:
+    message = f"Unknown field {name[:80]!r}."
+    close = difflib.get_close_matches(name[:80], FIELDS, n=1)
+    if close:
+        message += f" Did you mean {close[0]!r}?"
+    return message
 
 
 def typed(given: Mapping[str, Any], complain: Callable[[InputError], None] | None = None) -> dict[str, Any]:
-    """With `complain`, a bad field is reported to it and left out."""
+    """Parse each field of a record.
+
+    Args:
+        given: The raw values by field name. None stands for an absent field.
+        complain: If given, it receives the error of each bad field, and the field is left out.
+
+    Returns:
+        The typed values by field name.
+
+    Raises:
+        InputError: A field is unknown or cannot be parsed, and there is no `complain`.
+    """
     row = {}
     for name, value in given.items():
         try:
             if name not in FIELDS:
-                raise InputError(unknown(name))
-            if value is not None and not (name in EXAMPLE and value == ""):
+                raise InputError(unknown_field_message(name))
+            is_absent = value is None or (name in EXAMPLE_FIELDS and value == "")
+            if not is_absent:
                 row[name] = FIELDS[name](name, value)
         except InputError as error:
             if complain is None:
@@ -112,45 +160,96 @@ def typed(given: Mapping[str, Any], complain: Callable[[InputError], None] | Non
 
 
 def from_example(row: dict[str, Any]) -> dict[str, Any]:
-    """The same row in the batch file's own fields. `emo_mode` says which of the emotion's fields count."""
-    sliders = [row.get(name, 0.0) for name in SLIDERS]
-    present = [1] * ("emo_audio" in row) + [2] * any(sliders) + [3] * ("emo_text" in row)
-    if "emo_mode" not in row and len(present) > 1:
+    """Translate the fields of upstream's example files into ours.
+
+    Args:
+        row: A typed row, which may use either set of names.
+
+    Returns:
+        The row under our names. It keeps `emo_mode`, whose presence overrides the job's emotion.
+
+    Raises:
+        InputError: The row's emotion is ambiguous or incomplete, or a field is given under both names.
+    """
+    weights = [row.get(name, 0.0) for name in EXAMPLE_WEIGHTS]
+    mode = emotion_mode(row, weights)
+
+    renamed = {}
+    if "prompt_audio" in row:
+        renamed["voice"] = row["prompt_audio"]
+    if mode == MODE_AUDIO:
+        if "emo_audio" not in row:
+            raise InputError("emo_mode 1 needs emo_audio.")
+        renamed["emotion_audio"] = row["emo_audio"]
+    elif mode == MODE_VECTOR:
+        scale = ADVISED_EMOTION_SUM / max(ADVISED_EMOTION_SUM, sum(weights))
+        renamed["emotion_vector"] = [weight * scale for weight in weights]
+    elif mode == MODE_TEXT:
+        renamed["emotion_text"] = row.get("emo_text", "")
+    if "emo_weight" in row and row.get("emo_mode") != MODE_SPEAKER:
+        renamed["emotion_weight"] = row["emo_weight"]
+
+    given_twice = renamed.keys() & row.keys()
+    if given_twice:
+        raise InputError(f"{min(given_twice)} is given twice, under two names.")
+    kept = {name: value for name, value in row.items() if name not in EXAMPLE_FIELDS or name == "emo_mode"}
+    return kept | renamed
+
+
+def emotion_mode(row: dict[str, Any], weights: list[float]) -> int:
+    """Return the row's `emo_mode`, or else the mode that its emotion fields imply."""
+    if "emo_mode" in row:
+        checks.number("emo_mode", row["emo_mode"], MODE_SPEAKER, MODE_TEXT)
+        return row["emo_mode"]
+    implied = []
+    if "emo_audio" in row:
+        implied.append(MODE_AUDIO)
+    if any(weights):
+        implied.append(MODE_VECTOR)
+    if "emo_text" in row:
+        implied.append(MODE_TEXT)
+    if len(implied) > 1:
         raise InputError("Give one source of emotion, or choose among them with emo_mode.")
-    checks.number("emo_mode", mode := row.get("emo_mode", sum(present)), 0, 3)
-    if mode == 1 and "emo_audio" not in row:
-        raise InputError("emo_mode 1 needs emo_audio.")
-    renamed = {
-        "voice": row.get("prompt_audio"),
-        "emotion_audio": row["emo_audio"] if mode == 1 else None,
-        "emotion_vector": [w * (0.8 / max(0.8, sum(sliders))) for w in sliders] if mode == 2 else None,
-        "emotion_text": row.get("emo_text", "") if mode == 3 else None,
-        "emotion_weight": row.get("emo_weight") if mode or "emo_mode" not in row else None,
-    }
-    renamed = {name: value for name, value in renamed.items() if value is not None}
-    if twice := renamed.keys() & row.keys():
-        raise InputError(f"{min(twice)} is given twice, under two names.")
-    return {name: row[name] for name in row if name not in EXAMPLE or name == "emo_mode"} | renamed
+    return implied[0] if implied else MODE_SPEAKER
 
 
 def options(row: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
-    """A row's own emotion or pace replaces the job's."""
-    source = row if EMOTIONS.keys() & row.keys() or "emo_mode" in row else defaults
-    emotion = {keyword: source[name] for name, keyword in EMOTIONS.items() if name in source}
-    if len(emotion) > 1:
+    """Merge a row's fields over the job's. A row's own emotion or pace replaces the job's as a whole.
+
+    Args:
+        row: A typed row, under our names.
+        defaults: The job's typed fields.
+
+    Returns:
+        Keywords of `infer`.
+
+    Raises:
+        InputError: There are several sources of emotion, or the row has a weight and no source.
+    """
+    replaced: list[str] = []
+    if any(name in row for name in (*EMOTION_SOURCES, "emo_mode")):
+        replaced += EMOTION_SOURCES
+    if any(name in row for name in PACES):
+        replaced += PACES
+    merged = {name: value for name, value in defaults.items() if name not in replaced}
+    merged.update(row)
+
+    sources = [name for name in EMOTION_SOURCES if name in merged]
+    if len(sources) > 1:
         raise InputError("Give only one of emotion_audio, emotion_text and emotion_vector.")
-    if "emotion_weight" in row and not emotion:
-        raise InputError("emotion_weight needs emotion_audio, emotion_text or emotion_vector.")
-    paced = PACES & row.keys()
-    merged = {**{name: value for name, value in defaults.items() if not (paced and name in PACES)}, **row}
-    if emotion.get("emo_text") == "":  # the emotion of the text itself
-        emotion = {"use_emo_text": True}
-    if emotion and "emotion_weight" in merged:
-        emotion["emo_alpha"] = merged["emotion_weight"]
+    if not sources:
+        if "emotion_weight" in row:
+            raise InputError("emotion_weight needs emotion_audio, emotion_text or emotion_vector.")
+        merged.pop("emotion_weight", None)
+
+    keywords = {keyword: merged[name] for name, keyword in KEYWORD_OF.items() if name in merged}
+    if keywords.get("emo_text") == "":  # the emotion of the text itself
+        del keywords["emo_text"]
+        keywords["use_emo_text"] = True
     # A take's key hashes these options, and naming the usual way must not render stored takes again.
-    if merged.get("quality") == "exact":
-        del merged["quality"]
-    if merged.get("typical_sampling") is False:
-        del merged["typical_sampling"]
-        merged.pop("typical_mass", None)
-    return {name: merged[name] for name in OPTIONS if name in merged} | emotion
+    if keywords.get("quality") == "exact":
+        del keywords["quality"]
+    if keywords.get("typical_sampling") is False:
+        del keywords["typical_sampling"]
+        keywords.pop("typical_mass", None)
+    return keywords

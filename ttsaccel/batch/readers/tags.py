@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ttsaccel.batch.rows import Diagnostics, Place, Reference, Row, count_rows
-from ttsaccel.errors import InputError
+from ttsaccel.errors import InputError, NothingToSpeakError
 from ttsaccel.text import clean
 from ttsaccel.text.split import MARK
 
@@ -160,7 +160,7 @@ def rows_of(
         else:
             pause += silence(words)
     if not rows:
-        raise InputError("The text has nothing to speak.")
+        raise NothingToSpeakError()
     rows[-1].after = pause
     if "duration" in options:
         share_duration(rows, options["duration"])

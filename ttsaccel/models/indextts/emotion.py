@@ -13,7 +13,8 @@ from ttsaccel.models.gpt import Runtime
 from ttsaccel.models.indextts import semantic, shared
 from ttsaccel.models.indextts.emotion_text import EmotionReader
 from ttsaccel.models.indextts.folder import ModelFiles
-from ttsaccel.options import EMOTIONS, Options
+from ttsaccel.options import ADVISED_EMOTION_SUM, EMOTIONS, Options
+from ttsaccel.util import request_warnings
 
 
 class Emotion:
@@ -42,6 +43,11 @@ class Emotion:
         if weights is None:
             return own
         shares = torch.tensor(scaled(weights, options.emo_alpha))
+        total = float(shares.sum())
+        if options.emo_vector is not None and total > ADVISED_EMOTION_SUM + 1e-6:
+            request_warnings.warn(
+                f"The emotion weights add up to {total:.3g}. Above {ADVISED_EMOTION_SUM}, the voice may be distorted."
+            )
         if options.use_random:
             rng = random.Random(options.seed)
             rows = [rng.randrange(len(styles)) for styles in self.styles]
