@@ -19,7 +19,9 @@ GRADIO_NOISE = pytest.mark.filterwarnings("ignore:::gradio.queueing")  # of its 
 @contextmanager
 def served(tts, baseline=None):
     """The page's address. The server finds no program on PATH, and fails the test if it tries to leave the machine."""
-    outbound, resolve, connect = [], socket.getaddrinfo, socket.socket.connect
+    outbound = []
+    resolve = socket.getaddrinfo
+    connect = socket.socket.connect
 
     def check(host):
         if host not in ("127.0.0.1", b"127.0.0.1"):

@@ -12,7 +12,7 @@ from tests.demo.conftest import GRADIO_NOISE
 from tests.demo.test_browser import button, download, overflows, press
 from ttsaccel import batch
 from ttsaccel.demo import batching
-from ttsaccel.demo.jobs import PageTask
+from ttsaccel.demo.tasks import PageTask
 from ttsaccel.errors import InputError
 from ttsaccel.tts.voice_cache import BUILT_IN
 
@@ -72,13 +72,17 @@ def test_two_files_of_one_name_are_refused(render):
 
 def test_the_speak_tab_sets_the_emotion(tts):
     values = dict(voice="baritone", seed="7", speed=1, emotion="Description", emo_text="glad", emo_alpha=0.5)
-    assert batching.delivery(tts, values) == dict(voice="baritone", seed=7, emotion_text="glad", emotion_weight=0.5)
+    assert batching.speech_settings(tts, values) == dict(
+        voice="baritone", seed=7, emotion_text="glad", emotion_weight=0.5
+    )
 
 
 @pytest.mark.slow
 @GRADIO_NOISE
 def test_upload_stop_resume_and_download(visit, site, monkeypatch):
-    go, reports, real = threading.Event(), [], batch.render
+    go = threading.Event()
+    reports = []
+    real = batch.render
 
     def held(file, progress, **settings):  # waits after the first row, so that no machine is too fast to stop
         reports.append(

@@ -114,7 +114,9 @@ class Held:
     """A real stream that waits after its first chunk until it is closed, so that no machine is too fast to stop."""
 
     def __init__(self, stream):
-        self.stream, self.closed, self.later = stream, threading.Event(), None
+        self.stream = stream
+        self.closed = threading.Event()
+        self.later = None
 
     def __iter__(self):
         yield next(self.stream)
@@ -127,7 +129,8 @@ class Held:
 
 
 def test_sound_starts_early_and_stop_or_leaving_cancels(visit, site, tts, monkeypatch):
-    streams, stream = [], tts.stream
+    streams = []
+    stream = tts.stream
 
     def held(*args, **options):
         streams.append(Held(stream(*args, **options)))
@@ -176,7 +179,8 @@ def test_errors_are_plain_sentences_and_a_recording_is_a_voice(visit, site, tts,
     press(page, "Speak")
     expect(status).to_have_text("Q&A.wav is silent.")
 
-    voices, stream = [], tts.stream
+    voices = []
+    stream = tts.stream
     monkeypatch.setattr(tts, "stream", lambda text, voice, **rest: voices.append(voice) or stream(text, voice, **rest))
     page.locator("#clip").get_by_label("Clear").click()
     expect(page.get_by_label("alto")).to_be_checked()
@@ -193,7 +197,8 @@ def test_errors_are_plain_sentences_and_a_recording_is_a_voice(visit, site, tts,
 def test_the_controls_of_indextts_2_5(visit, tmp_path, monkeypatch):
     folders.write_trimmed("2.5", tmp_path)
     with IndexTTS(tmp_path, device="cpu", precision="float32", cache_bytes=2**26) as tts, served(tts) as address:
-        calls, stream = [], tts.stream
+        calls = []
+        stream = tts.stream
 
         def brief(text, voice, **options):  # random weights never stop by themselves
             calls.append(options)

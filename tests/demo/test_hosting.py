@@ -32,7 +32,8 @@ def event(path):
 def test_only_uploads_are_files(client, tmp_path):
     [ours] = client.post("/gradio_api/upload", files={"files": ("a.txt", b"ours")}).json()
     assert client.get(f"/gradio_api/file={ours}").content == b"ours"
-    (other := tmp_path / "other.txt").write_text("not ours")
+    other = tmp_path / "other.txt"
+    other.write_text("not ours")
     roundabout = Path(ours).parent / os.path.relpath(other, Path(ours).parent)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         for path in (other, roundabout, f"http://127.0.0.1:{listener.getsockname()[1]}/a.wav"):

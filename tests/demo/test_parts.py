@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from ttsaccel.demo import batching, controls, markup, page, speaking
-from ttsaccel.demo.jobs import PageTasks, UserCancelled
+from ttsaccel.demo.tasks import PageTasks, UserCancelled
 from ttsaccel.errors import InputError
 
 USUAL = {"text": "Hello.", "voice": "alto", "clip": None, "seed": ""}
@@ -56,13 +56,13 @@ def test_the_spectrogram_puts_a_tone_at_its_frequency():
 
 
 def test_stop_ends_only_that_tab_of_that_page():
-    jobs = PageTasks()
-    with jobs.start("a", "speak") as ours, jobs.start("a", "batch") as tab, jobs.start("b", "speak") as other:
-        jobs.stop("a", "speak")
+    tasks = PageTasks()
+    with tasks.start("a", "speak") as ours, tasks.start("a", "batch") as tab, tasks.start("b", "speak") as other:
+        tasks.stop("a", "speak")
         assert not tab.stopped and not other.stopped
         with pytest.raises(UserCancelled):
             ours.check()
-        jobs.leave("a")
+        tasks.leave("a")
         assert tab.stopped and not other.stopped
 
 
@@ -71,5 +71,5 @@ def test_stop_ends_only_that_tab_of_that_page():
     [("exact", 25, {}), ("fast", 12, {"quality": "fast"}), ("fast", 25, {"quality": "fast", "flow_steps": 25})],
 )
 def test_a_batch_takes_the_quality_and_the_steps_that_the_page_shows(tts, quality, steps, expected):
-    settings = batching.delivery(tts, USUAL | {"quality": quality, "flow_steps": steps})
+    settings = batching.speech_settings(tts, USUAL | {"quality": quality, "flow_steps": steps})
     assert settings == expected | {"voice": "alto"}

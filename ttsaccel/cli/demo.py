@@ -35,19 +35,26 @@ def demo(
     checks.one_of("--quality", quality, QUALITIES)
 
     def baseline() -> IndexTTS:
-        return IndexTTS(model, accel=False, device=tts.device, precision="auto" if precision == "int8" else precision)
+        unquantized = "auto" if precision == "int8" else precision
+        return IndexTTS(model, accel=False, device=tts.device, precision=unquantized)
 
     with hosting.listen(host, port) as listener:  # a port in use is refused before the model loads
         model = loader.resolve(model, fetch_weights=True)
         tts = IndexTTS(model, device=device, precision=precision, backend=backend, cache_bytes=cache_bytes)
         if tts.model == "nano" or tts.device.type != "cpu":  # elsewhere a word would hold the page up for long
             tts.infer("Hello.")  # so that the first click does not wait for kernels to compile
-        for name in ("SIGTERM", "SIGHUP"):  # these end it as Ctrl-C does, so that its files are removed
-            if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
-                signal.signal(getattr(signal, name), signal.default_int_handler)
+        interrupt_on_termination()
         with closing(tts), hosting.serving(tts, baseline, listener, quality) as address, suppress(KeyboardInterrupt):
             typer.echo(f"The demo is at {address} (Ctrl-C stops it)")
             if browser:
                 webbrowser.open(address)
             while True:
                 time.sleep(3600)
+
+
+def interrupt_on_termination() -> None:
+    """Make SIGTERM and SIGHUP end the demo as Ctrl-C does, so that its files are removed."""
+    for name in ("SIGTERM", "SIGHUP"):
+        number = getattr(signal, name, None)  # Windows has no SIGHUP
+        if number is not None and signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)

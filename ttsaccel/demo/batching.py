@@ -17,7 +17,7 @@ from ttsaccel.batch.settings import kind_of
 from ttsaccel.demo import controls, markup
 from ttsaccel.demo.buttons import Updates
 from ttsaccel.demo.controls import Values
-from ttsaccel.demo.jobs import PageTask, UserCancelled
+from ttsaccel.demo.tasks import PageTask, UserCancelled
 from ttsaccel.errors import InputError
 from ttsaccel.options import FLOW_STEPS, KEYWORD_OF
 from ttsaccel.tts.indextts import IndexTTS
@@ -28,28 +28,30 @@ SHOWN = 20  # files, and remarks on rows
 RENAMED = {keyword: name for name, keyword in KEYWORD_OF.items()}
 
 
-def render(tts: IndexTTS, folder: Path, job: PageTask, values: Values) -> Updates:
+def render(tts: IndexTTS, folder: Path, task: PageTask, values: Values) -> Updates:
     if not values["file"]:
         raise InputError("Upload a manifest, a book or subtitles.")
     yield {"status": markup.note("Checking the file…"), "files": "", "download": gr.update(interactive=False)}
-    uploads, settings = [Path(path) for path in (values["file"], *(values["named"] or ()))], delivery(tts, values)
+    uploads = [Path(values["file"]), *map(Path, values["named"] or ())]
+    settings = speech_settings(tts, values)
     # Gradio files an upload under its content's hash, so the same job gets the same folder, and resumes there.
     root = folder / hashlib.sha256(repr((uploads, settings)).encode()).hexdigest()[:32]
     file, *named = gather(uploads, root)
     settings["speakers"] = {path.stem: path for path in named if path.suffix.lower() in (*writer.SUFFIXES, ".voice")}
-    outputs, latest = destination(file, values["format"], values["join"]), ""
+    outputs = destination(file, values["format"], values["join"])
+    latest = ""
 
     def progress(done: int, total: int) -> None:
         nonlocal latest
-        job.check()
+        task.check()
         latest = markup.progress(done, total)
 
     pool = ThreadPoolExecutor(1, "ttsaccel-demo-batch")
     work = pool.submit(batch.render, file, tts=tts, root=root, progress=progress, **settings, **outputs)
     pool.shutdown(wait=False)
     while wait([work], 0.25).not_done:
-        if job.stopped or latest:
-            yield {"status": markup.note("Stopping at the end of this row…") if job.stopped else latest}
+        if task.stopped or latest:
+            yield {"status": markup.note("Stopping at the end of this row…") if task.stopped else latest}
     try:
         report = work.result()
     except UserCancelled:
@@ -60,7 +62,7 @@ def render(tts: IndexTTS, folder: Path, job: PageTask, values: Values) -> Update
         yield {"download": gr.update(value=str(bundle(report.files, file)), interactive=True)}
 
 
-def delivery(tts: IndexTTS, values: Values) -> dict[str, Any]:
+def speech_settings(tts: IndexTTS, values: Values) -> dict[str, Any]:
     """The Speak tab's settings, by the renderer's names. Defaults are left out, lest they clash with a row's own."""
     options = controls.keywords(values)
     if options.pop("use_emo_text", False) and not options["emo_text"]:
@@ -84,10 +86,12 @@ def gather(uploads: list[Path], root: Path) -> list[Path]:
 
 def destination(file: Path, format: str, join: bool) -> dict[str, Any]:
     """Empty for a manifest that names its own outputs."""
-    kind, columns = kind_of(file), set[str]()
+    kind = kind_of(file)
+    columns: set[str] = set()
     if kind == "manifest":
-        parse, unheeded = tables.json_lines if file.suffix.lower() == ".jsonl" else tables.spreadsheet, Diagnostics()
-        for _, row in parse(decoding.read(file, None, unheeded), unheeded):
+        parse = tables.json_lines if file.suffix.lower() == ".jsonl" else tables.spreadsheet
+        ignored = Diagnostics()  # the renderer reports them
+        for _, row in parse(decoding.read(file, None, ignored), ignored):
             columns.update(name for name, value in row.items() if value is not None)
     if "output" in columns:
         if join:
@@ -99,24 +103,30 @@ def destination(file: Path, format: str, join: bool) -> dict[str, Any]:
 
 
 def summary(report: batch.Report, own_names: bool) -> str:
-    rows, failed, files = len(report.rows), len(report.failures), len(report.files)
-    text = f"Rendered {rows - failed:,} of {rows:,} rows into {files:,} file{'s' * (files != 1)}."
-    text += " The manifest chose the names and formats." * own_names
-    text += f" The first {SHOWN} are shown." * (files > SHOWN)
+    rows = len(report.rows)
+    files = len(report.files)
+    noun = "file" if files == 1 else "files"
+    text = f"Rendered {rows - len(report.failures):,} of {rows:,} rows into {files:,} {noun}."
+    if own_names:
+        text += " The manifest chose the names and formats."
+    if files > SHOWN:
+        text += f" The first {SHOWN} are shown."
     failures = [f"{row.where}: {row.error}" for row in report.failures]
     remarks = [*report.notes, *(f"{row.where}: {warning}" for row in report.rows for warning in row.warnings)]
     return markup.note(text) + listed(failures, "error") + listed(remarks, "caution")
 
 
 def listed(lines: list[str], kind: str) -> str:
-    rest = [f"And {len(lines) - SHOWN:,} more."] * (len(lines) > SHOWN)
-    return markup.note("\n".join(lines[:SHOWN] + rest), kind) if lines else ""
+    if len(lines) > SHOWN:
+        lines = [*lines[:SHOWN], f"And {len(lines) - SHOWN:,} more."]
+    return markup.note("\n".join(lines), kind) if lines else ""
 
 
 def bundle(files: list[Path], source: Path) -> Path:
     if len(files) == 1:
         return files[0]
-    path, audio = source.with_suffix(".zip"), source.parent / "audio"
+    path = source.with_suffix(".zip")
+    audio = source.parent / "audio"
     with atomic(path) as target, zipfile.ZipFile(target, "w") as archive:
         for file in files:
             archive.write(file, file.relative_to(audio if audio in file.parents else source.parent))

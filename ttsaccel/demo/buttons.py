@@ -1,4 +1,4 @@
-"""Makes a tab's buttons start and stop its job."""
+"""Makes a tab's buttons start and stop its task."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -11,14 +11,16 @@ import gradio as gr
 
 from ttsaccel.demo import markup
 from ttsaccel.demo.controls import Inputs, Values
-from ttsaccel.demo.jobs import PageTask, PageTasks, UserCancelled
+from ttsaccel.demo.tasks import PageTask, PageTasks, UserCancelled
 
 Updates = Iterator[dict[str, Any]]  # new values, by the name of the output
 
 
 @dataclass(frozen=True)
 class Buttons:
-    jobs: PageTasks
+    """Connects the buttons of one tab to its tasks."""
+
+    tasks: PageTasks
     tab: str
     folder: Path  # of uploads and results
 
@@ -30,35 +32,48 @@ class Buttons:
         outputs: Inputs,
         at_once: int | None = None,
     ) -> None:
-        """A click runs `work`. If it fails or is stopped, the output named "status" says so."""
+        """Make a click on `button` run `work`.
+
+        Args:
+            button: It is disabled while the work runs.
+            work: Takes the task and the inputs' values, and yields updates.
+            inputs: The components that `work` reads, by name.
+            outputs: The components that it updates. The one named "status" also reports a failure or a stop.
+            at_once: How many pages may run it together. By default there is no limit.
+        """
 
         def updates(values: Values, session: str | None) -> Updates:
             try:
-                with self.jobs.start(session, self.tab) as job:
-                    yield from work(job, values)
+                with self.tasks.start(session, self.tab) as task:
+                    yield from work(task, values)
             except UserCancelled:
                 yield {"status": markup.note("Stopped.")}
             except Exception as error:
                 yield {"status": markup.failure(error)}
 
-        def handle(values: dict[Any, Any], request: gr.Request) -> Updates:
-            for update in updates({name: values[part] for name, part in inputs.items()}, request.session_hash):
-                yield {outputs[name]: self.tidy(new) if name == "status" else new for name, new in update.items()}
+        def handle(by_component: dict[Any, Any], request: gr.Request) -> Updates:
+            values = {name: by_component[component] for name, component in inputs.items()}
+            for update in updates(values, request.session_hash):
+                if "status" in update:
+                    update["status"] = self.hide_folder(update["status"])
+                yield {outputs[name]: value for name, value in update.items()}
 
         # Gradio ignores a click while the last one runs, so the button shows that it is busy.
         button.click(None, None, button, js="() => ({__type__: 'update', interactive: false})")
-        button.click(
+        running = button.click(
             handle, set(inputs.values()), list(outputs.values()), show_progress="hidden", concurrency_limit=at_once
-        ).then(None, None, button, js="() => ({__type__: 'update', interactive: true})")
+        )
+        running.then(None, None, button, js="() => ({__type__: 'update', interactive: true})")
 
     def stop(self, button: gr.Button) -> None:
         """Gradio's own `cancels` would wait for the next yield, and leave the engine running until then."""
 
         def stop(request: gr.Request) -> None:
-            self.jobs.stop(request.session_hash, self.tab)
+            self.tasks.stop(request.session_hash, self.tab)
 
         button.click(stop, concurrency_limit=None)
 
-    def tidy(self, html: str) -> str:
+    def hide_folder(self, html: str) -> str:
         """Users know an upload by its name, not by where it is kept."""
-        return re.sub(re.escape(escape(str(self.folder))) + r"[\\/]\w+[\\/]?", "", html)
+        folder = re.escape(escape(str(self.folder)))
+        return re.sub(folder + r"[\\/]\w+[\\/]?", "", html)

@@ -11,8 +11,13 @@ from ttsaccel.tts.indextts import IndexTTS
 from ttsaccel.tts.voice_cache import BUILT_IN
 
 LONGEST = 10_000  # characters, some ten minutes of speech
-OWN, DETECT = "my clip", "detect"
-AS_VOICE, FROM_SLIDERS, FROM_WORDS, FROM_CLIP = SOURCES = ("Voice's own", "Sliders", "Description", "Clip")
+OWN = "my clip"
+DETECT = "detect"
+AS_VOICE = "Voice's own"
+FROM_SLIDERS = "Sliders"
+FROM_WORDS = "Description"
+FROM_CLIP = "Clip"
+SOURCES = (AS_VOICE, FROM_SLIDERS, FROM_WORDS, FROM_CLIP)  # of emotion
 LANGUAGES = {"en": "English", "zh": "Chinese", "ja": "Japanese", "es": "Spanish", "ar": "Arabic", "yue": "Cantonese"}
 # keyword: label, least, most, step. These cover the useful part of each option's range; the defaults are the model's.
 SLIDERS = {
@@ -109,7 +114,9 @@ def text(values: Values) -> str:
 def voice(values: Values) -> str:
     if values["voice"] == OWN and not values["clip"]:
         raise InputError("Upload or record a clip, or pick a built-in voice.")
-    return values["clip"] if values["voice"] == OWN else values["voice"]
+    if values["voice"] == OWN:
+        return values["clip"]
+    return values["voice"]
 
 
 def lang(values: Values) -> str | None:
@@ -117,8 +124,15 @@ def lang(values: Values) -> str | None:
 
 
 def keywords(values: Values) -> dict[str, Any]:
-    options = {name: values[name] for name in ("speed", "quality", *SLIDERS) if name in values} | {"lang": lang(values)}
-    if seed := (values["seed"] or "").strip():
+    """Turn the controls' values into keywords of `infer`.
+
+    Raises:
+        InputError: The seed is not a whole number, or the emotion's clip is missing.
+    """
+    options = {name: values[name] for name in ("speed", "quality", *SLIDERS) if name in values}
+    options["lang"] = lang(values)
+    seed = (values["seed"] or "").strip()
+    if seed:
         if not seed.isdecimal() or len(seed) > 20:
             raise InputError(f"The seed must be a whole number, not {seed[:40]!r}. Leave it empty for a new one.")
         options["seed"] = int(seed)
@@ -126,7 +140,9 @@ def keywords(values: Values) -> dict[str, Any]:
     if source == FROM_SLIDERS:
         options["emo_vector"] = [values[name] for name in EMOTIONS]
     elif source == FROM_WORDS:
-        options |= {"use_emo_text": True, "emo_text": (values["emo_text"] or "").strip() or None}
+        description = (values["emo_text"] or "").strip()
+        options["use_emo_text"] = True
+        options["emo_text"] = description or None
     elif source == FROM_CLIP:
         if not values["emo_audio_prompt"]:
             raise InputError("Upload or record a clip to take the emotion from.")

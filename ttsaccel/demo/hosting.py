@@ -21,8 +21,8 @@ from fastapi.responses import StreamingResponse
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 
 from ttsaccel.demo import page
-from ttsaccel.demo.guard import SandboxMiddleware
-from ttsaccel.demo.jobs import PageTasks
+from ttsaccel.demo.sandbox import SandboxMiddleware
+from ttsaccel.demo.tasks import PageTasks
 from ttsaccel.errors import UnavailableError
 from ttsaccel.tts.indextts import IndexTTS
 
@@ -39,10 +39,23 @@ class DemoServer(uvicorn.Server):
 
 
 def listen(host: str, port: int | None) -> socket.socket:
-    """With no port, the first free one of Gradio's usual range."""
-    for candidate in PORTS if port is None else [port]:
+    """Open the socket that the page will be served on.
+
+    Args:
+        host: The address to listen on.
+        port: The port, or None for the first free one of Gradio's usual range.
+
+    Returns:
+        A listening socket.
+
+    Raises:
+        UnavailableError: The port is taken, or the address is not this machine's.
+    """
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    candidates = PORTS if port is None else [port]
+    for candidate in candidates:
         try:
-            return socket.create_server((host, candidate), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+            return socket.create_server((host, candidate), family=family)
         except OSError as error:
             reason = error.strerror
     raise UnavailableError(f"Cannot listen on {host}: {reason}. Try another --port or --host.")
@@ -52,13 +65,26 @@ def listen(host: str, port: int | None) -> socket.socket:
 def serving(
     tts: IndexTTS, baseline: Callable[[], IndexTTS], listener: socket.socket, quality: str = "exact"
 ) -> Iterator[str]:
-    """Yields the page's address. `baseline` loads the same model with `accel=False`."""
+    """Serve the page from a background thread, until the block ends.
+
+    Args:
+        tts: The loaded model. It is left open.
+        baseline: Loads the same model with `accel=False`, for the Compare button.
+        listener: A socket from `listen`.
+        quality: What the Quality control starts at.
+
+    Yields:
+        The page's URL.
+
+    Raises:
+        UnavailableError: The server did not start.
+    """
     host, port = listener.getsockname()[:2]
-    address, jobs = ipaddress.ip_address(host), PageTasks()
-    shown = "127.0.0.1" if host == "0.0.0.0" else "[::1]" if host == "::" else f"[{host}]" if ":" in host else host
+    address = ipaddress.ip_address(host)
+    tasks = PageTasks()
     with own_folder() as folder:
-        blocks = page.build(tts, baseline, jobs, folder, quality)
-        app = application(blocks, jobs, folder)
+        blocks = page.build(tts, baseline, tasks, folder, quality)
+        app = application(blocks, tasks, folder)
         if not address.is_loopback:
             warnings.warn(f"The page has no password: anyone who can reach {host} can use it.", stacklevel=3)
         elif address.version == 4:  # another site must not reach it by pointing a name of its own at loopback
@@ -71,25 +97,43 @@ def serving(
                 thread.join(0.01)
                 if not thread.is_alive():
                     raise UnavailableError("The page's server did not start.")
-            yield f"http://{shown}:{port}"
+            yield page_url(host, port)
         finally:
-            jobs.close()
+            tasks.close()
             server.should_exit = True
             thread.join(5)
 
 
-def application(blocks: gr.Blocks, jobs: PageTasks, folder: Path) -> FastAPI:
+def page_url(host: str, port: int) -> str:
+    """A server that listens on every address is opened on loopback."""
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    if ":" in host:
+        host = f"[{host}]"
+    return f"http://{host}:{port}"
+
+
+def application(blocks: gr.Blocks, tasks: PageTasks, folder: Path) -> FastAPI:
     app = FastAPI(openapi_url=None)
     app.add_middleware(SandboxMiddleware, folder=folder)
 
     @app.get("/sound/{token}")
     def sound(token: str) -> StreamingResponse:
-        return StreamingResponse(jobs.listen(token), media_type="application/octet-stream")
+        return StreamingResponse(tasks.listen(token), media_type="application/octet-stream")
 
     return gr.mount_gradio_app(
-        app, blocks, "", theme=page.theme(), css=page.asset("page.css"), footer_links=[], max_file_size=LARGEST_UPLOAD,
-        ssr_mode=False, mcp_server=False, pwa=False, enable_monitoring=False, run_history=False,
-    )  # fmt: skip
+        app,
+        blocks,
+        "",
+        theme=page.theme(),
+        css=page.asset("page.css"),
+        footer_links=[],
+        max_file_size=LARGEST_UPLOAD,
+        ssr_mode=False,
+        mcp_server=False,
+        pwa=False,
+        enable_monitoring=False,
+        run_history=False,
+    )
 
 
 @contextmanager

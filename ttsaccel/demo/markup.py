@@ -13,13 +13,17 @@ from matplotlib.image import imsave
 
 from ttsaccel.errors import Error
 
+logger = logging.getLogger(__name__)
+
 STAGES = {"text": "Text", "voice": "Voice", "gpt": "Decoding", "audio": "Sound", "other": "Other"}
-WINDOW, COLUMNS = 512, 1200  # of the spectrogram: samples, and the most pixels across
+WINDOW = 512  # samples in a column of the spectrogram
+COLUMNS = 1200  # the most pixels across it
 RANGE = 70  # dB below the peak
 
 
 def note(text: str, kind: str = "plain") -> str:
-    return f'<p class="note {kind}" role="{"alert" if kind == "error" else "status"}">{escape(text)}</p>'
+    role = "alert" if kind == "error" else "status"
+    return f'<p class="note {kind}" role="{role}">{escape(text)}</p>'
 
 
 def cautions(texts: Iterable[str]) -> str:
@@ -29,12 +33,13 @@ def cautions(texts: Iterable[str]) -> str:
 def failure(error: Exception) -> str:
     if isinstance(error, Error):
         return note(str(error), "error")
-    logging.getLogger("ttsaccel").error("The demo failed.", exc_info=error)
+    logger.error("The demo failed.", exc_info=error)
     return note(f"Something went wrong ({type(error).__name__}). The terminal has the details.", "error")
 
 
 def spoken(segments: Iterable[str]) -> str:
-    return '<ol class="spoken">' + "".join(f'<li dir="auto">{escape(text)}</li>' for text in segments) + "</ol>"
+    items = "".join(f'<li dir="auto">{escape(text)}</li>' for text in segments)
+    return f'<ol class="spoken">{items}</ol>'
 
 
 def progress(done: int, total: int) -> str:
@@ -43,17 +48,18 @@ def progress(done: int, total: int) -> str:
 
 def files(paths: Iterable[Path]) -> str:
     """With the browser's own players. Gradio's would decode all of an audiobook to draw it."""
-    links = ((escape(path.name), f"gradio_api/file={quote(str(path))}") for path in paths)
-    rows = "".join(
-        f'<li><a href="{url}" download="{name}">{name}</a><audio controls preload="metadata" src="{url}"></audio></li>'
-        for name, url in links
-    )
-    return rows and f'<ol class="files">{rows}</ol>'
+    items = ""
+    for path in paths:
+        name = escape(path.name)
+        url = f"gradio_api/file={quote(str(path))}"
+        link = f'<a href="{url}" download="{name}">{name}</a>'
+        items += f'<li>{link}<audio controls preload="metadata" src="{url}"></audio></li>'
+    return f'<ol class="files">{items}</ol>' if items else ""
 
 
 def facts(values: Mapping[str, str]) -> str:
-    cells = (f"<div><dt>{escape(name)}</dt><dd>{escape(value)}</dd></div>" for name, value in values.items())
-    return f'<dl class="facts">{"".join(cells)}</dl>'
+    items = "".join(f"<div><dt>{escape(name)}</dt><dd>{escape(value)}</dd></div>" for name, value in values.items())
+    return f'<dl class="facts">{items}</dl>'
 
 
 def seconds(value: float) -> str:
@@ -68,31 +74,36 @@ def stages(timings: Mapping[str, float], elapsed: float) -> dict[str, float]:
 
 def bar(title: str, times: Mapping[str, float], scale: float) -> str:
     """Stacked, and full at `scale` seconds. Plain HTML follows the page's width and colours, as an image would not."""
-    parts = "".join(f'<i class="{name}" style="width:{100 * time / scale:.2f}%"></i>' for name, time in times.items())
-    keys = "".join(
-        f'<span><i class="{name}"></i>{STAGES[name]} {seconds(time)}</span>'
-        for name, time in times.items()
-        if time >= sum(times.values()) / 200
-    )
+    total = sum(times.values())
+    parts = ""
+    legend = ""
+    for name, time in times.items():
+        parts += f'<i class="{name}" style="width:{100 * time / scale:.2f}%"></i>'
+        if time >= total / 200:
+            legend += f'<span><i class="{name}"></i>{STAGES[name]} {seconds(time)}</span>'
     return (
-        f'<figure class="stages"><figcaption>{escape(title)}<b>{seconds(sum(times.values()))}</b></figcaption>'
-        f'<div class="track">{parts}</div><div class="keys">{keys}</div></figure>'
+        f'<figure class="stages"><figcaption>{escape(title)}<b>{seconds(total)}</b></figcaption>'
+        f'<div class="track">{parts}</div><div class="keys">{legend}</div></figure>'
     )
 
 
 def levels(audio: np.ndarray) -> np.ndarray:
     """[frequency, time], in dB from the peak."""
     audio = np.pad(audio, (0, max(0, WINDOW - len(audio))))
-    starts = np.linspace(0, len(audio) - WINDOW, min(COLUMNS, 1 + len(audio) // 64)).astype(int)
-    size = np.abs(np.fft.rfft(audio[starts[:, None] + np.arange(WINDOW)] * np.hanning(WINDOW))).T + 1e-9
-    return 20 * np.log10(size / max(size.max(), 1e-3))
+    columns = min(COLUMNS, 1 + len(audio) // 64)
+    starts = np.linspace(0, len(audio) - WINDOW, columns).astype(int)
+    frames = audio[starts[:, None] + np.arange(WINDOW)] * np.hanning(WINDOW)  # [time, WINDOW]
+    magnitude = np.abs(np.fft.rfft(frames)).T + 1e-9
+    peak = max(magnitude.max(), 1e-3)  # so that silence stays dark
+    return 20 * np.log10(magnitude / peak)
 
 
 def spectrogram(audio: np.ndarray, rate: int) -> str:
     image = io.BytesIO()
     imsave(image, levels(audio), vmin=-RANGE, vmax=0, cmap="magma", format="jpeg", origin="lower")
+    encoded = base64.b64encode(image.getvalue()).decode()
     return (
         f'<figure class="spectrogram"><img alt="Spectrogram of the speech" '
-        f'src="data:image/jpeg;base64,{base64.b64encode(image.getvalue()).decode()}">'
+        f'src="data:image/jpeg;base64,{encoded}">'
         f"<span>{rate / 2000:.0f} kHz</span><span>0</span><span>{len(audio) / rate:.1f} s</span></figure>"
     )

@@ -11,10 +11,11 @@ from ttsaccel import batch
 from ttsaccel.demo import batching, controls, markup, speaking
 from ttsaccel.demo.buttons import Buttons
 from ttsaccel.demo.controls import Inputs
-from ttsaccel.demo.jobs import PageTasks
+from ttsaccel.demo.tasks import PageTasks
 from ttsaccel.tts.indextts import IndexTTS
 
-HOUR, DAY = 3600, 86400
+HOUR = 3600
+DAY = 24 * HOUR
 NANO = """<p class="note banner">This is <b>nano</b>, the small built-in model. It speaks English only, sounds buzzy,
 and does not clone voices. For IndexTTS, run <code>ttsaccel download 2.5</code>, then
 <code>ttsaccel demo --model 2.5</code>. Without a GPU, choose 1.5.</p>"""
@@ -40,27 +41,38 @@ def asset(name: str) -> str:
 
 def theme() -> gr.themes.Base:
     """With the system's fonts, so that none is fetched."""
-    sans, mono = (
-        [gr.themes.Font(name) for name in names]
-        for names in (["system-ui", "sans-serif"], ["ui-monospace", "Consolas", "monospace"])
-    )
+    sans = [gr.themes.Font(name) for name in ("system-ui", "sans-serif")]
+    mono = [gr.themes.Font(name) for name in ("ui-monospace", "Consolas", "monospace")]
     return gr.themes.Default(primary_hue="indigo", neutral_hue="slate", radius_size="lg", font=sans, font_mono=mono)
 
 
 def build(
-    tts: IndexTTS, baseline: Callable[[], IndexTTS], jobs: PageTasks, folder: Path, quality: str = "exact"
+    tts: IndexTTS, baseline: Callable[[], IndexTTS], tasks: PageTasks, folder: Path, quality: str = "exact"
 ) -> gr.Blocks:
+    """Lay out the page for the loaded model.
+
+    Args:
+        tts: The loaded model, which decides what controls there are.
+        baseline: Loads the same model with `accel=False`.
+        tasks: Keeps the work that open pages have under way.
+        folder: Holds uploads and results.
+        quality: What the Quality control starts at.
+
+    Returns:
+        The page, ready to be mounted.
+    """
+
     def leave(request: gr.Request) -> None:
-        jobs.leave(request.session_hash)
+        tasks.leave(request.session_hash)
 
     with gr.Blocks(title="ttsaccel", analytics_enabled=False, delete_cache=(HOUR, DAY)) as blocks:
         name = "nano" if tts.model == "nano" else f"IndexTTS {tts.model}"
         heading = f'<header class="top"><h1>ttsaccel</h1><p>{name} · {tts.device} · {tts.precision}</p></header>'
         panel("heading", heading + (NANO if tts.model == "nano" else ""))
         with gr.Tab("Speak"):
-            inputs = speak_tab(tts, baseline, Buttons(jobs, "speak", folder), quality)
+            inputs = speak_tab(tts, baseline, Buttons(tasks, "speak", folder), quality)
         with gr.Tab("Batch"):
-            batch_tab(tts, inputs, Buttons(jobs, "batch", folder))
+            batch_tab(tts, inputs, Buttons(tasks, "batch", folder))
         blocks.unload(leave)
     return blocks
 
@@ -80,9 +92,12 @@ def speak_tab(tts: IndexTTS, baseline: Callable[[], IndexTTS], buttons: Buttons,
             speak = start_and_stop("Speak", buttons)
             status = panel("status")
             player = gr.HTML(
-                html_template=PLAYER, js_on_load=asset("player.js"), rate=tts.sample_rate,
-                apply_default_css=False, elem_id="player",
-            )  # fmt: skip
+                html_template=PLAYER,
+                js_on_load=asset("player.js"),
+                rate=tts.sample_rate,
+                apply_default_css=False,
+                elem_id="player",
+            )
             audio = gr.Audio(label="Speech", interactive=False, buttons=[], elem_id="speech")
             with gr.Row():
                 download = gr.DownloadButton("Download WAV", interactive=False, size="md", min_width=120)
@@ -102,12 +117,13 @@ def speak_tab(tts: IndexTTS, baseline: Callable[[], IndexTTS], buttons: Buttons,
     buttons.run(compare, partial(speaking.compare, tts, baseline), inputs, {"status": comparison}, at_once=1)
     reuse.click(lambda seed: seed, seed, inputs["seed"], show_progress="hidden")
 
-    read = {name: inputs[name] for name in ("text", "lang") if name in inputs}
-    gr.on(
-        [component.change for component in read.values()],
-        lambda *values: speaking.preview(tts, dict(zip(read, values, strict=True))),
-        list(read.values()), spoken, show_progress="hidden", trigger_mode="always_last",
-    )  # fmt: skip
+    previewed = {name: inputs[name] for name in ("text", "lang") if name in inputs}
+
+    def preview(*values: str) -> str:
+        return speaking.preview(tts, dict(zip(previewed, values, strict=True)))
+
+    changes = [component.change for component in previewed.values()]
+    gr.on(changes, preview, list(previewed.values()), spoken, show_progress="hidden", trigger_mode="always_last")
     return inputs
 
 

@@ -11,32 +11,37 @@ from ttsaccel.bench.timing import TimedSpeech, time_speech
 from ttsaccel.demo import controls, markup
 from ttsaccel.demo.buttons import Updates
 from ttsaccel.demo.controls import Values
-from ttsaccel.demo.jobs import PageTask, UserCancelled
+from ttsaccel.demo.tasks import PageTask, UserCancelled
 from ttsaccel.errors import Error
 from ttsaccel.tts.indextts import IndexTTS
 from ttsaccel.tts.speech import Speech
 
 
 def preview(tts: IndexTTS, values: Values) -> str:
+    """The text's segments as they will be spoken, or why it cannot be."""
     try:
         return markup.spoken(tts.preview(controls.text(values), lang=controls.lang(values)))
     except Error as error:
         return markup.note(str(error))
 
 
-def speak(tts: IndexTTS, folder: Path, job: PageTask, values: Values) -> Updates:
-    text, voice, options = controls.text(values), controls.voice(values), controls.keywords(values)
+def speak(tts: IndexTTS, folder: Path, task: PageTask, values: Values) -> Updates:
+    """Stream the text to the page's player, then show the whole speech and its timings."""
+    text = controls.text(values)
+    voice = controls.voice(values)
+    options = controls.keywords(values)
     idle = gr.update(interactive=False)
-    yield {"status": markup.note("Speaking…"), "player": job.token, "audio": None, "download": idle, "figures": ""}
+    yield {"status": markup.note("Speaking…"), "player": task.token, "audio": None, "download": idle, "figures": ""}
     status = markup.note("Stopped.")
 
     def played() -> Iterator[Speech]:
         nonlocal status
         has_sound = False
         with suppress(UserCancelled):
-            for chunk in job.follow(tts.stream(text, voice, exact=values.get("exact", False), **options)):
+            stream = tts.stream(text, voice, exact=values.get("exact", False), **options)
+            for chunk in task.follow(stream):
                 has_sound = True
-                job.sound.put(chunk.audio.astype("<f4").tobytes())
+                task.sound.put(chunk.audio.astype("<f4").tobytes())
                 yield chunk
             status = ""
         if not has_sound:
@@ -53,26 +58,29 @@ def speak(tts: IndexTTS, folder: Path, job: PageTask, values: Values) -> Updates
         "Seed": str(speech.seed),
     }
     times = markup.stages(speech.timings, timed.total)
+    figures = markup.facts(facts)
+    figures += markup.spectrogram(speech.audio, speech.sample_rate)
+    figures += markup.bar("Time to make it", times, sum(times.values()))
     yield {
         "status": status + markup.cautions(speech.warnings),
         "audio": path,
         "download": gr.update(value=path, interactive=True),
         "reuse": gr.update(interactive=True),
         "seed": str(speech.seed),
-        "figures": markup.facts(facts)
-        + markup.spectrogram(speech.audio, speech.sample_rate)
-        + markup.bar("Time to make it", times, sum(times.values())),
+        "figures": figures,
     }
 
 
-def compare(tts: IndexTTS, baseline: Callable[[], IndexTTS], job: PageTask, values: Values) -> Updates:
-    text, voice = controls.text(values), controls.voice(values)
+def compare(tts: IndexTTS, baseline: Callable[[], IndexTTS], task: PageTask, values: Values) -> Updates:
+    """Time the text with our engine and with `transformers.generate`, and plot both."""
+    text = controls.text(values)
+    voice = controls.voice(values)
     options = {"seed": secrets.randbits(32)} | controls.keywords(values)
 
     def measure(model: IndexTTS) -> TimedSpeech:
         # A word first, so that neither side is charged for compiling, or for encoding the voice.
-        list(job.follow(model.stream("Hello.", voice, exact=True, **options)))
-        return time_speech(lambda: job.follow(model.stream(text, voice, exact=True, **options)))
+        list(task.follow(model.stream("Hello.", voice, exact=True, **options)))
+        return time_speech(lambda: task.follow(model.stream(text, voice, exact=True, **options)))
 
     yield {"status": markup.note("Running with accel on…")}
     on = measure(tts)

@@ -23,8 +23,16 @@ POLICY = "default-src 'self' data: blob: 'unsafe-inline' 'unsafe-eval'; frame-an
 
 
 class SandboxMiddleware:
+    """ASGI middleware that answers 403 to any request that the page itself would not make.
+
+    Args:
+        app: The Gradio application.
+        folder: The only folder whose files a request may name.
+    """
+
     def __init__(self, app: ASGIApp, folder: Path) -> None:
-        self.app, self.folder = app, folder
+        self.app = app
+        self.folder = folder
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -42,23 +50,36 @@ class SandboxMiddleware:
             allowed = False
         elif path == UPLOAD:
             allowed = True
-        elif allowed := path.rstrip("/") in EVENTS:
+        elif path.rstrip("/") in EVENTS:
             try:
                 body = await read(Request(scope, receive))
-                allowed, receive = self.names_only_ours(json.loads(body)), replay(body, receive)
+                allowed = self.names_only_ours(json.loads(body))
+                receive = replay(body, receive)
             except (ValueError, RecursionError, ClientDisconnect):
                 allowed = False
-        refusal = JSONResponse({"error": "This page takes only its own uploads, and requests of up to 4 MB."}, 403)
-        await (self.app if allowed else refusal)(scope, receive, with_policy)
+        else:
+            allowed = False
+
+        if allowed:
+            await self.app(scope, receive, with_policy)
+        else:
+            refusal = JSONResponse({"error": "This page takes only its own uploads, and requests of up to 4 MB."}, 403)
+            await refusal(scope, receive, with_policy)
 
     def owns(self, path: object) -> bool:
-        return isinstance(path, str) and os.path.isabs(path) and self.folder in Path(os.path.normpath(path)).parents
+        if not isinstance(path, str) or not os.path.isabs(path):
+            return False
+        return self.folder in Path(os.path.normpath(path)).parents
 
     def names_only_ours(self, value: Any) -> bool:
         """To Gradio, a file is an object with a path, wherever it stands in an event."""
-        if isinstance(value, dict):
-            return ("path" not in value or self.owns(value["path"])) and self.names_only_ours(list(value.values()))
-        return not isinstance(value, list) or all(map(self.names_only_ours, value))
+        if isinstance(value, list):
+            return all(self.names_only_ours(item) for item in value)
+        if not isinstance(value, dict):
+            return True
+        if "path" in value and not self.owns(value["path"]):
+            return False
+        return self.names_only_ours(list(value.values()))
 
 
 async def read(request: Request) -> bytes:
@@ -71,6 +92,7 @@ async def read(request: Request) -> bytes:
 
 
 def replay(body: bytes, receive: Receive) -> Receive:
+    """A `receive` that gives the application the body that we have already read."""
     unread: list[Message] = [{"type": "http.request", "body": body}]
 
     async def again() -> Message:

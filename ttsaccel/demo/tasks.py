@@ -17,6 +17,8 @@ class UserCancelled(Exception):
 
 
 class PageTask:
+    """The work of one click, which another thread can stop."""
+
     def __init__(self) -> None:
         self.token = secrets.token_urlsafe()
         self.sound: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()  # for the player; None ends it
@@ -24,18 +26,19 @@ class PageTask:
         self._stream: Any = None
 
     def stop(self) -> None:
-        """From any thread."""
+        """End the work and its sound. Any thread may call this."""
         self.stopped = True
         if self._stream is not None:
             self._stream.close()
         self.sound.put(None)
 
     def check(self) -> None:
+        """Raise `UserCancelled` if the task has been stopped."""
         if self.stopped:
             raise UserCancelled
 
     def follow(self, stream: Any) -> Iterator[Speech]:
-        """The chunks of an `IndexTTS.stream`, which `stop` closes."""
+        """Yield the chunks of an `IndexTTS.stream`, which `stop` closes."""
         self._stream = stream
         with closing(stream):
             self.check()
@@ -44,7 +47,7 @@ class PageTask:
 
 
 class PageTasks:
-    """The latest job of each page's tab. It outlives its work, as the player may ask for its sound late."""
+    """The latest task of each page's tab. It outlives its work, as the player may ask for its sound late."""
 
     def __init__(self) -> None:
         self._latest: dict[Key, PageTask] = {}
@@ -52,15 +55,17 @@ class PageTasks:
 
     @contextmanager
     def start(self, session: str | None, tab: str) -> Iterator[PageTask]:
-        job = PageTask()
+        """Open a new task, and stop the one that it replaces."""
+        task = PageTask()
         with self._lock:
-            earlier, self._latest[session, tab] = self._latest.get((session, tab)), job
+            earlier = self._latest.get((session, tab))
+            self._latest[session, tab] = task
         if earlier:
             earlier.stop()
         try:
-            yield job
+            yield task
         finally:
-            job.stop()
+            task.stop()
 
     def stop(self, session: str | None, tab: str) -> None:
         self._end(lambda key: key == (session, tab))
@@ -73,14 +78,16 @@ class PageTasks:
 
     def _end(self, chosen: Callable[[Key], bool]) -> None:
         with self._lock:
-            jobs = [self._latest.pop(key) for key in list(self._latest) if chosen(key)]
-        for job in jobs:
-            job.stop()
+            tasks = [self._latest.pop(key) for key in list(self._latest) if chosen(key)]
+        for task in tasks:
+            task.stop()
 
     def listen(self, token: str) -> Iterator[bytes]:
-        """A job's float32 samples, as they come."""
+        """Yield a task's float32 samples, as they come."""
         with self._lock:
-            job = next((job for job in self._latest.values() if job.token == token), None)
-        if job:
-            yield from iter(job.sound.get, None)
-            job.sound.put(None)  # a second listener must end too
+            by_token = {task.token: task for task in self._latest.values()}
+        task = by_token.get(token)
+        if task is None:
+            return
+        yield from iter(task.sound.get, None)
+        task.sound.put(None)  # a second listener must end too
