@@ -7,7 +7,7 @@ offer it once its name is on their lists.
 
 import dataclasses
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -17,6 +17,8 @@ from ttsaccel.util import checks, typical
 EMOTIONS = ("happy", "angry", "sad", "afraid", "disgusted", "melancholic", "surprised", "calm")
 # Upstream's limit on the sum of an emotion vector. Above it, little of the speaker's own delivery is left.
 ADVISED_EMOTION_SUM = 0.8
+# The factors by which upstream's web page tones down the emotions that tend to distort speech, in the order above.
+EMOTION_BIASES = (0.9375, 0.875, 1.0, 1.0, 0.9375, 0.9375, 0.6875, 0.5625)
 QUALITIES = ("exact", "fast")
 FLOW_STEPS = {"exact": 25, "fast": 12}
 PACES = ("speed", "duration", "duration_factor")  # a request may set only one
@@ -215,6 +217,28 @@ def resolve(given: Mapping[str, Any], defaults: Options, model: str, refused: Co
     check_pace(options)
     check_emotion(options)
     return options
+
+
+def soften_emotion(weights: Iterable[float], *, biased: bool = True) -> list[float]:
+    """Turn the positions of eight emotion sliders into a vector that leaves room for the speaker's own delivery.
+
+    Args:
+        weights: One for each of `EMOTIONS`.
+        biased: Whether to multiply them by `EMOTION_BIASES` first.
+
+    Returns:
+        The weights, scaled down together if their sum is over `ADVISED_EMOTION_SUM`.
+
+    Raises:
+        InputError: There are not eight weights.
+    """
+    vector = [float(weight) for weight in weights]
+    if len(vector) != len(EMOTIONS):
+        raise InputError(f"emo_vector must be 8 numbers: {', '.join(EMOTIONS)}.", param="emo_vector")
+    if biased:
+        vector = [weight * bias for weight, bias in zip(vector, EMOTION_BIASES, strict=True)]
+    scale = ADVISED_EMOTION_SUM / max(sum(vector), ADVISED_EMOTION_SUM)
+    return [weight * scale for weight in vector]
 
 
 def check_pace(options: Options) -> None:

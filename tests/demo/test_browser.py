@@ -231,6 +231,7 @@ def test_the_controls_of_indextts_2_5(visit, tmp_path, monkeypatch):
         wanted = {"lang": "es", "emo_vector": [0, 0, 0.5, 0, 0, 0, 0, 0], "flow_steps": 2, "temperature": 0.8}
         assert {name: calls[0][name] for name in wanted} == wanted
         assert calls[0]["quality"] == "fast"
+        assert calls[0]["emo_alpha"] == 0.65
         expect(page.locator("#status .caution")).to_contain_text("cut off after 8 codes")
         assert not overflows(page)
         page.close()  # or it would report that its server has gone

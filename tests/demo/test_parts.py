@@ -4,6 +4,7 @@ import pytest
 from ttsaccel.demo import batching, controls, markup, page, speaking
 from ttsaccel.demo.tasks import PageTasks, UserCancelled
 from ttsaccel.errors import InputError
+from ttsaccel.options import EMOTIONS
 
 USUAL = {"text": "Hello.", "voice": "alto", "clip": None, "seed": ""}
 
@@ -21,6 +22,19 @@ USUAL = {"text": "Hello.", "voice": "alto", "clip": None, "seed": ""}
 def test_bad_values_are_named(read, values, message):
     with pytest.raises(InputError, match=message):
         read(USUAL | values)
+
+
+@pytest.mark.parametrize(
+    ("sliders", "expected"),
+    [
+        ({}, [0] * 8),
+        ({"happy": 0.4, "calm": 0.4}, [0.375, 0, 0, 0, 0, 0, 0, 0.225]),
+        (dict.fromkeys(EMOTIONS, 1), np.array([15, 14, 16, 16, 15, 15, 11, 9]) * 0.8 / 111),
+    ],
+)
+def test_the_emotion_sliders_are_biased_and_capped(sliders, expected):
+    values = USUAL | dict.fromkeys(EMOTIONS, 0) | sliders | {"emotion": controls.FROM_SLIDERS, "emo_alpha": 0.65}
+    assert controls.keywords(values)["emo_vector"] == pytest.approx(expected)
 
 
 def test_a_large_seed_is_not_rounded():

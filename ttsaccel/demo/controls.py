@@ -6,11 +6,12 @@ from typing import Any
 import gradio as gr
 
 from ttsaccel.errors import InputError
-from ttsaccel.options import EMOTIONS, FLOW_STEPS, QUALITIES, SPECS, Options
+from ttsaccel.options import EMOTIONS, FLOW_STEPS, QUALITIES, SPECS, Options, soften_emotion
 from ttsaccel.tts.indextts import IndexTTS
 from ttsaccel.tts.voice_cache import BUILT_IN
 
 LONGEST = 10_000  # characters, some ten minutes of speech
+EMOTION_STRENGTH = 0.65  # where the slider starts, as on upstream's page; the library's default is 1
 OWN = "my clip"
 DETECT = "detect"
 AS_VOICE = "Voice's own"
@@ -46,10 +47,12 @@ def clip_input(label: str, name: str) -> gr.Audio:
     return gr.Audio(label=label, type="filepath", buttons=[], elem_id=name, elem_classes="clip")
 
 
-def option_slider(keyword: str, **layout: Any) -> gr.Slider:
-    """Make a slider over the whole range of a speech option, set to its default."""
+def option_slider(keyword: str, value: float | None = None, **layout: Any) -> gr.Slider:
+    """Make a slider over the whole range of a speech option, set to `value` or else its default."""
     spec = SPECS[keyword]
-    return gr.Slider(spec.low or 0, spec.high, getattr(Options, keyword), step=0.05, **layout)
+    if value is None:
+        value = getattr(Options, keyword)
+    return gr.Slider(spec.low or 0, spec.high, value, step=0.05, **layout)
 
 
 def delivery_inputs(tts: IndexTTS, quality: str) -> Inputs:
@@ -91,7 +94,7 @@ def emotion_inputs() -> Inputs:
     with gr.Row(visible=False) as clip:
         inputs["emo_audio_prompt"] = clip_input("A clip with the emotion", "emotion-clip")
     with gr.Row(visible=False) as strength:
-        inputs["emo_alpha"] = option_slider("emo_alpha", label="Strength", buttons=[])
+        inputs["emo_alpha"] = option_slider("emo_alpha", EMOTION_STRENGTH, label="Strength", buttons=[])
 
     def show(source: str) -> list[Any]:
         shown = (source == FROM_SLIDERS, source == FROM_WORDS, source == FROM_CLIP, source != AS_VOICE)
@@ -138,7 +141,7 @@ def keywords(values: Values) -> dict[str, Any]:
         options["seed"] = int(seed)
     source = values.get("emotion", AS_VOICE)
     if source == FROM_SLIDERS:
-        options["emo_vector"] = [values[name] for name in EMOTIONS]
+        options["emo_vector"] = soften_emotion(values[name] for name in EMOTIONS)
     elif source == FROM_WORDS:
         description = (values["emo_text"] or "").strip()
         options["use_emo_text"] = True
