@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.models.indextts.test_text import pieces
 from ttsaccel.text import language
 from ttsaccel.text.normalize import en, es, numbers, zh
 
@@ -48,14 +49,31 @@ def test_an_s_that_may_not_be_is_stays(text):
     assert en.expand_is(text) == text
 
 
+@pytest.mark.parametrize("version", ["1.5", "2.5"])
+@pytest.mark.parametrize(
+    ("text", "spoken"),
+    [
+        ("验证码：482913。", "验证码,四八二九一三."),
+        ("验证码为“6027”。", "验证码为'六零二七'."),
+        ("温度＜4度，湿度>60%。", "温度小于四度,湿度大于百分之六十."),
+        ("The PIN is “7305”.", "the pin is 'seven three zero five'."),
+        ("It is −5, or 10².", "it is negative five, or ten squared."),
+        ("It holds 45\u202f000.", "it holds forty five thousand."),
+        ("“No”—she said", "'no', she said"),
+    ],
+)
+def test_signs_and_context_survive_the_steps_before(version, text, spoken):
+    assert [segment.text.lower() for segment in pieces(version, text)] == [spoken]
+
+
 def test_pinyin_takes_the_vocabularies_spelling():
     assert zh.normalize("读lü4和ju2。") == "读lv4和jv2。"
 
 
-PIECES = [*"00112359.,:/-–~+<$%€ askMhI\"'\\(½²°年点室", "1984", "000", "May ", " pm", "PIN ", "km", "٣"]
+FRAGMENTS = [*"00112359.,:/-–~+<$%€ askMhI\"'\\(½²°年点室", "1984", "000", "May ", " pm", "PIN ", "km", "٣"]
 
 
-@given(st.lists(st.sampled_from(PIECES), max_size=14).map("".join))
+@given(st.lists(st.sampled_from(FRAGMENTS), max_size=14).map("".join))
 def test_no_digit_is_left_and_nothing_raises(text):
     for normalize in (en.normalize, es.normalize):
         assert not re.search(r"\d", normalize(text))

@@ -15,7 +15,7 @@ SCALES = {
     "t": "trillion",
     "tn": "trillion",
 }
-SCALE = rf"(?i: ?(?:thousand|million|billion|trillion|[mbt]n)|{any_of(SCALES)})\b"
+SCALE = rf"(?i: ?(?:thousand|million|billion|trillion|[mbt]n)|{any_of(SCALES)}| (?-i:[KMBm])(?![-'’]))\b"
 CURRENCY = any_of(CURRENCIES)
 UNIT = any_of(UNITS)
 # What follows the slash of a rate: $20/hr, 5 mg/kg, $9/month.
@@ -89,7 +89,9 @@ def read_scaled(match: Match) -> str:
     suffix = match["scale"].strip()
     has_decimals = "." in amount
     counts = words.counts_something(match)
-    if suffix == "m":
+    if suffix in "kK" and followed_by(r" (?:run|race|walk|resolution|screen|TV|gold)", match):
+        is_scale = False
+    elif suffix == "m":
         is_scale = counts and not followed_by(r" (?:long|wide|high|tall|deep|away|\w+ (?:races|finals))\b", match)
     elif suffix == "K":
         is_scale = has_decimals or len(amount) > 1 or followed_by(r" (?:views|likes|followers|users|people)", match)

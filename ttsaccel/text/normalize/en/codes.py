@@ -17,13 +17,17 @@ RECORD_WORDS = any_of(
     membership license licence passport routing badge reservation customer employee student security mobile cell
     claim transaction verification contact text my your his her our their""",
 )
-LINKS = r"(?:(?: (?:is|was|are|be|will|now|still|to|me|us|at|on|number|no\.|reads|for \w+(?: \w+)?)\b\.?){0,4})"
-OPENING = r"(?:'s|[.:=])? ?[#\"'“‘(]?"
+LINKS = (
+    r"(?:(?: (?:is|was|are|be|will|now|still|to|me|us|at|on|number|no\.|reads|changed|set|for \w+(?: \w+)?)\b\.?){0,4})"
+)
+OPENING = r"(?:'s|[.:=]|(?<=code),|(?<=pin),)? ?[#\"'“‘(]?"
 CODE_CUE = rf"(?i:\b{CODE_WORDS}{LINKS}{OPENING}|\b(?:card|account|number|phone) end(?:ing|s)(?: in| with)? )"
+SECOND_CODE_CUE = r"(?i:\b(?:pins|codes))(?: are|:)? \d{3,10}(?:,| and| or) "
 NUMBERED_RECORD_CUE = rf"(?i:\b{RECORD_WORDS} ?(?:number|no\.?|#){LINKS}{OPENING})"
 RECORD_CUE = rf"(?i:\b(?!(?:my|your|his|her|our|their) ){RECORD_WORDS}(?: is)?{OPENING}|#|\bnumber )"
 STATE_CUE = r", [A-Z]{2} "  # before a ZIP code
 CODE_FOLLOWS = rf"(?i: (?:is|as) (?:your|the|my) (?:[\w-]+ ){{0,3}}{CODE_WORDS}\b)"
+AMOUNT_FOLLOWS = r" (?:dollars|euros|pounds|times|people|lines|characters|digits|years|days|miles)\b"
 LABELS = any_of("room rm suite apartment apt flight route highway hwy interstate gate boeing airbus error")
 
 # Not inside a longer number, a time, a date or an amount.
@@ -58,9 +62,11 @@ def read_local_phone(match: Match) -> str:
 
 def is_code(match: Match) -> bool:
     written = match[0]
-    if followed_by(CODE_FOLLOWS, match):
+    if followed_by(CODE_FOLLOWS, match) or preceded_by(SECOND_CODE_CUE, match):
         return True
     if preceded_by(CODE_CUE, match) or preceded_by(NUMBERED_RECORD_CUE, match):
+        if followed_by(AMOUNT_FOLLOWS, match):
+            return False
         # "Call 200 people" counts them, but "code 4417 opens the door" does not.
         return not (written.endswith("0") and words.counts_something(match))
     is_typed = preceded_by(r"(?i:\b(?:enter|type|use|key in|punch in)) ", match)
@@ -72,7 +78,9 @@ def is_code(match: Match) -> bool:
         return True
     if words.counts_something(match) and not preceded_by("#|number ", match):
         return False
-    return preceded_by(RECORD_CUE, match) or (len(written) >= 10 and written.isdecimal())
+    return (preceded_by(RECORD_CUE, match) and not written.endswith("00")) or (
+        len(written) >= 10 and written.isdecimal()
+    )
 
 
 def read_code(match: Match) -> str:

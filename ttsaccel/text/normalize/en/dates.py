@@ -26,14 +26,17 @@ DATE_PREPOSITION = r"(?i:\b(?:on|by|until|till|since|from|due|before|after|dated
 DETERMINER = r"(?i:\b(?:the|a|an|this|that|his|her|its|our|your|their|my)|'s) "
 # A number after these is a year, whatever follows it.
 ALWAYS_YEAR = (
-    rf"\b(?:{ANY_MONTH},?|{ERA}\.?|In|(?i:since|during|year|circa|c\.|early|late|mid|copyright|"
+    rf"\b(?:{ANY_MONTH},?|{ERA}\.?|In|(?i:since|during|year(?: was| is)?|circa|c\.|early|late|mid|copyright|"
     r"(?:spring|summer|autumn|fall|winter|class)(?: of)?))[ -]|© ?"
 )
 # After these, a recent year is likelier than a count: "the 1984 elections", "by 2030 prices will fall".
 RECENT_YEAR = rf"{DETERMINER}|(?i:\b(?:in|by|until|till|before|after|from|between) )"
+# An early year needs one of these before it, if any word is there: "in 1340", but "they took 1340".
+YEAR_PREPOSITIONS = any_of("in by of to from until till before after between and or around about the was is born died")
 QUANTITY_BEFORE = (
     r"(?i:\b(?:nearly|almost|over|than|least|most|approximately|roughly|exactly|only|costs?|paid|scored|weighs|"
-    r"counted|sold|plus|minus|negative|times|equals|divided by|out of|"
+    r"counted|sold|have|has|had|needs?|there (?:are|were)|plus|minus|negative|times|equals|"
+    r"divided by|out of|(?:herd|army|force|fleet|crew|staff|audience|town|village|fee|fine|rate|limit) of|"
     r"(?:total|sum|population|score|count|answer|price|balance|average|crowd|capacity|number|rent|result)"
     r"(?: (?:of|is|was|now|to|at|came|comes|rose|fell|reached)){0,3}:?) )|[=+×÷] ?"
 )
@@ -110,7 +113,14 @@ def read_short_date(match: Match) -> str:
     month = int(match["month"])
     day = int(match["day"])
     is_dated = preceded_by(r"(?i:\b(?:on|due|until|dated|expires|\w{3,6}day,?) )", match)
-    if not is_dated or not is_date(month, day) or match[0] in ("9/11", "24/7") or followed_by(" of| [a-z]+s", match):
+    is_fraction = month < day <= 4 and followed_by(" (?!at|and|or|in|to|with)[a-z]", match)
+    if (
+        is_fraction
+        or not is_dated
+        or not is_date(month, day)
+        or match[0] in ("9/11", "24/7")
+        or followed_by(" of| [a-z]+s", match)
+    ):
         return match[0]
     return f"{MONTHS[month - 1]} {words.ordinal(day)}"
 
@@ -124,11 +134,14 @@ def is_year(match: Match, value: int) -> bool:
         return True
     if followed_by(QUANTITY_AFTER, match) or preceded_by(QUANTITY_BEFORE, match):
         return False
+    if value < 1800 and preceded_by(rf"\b(?!{YEAR_PREPOSITIONS} )[a-z]+ ", match):
+        return False
     if not words.counts_something(match):
         return True
     if value % 100 and preceded_by(r"\bin ", match):
         return True
-    return value > 1800 and preceded_by(RECENT_YEAR, match)
+    follows_name = value > 1990 and preceded_by(r"\b(?:Euro|Windows|Expo|Cup|Olympics) ", match)
+    return follows_name or (value > 1800 and preceded_by(RECENT_YEAR, match))
 
 
 def read_year(match: Match) -> str:

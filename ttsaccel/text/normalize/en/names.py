@@ -85,6 +85,7 @@ RANKS = any_of("King Queen Pope Emperor Empress Tsar Czar Kaiser Sultan Pharaoh 
 SENTENCE_OPENERS = any_of("The A An He She It They We You I His Her Their This That In On At But And Then What When")
 # What follows "I" when it is a numeral, and cannot follow the pronoun.
 AFTER_NUMERAL_ONE = r"$|[.,:;!?)\]\"”]|['’]s\b| ?[-–—]| \(| (?:of|is|has|and|to|in|ends|begins|covers|reigned|ruled)\b"
+RULERS_DEEDS = r" (?:was|died|became|built|founded|came|lost|signed|invaded|conquered|succeeded|ordered|granted)\b"
 
 
 def is_street(match: Match) -> bool:
@@ -146,7 +147,7 @@ def is_regnal(match: Match) -> bool:
     if len(numeral) > 1:
         return True
     is_initial = followed_by(rf"\. (?!{SENTENCE_OPENERS}\b)[A-Z]", match)
-    if (is_initial and not has_rank) or preceded_by("(?i:Malcolm) ", match):
+    if (is_initial and not has_rank) or followed_by(r"-\w", match) or preceded_by("(?i:Malcolm) ", match):
         return False
     if numeral != "I" or followed_by(AFTER_NUMERAL_ONE, match):
         return True
@@ -155,7 +156,7 @@ def is_regnal(match: Match) -> bool:
         return False
     if followed_by(r"['’]| (?:am|have|think|know|love|want|hope|will|can|do|don't|said|beg)\b", match):
         return False
-    return has_rank or followed_by(r" (?:was|died|became|built|founded|came|lost|signed|never married)\b", match)
+    return has_rank or followed_by(RULERS_DEEDS, match)
 
 
 def stands_alone(match: Match) -> bool:
@@ -172,7 +173,7 @@ def stands_alone(match: Match) -> bool:
         return True
     if numeral in ("IV", "VI", "XI"):  # also a drip, an editor and a team
         return preceded_by(rf"\b(?!{SENTENCE_OPENERS} )[A-Z][a-z]+ ", match) and not followed_by(
-            " (?:fluid|drip)", match
+            " (?:fluid|drip|line|bag|now|therapy|antibiotic)", match
         )
     return True
 

@@ -87,6 +87,9 @@ def read_dash_between_numbers(match: Match) -> str:
     if dash.strip() == "—" or dash != dash.strip():  # it may be a break in the sentence
         is_rising = high is not None and int(re.split(r"[.:/]", low.replace(",", ""))[0]) < int(high[1])
         is_time = ":" in low or "m" in match["suffix"].lower()
+        is_difference = dash == " - " and not is_rising and not is_time and not match["suffix"]
+        if is_difference and followed_by(r"[\d.,]+(?:[?)]| is\b| equals\b)", match):
+            return f"{written} minus "
         if not (is_rising or is_time) or preceded_by(r"(?i:chapter|part|step|day|number) ", match):
             return match[0]
     return f"{written} to "

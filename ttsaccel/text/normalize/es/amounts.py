@@ -177,7 +177,7 @@ def read_number(match: Match) -> str:
     noun = next_noun(match)
     if noun in ("mil", "millón", "millones", "billones"):
         return words.number(written, "millón").removesuffix(" de")
-    if written == "1" and preceded_by(r"\b[Aa] la ", match):  # one o'clock
+    if written == "1" and preceded_by(r"\b[Ll]a ", match):  # one o'clock
         return "una"
     is_year = re.fullmatch(r"(?:1\d|20)\d\d", written) and preceded_by(r"(?i:\b(?:en|desde|hasta)) ", match)
     agrees = (written == "1") != noun.endswith("s") and not is_year and not preceded_by(LABEL, match)

@@ -65,6 +65,7 @@ DATES = [
         rf"(?: de |,? |[/-])(?P<year>{YEAR})(?!\d)",
         read_named_date,
     ),
+    Rule(rf"(?<=\d de )({any_of(SHORT_MONTHS)})\b(?=\.){words.INNER_DOT}", lambda match: SHORT_MONTHS[match[1]]),
     Rule(rf"{START}0?(\d)(?= de (?i:{any_of(MONTHS)})\b)", lambda match: day_name(int(match[1]))),
 ]
 

@@ -70,8 +70,15 @@ def read_roman(match: Match) -> str:
     return numeral
 
 
+def is_temperature(match: Match) -> bool:
+    """Spanish keyboards have º and no °, so "hace 35º" is written for degrees."""
+    return preceded_by(r"(?i:\b(?:a|hace|hacía|hasta|unos|(?:temperatura|ángulo|máxima|mínima)s? de)) |-", match)
+
+
 def read_ordinal(match: Match) -> str:
     suffix = match["suffix"].lower()
+    if suffix == "º" and "." not in match[0] and is_temperature(match):
+        return f"{match['value']}°"
     feminine = suffix.rstrip("s").endswith(("a", "ª"))
     before_noun = suffix in ("er", "ᵉʳ") or followed_by(r" (?:piso|lugar|puesto|grado|año|día|premio|curso)\b", match)
     spoken = words.ordinal(int(match["value"]), feminine, before_noun)
@@ -113,7 +120,8 @@ CODES = [Rule(r"(?<![\d.,])\+?\d{2,15}(?:[ -]\d{2,8}){0,5}(?<=\d{2})(?![\d%]|[.,
 
 ORDINALS = [
     Rule(
-        r"(?<![\d.,])(?P<value>[1-9]\d{0,2})\.?(?P<suffix>[ºª]s?|ᵉʳ|(?i:er|(?:e?r|d|t|m|v|n)[oa]s?|[oa])\b)",
+        r"(?<![\d.,])(?P<value>[1-9]\d{0,2})\.?(?P<suffix>[ºª]s?|ᵉʳ|(?i:er|(?:e?r|d|t|m|v|n)[oa]s?|[oa])\b)"
+        r"(?:\.(?= [a-z]))?",
         read_ordinal,
     ),
     Rule(r"(?<![\d.,])([1-9]\d?)\.?°", read_degree_as_ordinal, needs="°"),

@@ -10,7 +10,7 @@ GROUPED = (
 )
 NUMBER = rf"(?<!\d)(?:{GROUPED}|\d+)(?:[.,]\d+)?(?!\d)"
 PARTS = re.compile(rf"(?P<whole>{GROUPED}|\d+)(?:(?P<mark>[.,])(?P<decimals>\d+))?")
-FRACTION = r"(?<![\d/.,])(?:\d{1,3} )?[1-9]\d?/[1-9]\d{0,2}(?![\d/]|[.,]\d)"
+FRACTION = r"(?<![\d/.,])(?:\d{1,3} )?[1-9]\d?/(?:1000|[1-9]\d{0,2})(?![\d/]|[.,]\d)"
 # An abbreviation's full stop, unless it also ends the sentence.
 INNER_DOT = r"(?:\.(?= [a-zà-ÿ\d(]|[,;:?!)]))?"
 
@@ -69,7 +69,7 @@ def number(written: str, noun: str = "") -> str:
 def fraction(numerator: int, denominator: int) -> str:
     if denominator in (2, 3):
         part = "medio" if denominator == 2 else "tercio"
-    elif denominator <= 10 or denominator == 100:
+    elif denominator <= 10 or denominator in (100, 1000):
         part = ordinal(denominator)
     else:
         stem = cardinal(str(denominator)).replace(" y ", "i").replace(" ", "")

@@ -118,8 +118,8 @@ def read_percentage(match: Match) -> str:
 
 
 def read_counted(match: Match) -> str:
-    is_position = preceded_by("第 ?(?:[\\d一二三]{1,4}[到至、])?|星期|[初高大]|(?<![每一两])周", match)
-    if is_position and not preceded_by("[提最增升加扩身层]高|[扩增加最]大", match):
+    is_grade = preceded_by("[初高大]", match) and not followed_by("[米岁倍个度分点厘公毫万千百]", match)
+    if is_grade or preceded_by(r"第 ?(?:\d{1,4}[到至、])?|星期|(?<![每一两])周", match):
         return words.number(match[0])
     if followed_by(rf"(?:[到至]\d\d?)? ?{POSITION}(?!元)|次方|分之|[栋幢](?:\d|[零一二三四五六七八九])", match):
         return words.number(match[0])
@@ -144,7 +144,7 @@ RULES = [
     Rule(rf"({NUMBER})/({NUMBER}) ?mmHg", r"\1、\2mmHg", needs="/"),
     Rule(rf"{RANGE} ?(?P<unit>{UNIT})(?:/(?P<per>{UNIT}))?", read_unit),
     Rule(r"(?<![\d.])(\d{1,3}(?:\.\d\d?)?)w(?![A-Za-z])", r"\1万", needs="w"),
-    Rule(r"(?<![\d.])(\d\.\d|[1235])A(?![A-Za-z级景股])", r"\1安", needs="A"),
+    Rule(r"(?<![\d.])(\d\.\d|[1235])A(?![A-Za-z级景股游大])", r"\1安", needs="A"),
     Rule(rf"/(?={MEASURE}|月|日|{UNIT})", read_slash, "/"),
     Rule(rf"(?<=每){UNIT}", lambda match: UNITS[match[0]], needs="每"),
     Rule(rf"({NUMBER}) ?([%‰])", read_percentage, "%‰"),

@@ -116,5 +116,5 @@ RULES = [
     Rule(r"(?<![\d.])\d{1,9}(?:\.\d{1,9}){2,8}(?!\d)", read_dotted, needs="."),
     Rule(r"(?<!\d)(?:720|1080|2160)(?=[pP](?![A-Za-z]))", read_digits),
     Rule(r"\bN[Oo]\. ?(\d{1,6})(?!\d)", r"第\1", needs="N"),
-    Rule(rf"{START}\d[05](?=后(?![的来面]?\d))", read_digits, needs="后"),
+    Rule(rf"{START}[015-9][05](?=后(?![来面\d]))", read_digits, needs="后"),
 ]

@@ -28,6 +28,12 @@ def read_month(match: Match) -> str:
     return f"{words.digits(match['year'])}年{words.number(str(int(match['month'])))}月"
 
 
+def read_meridiem(match: Match) -> str:
+    """Write 8:30am as 上午8:30."""
+    half = "上午" if match[2] in "Aa" else "下午"
+    return half + match[1] if ":" in match[1] else f"{half}{match[1]}点"
+
+
 def read_time(match: Match) -> str:
     spoken = words.number(str(int(match["hour"])), counts=True) + "点"
     has_seconds = match["seconds"] not in (None, "00")
@@ -48,7 +54,7 @@ def is_duration(match: Match) -> bool:
     cue_after = followed_by(DURATION_AFTER, match)
     if value % 100:  # so exact a number is a year, unless both sides or a strong word say otherwise
         return (cue_before and cue_after) or preceded_by("长达|历时|历经|距今|整整|足足|持续了?|已有", match)
-    if cue_before or cue_after or followed_by("以?前|来", match):
+    if cue_before or cue_after or followed_by("以?前(?!后)|来", match):
         return True
     return value % 1000 == 0 and value != 2000 and not preceded_by("[到在于]", match)
 
@@ -71,7 +77,7 @@ def read_lifespan(match: Match) -> str:
 def read_bare_year(match: Match) -> str:
     """Read the 2024 of 2024世界杯 by digits: so recent a number is a year unless it counts something."""
     counts = followed_by(rf"{words.TO_MEASURE}(?:{words.MEASURE}| ?[A-Za-z°%]|[加减乘除]|等于)", match)
-    if counts or match[0] == "2000" or preceded_by("[第共加减乘约到为是]|[等大小]于|除以", match):
+    if counts or match[0] == "2000" or preceded_by("[第共加减乘约为是]|(?<!\\d{4})到|[等大小]于|除以", match):
         return match[0]
     return words.digits(match[0])
 
@@ -85,6 +91,7 @@ def read_short_year(match: Match) -> str:
 DATES = [
     Rule(rf"{YEAR}(?P<mark>[-/.])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)(?!\d)[日号]?", read_date),
     Rule(rf"{YEAR}[-/](?P<month>0[1-9]|1[0-2])(?![\d-])月?", read_month),
+    Rule(r"(?<![\d.:])(\d\d?(?::\d\d)?) ?([AaPp])[Mm](?![A-Za-z])", read_meridiem, needs="Mm"),
     Rule(r"(?<![\d.])0(?=[1-9][月日])", ""),
 ]
 

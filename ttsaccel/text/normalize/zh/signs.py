@@ -55,7 +55,9 @@ def read_score(match: Match) -> str:
     """Read 3:1 and 3-1 as scores where the words around them say so."""
     is_score = preceded_by(SCORE_BEFORE, match) or followed_by(SCORE_AFTER, match)
     if match["mark"] == ":":
-        is_score = is_score and not preceded_by(TIME_BEFORE, match) and not followed_by("分|开始|开赛", match)
+        is_score = (
+            is_score and not preceded_by(TIME_BEFORE, match) and not followed_by("分|开始|开赛|为[准止限]", match)
+        )
     elif followed_by(rf"{RANGE_SUFFIX}(?!队)", match) and not followed_by(SCORE_AFTER, match):
         is_score = False
     elif preceded_by(MATCH_WORDS, match) or (
@@ -90,8 +92,8 @@ RULES = [
 BETWEEN_NUMBERS = [
     Rule(r"(?<=\d) ?\+ ?|\+(?=\d)", "加", needs="+"),
     Rule(
-        r"(?<![\d.A-Za-z-])(?<!\d:)(?P<first>\d{1,3}) ?(?P<mark>[:–—-]) ?(?P<second>\d{1,3})"
-        r"(?![\d%]|[.:]\d|等于|加|乘)",
+        r"(?<![\d./A-Za-z-])(?<!\d:)(?P<first>\d{1,3}) ?(?P<mark>[:–—-]) ?(?P<second>\d{1,3})"
+        r"(?![\d%]|[.:/]\d|等于|加|乘)",
         read_score,
         needs=":–—-",
     ),
