@@ -6,10 +6,12 @@ import io
 import av
 import numpy as np
 import pytest
+import soundfile
 
 from ttsaccel import InputError
 from ttsaccel.audio import reader
-from ttsaccel.audio.writer import SUFFIXES, Writer
+from ttsaccel.audio.limiter import Limiter
+from ttsaccel.audio.writer import SUFFIXES, EncoderSettings, Writer
 
 TONE = (0.25 * np.sin(2 * np.pi * 220 * np.arange(3 * 22050) / 22050)).astype(np.float32)
 
@@ -71,3 +73,32 @@ def test_a_full_disk_is_an_error(suffix):
 
     with pytest.raises(OSError, match="No space"), Writer(Full(), suffix, 22050) as writer:
         writer.write(TONE)
+
+
+@pytest.mark.parametrize("bitrate", [64, 192, 224, 320])
+def test_an_mp3_has_its_rates_and_keeps_its_level(bitrate):
+    data = encoded(".mp3", settings=EncoderSettings(sample_rate=44100, bitrate=bitrate))
+    samples, rate = soundfile.read(io.BytesIO(data))
+    assert rate == 44100 and 8 * len(data) / 3000 == pytest.approx(bitrate, rel=0.04)
+    assert samples[20000:-20000].std() * 2**0.5 == pytest.approx(0.25, rel=0.005)
+
+
+@pytest.mark.parametrize("suffix", [".wav", ".flac", ".ogg", ".opus", ".m4b"])
+def test_a_peak_and_a_sample_rate_hold_in_each_format(suffix):
+    clip = reader.read(encoded(suffix, 5, settings=EncoderSettings(sample_rate=48000, peak=-18)), 30)
+    assert clip.rate == 48000 and len(clip.samples) / 48000 == pytest.approx(3, abs=0.05)
+    assert -19.5 < 20 * np.log10(np.abs(clip.samples[4800:-4800]).max()) <= -18
+
+
+@pytest.mark.parametrize("parts", [1, 7, 999])
+def test_the_limiter_lowers_only_the_peaks_whatever_the_blocks(parts):
+    samples = TONE.copy()
+    samples[30000:32000] *= 8
+    limiter = Limiter(-6, 22050)
+    blocks = [limiter.process(block) for block in np.array_split(samples, parts)]
+    limited = np.concatenate([*blocks, limiter.flush()])
+    ceiling = 10 ** (-6 / 20)
+    assert np.abs(limited).max() == pytest.approx(ceiling, abs=1e-6)
+    assert limited[30500:31500] == pytest.approx(samples[30500:31500] * ceiling / 2, abs=1e-3), "it is not clipped"
+    assert limited[:29500] == pytest.approx(samples[:29500], abs=1e-6)
+    assert limited[32500:] == pytest.approx(samples[32500:], abs=1e-6)

@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, BinaryIO, NamedTuple, Self
 
 import numpy as np
 
+from ttsaccel.audio.limiter import Limiter
+from ttsaccel.audio.metadata import FileTags, add_cover_stream
 from ttsaccel.errors import InputError
 
 
@@ -16,14 +19,13 @@ class Format(NamedTuple):
     container: str
     codec: str
     bit_rate: int = 0
-    rate: int | None = None  # if it takes only one
-    gain: float = 1
+    rate: int | None = None  # by default that of the samples
 
 
 FORMATS = {
     ".wav": Format("wav", "pcm_s16le"),
     ".flac": Format("flac", "flac"),
-    ".mp3": Format("mp3", "libmp3lame", 96_000, gain=1 / 0.95),  # LAME turns a constant bit rate down by this much
+    ".mp3": Format("mp3", "libmp3lame", 96_000),
     ".ogg": Format("ogg", "vorbis"),
     ".opus": Format("ogg", "libopus", 48_000, 24_000),
     ".m4a": Format("ipod", "aac", 64_000),
@@ -35,6 +37,55 @@ SUFFIXES = tuple(FORMATS)
 BLOCK = 65536  # samples. Vorbis overflows its stack on a long write
 MILLISECOND = Fraction(1, 1000)
 Chapter = tuple[str, float, float]  # title, start and end in seconds
+
+RATES = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000, 88200, 96000)
+CODEC_RATES = {
+    "libmp3lame": (16000, 22050, 24000, 32000, 44100, 48000),
+    "libopus": (8000, 12000, 16000, 24000, 48000),
+}
+# In kbit/s. MPEG-1 has the sample rates from 32 kHz up, and MPEG-2 those below.
+MPEG_1_BITRATES = (32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320)
+MPEG_2_BITRATES = (8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160)
+LOWEST_MODEL_RATE = 22050
+LAME_SCALES = {192: 0.97, 224: 0.98, 256: 1.0, 320: 1.0}  # LAME turns a constant bit rate down: below these, to 0.95
+# Decibels by which the limiter stays below the peak that is asked for: for rounding, and for a lossy codec's ringing.
+LOSSLESS_MARGIN = 0.01
+HIGH_BITRATE_MP3_MARGIN = 0.5  # from 192 kbit/s
+LOSSY_MARGIN = 1.0
+
+
+@dataclass(frozen=True)
+class EncoderSettings:
+    """What a user may ask of a file's encoding. None stands for the format's default."""
+
+    sample_rate: int | None = None  # Hz
+    bitrate: int | None = None  # kbit/s
+    peak: float | None = None  # dBFS
+
+    def check(self, suffix: str) -> None:
+        """Raise InputError if files of this extension cannot have these settings. FFmpeg would silently pick others."""
+        file_format = FORMATS[suffix]
+        rates = CODEC_RATES.get(file_format.codec, RATES)
+        if self.sample_rate is not None and self.sample_rate not in rates:
+            raise InputError(f"The sample rate of {suffix} must be one of {', '.join(map(str, rates))}.")
+        if self.bitrate is None:
+            return
+        if not file_format.bit_rate:
+            raise InputError(f"The bit rate of {suffix} cannot be set. That of .mp3, .m4b, .m4a, .aac and .opus can.")
+        rate = self.sample_rate or LOWEST_MODEL_RATE
+        if file_format.codec == "libmp3lame":
+            bitrates = MPEG_1_BITRATES if rate >= 32000 else MPEG_2_BITRATES
+            is_possible = self.bitrate in bitrates
+            possible = f"one of {', '.join(map(str, bitrates))}"
+        else:
+            highest = 256 if file_format.codec == "libopus" else 6 * rate // 1000  # AAC holds 6 bits a sample
+            is_possible = 8 <= self.bitrate <= highest
+            possible = f"from 8 to {highest}"
+        if not is_possible:
+            message = f"At this sample rate, the bit rate of {suffix} must be {possible} kbit/s."
+            if rate < 32000 and file_format.codec != "libopus":
+                message += " --sample-rate 44100 allows more."
+            raise InputError(message)
 
 
 class Sink:
@@ -88,17 +139,35 @@ class Writer:
         suffix: One of `SUFFIXES`.
         rate: The sample rate of what `write` is given.
         chapters: Chapter marks, for M4A, M4B and MP3.
+        settings: The file's sample rate, bit rate and highest peak, which the caller has checked for this format.
+        tags: The tags and cover, for M4A, M4B and MP3.
 
     Raises:
         InputError: The format needs a file that can seek.
     """
 
-    def __init__(self, file: BinaryIO, suffix: str, rate: int, chapters: Sequence[Chapter] = ()) -> None:
+    def __init__(
+        self,
+        file: BinaryIO,
+        suffix: str,
+        rate: int,
+        chapters: Sequence[Chapter] = (),
+        settings: EncoderSettings | None = None,
+        tags: FileTags | None = None,
+    ) -> None:
+        settings = settings or EncoderSettings()
         self._format = FORMATS[suffix]
         self._sink = Sink(file)
         if self._format.container == "ipod" and not self._sink.can_seek:
             raise InputError(f"{suffix} cannot be streamed; .aac can.")
-        self._rate = self._format.rate or rate
+        self._rate = settings.sample_rate or self._format.rate or rate
+        self._bit_rate = 1000 * settings.bitrate if settings.bitrate else self._format.bit_rate
+        self._gain = 1.0
+        if self._format.codec == "libmp3lame":
+            self._gain = 1 / LAME_SCALES.get(self._bit_rate // 1000, 0.95)
+        self._limiter = None
+        if settings.peak is not None:
+            self._limiter = Limiter(settings.peak - self._peak_margin(), self._rate)
         self._samples_written = 0
         self._closed = False
         self._resampler: Any = None
@@ -112,9 +181,16 @@ class Writer:
 
             self._vorbis = soundfile.SoundFile(self._sink, "w", self._rate, 1, "VORBIS", format="OGG")
         else:
-            self._open_container(chapters)
+            self._open_container(chapters, tags)
 
-    def _open_container(self, chapters: Sequence[Chapter]) -> None:
+    def _peak_margin(self) -> float:
+        if self._format.codec in ("pcm_s16le", "flac"):
+            return LOSSLESS_MARGIN
+        if self._format.codec == "libmp3lame" and self._bit_rate >= 192_000:
+            return HIGH_BITRATE_MP3_MARGIN
+        return LOSSY_MARGIN
+
+    def _open_container(self, chapters: Sequence[Chapter], tags: FileTags | None) -> None:
         import av
 
         container = self._format.container
@@ -126,19 +202,37 @@ class Writer:
                 options["page_duration"] = "100000"  # microseconds
         elif container == "wav":
             options["rf64"] = "auto"  # past 4 GB
+        if tags and container == "mp3":
+            options["id3v2_version"] = "3"  # Windows and many players show no cover from version 4
+        if tags and tags.cover and container == "ipod":  # PyAV lets only the MP4 muxer have a picture
+            container = "mp4"
+            options["brand"] = "M4A "
         self._container: Any = av.open(self._sink, "w", format=container, container_options=options)  # type: ignore[call-overload]
-        self._stream: Any = self._container.add_stream(codec, self._rate, layout="mono", bit_rate=self._format.bit_rate)
+        self._stream: Any = self._container.add_stream(codec, self._rate, layout="mono", bit_rate=self._bit_rate)
         self._container.set_chapters(chapter_marks(chapters))
+        cover_packet = None
+        if tags:
+            self._container.metadata.update(tags.texts)
+            if tags.cover:
+                cover_packet = add_cover_stream(self._container, tags.cover)
         self._container.start_encoding()
+        if cover_packet:
+            self._container.mux(cover_packet)
 
     def write(self, samples: np.ndarray) -> None:
-        """Encode the next samples: float, mono, from -1 to 1. Raises what writing to the file raised."""
+        """Encode the next samples: float, mono, from -1 to 1 unless a peak is set. Raises the file's errors."""
         for start in range(0, len(samples), BLOCK):
-            block = np.ascontiguousarray(samples[start : start + BLOCK] * self._format.gain, np.float32)
+            block = np.ascontiguousarray(samples[start : start + BLOCK], np.float32)
             if self._resampler:
                 block = self._resampler.resample_chunk(block)
-            self._encode(block)
+            self._limit_and_encode(block)
             self._sink.check()
+
+    def _limit_and_encode(self, block: np.ndarray) -> None:
+        """The limiter comes after the resampler, which makes new peaks between the old samples."""
+        if self._limiter:
+            block = self._limiter.process(block)
+        self._encode(block)
 
     def _encode(self, block: np.ndarray) -> None:
         import av
@@ -146,7 +240,7 @@ class Writer:
         if self._vorbis is not None:
             self._vorbis.write(block)
         elif len(block):
-            frame = av.AudioFrame.from_ndarray(block[None], format="flt", layout="mono")
+            frame = av.AudioFrame.from_ndarray(block[None] * self._gain, format="flt", layout="mono")
             frame.sample_rate = self._rate
             frame.pts = self._samples_written
             self._samples_written += len(block)
@@ -159,7 +253,9 @@ class Writer:
         self._closed = True
         if self._resampler:
             tail = self._resampler.resample_chunk(np.zeros(0, np.float32), last=True)
-            self._encode(tail)
+            self._limit_and_encode(tail)
+        if self._limiter:
+            self._encode(self._limiter.flush())
         if self._vorbis is not None:
             self._vorbis.close()
         else:
@@ -178,7 +274,7 @@ class Writer:
             self.close()
 
 
-def chapter_marks(chapters: Sequence[Chapter]) -> list[dict[str, Any]]:
+def chapter_marks(chapters: Sequence[Chapter]) -> list[Any]:
     """Put chapters in the form that PyAV takes."""
     return [
         {

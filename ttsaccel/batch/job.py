@@ -3,11 +3,13 @@
 import os
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ttsaccel.batch import plan, retakes
+from ttsaccel.batch import chapters, plan, publishing, retakes
 from ttsaccel.batch.executor import Executor, LocalExecutor
+from ttsaccel.batch.output import export
 from ttsaccel.batch.output.writer import disk_errors_named
 from ttsaccel.batch.report import Report, Result
 from ttsaccel.batch.rows import listed
@@ -15,6 +17,7 @@ from ttsaccel.batch.run import Run
 from ttsaccel.batch.settings import kind_of, resolve
 from ttsaccel.batch.store.choices import Choices
 from ttsaccel.batch.store.journal import Journal
+from ttsaccel.batch.store.takes import seed_of
 from ttsaccel.batch.verify import Transcriber
 from ttsaccel.batch.workers import start_workers
 from ttsaccel.errors import InputError
@@ -68,6 +71,7 @@ class Job:
     Attributes:
         notes: Remarks from the check, which do not stop the job.
         retaken: The rows that the `retake` setting names.
+        chapters: The chapters that the job covers.
     """
 
     def __init__(
@@ -90,6 +94,12 @@ class Job:
             self.journal.load()
             self.choices = Choices(self.journal, path)
             self.retaken = retakes.apply(self.plan, self.choices)
+        publishing.add_tags(self.plan)
+        self.chapters = chapters.select(self.plan)
+        self._check_retakes_are_covered()
+        publishing.pad_ends(self.plan)
+        publishing.check_encoding(self.plan)
+        with disk_errors_named():
             plan.check_outputs(self.plan, self.journal)
         self.model = None if tts else loader.resolve(self.settings.loading.get("model"))
         self.planner = tts or Planner(self.model)
@@ -102,8 +112,9 @@ class Job:
     ) -> Report:
         """Load the model, render the takes that are missing and write the files. See `render`."""
         model = self.planner.model
-        if self.settings.dry_run:
-            return Report(model, self.previews, [], self.notes)
+        if not self.settings.renders:
+            files = self._export_without_rendering()
+            return Report(model, self.previews, files, self.notes, chapters=self.chapters)
         with ExitStack() as stack:
             with disk_errors_named():
                 stack.enter_context(self.journal.locked())
@@ -112,7 +123,23 @@ class Job:
             transcriber = self._load_transcriber()
             executor = self._start_executor(stack)
             run = Run(self.plan, self.journal, executor, transcriber, progress, on_result)
-            return run.finish(model)
+            return replace(run.finish(model), chapters=self.chapters)
+
+    def _check_retakes_are_covered(self) -> None:
+        covered = {row for _, row in self.plan.rows()}
+        for row in self.retaken:
+            if row not in covered:
+                self.plan.diagnostics.problem(row.place, "--retake names a row that --chapters leaves out.")
+
+    def _export_without_rendering(self) -> list[Path]:
+        """Write the export, if one is asked for, and return the files that were written."""
+        path = self.settings.export
+        if path is None:
+            return []
+        seeds = {row: seed_of(row, self.settings.seed) for _, row in self.plan.rows()}
+        with disk_errors_named(), self.journal.locked(), self.journal.writing(path, self.settings.force) as file:
+            file.write(export.encode(self.plan, path, seeds))
+        return [path]
 
     def _load_transcriber(self) -> Transcriber | None:
         if self.settings.whisper is None:

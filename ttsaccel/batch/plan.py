@@ -38,7 +38,7 @@ class Plan:
         """The folder that holds the journal's own."""
         if self.settings.output_dir:
             return self.settings.output_dir
-        return (self.settings.output or self.file).parent
+        return (self.settings.output or self.settings.export or self.file).parent
 
     def rows(self) -> Iterator[tuple[Output, Row]]:
         """Yield every row in order, with its output."""
@@ -71,6 +71,8 @@ def read(file: Path, settings: Settings, root: PathLike | None) -> Plan:
     plan = Plan(file, settings, outputs, voices.inputs, diagnostics)
     if not diagnostics.problems and not any(plan.rows()):
         raise InputError(f"{file.name} has nothing to speak.")
+    if settings.exports_only:
+        outputs[0].path = NOWHERE
     number_shared_lines(plan)
     note_unused_settings(plan)
     if settings.srt:
@@ -115,7 +117,7 @@ def check_rows(plan: Plan, planner: Planner) -> list[Result]:
         planner: The model's text front end.
 
     Returns:
-        Each row as it would be spoken in a dry run, and otherwise nothing.
+        Each row as it would be spoken, if the job renders nothing.
     """
     previews = []
     voice_errors: dict[Path, InputError | None] = {}
@@ -133,7 +135,7 @@ def check_rows(plan: Plan, planner: Planner) -> list[Result]:
             except NothingToSpeakError as error:
                 unspeakable.append((row.place, str(error)))
             else:
-                if plan.settings.dry_run:
+                if not plan.settings.renders:
                     previews.append(Result.of(output, row, "checked", spoken=tuple(segments)))
     report_unspeakable(plan, unspeakable)
     return previews
@@ -176,9 +178,10 @@ def voice_error(reference: Reference, model: str) -> InputError | None:
 
 
 def report_unspeakable(plan: Plan, unspeakable: list[tuple[Place, str]]) -> None:
-    """A motto in Greek must not bar a book that its reader cannot edit. A few such rows fail alone."""
+    """A motto in Greek must not bar a book or subtitles, exported or not. A few such rows fail alone."""
     row_count = sum(len(output.rows) for output in plan.outputs)
-    tolerated = kind_of(plan.file) != "manifest" and 10 * len(unspeakable) <= row_count
+    is_from_book_or_cues = any(row.chapter is not None or row.start is not None for _, row in plan.rows())
+    tolerated = is_from_book_or_cues and 10 * len(unspeakable) <= row_count
     for place, message in unspeakable:
         if tolerated:
             plan.diagnostics.note(place, message)
@@ -193,7 +196,11 @@ def check_outputs(plan: Plan, journal: Journal) -> None:
         plan: The job.
         journal: Knows which of the existing files this job wrote.
     """
-    targets = [(Place(), plan.settings.report)]
+    report = plan.settings.report
+    export = plan.settings.export
+    if report and export and folded(report.resolve()) == folded(export.resolve()):
+        plan.diagnostics.problem(Place(), "--report and --export need different files.")
+    targets = [(Place(), report), (Place(), export)]
     for output in plan.outputs:
         if output.path is NOWHERE:
             continue

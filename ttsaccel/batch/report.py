@@ -81,16 +81,27 @@ class Result:
 
 
 @dataclass(frozen=True)
+class ChapterInfo:
+    """A chapter of a book, or of a manifest with a `chapter` column."""
+
+    number: int  # from 1, as the `chapters` setting takes it
+    title: str
+    rows: int
+    characters: int
+
+
+@dataclass(frozen=True)
 class Report:
     """The outcome of a job.
 
     Attributes:
         model: The model's name.
         rows: A `Result` for each row, in order.
-        files: The audio, the subtitles and the report, those of earlier runs included.
+        files: The audio, the subtitles, the report and the export, those of earlier runs included.
         notes: Remarks on the file as a whole.
         rendered: The number of takes that this run made.
         freed: The bytes that `prune` freed.
+        chapters: The chapters that the job covers.
     """
 
     model: str
@@ -99,6 +110,7 @@ class Report:
     notes: list[str]
     rendered: int = 0
     freed: int = 0
+    chapters: list[ChapterInfo] = field(default_factory=list, repr=False)
 
     @property
     def failures(self) -> list[Result]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ttsaccel.audio.metadata import FileTags
 from ttsaccel.errors import InputError, MissingError
 
 MOST_ROWS = 200_000
@@ -71,6 +72,7 @@ class Output:
     rows: list[Row]
     place: Place = field(default_factory=Place)
     subtitles: Path | None = None
+    tags: FileTags | None = None
 
 
 class LimitError(InputError):

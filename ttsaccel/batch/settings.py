@@ -20,7 +20,7 @@ KINDS = {
     "subtitles": (".srt", ".vtt", ".ass", ".ssa"),
 }
 SUFFIXES = tuple(suffix for suffixes in KINDS.values() for suffix in suffixes)
-PATHS = ("output", "output_dir", "voices", "report", "takes")
+PATHS = ("output", "output_dir", "voices", "report", "takes", "export", "cover")
 PATHS_OR_NAMES = ("voice", "dialogue_voice", "emotion_audio", "verify_model")
 LOADING = ("model", "device", "precision", "backend", "accel", "cache_bytes")
 WHISPER = "openai/whisper-large-v3-turbo"
@@ -43,6 +43,15 @@ class Settings:
     seed: int = 0
     paragraph_pause: float | None = None
     loudness: float | None = None
+    peak: float | None = None
+    sample_rate: int | None = None
+    bitrate: int | None = None
+    edge_silence: float | None = None
+    title: str | None = None
+    author: str | None = None
+    cover: Path | None = None
+    chapters: Any = None  # see `chapters.parse`
+    export: Path | None = None
     srt: bool = False
     report: Path | None = None
     verify: bool = False
@@ -61,6 +70,32 @@ class Settings:
     def suffix(self) -> str:
         """The extension of the numbered files."""
         return "." + (self.format or "wav").lower().removeprefix(".")
+
+    @property
+    def encoder(self) -> writer.EncoderSettings:
+        """How the audio files are encoded."""
+        peak = None if self.peak is None else float(self.peak)
+        return writer.EncoderSettings(self.sample_rate, self.bitrate, peak)
+
+    @property
+    def gives_tags(self) -> bool:
+        """Whether a tag is given, and not only taken from the book."""
+        return self.title is not None or self.author is not None or self.cover is not None
+
+    @property
+    def names_output(self) -> bool:
+        """Whether a flag says where the audio goes."""
+        return self.output is not None or self.output_dir is not None
+
+    @property
+    def exports_only(self) -> bool:
+        """Whether the job asks for an export and for no audio."""
+        return self.export is not None and not self.names_output
+
+    @property
+    def renders(self) -> bool:
+        """Whether the job loads the model and writes audio."""
+        return not self.dry_run and not self.exports_only
 
     @property
     def whisper(self) -> str | None:
@@ -101,6 +136,8 @@ def resolve(given: Mapping[str, Any], kind: str) -> Settings:
             continue
         if name in PATHS or name in PATHS_OR_NAMES:
             value = checked_path(name, value)
+        if name in ("sample_rate", "bitrate"):
+            value = parse_rate(name, value)
         if name in own_names:
             own[name] = value
         elif name in LOADING:
@@ -122,10 +159,25 @@ def checked_path(name: str, value: Any) -> Path | str:
     return Path(os.path.expanduser(value))
 
 
+def parse_rate(name: str, value: Any) -> int:
+    """Read a sample rate in Hz or a bit rate in kbit/s. Either may be written as for FFmpeg: 44.1k, 192k or 192000."""
+    match = re.fullmatch(r"(\d{1,9}(?:\.\d{1,3})?)(k?)", str(value).strip().lower())
+    if match:
+        number = float(match[1])
+        if name == "sample_rate" and match[2]:
+            number = round(1000 * number)
+        if name == "bitrate" and number >= 1000:
+            number /= 1000
+        if number > 0 and number == int(number):
+            return int(number)
+    example = "44100" if name == "sample_rate" else "192 (kbit/s)"
+    raise InputError(f"{name} must be a whole number such as {example}, not {value!r:.80}.")
+
+
 def check_values(settings: Settings) -> None:
     for name in ("concat", "srt", "verify", "prune", "force", "dry_run"):
         checks.flag(name, getattr(settings, name))
-    for name in ("format", "output_prefix", "encoding", "ray_address"):
+    for name in ("format", "output_prefix", "encoding", "ray_address", "title", "author"):
         value = getattr(settings, name)
         if not isinstance(value, str | None):
             raise InputError(f"{name} must be text, not {value!r}.")
@@ -134,6 +186,10 @@ def check_values(settings: Settings) -> None:
         checks.number("paragraph_pause", settings.paragraph_pause, 0, 600)
     if settings.loudness is not None:
         checks.number("loudness", settings.loudness, -70, -5)
+    if settings.peak is not None:
+        checks.number("peak", settings.peak, -30, 0)
+    if settings.edge_silence is not None:
+        checks.number("edge_silence", settings.edge_silence, 0, 600)
     if settings.workers is not None:
         checks.number("workers", settings.workers, 1, 1024, whole=True)
     if not isinstance(settings.speakers, Mapping):
@@ -142,9 +198,19 @@ def check_values(settings: Settings) -> None:
     checks.one_of("format", settings.suffix.removeprefix("."), formats)
     if settings.report and settings.report.suffix.lower() not in (".csv", ".json"):
         raise InputError(f"The report's name must end in .csv or .json, not {settings.report.name!r}.")
+    if settings.export and settings.export.suffix.lower() != ".csv":
+        raise InputError(f"The export's name must end in .csv, not {settings.export.name!r}.")
     prefix = settings.output_prefix
     if prefix is not None and (re.search(r"[/\\.\0]", prefix) or not prefix.strip()):
         raise InputError(f"--output-prefix is the start of a name, with no folder or extension, not {prefix!r}.")
+
+
+def needing_audio(settings: Settings) -> list[str]:
+    """Return the settings that are given and that act only on a job that writes audio."""
+    numbers = ("loudness", "peak", "sample_rate", "bitrate", "workers")
+    others = ("srt", "report", "verify", "retake", "prune")
+    given_numbers = [name for name in numbers if getattr(settings, name) is not None]
+    return given_numbers + [name for name in others if getattr(settings, name)]
 
 
 def check_together(settings: Settings, kind: str) -> None:
@@ -164,6 +230,12 @@ def check_together(settings: Settings, kind: str) -> None:
         faults.append("--verify-model needs --verify.")
     if settings.prune and settings.dry_run:
         faults.append("--prune cannot be used with --dry-run, which does not know the model's takes.")
+    if settings.prune and settings.chapters is not None:
+        faults.append("--prune cannot be used with --chapters, as it would delete the other chapters' takes.")
+    if settings.export and kind == "manifest":
+        faults.append("--export is for books and subtitles.")
+    if settings.exports_only:
+        faults += [f"--{name.replace('_', '-')} needs an output." for name in needing_audio(settings)]
     if settings.ray_address and not settings.workers:
         faults.append("--ray-address needs --workers.")
     if settings.paragraph_pause is not None and kind != "book":
@@ -172,9 +244,9 @@ def check_together(settings: Settings, kind: str) -> None:
         faults.append("--dialogue-voice is for books.")
     if "duration" in settings.defaults and kind != "manifest":
         faults.append("duration is for manifests.")
-    if kind == "subtitles" and not joined:
+    if kind == "subtitles" and not joined and not settings.exports_only:
         faults.append("Subtitles make one track: give --output.")
-    if kind == "book" and not joined and not numbered:
+    if kind == "book" and not settings.names_output and not settings.exports_only:
         faults.append("Give --output for one file, or --output-dir for one a chapter.")
     if faults:
         raise InputError(" ".join(faults))

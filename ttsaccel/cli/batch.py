@@ -35,7 +35,7 @@ def batch(
     dialogue_voice: Annotated[str | None, Option(help="Reads the quoted speech in a book.")] = None,
     voices: Annotated[Path | None, Option(help="A folder of voices, each named after its file.")] = None,
     speaker: Annotated[list[str] | None, Option(metavar="NAME=VOICE", help="Names a voice. May be repeated.")] = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="Check the file, and show what would be spoken.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Check the file, and list its rows and chapters.")] = False,
     force: Annotated[bool, Option("--force", help="Replace files that this job did not write.")] = False,
     retake: Annotated[
         list[str] | None,
@@ -47,6 +47,15 @@ def batch(
     encoding: Annotated[str | None, Option(help="Of a file that is not Unicode. By default it is detected.")] = None,
     paragraph_pause: Annotated[float | None, Option(help="Seconds, in a book. [default: 0.7]")] = None,
     loudness: Annotated[float | None, Option(metavar="LUFS", help="Bring each row to this, such as -20.")] = None,
+    peak: Annotated[float | None, Option(metavar="DBFS", help="Limit peaks to this, such as -3.")] = None,
+    sample_rate: Annotated[str | None, Option(metavar="HZ", help="Such as 44100. By default the model's.")] = None,
+    bitrate: Annotated[str | None, Option(metavar="KBIT/S", help="Of MP3, M4B, AAC or Opus, such as 192.")] = None,
+    edge_silence: Annotated[float | None, Option(help="The least seconds of silence at each end of a file.")] = None,
+    title: Annotated[str | None, Option(help="For M4B and MP3 tags. By default the EPUB's.")] = None,
+    author: Annotated[str | None, Option(help="For M4B and MP3 tags. By default the EPUB's.")] = None,
+    cover: Annotated[Path | None, Option(help="A picture for M4B and MP3 tags. By default the EPUB's.")] = None,
+    chapters: Annotated[str | None, Option(help="Only these chapters, such as 3-7,9.")] = None,
+    export: Annotated[Path | None, Option(help="Write the book or subtitles as a CSV manifest, to edit.")] = None,
     srt: Annotated[bool, Option("--srt", help="Write subtitles beside each output.")] = False,
     report: Annotated[Path | None, Option(help="Write each row's result to this CSV or JSON file.")] = None,
     verify: Annotated[bool, Option("--verify", help="Retake or flag rows that Whisper hears otherwise.")] = False,
@@ -84,7 +93,15 @@ def batch(
         typer.echo(f"Stopped. {command} goes on from here.", err=True)
         raise typer.Exit(130) from None
     tell("Note", sorted(set(result.notes) - set(job.notes)))
-    summarise(result, dry_run, verbose)
+    if dry_run or verbose:
+        list_rows(result)
+    if dry_run:
+        list_chapters(result)
+        typer.echo(f"Ready for model {result.model}: {counted(len(result.rows), 'row')}.")
+    if job.settings.renders:
+        summarise(result, verbose)
+    elif export:
+        typer.echo(f"{export}: {counted(len(result.rows), 'row')} exported.")
 
 
 def render_arguments(flags: dict[str, Any]) -> tuple[Path, dict[str, Any]]:
@@ -170,12 +187,21 @@ def shown_progress() -> Iterator[Callable[[int, int], None]]:
         yield show
 
 
-def summarise(report: "Report", dry_run: bool, verbose: bool) -> None:
+def list_rows(report: "Report") -> None:
+    for row in report.rows:
+        output = f" -> {row.output}" if row.output.name else ""
+        segments = " | ".join(row.spoken)
+        typer.echo(printable(f"{row.where} [{row.voice}]{output}: {segments}"))
+
+
+def list_chapters(report: "Report") -> None:
+    for chapter in report.chapters:
+        size = f"{counted(chapter.rows, 'row')}, {counted(chapter.characters, 'character')}"
+        typer.echo(printable(f"Chapter {chapter.number}: {chapter.title} ({size})"))
+
+
+def summarise(report: "Report", verbose: bool) -> None:
     """Print the outcome, and raise SynthesisError if any row failed."""
-    if dry_run or verbose:
-        for row in report.rows:
-            segments = " | ".join(row.spoken)
-            typer.echo(printable(f"{row.where} [{row.voice}] -> {row.output}: {segments}"))
     warnings = [f"{row.where}: {' '.join(row.warnings)}" for row in report.rows if row.warnings]
     hidden = len(warnings) - MOST_WARNINGS
     if hidden > 0 and not verbose:
@@ -184,9 +210,6 @@ def summarise(report: "Report", dry_run: bool, verbose: bool) -> None:
     failures = [f"{row.where}: {row.error}" for row in report.failures]
     tell("Warning", warnings)
     tell("Failed", failures)
-    if dry_run:
-        typer.echo(f"Ready for model {report.model}: {counted(len(report.rows), 'row')}.")
-        return
     length = timedelta(seconds=round(sum(row.duration for row in report.rows)))
     files = report.files[0] if len(report.files) == 1 else f"{len(report.files)} files"
     rows_done = counted(len(report.rows) - len(failures), "row")

@@ -65,14 +65,18 @@ class Track:
         self.chapters: list[Chapter] = list(zip(chapter_titles, chapter_starts, chapter_ends, strict=False))
 
     def _samples(self, seconds: float) -> int:
-        return round(seconds * self.rate)
+        # Without the float's noise, so that 3 * 0.35 s and an exported 1050 ms are the same length.
+        return round(round(seconds, 9) * self.rate)
 
-    def blocks(self, audio_of: Callable[[str], Path], loudness: float | None) -> Iterator[np.ndarray]:
+    def blocks(
+        self, audio_of: Callable[[str], Path], loudness: float | None, limited: bool = False
+    ) -> Iterator[np.ndarray]:
         """Yield the track's samples, a block at a time. Takes that overlap are mixed.
 
         Args:
             audio_of: Gives the path of a take's audio from its key.
             loudness: The LUFS to bring each take to, or None to leave it as it is.
+            limited: Whether a limiter follows. If so, gain is not held back for peaks, and samples may pass 1.
 
         Raises:
             InputError: A stored take is damaged.
@@ -84,7 +88,7 @@ class Track:
             while waiting and waiting[0].start < block_end:
                 _, take, start = waiting.popleft()
                 samples = samples_of(take, audio_of(take.key))
-                decibels = gain(take, loudness).applied
+                decibels = gain(take, loudness, limited).applied
                 sounding.append((start, samples * 10 ** (decibels / 20)))
             block = np.zeros(block_end - block_start, np.float32)
             for start, samples in sounding:
@@ -92,7 +96,7 @@ class Track:
                 offset = max(0, start - block_start)
                 block[offset : offset + len(part)] += part
             sounding = [(start, samples) for start, samples in sounding if start + len(samples) > block_end]
-            yield block.clip(-1, 1)
+            yield block if limited else block.clip(-1, 1)
 
     def subtitles(self) -> str:
         """Return the track's SRT.
@@ -137,10 +141,12 @@ class Gain(NamedTuple):
     shortfall: float  # by which its peak keeps it below the target
 
 
-def gain(take: Take, target: float | None) -> Gain:
-    """Return the gain that brings a take to `target` LUFS, or as near as its peak allows."""
+def gain(take: Take, target: float | None, limited: bool = False) -> Gain:
+    """Return the gain that brings a take to `target` LUFS. With no limiter to follow, its peak may cap the gain."""
     if target is None or take.loudness is None:
         return Gain(0, 0)
     wanted = target - take.loudness
+    if limited:
+        return Gain(wanted, 0)
     headroom = CEILING - 20 * math.log10(take.peak)
     return Gain(applied=min(wanted, headroom), shortfall=max(0, wanted - headroom))

@@ -5,22 +5,24 @@ import hashlib
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 
-from ttsaccel.audio.writer import Writer
+from ttsaccel.audio.metadata import TAGGED_SUFFIXES
+from ttsaccel.audio.writer import EncoderSettings, Writer
 from ttsaccel.batch import report, verify
+from ttsaccel.batch.output import export
 from ttsaccel.batch.output.track import Track, gain
 from ttsaccel.batch.plan import Plan
 from ttsaccel.batch.report import Result
 from ttsaccel.batch.rows import Output, Place, Row
-from ttsaccel.batch.store.journal import Journal
-from ttsaccel.batch.store.takes import Outcome, Take, key_of
+from ttsaccel.batch.store.journal import Journal, Written
+from ttsaccel.batch.store.takes import Outcome, Take, key_of, seed_of
 from ttsaccel.errors import Error, InputError, UnavailableError
 
 DISK_FULL = {errno.ENOSPC, getattr(errno, "EDQUOT", errno.ENOSPC)}
-WITH_CHAPTERS = (".m4a", ".m4b", ".mp3")
 BLOCKS_BETWEEN_PROGRESS = 20  # a book takes minutes to encode, and must still be stoppable
 
 
@@ -42,7 +44,7 @@ class ProgressAborted(Exception):
 
 
 class OutputWriter:
-    """Writes the audio, the subtitles and the report of one run, and gathers each row's `Result`.
+    """Writes the audio, the subtitles, the report and the export of one run, and gathers each row's `Result`.
 
     Args:
         plan: The checked job.
@@ -59,31 +61,47 @@ class OutputWriter:
         self.journal = journal
         self.take_key = take_key
         self.report_progress = report_progress
+        self.limited = self.settings.peak is not None
         self.series = ""  # the pattern of the numbered files
         if self.settings.output_dir:
             self.series = f"{self.settings.output_prefix or ''}*{self.settings.suffix}"
         self.results: dict[Output, list[Result]] = {}
         self.files: set[Path] = set()
 
-    def recipe(self, output: Output) -> str:
+    def recipe(self, output: Output, with_tags: bool = True) -> str:
         """Hash all that goes into a file. Journals hold this key, so a new setting may join it only when it is set."""
         rows = [
             (self.take_key(row), row.start, float(row.before), float(row.after), row.chapter) for row in output.rows
         ]
         loudness = None if self.settings.loudness is None else float(self.settings.loudness)
-        return key_of(self.journal.source, rows, loudness, self.settings.whisper)
+        ingredients: list[object] = [self.journal.source, rows, loudness, self.settings.whisper]
+        if self.settings.encoder != EncoderSettings():
+            ingredients.append(asdict(self.settings.encoder))
+        if output.tags and with_tags:
+            cover_digest = output.tags.cover.digest if output.tags.cover else None
+            ingredients.append([output.tags.texts, cover_digest])
+        return key_of(*ingredients)
 
     def keep(self, output: Output) -> bool:
         """Keep a file if it is up to date, and return whether it is. If so, its takes' audio is not needed."""
         with disk_errors_named():
             entry = self.journal.written(output.path)
-        if not entry or entry.recipe != self.recipe(output):
+        if not entry or not all(key in self.journal.takes for key in entry.takes):
             return False
-        if not all(key in self.journal.takes for key in entry.takes):
-            return False
+        if entry.recipe != self.recipe(output):
+            if not self._tags_would_cost_takes(output, entry):
+                return False
+            message = "Files whose takes were deleted are kept without the book's tags. Delete them to render again."
+            self.plan.diagnostics.note(Place(), message)
         takes = [self.journal.takes[key] for key in entry.takes]
         self.write(output, takes, audio=False)
         return True
+
+    def _tags_would_cost_takes(self, output: Output, entry: Written) -> bool:
+        """A finished book from a release that wrote no tags must not be rendered again for tags nobody asked for."""
+        if self.settings.gives_tags or entry.recipe != self.recipe(output, with_tags=False):
+            return False
+        return not all(self.journal.audio_of(key).exists() for key in entry.takes)
 
     def write(self, output: Output, outcomes: Sequence[Outcome], audio: bool = True) -> None:
         """Write a file and its subtitles. If they cannot be written, their rows fail and the job goes on.
@@ -125,11 +143,11 @@ class OutputWriter:
         is_complete = len(keys) == len(output.rows)
         recipe = self.recipe(output) if is_complete else ""
         suffix = output.path.suffix.lower()
-        chapters = track.chapters if suffix in WITH_CHAPTERS else []
-        blocks = track.blocks(self.journal.audio_of, self.settings.loudness)
+        chapters = track.chapters if suffix in TAGGED_SUFFIXES else []
+        blocks = track.blocks(self.journal.audio_of, self.settings.loudness, self.limited)
         with (
             self.journal.writing(output.path, self.settings.force, recipe, keys, self.series) as file,
-            Writer(file, suffix, track.rate, chapters) as writer,
+            Writer(file, suffix, track.rate, chapters, self.settings.encoder, output.tags) as writer,
         ):
             for block in self._with_progress(blocks):
                 writer.write(block)
@@ -158,7 +176,7 @@ class OutputWriter:
             return Result.of(output, row, "failed", error=outcome)
         take = outcome
         warnings = list(take.warnings)
-        shortfall = gain(take, self.settings.loudness).shortfall
+        shortfall = gain(take, self.settings.loudness, self.limited).shortfall
         if shortfall >= 0.5:
             warnings.append(f"Its peaks keep it {shortfall:.1f} dB below the loudness asked for.")
         status = "done"
@@ -183,7 +201,7 @@ class OutputWriter:
         )
 
     def close(self, model: str) -> tuple[list[Result], list[Path]]:
-        """Tidy the folder and write the report, once every output has been kept or written.
+        """Tidy the folder and write the report and the export, once every output has been kept or written.
 
         Args:
             model: The model's name, for the report.
@@ -199,9 +217,18 @@ class OutputWriter:
         if self.settings.report:
             data = report.encode(model, results, self.settings.report.suffix)
             self._write_table(self.settings.report, data, "report")
+        if self.settings.export:
+            self._write_export(self.settings.export, results)
         paths = [path for output in self.plan.outputs for path in (output.path, output.subtitles)]
-        paths.append(self.settings.report)
+        paths += [self.settings.report, self.settings.export]
         return results, [path for path in paths if path and path in self.files]
+
+    def _write_export(self, path: Path, results: list[Result]) -> None:
+        """The results know which takes `--verify` chose."""
+        seeds = {}
+        for (_, row), result in zip(self.plan.rows(), results, strict=True):
+            seeds[row] = seed_of(row, self.settings.seed) if result.seed is None else result.seed
+        self._write_table(path, export.encode(self.plan, path, seeds), "export")
 
     def _write_table(self, path: Path, data: bytes, noun: str) -> None:
         """A table is often open in a spreadsheet, which must not fail a job that is done."""
@@ -213,7 +240,7 @@ class OutputWriter:
 
     def _remove_leftovers(self) -> None:
         """With a line or chapter deleted, the last number would go on holding a copy of the one before."""
-        if not self.series:
+        if not self.series or self.settings.chapters is not None:
             return
         current = {self.journal.name(path) for path in self.files}
         for name in self.journal.files.keys() - current:

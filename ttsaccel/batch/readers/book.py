@@ -56,12 +56,17 @@ def read(file: Path, settings: Settings, voices: VoiceResolver, diagnostics: Dia
         rows[0].chapter = file.stem
     if settings.output_dir is None:
         return [Output(settings.output or Path(), rows)]
+    return chapter_files(rows, settings.output_dir, settings)
+
+
+def chapter_files(rows: list[Row], folder: Path, settings: Settings) -> list[Output]:
+    """A numbered output for each chapter. The first row must open one."""
     outputs: list[Output] = []
     prefix = f"{settings.output_prefix}-" if settings.output_prefix else ""
     for row in rows:
         if row.chapter is not None:
             name = f"{prefix}{len(outputs) + 1:04}-{slug(row.chapter)}".rstrip("-")
-            outputs.append(Output(settings.output_dir / (name + settings.suffix), []))
+            outputs.append(Output(folder / (name + settings.suffix), []))
         outputs[-1].rows.append(row)
     return outputs
 

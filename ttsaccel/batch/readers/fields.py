@@ -112,6 +112,7 @@ MODE_SPEAKER, MODE_AUDIO, MODE_VECTOR, MODE_TEXT = range(4)
 FIELDS: dict[str, Parser] = {
     **SETTINGS,
     **EXAMPLE_FIELDS,
+    "silence_before_ms": parse_integer,
     "silence_after_ms": parse_integer,
     "text": parse_text,
     "text_file": parse_text,

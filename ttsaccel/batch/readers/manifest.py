@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from ttsaccel.batch.cast import VoiceResolver
-from ttsaccel.batch.readers import decoding, fields, tables, tags
+from ttsaccel.batch.readers import book, decoding, fields, tables, tags
 from ttsaccel.batch.rows import NOWHERE, Diagnostics, LimitError, Output, Place, Row, count_rows
 from ttsaccel.batch.settings import Settings
 from ttsaccel.errors import InputError
 from ttsaccel.util import checks
 
+SILENCES = ("silence_before_ms", "silence_after_ms")
 LATEST_START = 24 * 3600  # seconds
 
 
@@ -24,7 +25,7 @@ def read(file: Path, settings: Settings, voices: VoiceResolver, diagnostics: Dia
         diagnostics: Collects each record's problems and notes.
 
     Returns:
-        An output for each record, or one for them all if the job joins them.
+        An output for each record, or for each chapter of a book, or one for them all if the job joins them.
 
     Raises:
         InputError: The file as a whole cannot be read, or is past a limit.
@@ -34,6 +35,7 @@ def read(file: Path, settings: Settings, voices: VoiceResolver, diagnostics: Dia
         records = tables.json_lines(text, diagnostics)
     else:
         records = tables.spreadsheet(text, diagnostics, voices.knows)
+    by_chapter = settings.output_dir is not None and is_book([record for _, record in records])
     outputs = []
     characters = 0
     row_count = 0
@@ -44,7 +46,7 @@ def read(file: Path, settings: Settings, voices: VoiceResolver, diagnostics: Dia
         path = None
         rows = []
         with diagnostics.at(place):
-            path = output_of(values, given, number, settings, voices)
+            path = None if by_chapter else output_of(values, given, number, settings, voices)
         with diagnostics.at(place):
             if len(given & {"text", "text_file"}) != 1:
                 raise InputError("Give exactly one of text and text_file.")
@@ -55,11 +57,22 @@ def read(file: Path, settings: Settings, voices: VoiceResolver, diagnostics: Dia
         if characters > decoding.MOST_BYTES:
             raise LimitError(f"The texts add up to more than {decoding.MOST_BYTES >> 20} MB. Split the job.")
         outputs.append(Output(path or NOWHERE, rows, place))
+    all_rows = [row for output in outputs for row in output.rows]
     if settings.output:
         drop_repeated_chapters(outputs)
-        return [Output(settings.output, [row for output in outputs for row in output.rows])]
+        return [Output(settings.output, all_rows)]
+    if settings.output_dir and by_chapter and all_rows:
+        drop_repeated_chapters(outputs)
+        all_rows[0].chapter = all_rows[0].chapter or file.stem
+        return book.chapter_files(all_rows, settings.output_dir, settings)
     drop_track_fields(outputs, diagnostics)
     return outputs
+
+
+def is_book(records: list[dict[str, Any]]) -> bool:
+    """Whether the rows have chapters and pauses, and no times or files of their own, as in an exported book."""
+    names = {name for record in records for name, value in record.items() if value is not None}
+    return {"chapter", "silence_after_ms"} <= names and names.isdisjoint({"start", "output"})
 
 
 def drop_repeated_chapters(records: list[Output]) -> None:
@@ -87,8 +100,9 @@ def output_of(
     values: dict[str, Any], given: set[str], number: int, settings: Settings, voices: VoiceResolver
 ) -> Path | None:
     """The record's own file, if it has one. `given` also names the fields whose values were refused."""
-    if "silence_after_ms" in given and not settings.output:
-        raise InputError("silence_after_ms needs --concat.")
+    for name in SILENCES:
+        if name in given and not settings.output:
+            raise InputError(f"{name} needs --concat.")
     if "output" in given and (settings.output or settings.output_dir):
         flag = "--output-dir" if settings.output_dir else "--output"
         raise InputError(f"The output field cannot be used with {flag}.")
@@ -106,7 +120,6 @@ def rows_of(
     voice = voices.default
     options = {}
     text = values.get("text")
-    silence_ms = values.get("silence_after_ms", 0)
     with diagnostics.at(place):
         if "voice" in values:
             voice = voices.written(values["voice"])
@@ -116,8 +129,9 @@ def rows_of(
         options = fields.options(values, settings.defaults)
         if "duration" not in options and "max_speed" not in values:  # the job's is for the rows that have a duration
             options.pop("max_speed", None)
-    with diagnostics.at(place):
-        checks.number("silence_after_ms", silence_ms, 0, 600_000)
+    for name in SILENCES:
+        with diagnostics.at(place):
+            checks.number(name, values.get(name, 0), 0, 600_000)
     with diagnostics.at(place):
         checks.number("start", values.get("start", 0), 0, LATEST_START)
     if "text_file" in values:
@@ -134,5 +148,6 @@ def rows_of(
             row.has_own_voice = True
     rows[0].chapter = values.get("chapter")
     rows[0].start = values.get("start")
-    rows[-1].after += silence_ms / 1000
+    rows[0].before += values.get("silence_before_ms", 0) / 1000
+    rows[-1].after += values.get("silence_after_ms", 0) / 1000
     return rows

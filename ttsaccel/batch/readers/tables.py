@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
-from ttsaccel.batch.readers import fields
+from ttsaccel.batch.readers import escaping, fields
 from ttsaccel.batch.readers.paragraphs import ends_sentence
 from ttsaccel.batch.rows import Diagnostics, LimitError, Place, count_rows
 from ttsaccel.errors import InputError
@@ -194,9 +194,12 @@ def spreadsheet(text: str, diagnostics: Diagnostics, is_voice: VoiceTest = lambd
     if "start" in names and not holds_seconds(body, names.index("start")):
         diagnostics.note(header.place, "Column 'start' holds no number of seconds, and is passed over.")
         names[names.index("start")] = "#start"
+    is_exported = {"chapter", "start"} <= set(names)
     records: list[Record] = []
     for place, cells, fault in body:
         record = {name: cell for name, cell in zip(names, cells, strict=False) if cell and name in fields.FIELDS}
+        if is_exported:
+            record = {name: escaping.unescape(cell) for name, cell in record.items()}
         if fault:
             diagnostics.problem(place, fault)
         elif any(cells[len(names) :]):
