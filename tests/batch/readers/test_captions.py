@@ -17,6 +17,13 @@ SOUNDS = {
     "(in French) Good day.": "Good day.",
     "(on radio): Come in.": "Come in.",
     "Wait for me\n(wind howling)": "Wait for me",
+    "-(gunfire) -Get down!": "Get down!",
+    "Get in, (tires squealing) now!": "Get in, now!",
+    "Oh no (PHONE VIBRATES)": "Oh no",
+    "Sure thing (drawer opens)": "Sure thing",
+    "(Wind blows.) Cold.": "Cold.",
+    "(laughs (a lot)) Fine.": "Fine.",
+    "{laughs} Fine.": "Fine.",
     "*sighs* Fine.": "Fine.",
     "<laughs> Fine.": "Fine.",
     "（笑）你好。": "你好。",
@@ -42,6 +49,9 @@ LABELS = {
     "- Mary: Thank you.": ("Mary", "Thank you."),
     "[Mary] Thank you.": ("Mary", "Thank you."),
     "[MARY]: Thank you.": ("MARY", "Thank you."),
+    "Old man: Go away.": ("Old man", "Go away."),
+    "man on radio: go.": ("man on radio", "go."),
+    "DR. WHO: Run.": ("DR. WHO", "Run."),
     "MARÍA: ¿Qué?": ("MARÍA", "¿Qué?"),
     "张三：走吧。": ("张三", "走吧。"),
     "<v Mary>Thank you.</v>": ("Mary", "Thank you."),
@@ -50,6 +60,8 @@ SPEECH = [
     "My brother (the tall one) came.",
     "The agency (NASA) said so.",
     "(I hope he doesn't notice.)",
+    "(Don't tell anyone.)",
+    "Take the door (the red door) now.",
     "Call (555) 123-4567.",
     "Remember: Never run.",
     "WARNING: HIGH VOLTAGE",
@@ -87,6 +99,15 @@ def test_speech_that_looks_like_a_sound_or_a_label_is_kept(cue):
 def test_a_name_and_a_colon_are_speech_in_a_film_that_has_no_such_labels():
     assert texts(srt("Paris: City of light.", *["Hello."] * 30))[0] == "Paris: City of light."
     assert texts(srt("Mary: Yes.", *["John: Hello."] * 30))[0] == "Yes."
+
+
+@pytest.mark.parametrize("name", ["john", "أحمد", "Big sister"])
+def test_words_that_keep_coming_before_a_colon_are_a_label(name):
+    assert texts(srt(*[f"{name}: 20 more."] * 3)) == ["20 more."] * 3
+
+
+def test_chinese_speakers_share_a_cue():
+    assert [(row.speaker, row.text) for row in rows(srt("男：你好\n女：再见"))] == [("男", "你好"), ("女", "再见")]
 
 
 def test_one_note_lists_what_was_left_out():

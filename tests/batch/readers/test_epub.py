@@ -45,6 +45,8 @@ def edited(file, changes):
         '<a role="doc-noteref" href="#x">Note 4</a>',
         '<a href="#x">①</a>',
         "<sup>4</sup>",
+        ' [<a href="#x">4</a>]',
+        '<span style="vertical-align: super">4</span>',
         "<sup>4,5</sup>",
         "<sup>[4]</sup>",
         "<sup>†</sup>",
@@ -67,6 +69,8 @@ def test_a_note_mark_is_not_read(mark, sentence):
         ("the 21<sup>st</sup> and M<sup>me</sup> Curie", "the 21st and Mme Curie"),
         ("2<sup>1</sup>⁄<sub>2</sub> cups", "2 1/2 cups"),
         ("some <sup>14</sup>C", "some 14 C"),
+        ("2<sup>k</sup> at Acme<sup>TM</sup> for $5<sup>3</sup>", "2^k at Acme TM for $5"),
+        ("<math><msup><mn>10</mn><mn>6</mn></msup></math>", "10⁶"),
         ("H<sub>2</sub>O and 101<sub>2</sub>", "H2O and 101 2"),
         ('See chapter <a href="#c4">4</a>.', "See chapter 4."),
         ('见第<a href="#c4">4</a>章', "见第4章"),
@@ -97,6 +101,9 @@ def test_raised_text_ruby_and_page_numbers(body, expected):
         ('<div><img alt="W"/></div><p class="drop-cap">WHEN it came.</p>', "WHEN it came."),
         ('<div class="dropcap">W</div><p>hen.</p>', "When."),
         ('<p><img alt="I"/> went home.</p>', "I went home."),
+        ('<p><img class="dropcap" alt="w"/>hen.</p>', "When."),
+        ('<p><img src="initial.png" alt="The"/> snow.</p>', "The snow."),
+        ("<p><svg><text>W</text></svg>hen.</p>", "When."),
         ('<p><img alt="A"/>fter that.</p>', "After that."),
         ('<p>Said M<img alt="Ø"/>LLER.</p>', "Said MØLLER."),
         ('<p>他叫<img alt="喆"/>。</p>', "他叫喆。"),
@@ -105,6 +112,14 @@ def test_raised_text_ruby_and_page_numbers(body, expected):
 )
 def test_a_letter_that_is_a_picture_is_spoken(body, expected):
     assert spoken(body) == expected
+
+
+def test_a_style_sheet_says_which_classes_are_raised():
+    sheet = {"text/a.css": "p.x { margin: 0 }\nspan.Calibre5, .b {\n font-size: 70%; vertical-align: super }"}
+    body = '<p>It closed.<span class="Calibre5">4</span> 10<span class="b">6</span> <span class="x">left.</span></p>'
+    item = '<item id="s" href="a.css" media-type="text/css"/>'
+    file = edited(epub("a.epub", {"a.xhtml": body}, extra=sheet), {"</manifest>": f"{item}</manifest>"})
+    assert texts(file) == ["It closed. 10⁶ left."]
 
 
 def test_a_pictured_letter_with_no_description_is_reported():

@@ -16,6 +16,8 @@ def spoken(text):
         *((f"The <{name}> element.\n\nNext.", f"The {name} element. / Next.") for name in ("title", "script", "nav")),
         *((f"<{name}> opens it.\n\n*Next*.", f"{name} opens it. / Next.") for name in ("style", "pre", "head", "div")),
         ("Put <title> before and </title> after.", "Put title before and title after."),
+        ("A <b>bold</b> word and the <b> tag.", "A bold word and the b tag."),
+        ("<div>\nPress <Enter> or <script> now.\n</div>", "Press Enter or script now."),
         ("Press <Enter> or <Ctrl+C>.", "Press Enter or Ctrl+C."),
         ("Type <your name here> and go.", "Type your name here and go."),
         ("<Insert name>\n\nNext.", "Insert name / Next."),
@@ -103,10 +105,20 @@ def test_tildes_are_a_scene_break(rule, gap):
     assert found[0].after == 1.4 or rule + gap == "~ ~ ~\n"
 
 
-@pytest.mark.parametrize("code", ["~~~python\nPrint\n~~~", "~~~\nx = 1\n~~~", "```\nA sentence.\n```", "```\n```"])
+@pytest.mark.parametrize(
+    "code", ["~~~python\nPrint\n~~~", "~~~\nx = 1\n~~~", "~~~\nmake all\n~~~", "```\nA sentence.\n```", "```\n```"]
+)
 def test_code_is_reported_and_not_spoken(code):
     assert spoken(f"One.\n\n{code}\n\nTwo.") == "One. / Two."
     assert notes("a.md") == "line 3: Code is not spoken."
+
+
+def test_a_scene_may_start_in_small_letters():
+    assert spoken("One.\n~~~\nand then\n\nTwo.\n\n~~~\nso it went.\n~~~") == "One. / and then / Two. / so it went."
+
+
+def test_a_collapsed_link_uses_its_definition():
+    assert spoken("See [INSTALL][].\n\n[INSTALL]: INSTALL") == "See INSTALL."
 
 
 def test_an_unclosed_fence_does_not_swallow_the_book():

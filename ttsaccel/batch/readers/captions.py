@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 from ttsaccel.batch.readers import tags
 from ttsaccel.batch.readers.cues import Cue
+from ttsaccel.batch.readers.labels import BRACKET_LABEL, COLON_LABEL, LabelFinder
 from ttsaccel.batch.readers.paragraphs import ends_sentence, unwrapped
-from ttsaccel.text.language import HAN
+from ttsaccel.batch.readers.sounds import ENCLOSED, SOUND_WORD, is_sound
 from ttsaccel.text.sentences import is_abbreviation
 
 SPEAKER_TAG = re.compile(r"<v(?:\.[^\s<>]{1,100})?\s([^<>\[\]\n]{1,200})>")
@@ -27,46 +28,6 @@ MUSIC_DESCRIPTION = re.compile(r"[♪♫](?: ?[^\W\d]+){0,2} ?m[uú]sica?(?: pla
 NEW_SPEAKER = re.compile(r"[-–—](?!\d)\s*|>>+\s*")
 # A label in capitals after a sentence, or >>, starts a turn in the middle of a line.
 MID_LINE_TURN = re.compile(r"(?<=[.!?…]) (?=(?:- ?)?[A-Z]{2,20}(?: [A-Z\d]{1,20})?: )| (?=>>)")
-BRACKET_LABEL = re.compile(r"[\[(（【]([^\[\]()（）【】:：]{1,40})[\])）】]([:：]?)")
-COLON_LABEL = re.compile(r"([^:：\[\]()（）]{1,40})([(\[（][^\[\]()（）]{1,60}[)\]）])?\s?[:：](?!//)")
-TITLED_LABEL = re.compile(r"^(?:- ?)?[A-ZÀ-Þ][a-zà-ÿ]+\.?(?: [A-ZÀ-Þ\d]\w*){0,2}:(?: [^a-z\d]|$)", re.MULTILINE)
-SHORT_FILE = 30  # cues
-NAME_WORD = re.compile(r"[^\W\d_][\w.'’-]*|#?\d{1,3}")
-NAME_JOINERS = {"on", "over", "in", "the", "and", "&", "de", "del", "van", "von"}
-CJK_NAME = re.compile(rf"[{HAN}\u30a0-\u30ff·]{{1,5}}[A-Z\d]?")
-# Words that stand before a colon in ordinary speech.
-LEAD_INS = frozenset(
-    """warning caution danger attention notice note alert update breaking news remember listen look see wait watch okay
-    ok so well now then next first second third last finally also plus but yes no please sorry again example question
-    answer problem solution result results reason fact tip hint rule rules step part chapter episode lesson number
-    option plan goal target status subject title date time day today tomorrow tonight name address location
-    destination mission objective summary conclusion translation correction reminder important error total score
-    price cost age cause verdict quote moral source password code p.s. ps i you we they he she it this that there here
-    a an my your our his her their one two three is are was said says what why how who to of for from like think
-    imagine consider monday tuesday wednesday thursday friday saturday sunday
-    aviso atención advertencia cuidado peligro nota ojo mira oye escucha recuerda pregunta respuesta ejemplo paso regla
-    primero segundo capítulo bueno dijo dice el la es""".split()
-)
-CJK_LEAD_IN = re.compile(
-    "[说說道问問答是想喊叫写着了我你他她这這那第]|如下|比如|例如|注意|警告|记住|記住|提示|通知|原因|结果|时间|地点|首先|总之"
-)
-ENCLOSED = re.compile(
-    r"\[(?!\s*(?:voice|pause)\s*[:：])[^\[\]]{0,200}\]|【[^【】]{0,200}】"
-    r"|[(（][^()（）]{0,200}[)）]|(?<!\*)\*[^*\s][^*]{0,60}\*(?!\*)|<[^<>|\s][^<>|]{0,60}>",
-    re.IGNORECASE,
-)
-SOUND_WORD = re.compile(
-    r"\b(?:laugh|chuckl|giggl|sigh|gasp|groan|grunt|moan|sob|cough|sniff|sniffl|sneez|scoff|scream|shout|yell|whisper"
-    r"|mumbl|mutter|stammer|stutter|pant|inhal|exhal|snor|snort|hum|whistl|gulp|whimper|cheer|clap|knock|slam|creak"
-    r"|beep|buzz|bark|growl|roar|rumbl|crash|bang|thud|click|chatter|honk|footstep|gunshot|siren|explosion)"
-    r"(?:e?s|.?ing|e|ter)?\b"
-    r"|\b(?:applause|music|thunder|silence|static|inaudible|indistinct(?:ly)?|unintelligible|crosstalk|cries|crying"
-    r"|clears|ring(?:s|ing)|singing|speaking|softly|quietly|bleep|door|risas?|ríe|suspira|susurra|grita|llora|tose"
-    r"|aplausos|música)\b"
-    r"|笑|叹|嘆|哭|咳|泣|ため息|拍手|音乐|音樂|音楽|[声聲音]\W*$",
-    re.IGNORECASE,
-)
-PERSONAL_WORD = re.compile(r"\b(?:i|you|we|me|my|your|yo|tú|te|mi)\b|[我你私僕俺]", re.IGNORECASE)
 AFTER_BRACKETS = re.compile(r"\s?[:：]")
 
 
@@ -94,18 +55,13 @@ def without_markup(cue: Cue) -> Cue:
     return cue._replace(text="\n".join(line for line in lines if line), speaker=speaker)
 
 
-def has_titled_labels(cues: list[Cue]) -> bool:
-    """Whether "Mary:" is a label in this file. Once or twice in a whole film, it is speech, as in "Paris: A city"."""
-    return len(cues) <= SHORT_FILE or sum(len(TITLED_LABEL.findall(cue.text)) for cue in cues) > 2
-
-
 class CueSpeech:
     """Splits a cue into its speakers' turns.
 
     Args:
         cue: A cue that has been through `without_markup`.
         is_voice: Whether a name is a voice's.
-        titled_labels: Whether a label that names no voice may have small letters.
+        label_finder: Knows the file's labels that name no voice.
 
     Attributes:
         turns: The turns that have something to say.
@@ -113,8 +69,8 @@ class CueSpeech:
         labels: The speakers' labels that were left out.
     """
 
-    def __init__(self, cue: Cue, is_voice: Callable[[str], bool], titled_labels: bool) -> None:
-        self.titled_labels = titled_labels
+    def __init__(self, cue: Cue, is_voice: Callable[[str], bool], label_finder: LabelFinder) -> None:
+        self.label_finder = label_finder
         self.is_voice = is_voice
         self.turns = [SpeakerTurn(cue.speaker)]
         self.sounds: list[str] = []
@@ -180,7 +136,8 @@ class CueSpeech:
             return line
         name = label[1].strip()
         rest = line[label.end() :]
-        is_label = (starts_sentence or name.isupper()) and looks_like_label(name, rest, self.titled_labels)
+        may_be_label = starts_sentence or name.isupper() or bool(self.labels)
+        is_label = may_be_label and self.label_finder.is_label(name, rest)
         if not is_label and not self.is_voice(name):
             return line
         self._start_turn(name, label[0].strip(), may_join=False)
@@ -222,47 +179,6 @@ class CueSpeech:
                 kept += " "
             else:
                 kept += enclosed[0]
-        return tags.without_angle_brackets(unwrapped(kept + text[position:]))
-
-
-def looks_like_label(name: str, speech: str, may_be_titled: bool) -> bool:
-    """Whether the words before a colon are a speaker's name, and not the start of a sentence or a time."""
-    if speech[:1].isdigit() and name[-1:].isdigit():
-        return False
-    if CJK_NAME.fullmatch(name):
-        return not CJK_LEAD_IN.search(name) and not speech.strip()[:1].isdigit()
-    words = [word for word in name.split() if word.lower() not in NAME_JOINERS]
-    if not 1 <= len(words) <= 3 or not all(map(NAME_WORD.fullmatch, words)) or not name[0].isupper():
-        return False
-    is_lettered = words[-1] in ("A", "Q")  # an interview's Q and A, or SPEAKER A
-    if any(word.lower() in LEAD_INS for word in words[: -1 if is_lettered else None]):
-        return False
-    if name.removeprefix("Mc").isupper():
-        return True
-    first = speech.strip()[:1]
-    is_capitalised = all(not word[0].islower() for word in words)
-    is_adverb = name.endswith(("ally", "tly", "sly", "ely", "mente")) and len(name) > 6
-    return may_be_titled and is_capitalised and not is_adverb and not first.islower() and not first.isdigit()
-
-
-def is_sound(enclosed: str, before: str, after: str) -> bool:
-    """Whether words in brackets or between stars describe a sound. An aside within a sentence is speech."""
-    opener = enclosed[0]
-    words = enclosed[1:-1].strip()
-    if opener == "[":
-        return True
-    if PERSONAL_WORD.search(words):
-        return False
-    starts_line = not before.rstrip(" ").rpartition("\n")[2]
-    fills_line = starts_line and after.lstrip(" ").startswith("\n")
-    is_described = bool(SOUND_WORD.search(words)) and len(words.split()) <= 6
-    if opener in "*<":
-        return is_described and (fills_line or opener == "<" or words.endswith(("s", "ing")))
-    if is_described:
-        return True
-    letters = sum(map(str.isalpha, words))
-    is_sentence = ends_sentence(words) and (len(words.split()) > 3 or words[-1] in "?？")
-    if is_sentence or not letters or (letters == 1 and words.isascii()):
-        return False
-    before = before.rstrip()
-    return not before or before[-1] in "-–—" or ends_sentence(before) or (fills_line and not after.strip())
+        words = unwrapped(kept + text[position:])
+        dash = NEW_SPEAKER.match(words) if position else None  # the first of two speakers made only a sound
+        return tags.without_angle_brackets(words[dash.end() :] if dash else words)

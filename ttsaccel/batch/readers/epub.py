@@ -1,5 +1,6 @@
 """Reads an EPUB's paragraphs in order, with its table of contents as the chapters, and its title, author and cover."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -59,12 +60,13 @@ def read(file: Path, encoding: str | None, diagnostics: Diagnostics) -> list[Par
         contents = table_of_contents(package, diagnostics)
         contents_pages = declared_contents_pages(package)
         each_is_a_chapter = contents.openings.keys().isdisjoint(map(name_key, documents))
+        raised = raised_classes(package)
         paragraphs: list[Paragraph] = []
         for document in documents:
             openings = contents.openings.get(name_key(document), {})
             tree = html_tree.TreeParser(document)
             tree.read(package.text(document))
-            found = markup.paragraphs(tree.finish(), diagnostics, document, openings)
+            found = markup.paragraphs(tree.finish(), diagnostics, document, openings, raised)
             is_declared = name_key(document) in contents_pages
             spoken = contents_page.without_contents(found, contents.titles, is_declared, diagnostics)
             if found and not spoken:
@@ -96,6 +98,18 @@ def reading_order(package: Package, diagnostics: Diagnostics) -> list[str]:
     if not package.encrypted().isdisjoint(map(name_key, documents)):
         raise InputError("The EPUB is protected by DRM, so its text cannot be read.")
     return documents
+
+
+def raised_classes(package: Package) -> set[str]:
+    """Converters write a superscript as a span with a class such as "calibre5", which only the style sheet explains."""
+    sheets = [package.path_of(item) for item in package.items.values() if item.get("media-type") == "text/css"]
+    classes = set()
+    for sheet in filter(package.has, sheets):
+        for rule in package.data(sheet).decode("latin-1").split("}"):  # only its ASCII matters
+            selectors, _, declarations = rule.rpartition("{")
+            if markup.RAISED_STYLE.search(declarations):
+                classes.update(re.findall(r"\.([\w-]{1,100})\s{0,9}(?:,|$)", selectors.lower()))
+    return classes
 
 
 def is_navigation(item: Element) -> bool:

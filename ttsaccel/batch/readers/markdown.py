@@ -3,6 +3,7 @@
 import html
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 
 from markdown_it import rules_block
 from markdown_it.rules_block import StateBlock
@@ -10,7 +11,7 @@ from markdown_it.rules_block.table import escapedSplit
 from markdown_it.token import Token
 
 from ttsaccel.batch.readers import chapters, html_tree, markup, tags
-from ttsaccel.batch.readers.paragraphs import Paragraph
+from ttsaccel.batch.readers.paragraphs import Paragraph, ends_sentence
 from ttsaccel.batch.rows import Diagnostics, Place, count_rows
 from ttsaccel.text.markdown import SpeechMarkdown
 
@@ -19,15 +20,16 @@ METADATA_LINE = re.compile(r"""["']?(\w[\w .-]{0,40}?)["']? ?(?::(?!\S)|=).*|[\s
 METADATA_KEYS = {"title", "author", "authors", "date", "tags", "lang", "language", "description", "layout", "subtitle"}
 FOOTNOTE_MARK = re.compile(r"\[\^[^\[\]\s]{1,40}\]:?")
 DEFINITION = re.compile(r"\s*\[([^\[\]]{1,200})\]:\s*(\S+)")
-REFERENCE = re.compile(r"\]\[([^\[\]\n]{1,200})\]")
+REFERENCE = re.compile(r"(?<=\]\[)[^\[\]\n]{1,200}(?=\])|(?<=\[)[^\[\]\n]{1,200}(?=\]\[\])")
 ADDRESS = re.compile(r"<?(?:\w+://\S+|(?:mailto|tel|data):\S+|#[\w-]*|(?:\.{0,2}/|[\w/%-]+\.[a-z])\S*(?<![.!?,]))>?|<>")
-CODE_LINE = re.compile(r"""^(?:[a-z@{/$]|#!|<\?|--)|[={}_\\]|\w\(|;$""")
+CODE_LINE = re.compile(r"""^(?:[@{/$]|#!|<\?|-- )|[={}_\\]|\w\(|;$""")
 HTML_TAG = re.compile(r"<(/?)([A-Za-z][A-Za-z\d]*)(\s[^<>]{0,2000}?)?(/?)(?:>|$)")
 CLOSING_TAG = re.compile(r"</([A-Za-z][A-Za-z\d]*)\s*>")
 STANDS_ALONE = {"br", "hr", "wbr"}
 # The elements whose closing tags may be left out, by the element that holds them.
 IMPLIED = {"ruby": {"rb", "rt", "rp"}, "table": {"tr", "td", "th"}, "ul": {"li"}, "ol": {"li"}, "div": {"p"}}
 HIDES_TEXT = {"title", "head", "script", "style", "textarea"}
+LONGEST_COMMAND = 30  # lines
 LARGEST_LIST_START = 99
 INTERRUPTS = ["paragraph", "reference", "blockquote"]
 
@@ -88,6 +90,8 @@ def without_front_matter(text: str, diagnostics: Diagnostics) -> str:
     keys = [line[1] for line in lines if line and line[1]]
     if not all(lines) or not any(key.islower() or key.lower() in METADATA_KEYS for key in keys):
         return text
+    if len(keys) == 1 and re.search(r"\n\n[#-]", front[2]):  # a notice, and then a heading or a list
+        return text
     diagnostics.note(Place(1), "Front matter is not spoken.")
     return "\n" * front[0].count("\n") + text[front.end() :]
 
@@ -133,7 +137,7 @@ class BookMarkdown(SpeechMarkdown):
         if line[0] == "~" and info:
             may_be_code &= "~" not in info and (info[0].islower() or info[0] == "{")
         elif line[0] == "~":
-            may_be_code &= start + 1 < end and CODE_LINE.search(line_at(state, start + 1)) is not None
+            may_be_code &= starts_code(state, start + 1, end)
         if may_be_code:
             return rules_block.fence(state, start, end, silent)
         if any(map(str.isalnum, info)):
@@ -160,12 +164,17 @@ class BookMarkdown(SpeechMarkdown):
 
     def speak_false_tags(self, children: Sequence[Token]) -> None:
         """Turn a paragraph's words in angle brackets back into text."""
-        for token in children:
+        last_indices = {token.content.lower(): index for index, token in enumerate(children)}
+        for index, token in enumerate(children):
             if token.type != "html_inline" or token.content.startswith("<!--"):
                 continue
             tag = HTML_TAG.fullmatch(token.content)
             if not tag or not self._is_html(tag) or tag[2].lower() in HIDES_TEXT:
                 token.type = "text"
+            elif 0 < index < len(children) - 1 and tag[0] == f"<{tag[2]}>" and tag[2].lower() not in STANDS_ALONE:
+                stands_apart = children[index - 1].content.endswith(" ") and children[index + 1].content.startswith(" ")
+                if stands_apart and last_indices.get(f"</{tag[2].lower()}>", 0) < index:  # as in "the <b> tag"
+                    token.type = "text"
 
     def escape_false_tags(self, block: str) -> str:
         """The same for a block of HTML."""
@@ -181,6 +190,15 @@ class BookMarkdown(SpeechMarkdown):
 
 def line_at(state: StateBlock, line: int) -> str:
     return state.src[state.bMarks[line] + state.tShift[line] : state.eMarks[line]].rstrip()
+
+
+def starts_code(state: StateBlock, start: int, end: int) -> bool:
+    """Whether these lines have the signs of code, or are a command or two straight above a closing fence."""
+    lines = [line_at(state, line) for line in range(start, min(end, start + LONGEST_COMMAND))]
+    if not lines or CODE_LINE.search(lines[0]):
+        return bool(lines)
+    is_command = lines[0][:1].islower() and not ends_sentence(lines[0])
+    return is_command and any(line.startswith("~~~") for line in takewhile(bool, lines))
 
 
 def is_closed(fence: Token) -> bool:

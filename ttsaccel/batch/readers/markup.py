@@ -1,7 +1,7 @@
 """The paragraphs of an HTML tree, without what a narrator would leave out."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from ttsaccel.batch.readers import superscripts, tags
 from ttsaccel.batch.readers.html_tree import Element, Text
@@ -15,25 +15,31 @@ BLOCKS = {
     *"p div li tr dt dd pre hr blockquote section article aside figcaption caption body nav".split(),
     *"ul ol dl table header footer main figure address center details summary".split(),
 }
-NOT_TEXT = {"head", "title", "script", "style", "svg", "annotation", "annotation-xml"}
+NOT_TEXT = {"head", "title", "script", "style", "annotation", "annotation-xml"}
 RUBY_READINGS = {"rt", "rp", "rtc"}
 NOTE_ROLES = {"footnote", "doc-footnote"}
 # A publisher may also give these names to a whole paragraph or chapter, which is then spoken.
 MARK_ROLES = {"noteref", "doc-noteref", "doc-backlink", "pagebreak", "doc-pagebreak", "pagenum", "pageno"}
 PAGE_OR_NOTE_MARK = re.compile(r"\W*(?:(?:page|pg|p|note|注)\W*)?(?:\d{1,5}[a-z]?|[ivxlc]{1,8}|[a-z])?\W*", re.I)
 RAISED_ROLE = re.compile(r"sup|super|superscript")
+RAISED_STYLE = re.compile(r"vertical-align\s*:\s*super", re.IGNORECASE)
 DROP_CAP_ROLE = re.compile(r"drop|initial|lettrine|first-?letter", re.IGNORECASE)
 # A picture's description, where it is only the letter that the picture shows.
 PICTURED_LETTER = re.compile(
-    r"(?i:(?:(?:decorat\w+|illuminated|ornate|drop(?:ped)?|initial|cap(?:ital)?|letter)[ :-]*){0,4})"
+    r"(?i:(?:(?:decorat\w+|illu\w+|large|ornate|drop(?:ped)?|initial|cap(?:ital)?|letter)[ :-]*){0,4})"
     rf"""([“‘"'«¿¡]?(?:[A-ZÀ-ÞА-Я]|[{CJK}]))"""
 )
+EMPTY_BRACKETS = re.compile(r" ?\[\]")
 ONE_LETTER_WORDS = "AIOY"
 CONTEXT = 20  # characters that decide what a superscript is
 
 
 def paragraphs(
-    root: Element, diagnostics: Diagnostics, document: str = "", chapters: Mapping[str, str] | None = None
+    root: Element,
+    diagnostics: Diagnostics,
+    document: str = "",
+    chapters: Mapping[str, str] | None = None,
+    raised_classes: Collection[str] = (),
 ) -> list[Paragraph]:
     """Read a document's paragraphs.
 
@@ -42,6 +48,7 @@ def paragraphs(
         diagnostics: Collects notes on what is left out.
         document: Its name inside an EPUB.
         chapters: The titles of the chapters that start at an element, by its id.
+        raised_classes: The classes that the book's style sheets set as superscripts.
 
     Returns:
         The paragraphs, with an empty one at the start of each chapter.
@@ -49,7 +56,7 @@ def paragraphs(
     Raises:
         LimitError: There are too many paragraphs.
     """
-    reader = ParagraphReader(diagnostics, document, chapters or {})
+    reader = ParagraphReader(diagnostics, document, chapters or {}, raised_classes)
     reader.visit(root)
     reader.end_paragraph()
     return reader.paragraphs
@@ -63,7 +70,10 @@ def is_internal_link(element: Element) -> bool:
 class ParagraphReader:
     """Walks a tree, and gathers the text of one paragraph at a time."""
 
-    def __init__(self, diagnostics: Diagnostics, document: str, chapters: Mapping[str, str]) -> None:
+    def __init__(
+        self, diagnostics: Diagnostics, document: str, chapters: Mapping[str, str], raised_classes: Collection[str]
+    ) -> None:
+        self.raised_classes = raised_classes
         self.diagnostics = diagnostics
         self.document = document
         self.chapters = chapters
@@ -72,6 +82,7 @@ class ParagraphReader:
         self.parts: list[str] = []  # of the current paragraph's text
         self.level = 0
         self.in_link = False
+        self.has_dropped_link = False  # a note mark, whose brackets may stand outside it
         self.in_navigation = False
         self.initial: str | None = None  # a drop capital that waits for its word; "" if its letter is unknown
         self.numerator: str | None = None  # raised digits that may begin a fraction
@@ -84,9 +95,9 @@ class ParagraphReader:
                     self._mark_chapter(node)
         elif element.tag in BLOCKS:
             self._visit_block(element)
-        elif element.tag == "img":
+        elif element.tag in ("img", "svg"):
             self._visit_picture(element)
-        elif element.tag == "sup" or any(map(RAISED_ROLE.fullmatch, element.roles())):
+        elif self._is_raised(element):
             self._visit_raised(element)
         elif is_internal_link(element):
             self._visit_link(element)
@@ -96,7 +107,11 @@ class ParagraphReader:
 
     def end_paragraph(self) -> None:
         self._end_numerator()
-        self.current.text = tags.without_angle_brackets(unwrapped("".join(self.parts)))
+        text = unwrapped("".join(self.parts))
+        if self.has_dropped_link:
+            text = EMPTY_BRACKETS.sub("", text)
+        self.has_dropped_link = False
+        self.current.text = tags.without_angle_brackets(text)
         if self.current.text:
             self.paragraphs.append(self.current)
             count_rows(len(self.paragraphs))
@@ -130,9 +145,19 @@ class ParagraphReader:
             return True
         return element.tag in NOT_TEXT
 
+    def _is_raised(self, element: Element) -> bool:
+        if element.tag == "sup" or RAISED_STYLE.search(element.attributes.get("style", "")):
+            return True
+        has_raised_class = any(name in self.raised_classes or RAISED_ROLE.fullmatch(name) for name in element.roles())
+        return has_raised_class and element.tag != "a"
+
     def _visit_children(self, element: Element) -> None:
+        inner = [child for child in element.children if isinstance(child, Element)]
+        exponent = inner[-1] if element.tag == "msup" and inner else None  # MathML
         for child in element.children:
-            if isinstance(child, Element):
+            if exponent is not None and child is exponent:
+                self._visit_raised(exponent)
+            elif isinstance(child, Element):
                 self.visit(child)
             elif element.tag != "ruby" or child.text.strip():
                 self._add(child)
@@ -174,6 +199,7 @@ class ParagraphReader:
         about = " ".join(element.attributes.get(name, "") for name in ("href", "id", "class"))
         if not self.in_link and superscripts.is_linked_mark(element.text().strip(), self._before(), about):
             self.diagnostics.note(self._place(element.line), superscripts.NOTE)
+            self.has_dropped_link = True
             return
         was_in_link = self.in_link
         self.in_link = True
@@ -215,6 +241,11 @@ class ParagraphReader:
 
     def _visit_picture(self, element: Element) -> None:
         description = element.attributes.get("alt", "").strip() or element.attributes.get("title", "").strip()
+        if element.tag == "svg":
+            description = element.text().strip()
+        is_drop_cap = DROP_CAP_ROLE.search(element.attributes.get("class", "") + element.attributes.get("src", ""))
+        if is_drop_cap and len(description) == 1:
+            description = description.upper()
         letter = PICTURED_LETTER.fullmatch(description)
         is_in_word = self._before()[-1:].isalpha()
         if letter and not self.in_link and (is_in_word or re.fullmatch(f"[{CJK}]", letter[1])):
@@ -222,6 +253,8 @@ class ParagraphReader:
                 self._add(Text(element.line, letter[1]))
         elif letter:
             self.initial = letter[1]
+        elif is_drop_cap and description.istitle() and description.isalpha() and len(description) <= 3:  # "The"
+            self._add(Text(element.line, description))
         elif not self.parts and self.initial is None:
             self.initial = ""
 

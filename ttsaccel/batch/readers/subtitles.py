@@ -7,6 +7,7 @@ from typing import Any
 from ttsaccel.batch.cast import VoiceResolver
 from ttsaccel.batch.readers import bilingual, captions, cues, decoding, fields, rolling, tags
 from ttsaccel.batch.readers.cues import LONGEST_CUE, Cue
+from ttsaccel.batch.readers.labels import LabelFinder
 from ttsaccel.batch.rows import Diagnostics, Output, Place, Row, count_rows
 from ttsaccel.batch.settings import Settings
 from ttsaccel.errors import InputError
@@ -36,7 +37,7 @@ def read(file: Path, settings: Settings, voices: VoiceResolver, diagnostics: Dia
     found = shown_cues(file, settings, diagnostics)
     found = bilingual.pick_language(found, options.get("lang"), diagnostics)
     found = rolling.unrolled(found)
-    titled_labels = captions.has_titled_labels(found)
+    label_finder = LabelFinder(found)
     rows: list[Row] = []
     sounds: list[tuple[Place, str]] = []
     labels: list[tuple[Place, str]] = []
@@ -44,7 +45,7 @@ def read(file: Path, settings: Settings, voices: VoiceResolver, diagnostics: Dia
     for index, cue in enumerate(found):
         with diagnostics.at(cue.place):
             tags.check_spelling(cue.text, voices.knows)
-            speech = captions.CueSpeech(cue, voices.knows, titled_labels)
+            speech = captions.CueSpeech(cue, voices.knows, label_finder)
             sounds += [(cue.place, sound) for sound in speech.sounds]
             labels += [(cue.place, label) for label in speech.labels]
             identity = (cue.start, cue.end, *((turn.speaker, turn.text) for turn in speech.turns))

@@ -14,7 +14,7 @@ BRACKETED_MARK = re.compile(
 BARE_MARK = re.compile(rf"{NUMBERS}|[a-z]|[ivx]{{1,5}}")
 NOTE_LINK = re.compile(r"note|(?<![a-z])(?:fn|ftn|edn|en|n)[_-]?\d|fnanchor|fnref", re.IGNORECASE)
 CLAUSE_END = re.compile(r"""[.,;:!?…"'”’»。，；：！？、」』）\]] ?$|[^\W\d]{3}\)$|\d{4}\)$""")
-YEAR = re.compile(r"(?<![\d.,])(?:1\d|20)\d\ds?$")
+NEVER_A_BASE = re.compile(r"(?<![\d.,])(?:1\d|20)\d\ds?$|[$£€¥][\d.,]+$|\bI$")  # a year, a price, or "I"
 # What a power is raised on: a number, a variable, a unit or a bracket.
 BASE = re.compile(
     r"(?:\d|\)|(?<![A-Za-zÀ-ÿ])(?:[A-Za-zα-ω]|[kcdmµn]m|mc|ft|yd|mi|ms|sec|mol|sin|cos|tan|[ab]x|πr)|\d ?in)$"
@@ -31,7 +31,7 @@ def is_linked_mark(text: str, before: str, link: str) -> bool:
     """
     if not before.strip():
         return False
-    if BRACKETED_MARK.fullmatch(text):
+    if BRACKETED_MARK.fullmatch(text) or (before.endswith("[") and BARE_MARK.fullmatch(text)):
         return True
     if not BARE_MARK.fullmatch(text) or before[-1].isspace():
         return False
@@ -48,7 +48,7 @@ def is_raised_mark(text: str, before: str, is_linked: bool) -> bool:
         return True
     if not text[0].isdigit():  # as in "Mr" or "1.o", unless a clause ends before it
         return bool(CLAUSE_END.search(before)) and not re.search(r"(?:\d|\b[A-Za-z])\.$", before)
-    if CLAUSE_END.search(before) or YEAR.search(before):
+    if CLAUSE_END.search(before) or NEVER_A_BASE.search(before):
         return True
     return before[-1].isalpha() and not BASE.search(before)
 
@@ -60,6 +60,10 @@ def as_spoken(text: str, before: str) -> str:
         return text
     if BASE.search(before) and EXPONENT.fullmatch(text):
         return text.translate(RAISE)
+    if re.search(r"(?:\d|\b[a-z])$", before) and re.fullmatch("-?[ijkmpxyz]", text):
+        return f"^{text}"
+    if text.isupper() and before[-1:].islower():  # as in TM
+        return f" {text}"
     if follows_digit or text[:1].isdigit():
         return f" {text} "
     return text
