@@ -4,7 +4,9 @@ import pytest
 
 from tests.batch import read, rows, texts, write
 from tests.batch.readers import notes, srt
+from ttsaccel.batch import render
 from ttsaccel.batch.readers.languages import inherit_language
+from ttsaccel.tts.planner import Planner
 
 SOUNDS = {
     "(whispering) Only me.": "Only me.",
@@ -267,3 +269,15 @@ def test_only_a_row_that_does_not_show_its_language_takes_the_files(cues, expect
     assert not any("lang" in row.options for row in found)
     inherit_language(found, ["en", "zh", "ja", "es", "ar"])
     assert [row.options.get("lang") for row in found] == expected
+
+
+def test_the_model_is_given_the_files_language_for_a_short_row(monkeypatch):
+    monkeypatch.setattr(Planner, "languages", ("en", "es"))
+    monkeypatch.setattr(Planner, "preview", lambda self, text, **options: [options.get("lang", "detected")])
+    report = render(srt("¿Cuántas cajas quedan?", "Quedan 14."), output="a.wav", dry_run=True)
+    assert [row.spoken for row in report.rows] == [("detected",), ("es",)]
+
+
+def test_a_comparison_in_a_cue_is_spoken():
+    [row] = render(srt("If x<y and y>z, stop."), output="a.wav", dry_run=True).rows
+    assert row.spoken == ("If x less than y and y greater than z, stop.",)

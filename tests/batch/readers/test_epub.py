@@ -8,6 +8,7 @@ import pytest
 from tests.batch import EXAMPLES, epub, rows, texts, write
 from tests.batch.readers import notes
 from ttsaccel import InputError
+from ttsaccel.batch import render
 from ttsaccel.batch.readers.epub import read_metadata
 
 CHAPTERS = {f"{name}.xhtml": f"<p>Text {name}.</p>" for name in "abc"}
@@ -65,7 +66,7 @@ def test_a_note_mark_is_not_read(mark, sentence):
         ("10<sup>6</sup> grains", "10⁶ grains"),
         ("10<sup>−3</sup> of it", "10⁻³ of it"),
         ("40 m<sup>2</sup> and 2 km<sup>3</sup>", "40 m² and 2 km³"),
-        ("(a+b)<sup>2</sup> or 2<sup>n</sup>", "(a+b)² or 2ⁿ"),
+        ("(a+b)<sup>2</sup> or 2<sup>n</sup>", "(a+b)² or 2^n"),
         ("the 21<sup>st</sup> and M<sup>me</sup> Curie", "the 21st and Mme Curie"),
         ("2<sup>1</sup>⁄<sub>2</sub> cups", "2 1/2 cups"),
         ("some <sup>14</sup>C", "some 14 C"),
@@ -112,6 +113,12 @@ def test_raised_text_ruby_and_page_numbers(body, expected):
 )
 def test_a_letter_that_is_a_picture_is_spoken(body, expected):
     assert spoken(body) == expected
+
+
+def test_powers_are_spoken_as_powers():
+    file = epub("a.epub", {"a.xhtml": "<p>It holds 10<sup>6</sup> or 2<sup>n</sup> grains.<sup>4</sup></p>"})
+    [row] = render(file, output="a.wav", dry_run=True).rows
+    assert row.spoken == ("It holds ten to the power of six or two to the power of n grains.",)
 
 
 def test_a_style_sheet_says_which_classes_are_raised():

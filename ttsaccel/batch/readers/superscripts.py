@@ -3,8 +3,8 @@
 import re
 
 NOTE = "Note marks are not spoken."
-PLAIN = "0123456789+-−()n"
-RAISED = "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻⁽⁾ⁿ"
+PLAIN = "0123456789-−"
+RAISED = "⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁻"
 RAISE = str.maketrans(PLAIN, RAISED)
 NUMBERS = r"\d{1,4}(?: ?[,–-] ?\d{1,4}){0,9}"
 SYMBOLS = r"[*†‡§¶※＊]{1,3}\d{0,3}|[①-⒇㊟]|[注註]\d{0,3}"
@@ -19,7 +19,8 @@ NEVER_A_BASE = re.compile(r"(?<![\d.,])(?:1\d|20)\d\ds?$|[$£€¥][\d.,]+$|\bI$
 BASE = re.compile(
     r"(?:\d|\)|(?<![A-Za-zÀ-ÿ])(?:[A-Za-zα-ω]|[kcdmµn]m|mc|ft|yd|mi|ms|sec|mol|sin|cos|tan|[ab]x|πr)|\d ?in)$"
 )
-EXPONENT = re.compile(r"[-−+]?[\dn]+(?:[-−+][\dn]+)?")
+EXPONENT = re.compile(r"[-−]?\d+")
+OTHER_EXPONENT = re.compile(r"-?(?:[ijkmnpxyz]|\d+(?=[-+]))(?:[-+][\da-z]+)?")
 ORDINAL_ENDING = re.compile(r"st|nd|rd|th|d|[oa]s?|er|re|e|ème", re.IGNORECASE)
 RAISED_DIGITS = re.compile(r"[⁰¹²³⁴-⁹]{1,4}(?:[,˒][⁰¹²³⁴-⁹]{1,4}){0,9}")
 
@@ -60,7 +61,7 @@ def as_spoken(text: str, before: str) -> str:
         return text
     if BASE.search(before) and EXPONENT.fullmatch(text):
         return text.translate(RAISE)
-    if re.search(r"(?:\d|\b[a-z])$", before) and re.fullmatch("-?[ijkmpxyz]", text):
+    if re.search(r"(?:\d|\b[a-z])$", before) and OTHER_EXPONENT.fullmatch(text):
         return f"^{text}"
     if text.isupper() and before[-1:].islower():  # as in TM
         return f" {text}"

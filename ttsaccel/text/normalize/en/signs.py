@@ -116,7 +116,7 @@ def read_dash_between_words(match: Match) -> str:
 
 POWERS = [
     Rule(rf"⁻?[{SUPERSCRIPTS}]{{1,6}}", read_power, needs=SUPERSCRIPTS),
-    Rule(r"\^-?\d{1,6}", read_power, needs="^"),
+    Rule(r"\^-?(?:\d{1,6}|[a-z]\b)", read_power, needs="^"),
     Rule(r"(?<![\w.])(\d(?:\.\d{1,9})?)[eE]\+?(-?\d\d?)\b", r"\1 times 10 to the power of \2"),
 ]
 

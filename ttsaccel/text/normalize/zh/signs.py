@@ -86,7 +86,7 @@ RULES = [
     Rule(r"(?<=[\w)）%]) ?= ?(?=[-\w(（?？])", "等于", needs="="),
     Rule(r"(?<=[\dA-Za-z)）]) ?× ?(?=[\w(（])|(?<=\d) ?[x*] ?(?=\d)|×(?=\d)", "乘", needs="×x*"),
     Rule(r"√(?=\d)", "根号", needs="√"),
-    Rule(rf"⁻?[{SUPERSCRIPTS}]{{1,6}}|\^-?\d{{1,6}}", read_power, needs=SUPERSCRIPTS + "^"),
+    Rule(rf"⁻?[{SUPERSCRIPTS}]{{1,6}}|\^-?(?:\d{{1,6}}|[a-z](?![a-z]))", read_power, needs=SUPERSCRIPTS + "^"),
 ]
 
 BETWEEN_NUMBERS = [
