@@ -31,6 +31,7 @@ SOUNDS = {
     "（笑）你好。": "你好。",
     "【音乐】我们走吧。": "我们走吧。",
     "（田中）おはよう。": "おはよう。",
+    "你好\n[笑]再见": "你好 再见",
     "(Risas) Qué bien.": "Qué bien.",
     "♪ upbeat music playing ♪\nHello.": "Hello.",
     "♬ Row your boat ♬": "Row your boat",
@@ -76,6 +77,7 @@ SPEECH = [
     "他说：走吧。",
     "It is *not* mine.",
     "We are #1.",
+    "Press # and then #",
     "If 1 < 2 and 3 > 2.",
 ]
 

@@ -90,6 +90,7 @@ def test_a_link_definition_is_not_spoken(target):
     assert spoken(f"See [this][a].\n\n[a]: {target}\n[//]: # (a comment)") == "See this."
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("indent", "marker"), [("  ", "- "), ("\t", "* "), ("   ", "1. "), (">", " ")])
 def test_no_depth_loses_an_item(indent, marker):
     text = "\n".join(f"{indent * depth}{marker}item{depth}x" for depth in range(60))

@@ -128,6 +128,7 @@ def with_unique_words(text):
     return re.sub(r"\b[WU]\b|(?<=\\N)W", word, text)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", MAKERS)
 def test_every_word_is_spoken_once_or_reported_with_its_line(suffix):
     rng = random.Random(suffix)

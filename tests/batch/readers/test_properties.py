@@ -56,9 +56,8 @@ def test_a_malformed_tag_is_refused_by_its_kind(words, tag):
     st.sampled_from([[], [["My lines"], []]]),
 )
 def test_a_table_reads_back(records, separator, quoting, encoding, title):
-    csv.writer(table := io.StringIO(), delimiter=separator, quoting=quoting).writerows(
-        [*title, ("Text", "Seed"), *records]
-    )
+    table = io.StringIO()
+    csv.writer(table, delimiter=separator, quoting=quoting).writerows([*title, ("Text", "Seed"), *records])
     assert [(row.text, row.options["seed"]) for row in rows(write("a.csv", table.getvalue(), encoding))] == records
 
 

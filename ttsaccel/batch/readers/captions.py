@@ -23,11 +23,13 @@ MARKUP = re.compile(
     re.IGNORECASE,
 )
 CLOSED_TAG = re.compile(r"<([A-Za-z]\w{0,30})>(?=[^<]{0,500}</\1>)")
-MUSIC_NOTES = re.compile(r"[♩♪♫♬🎵🎶¶]|(?<!\S)#(?!\S)")
+MUSIC_NOTES = re.compile(r"[♩♪♫♬🎵🎶¶]")
+HASH_NOTES = re.compile(r"^# | #$", re.MULTILINE)  # teletext has no ♪
 MUSIC_DESCRIPTION = re.compile(r"[♪♫](?: ?[^\W\d]+){0,2} ?m[uú]sica?(?: play(?:s|ing)| continues)? ?[♪♫]", re.I)
 NEW_SPEAKER = re.compile(r"[-–—](?!\d)\s*|>>+\s*")
 # A label in capitals after a sentence, or >>, starts a turn in the middle of a line.
 MID_LINE_TURN = re.compile(r"(?<=[.!?…]) (?=(?:- ?)?[A-Z]{2,20}(?: [A-Z\d]{1,20})?: )| (?=>>)")
+SOUND_GAP = "\0"  # stands for a sound until lines are joined, so that it leaves a space in Chinese too
 AFTER_BRACKETS = re.compile(r"\s?[:：]")
 
 
@@ -90,6 +92,8 @@ class CueSpeech:
     def _add_text(self, text: str) -> None:
         text = MUSIC_DESCRIPTION.sub(self._drop_sound, text)
         text = MUSIC_NOTES.sub(self._drop_sound, text)
+        if text.startswith("# "):
+            text = HASH_NOTES.sub(self._drop_sound, text)
         for line in MID_LINE_TURN.sub(self._break_line, text).split("\n"):
             self._add_line(line.strip())
 
@@ -99,7 +103,7 @@ class CueSpeech:
         return " " if in_name or is_abbreviation(space.string, space.start() - 1) else "\n"
 
     def _drop_sound(self, sound: re.Match[str]) -> str:
-        self.sounds.append(sound[0])
+        self.sounds.append(sound[0].strip())
         return ""
 
     def _add_line(self, line: str) -> None:
@@ -172,13 +176,13 @@ class CueSpeech:
         for enclosed in ENCLOSED.finditer(text):
             kept += text[position : enclosed.start()]
             position = enclosed.end()
-            if is_sound(enclosed[0], before=kept, after=text[position:]):
+            if is_sound(enclosed[0], before=kept.replace(SOUND_GAP, " "), after=text[position:]):
                 self.sounds.append(" ".join(enclosed[0].split()))
-                colon = None if kept.strip() else AFTER_BRACKETS.match(text, position)
+                colon = None if kept.replace(SOUND_GAP, "").strip() else AFTER_BRACKETS.match(text, position)
                 position = colon.end() if colon else position
-                kept += " "
+                kept += SOUND_GAP
             else:
                 kept += enclosed[0]
-        words = unwrapped(kept + text[position:])
+        words = " ".join(unwrapped(kept + text[position:]).replace(SOUND_GAP, " ").split())
         dash = NEW_SPEAKER.match(words) if position else None  # the first of two speakers made only a sound
         return tags.without_angle_brackets(words[dash.end() :] if dash else words)

@@ -48,7 +48,8 @@ def read(file: Path, settings: Settings, voices: VoiceResolver, diagnostics: Dia
             speech = captions.CueSpeech(cue, voices.knows, label_finder)
             sounds += [(cue.place, sound) for sound in speech.sounds]
             labels += [(cue.place, label) for label in speech.labels]
-            identity = (cue.start, cue.end, *((turn.speaker, turn.text) for turn in speech.turns))
+            said = [(turn.speaker if speech.has_voice(turn) else None, turn.text) for turn in speech.turns]
+            identity = (cue.start, cue.end, *said)
             if not any(tags.has_words(turn.text) for turn in speech.turns):
                 diagnostics.note(cue.place, "The cue has no words, and is left silent.")
             elif identity not in seen:
