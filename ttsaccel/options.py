@@ -127,6 +127,9 @@ class Options:
     speed: float = option(1.0, "number", "Above 1 is faster.", low=0.25, high=4)
     duration: float | None = option(None, "number", "Fit the speech to this many seconds.", low=0.001, high=3600)
     max_speed: float = option(1.5, "number", "The fastest that speech is made to fit a duration.", low=1, high=4)
+    slack: float = option(
+        0.0, "number", "Seconds that speech may run past its duration before it is sped up.", low=0, high=3600
+    )
     duration_factor: float = option(1.0, "number", "Above 1 is slower.", low=0.25, high=4, expressive=True)
 
     # Rendering
@@ -245,6 +248,8 @@ def check_pace(options: Options) -> None:
     """Refuse pace options that conflict, or that would have no effect."""
     if options.duration is None and options.max_speed != Options.max_speed:
         raise InputError("max_speed needs duration.", param="max_speed")
+    if options.duration is None and options.slack:
+        raise InputError("slack needs duration.", param="slack")
     changed = [keyword for keyword in PACES if getattr(options, keyword) != getattr(Options, keyword)]
     if len(changed) > 1:
         raise InputError(f"Give only one of {' and '.join(changed)}.", param=changed[-1])

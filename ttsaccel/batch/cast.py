@@ -48,6 +48,7 @@ class VoiceResolver:
         self._named = {name: [path] for name, path in BUILT_IN.items()}
         if settings.voices:
             self._named.update(voices_in(settings.voices))
+        self.film_gives_voices = settings.video is not None and settings.voice is None
         self.default = self.given(settings.voice or "alto")
         for name, voice in settings.speakers.items():
             self._named[folded(name)] = [self.given(voice).path]

@@ -7,7 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ttsaccel.audio import reader, writer
+from ttsaccel.batch import cues
 from ttsaccel.batch.cast import VoiceResolver, folded
+from ttsaccel.batch.dubbing.dub import Dub
 from ttsaccel.batch.readers import book, languages, manifest, subtitles
 from ttsaccel.batch.report import Result
 from ttsaccel.batch.rows import NOWHERE, Diagnostics, Output, Place, Reference, Row
@@ -32,6 +34,7 @@ class Plan:
     outputs: list[Output]
     inputs: set[Path]  # every file that the job reads
     diagnostics: Diagnostics
+    dub: Dub | None = None
 
     @property
     def folder(self) -> Path:
@@ -74,7 +77,12 @@ def read(file: Path, settings: Settings, root: PathLike | None) -> Plan:
     if settings.exports_only:
         outputs[0].path = NOWHERE
     number_shared_lines(plan)
-    note_unused_settings(plan)
+    rows = [row for _, row in plan.rows()]
+    if settings.video:
+        plan.dub = Dub(settings, rows, diagnostics)
+        plan.inputs |= {plan.dub.film.path.resolve(), plan.dub.bed.path.resolve()}
+    if settings.use_gaps:
+        cues.use_gaps(rows, plan.dub.film.seconds if plan.dub else None)
     if settings.srt:
         name_subtitles(plan)
     return plan
@@ -93,10 +101,13 @@ def number_shared_lines(plan: Plan) -> None:
 def note_unused_settings(plan: Plan) -> None:
     defaults = plan.settings.defaults
     used = {name for _, row in plan.rows() for name in row.options}
-    if defaults.get("emotion_weight", 1) != 1 and "emo_alpha" not in used:
+    weight = defaults.get("emotion_weight", 1)
+    turns_off_film_s_emotion = plan.dub is not None and weight == 0
+    if weight != 1 and "emo_alpha" not in used and not turns_off_film_s_emotion:
         plan.diagnostics.note(Place(), "--emotion-weight has no effect, as no row has an emotion.")
-    if "max_speed" in defaults and "max_speed" not in used:
-        plan.diagnostics.note(Place(), "--max-speed has no effect, as no row has a duration.")
+    for name in ("max_speed", "slack"):
+        if name in defaults and name not in used:
+            plan.diagnostics.note(Place(), f"--{name.replace('_', '-')} has no effect, as no row has a duration.")
 
 
 def name_subtitles(plan: Plan) -> None:
@@ -113,7 +124,7 @@ def check_rows(plan: Plan, planner: Planner) -> list[Result]:
     """Check each row's voice, options and text against the model, and add the faults to `plan.diagnostics`.
 
     Args:
-        plan: The job. Its rows get their glossary entries here.
+        plan: The job. Its rows get their glossary entries here, and a film's voices and emotions.
         planner: The model's text front end.
 
     Returns:
@@ -123,6 +134,9 @@ def check_rows(plan: Plan, planner: Planner) -> list[Result]:
     voice_errors: dict[Path, InputError | None] = {}
     unspeakable: list[tuple[Place, str]] = []
     has_flow_model = "flow_steps" in planner.keywords
+    if plan.dub and not plan.diagnostics.problems:
+        plan.dub.cast(planner)
+    note_unused_settings(plan)
     languages.inherit_language([row for _, row in plan.rows()], planner.languages)
     for output, row in plan.rows():
         check_voices(row, planner.model, voice_errors, plan.diagnostics)
@@ -204,7 +218,7 @@ def check_outputs(plan: Plan, journal: Journal) -> None:
     for output in plan.outputs:
         if output.path is NOWHERE:
             continue
-        if output.path.suffix.lower() in writer.SUFFIXES:
+        if plan.dub or output.path.suffix.lower() in writer.SUFFIXES:
             targets.append((output.place, output.path))
             targets.append((output.place, output.subtitles))
         else:

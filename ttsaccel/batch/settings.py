@@ -20,8 +20,10 @@ KINDS = {
     "subtitles": (".srt", ".vtt", ".ass", ".ssa"),
 }
 SUFFIXES = tuple(suffix for suffixes in KINDS.values() for suffix in suffixes)
-PATHS = ("output", "output_dir", "voices", "report", "takes", "export", "cover")
+PATHS = ("output", "output_dir", "voices", "report", "takes", "export", "cover", "video", "background")
 PATHS_OR_NAMES = ("voice", "dialogue_voice", "emotion_audio", "verify_model")
+VIDEO_SUFFIXES = (".mp4", ".mkv")
+NOT_FOR_FILMS = ("peak", "edge_silence", "title", "author", "cover", "chapters", "export")
 LOADING = ("model", "device", "precision", "backend", "accel", "cache_bytes")
 WHISPER = "openai/whisper-large-v3-turbo"
 
@@ -52,6 +54,9 @@ class Settings:
     cover: Path | None = None
     chapters: Any = None  # see `chapters.parse`
     export: Path | None = None
+    video: Path | None = None
+    background: Path | None = None
+    use_gaps: bool = False
     srt: bool = False
     report: Path | None = None
     verify: bool = False
@@ -175,7 +180,7 @@ def parse_rate(name: str, value: Any) -> int:
 
 
 def check_values(settings: Settings) -> None:
-    for name in ("concat", "srt", "verify", "prune", "force", "dry_run"):
+    for name in ("concat", "srt", "verify", "prune", "force", "dry_run", "use_gaps"):
         checks.flag(name, getattr(settings, name))
     for name in ("format", "output_prefix", "encoding", "ray_address", "title", "author"):
         value = getattr(settings, name)
@@ -248,5 +253,29 @@ def check_together(settings: Settings, kind: str) -> None:
         faults.append("Subtitles make one track: give --output.")
     if kind == "book" and not settings.names_output and not settings.exports_only:
         faults.append("Give --output for one file, or --output-dir for one a chapter.")
+    faults += dubbing_faults(settings, kind)
     if faults:
         raise InputError(" ".join(faults))
+
+
+def dubbing_faults(settings: Settings, kind: str) -> list[str]:
+    faults = []
+    makes_film = settings.output is not None and settings.output.suffix.lower() in VIDEO_SUFFIXES
+    if settings.use_gaps and kind != "subtitles":
+        faults.append("--use-gaps is for subtitles.")
+    if settings.use_gaps and "slack" in settings.defaults:
+        faults.append("Give --use-gaps or --slack, not both.")
+    if settings.video is None:
+        if settings.background:
+            faults.append("--background needs --video.")
+        if settings.output and makes_film:
+            faults.append(f"{settings.output.name} needs --video. For sound alone, name a file such as .m4a or .wav.")
+        return faults
+    if kind != "subtitles":
+        faults.append("--video is for subtitles.")
+    if not makes_film:
+        faults.append("With --video, give an --output that ends in .mp4 or .mkv.")
+    for name in NOT_FOR_FILMS:
+        if getattr(settings, name) is not None:
+            faults.append(f"--{name.replace('_', '-')} cannot be used with --video.")
+    return faults

@@ -57,6 +57,8 @@ class SpeechBuilder:
         silence = sum(self._silences) + self._final_silence
         available = round(options.duration * family.sample_rate) - silence
         natural_length = sum(family.length(decoded) for decoded in self._awaiting_speed)
+        if natural_length > available:
+            available = min(natural_length, available + round(options.slack * family.sample_rate))
         exact_speed = natural_length / max(available, 1)
         for decoded in self._awaiting_speed:
             decoded.speed = min(max(exact_speed, MIN_SPEED), options.max_speed)
@@ -83,12 +85,14 @@ class SpeechBuilder:
         overflow = 0.0
         if options.duration is not None:
             spare = round(options.duration * timeline.sample_rate) - timeline.position
+            excess = -spare - round(options.slack * timeline.sample_rate)
             if spare >= 0:
                 audio.append(timeline.add_silence(spare))
-            else:
-                overflow = -spare / timeline.sample_rate
+            elif excess > 0:
+                overflow = excess / timeline.sample_rate
+                limit = options.duration + options.slack
                 self.utterance.warnings.append(
-                    f"The speech runs {overflow:.2f} s past {options.duration:g} s at max_speed={options.max_speed:g}."
+                    f"The speech runs {overflow:.2f} s past {limit:g} s at max_speed={options.max_speed:g}."
                 )
         return timeline.speech(np.concatenate(audio), segments, overflow)
 

@@ -80,6 +80,8 @@ class OutputWriter:
         if output.tags and with_tags:
             cover_digest = output.tags.cover.digest if output.tags.cover else None
             ingredients.append([output.tags.texts, cover_digest])
+        if self.plan.dub:
+            ingredients.append(self.plan.dub.digests)
         return key_of(*ingredients)
 
     def keep(self, output: Output) -> bool:
@@ -145,12 +147,13 @@ class OutputWriter:
         suffix = output.path.suffix.lower()
         chapters = track.chapters if suffix in TAGGED_SUFFIXES else []
         blocks = track.blocks(self.journal.audio_of, self.settings.loudness, self.limited)
-        with (
-            self.journal.writing(output.path, self.settings.force, recipe, keys, self.series) as file,
-            Writer(file, suffix, track.rate, chapters, self.settings.encoder, output.tags) as writer,
-        ):
-            for block in self._with_progress(blocks):
-                writer.write(block)
+        with self.journal.writing(output.path, self.settings.force, recipe, keys, self.series) as file:
+            if self.plan.dub:
+                self.plan.dub.write(file, track, self._with_progress(blocks))
+                return
+            with Writer(file, suffix, track.rate, chapters, self.settings.encoder, output.tags) as writer:
+                for block in self._with_progress(blocks):
+                    writer.write(block)
 
     def _with_progress(self, blocks: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
         for count, block in enumerate(blocks, 1):
@@ -179,6 +182,8 @@ class OutputWriter:
         shortfall = gain(take, self.settings.loudness, self.limited).shortfall
         if shortfall >= 0.5:
             warnings.append(f"Its peaks keep it {shortfall:.1f} dB below the loudness asked for.")
+        if self.plan.dub and self.plan.dub.cuts_off(start + take.samples / take.rate):
+            warnings.append("The film ends before this line does.")
         status = "done"
         rejected_takes = take.attempt
         if self.settings.verify and take.mismatch > verify.MOST_MISMATCH:

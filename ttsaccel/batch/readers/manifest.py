@@ -129,6 +129,8 @@ def rows_of(
         options = fields.options(values, settings.defaults)
         if "duration" not in options and "max_speed" not in values:  # the job's is for the rows that have a duration
             options.pop("max_speed", None)
+        if "duration" not in options and "slack" not in values:
+            options.pop("slack", None)
     for name in SILENCES:
         with diagnostics.at(place):
             checks.number(name, values.get(name, 0), 0, 600_000)

@@ -96,7 +96,8 @@ def rows_of(
     for turn in speech.turns:
         name = turn.speaker
         if name and not voices.knows(name):
-            diagnostics.note(cue.place, f"Speaker {name!r} has the default voice. See --voices and --speaker.")
+            if not voices.film_gives_voices:
+                diagnostics.note(cue.place, f"Speaker {name!r} has the default voice. See --voices and --speaker.")
             name = "default"
         opening, *tagged = tags.turns(turn.text)
         turns.append(tags.Turn(name or ("default" if turns else None), opening.text, turn.speaker))

@@ -1,0 +1,250 @@
+"""`--video`, `--background` and `--use-gaps`."""
+
+import shutil
+from pathlib import Path
+from types import SimpleNamespace
+
+import av
+import numpy as np
+import pytest
+import soundfile
+from av.stream import Disposition
+
+from tests.batch import read, write
+from tests.batch.films import RATE, heard, level_at, make_film, packets, tone
+from ttsaccel import IndexTTS, InputError, MissingError
+from ttsaccel.batch import render
+from ttsaccel.batch.dubbing.sound import SoundReader
+
+HUM = 60  # Hz: the films' own sound, below any of nano's
+MUSIC = 5000
+EXPRESSIVE = SimpleNamespace(model="2.5", keywords={"emo_audio_prompt"})
+PLAIN = SimpleNamespace(model="1.5", keywords=set())
+
+
+def subtitles(*cues):
+    """From (start, end, text), in seconds under a minute."""
+    blocks = [f"00:00:{start:06.3f} --> 00:00:{end:06.3f}\n{text}\n" for start, end, text in cues]
+    return write("film.vtt", "WEBVTT\n\n" + "\n".join(blocks))
+
+
+@pytest.fixture
+def no_model(monkeypatch):
+    monkeypatch.setattr(IndexTTS, "__init__", lambda *_, **__: pytest.fail("the model was loaded"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("source", "output", "kind"),
+    [
+        ("film.mp4", "dub.mp4", {}),
+        ("film.mp4", "dub.MKV", {"layout": "stereo"}),
+        ("a: b.mkv", "dub.mp4", {"layout": "5.1"}),
+        ("film.mkv", "dub.mkv", {"codec": "flac", "origin": 3}),
+    ],
+)
+def test_the_film_is_copied_and_our_track_is_its_default(tts, source, output, kind):
+    make_film(str(Path(source).absolute()), tone(HUM, 5), **kind)
+    report = render(subtitles((2, 3.2, "Hello there.")), tts=tts, video=source, output=output, lang="en")
+    assert report.files == [Path(output)]
+    source = Path(source).absolute()
+    assert packets(output, "video") == packets(source, "video")
+    assert packets(output, "audio", 1) == packets(source, "audio")
+    with av.open(output) as dub:
+        assert [bool(stream.disposition & Disposition.default) for stream in dub.streams.audio] == [True, False]
+        assert dub.streams.audio[0].language == "eng"
+        assert dub.metadata["title"] == "A film"
+        assert dub.duration / 1e6 == pytest.approx(5, abs=0.15)
+        times = [frame.time for frame in dub.decode(video=0)]
+    assert np.diff(times) == pytest.approx([0.2] * 24, abs=0.002)
+    assert times[0] < 0.1
+
+    sound = heard(output)
+    full = level_at(sound, HUM, 0.5, 1.7)
+    assert full > 0.09
+    assert level_at(sound, HUM, 3.6, 4.8) == pytest.approx(full, rel=0.05)
+    assert level_at(sound, HUM, 2.1, 3.1) == pytest.approx(full * 10 ** (-15 / 20), rel=0.2)
+    speech = np.abs(np.diff(sound)) > 0.02  # the hum changes too slowly
+    first, *_, last = np.flatnonzero(speech[RATE // 4 : -RATE // 4]) / RATE + 0.25
+    assert 2 <= first < 2.4
+    assert 2.5 < last < 3.3
+
+
+def test_a_background_replaces_the_film_s_sound(tts):
+    make_film("film.mp4", tone(HUM, 4))
+    soundfile.write("music.wav", tone(MUSIC, 2.5), RATE)
+    cues = subtitles((1, 2, "Hello."))
+    report = render(cues, tts=tts, video="film.mp4", background="music.wav", output="dub.mp4")
+    sound = heard("dub.mp4")
+    assert len(sound) / RATE == pytest.approx(4, abs=0.1)
+    assert level_at(sound, HUM) < 0.002
+    assert level_at(sound, MUSIC, 1.1, 1.9) == pytest.approx(0.1, rel=0.1)
+    assert "music.wav ends at 0:00:02" in " ".join(report.notes)
+
+
+def test_a_second_run_renders_nothing_and_follows_a_changed_film(tts):
+    make_film("film.mp4", tone(HUM, 3))
+    job = {"tts": tts, "video": "film.mp4", "output": "dub.mp4"}
+    cues = subtitles((1, 2, "Hello."))
+    render(cues, **job)
+    written = Path("dub.mp4").stat().st_mtime_ns
+    assert render(cues, **job).rendered == 0
+    assert Path("dub.mp4").stat().st_mtime_ns == written
+    make_film("film.mp4", tone(MUSIC, 3))
+    assert render(cues, **job).rendered == 0
+    assert level_at(heard("dub.mp4"), MUSIC, 0.2, 0.8) > 0.09
+
+
+def test_speech_that_outlasts_the_film_is_cut_with_a_warning(tts):
+    make_film("film.mp4", tone(HUM, 2))
+    cues = subtitles((1.5, 9, "This is much too long for the time that is left."))
+    report = render(cues, tts=tts, video="film.mp4", output="dub.mp4")
+    assert "past the end of the film" in " ".join(report.notes)
+    assert "The film ends before this line does." in report.rows[0].warnings
+    assert len(heard("dub.mp4")) / RATE == pytest.approx(2, abs=0.1)
+
+
+def test_a_sound_that_starts_late_stays_in_step():
+    make_film("film.mkv", tone(MUSIC, 2), delay=1, codec="flac", origin=7)
+    with SoundReader(Path("film.mkv"), RATE, 1) as reader:
+        [early] = reader.read(0, 2 * RATE)
+        [overlapping] = reader.read(RATE, 5 * RATE)
+    assert np.flatnonzero(early)[0] == pytest.approx(RATE, abs=20)
+    assert np.array_equal(overlapping[:RATE], early[RATE:])
+    assert np.flatnonzero(overlapping)[-1] == pytest.approx(2 * RATE, abs=20)
+
+
+@pytest.fixture(scope="module")
+def unfit_films(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("films")
+    make_film(f"{folder}/film.mp4", tone(HUM, 3))
+    make_film(f"{folder}/short.mp4", tone(HUM, 1))
+    make_film(f"{folder}/mute.mp4", None, seconds=3)
+    make_film(f"{folder}/pcm.mkv", tone(HUM, 3), codec="pcm_u8")
+    soundfile.write(folder / "music.wav", tone(MUSIC, 1), RATE)
+    return folder
+
+
+def cut_short(data):
+    return data[: len(data) // 2]
+
+
+def with_a_hole(data):
+    third = len(data) // 3
+    return data[:third] + bytes(third) + data[2 * third :]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["film.mp4", "film.mkv"])
+@pytest.mark.parametrize("damage", [cut_short, with_a_hole, lambda data: b"", lambda data: b"Not a film." * 99])
+def test_a_damaged_film_is_refused_before_the_model_loads(no_model, name, damage):
+    film = make_film(name, np.random.default_rng(0).normal(0, 0.1, 12 * RATE).astype(np.float32))
+    film.write_bytes(damage(film.read_bytes()))
+    with pytest.raises(InputError, match=f"{name} is damaged"):
+        render(subtitles((0, 1, "Hello.")), video=name, output="dub.mkv")
+    assert not Path("dub.mkv").exists()
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"video": "mute.mp4"}, "mute.mp4 has no sound"),
+        ({"video": "music.wav"}, "music.wav has no picture"),
+        ({"video": "short.mp4"}, r"line 3.*starts after the end of short\.mp4"),
+        ({"background": "mute.mp4"}, "mute.mp4 has no sound"),
+        ({"output": "dub.wav"}, r"\.mp4 or \.mkv"),
+        ({"output": "film.mp4", "force": True}, "would replace one of the job's inputs"),
+        ({"video": None}, r"dub\.mp4 needs --video"),
+        ({"video": None, "background": "music.wav", "output": "dub.wav"}, "--background needs --video"),
+        ({"video": "pcm.mkv"}, r"\.mp4 cannot hold the pcm_u8 audio.*Try \.mkv"),
+    ],
+)
+def test_what_cannot_be_dubbed_is_refused_before_the_model_loads(no_model, unfit_films, changes, message):
+    shutil.copytree(unfit_films, ".", dirs_exist_ok=True)
+    with pytest.raises(InputError, match=message):
+        render(subtitles((2, 3, "Hello.")), **{"video": "film.mp4", "output": "dub.mp4"} | changes)
+
+
+def test_a_missing_film_and_a_book_are_refused(no_model):
+    with pytest.raises(MissingError, match=r"no file .*film\.mp4"):
+        render(subtitles((2, 3, "Hello.")), video="film.mp4", output="dub.mp4")
+    for option in ({"video": "film.mp4", "output": "dub.mp4"}, {"use_gaps": True, "output": "book.wav"}):
+        with pytest.raises(InputError, match="is for subtitles"):
+            render(write("book.txt", "Hello."), **option)
+
+
+ANNA = 300
+BEN = 700
+STRANGER = 1100
+
+
+def cast(planner, **given):
+    """The rows and notes for a scene in which each actor's voice is a tone."""
+    parts = [tone(ANNA, 2), tone(BEN, 2), tone(ANNA + 50, 2), tone(BEN + 50, 0.4), tone(0, 1.6), tone(STRANGER, 2)]
+    make_film("film.mkv", np.concatenate(parts), codec="flac")
+    cues = subtitles(
+        (0, 2, "<v Anna>One."),
+        (2, 4, "<v Ben>Two."),
+        (4, 6, "<v ANNA>Three."),
+        (6, 6.4, "<v Ben>Four."),
+        (6.5, 7.9, "<v Anna>Five."),
+        (8, 10, "Six."),
+    )
+    plan = read(cues, video="film.mkv", output="dub.mkv", **given)
+    plan.dub.cast(planner)
+    return plan, [row for _, row in plan.rows()]
+
+
+def tones_in(reference):
+    sound = heard(reference.path)
+    return {hertz for hertz in (ANNA, ANNA + 50, BEN, BEN + 50, STRANGER) if level_at(sound, hertz) > 0.002}
+
+
+def test_voices_come_from_a_speaker_s_cues_and_emotions_from_each_line_s():
+    plan, rows = cast(EXPRESSIVE)
+    anna = {ANNA, ANNA + 50}
+    ben = {BEN, BEN + 50}
+    assert [tones_in(row.voice) for row in rows] == [anna, ben, anna, ben, anna, {STRANGER}]
+    emotions = [tones_in(row.options["emo_audio_prompt"]) for row in rows]
+    assert emotions == [{ANNA}, {BEN}, {ANNA + 50}, ben, {ANNA + 50}, {STRANGER}]
+    assert plan.diagnostics.notes == {
+        "The cue is too short, so it borrows its neighbours' sound.": [rows[3].place],
+        "The cue is silent in the film, so it borrows its neighbours' sound.": [rows[4].place],
+    }
+    _, again = cast(EXPRESSIVE)
+    assert [row.voice.digest for row in again] == [row.voice.digest for row in rows], "or nothing would resume"
+
+
+def test_what_the_user_gave_is_not_taken_from_the_film():
+    _, rows = cast(EXPRESSIVE, speakers={"Ben": "baritone"}, emotion_weight=0.5)
+    assert [row.voice.name for row in rows[:2]] == ["Anna in film.mkv", "Ben"]
+    assert {row.options["emo_alpha"] for row in rows} == {0.5}
+    for planner, given in [(EXPRESSIVE, {"emotion_weight": 0}), (EXPRESSIVE, {"emotion_text": "Sad."}), (PLAIN, {})]:
+        _, rows = cast(planner, voice="baritone", **given)
+        assert all(row.voice.path.stem == "baritone" and "emo_audio_prompt" not in row.options for row in rows)
+
+
+def test_nano_s_speakers_take_the_built_in_voices_by_turns(tts):
+    _, rows = cast(tts)
+    assert [row.voice.name for row in rows[:4]] == ["alto", "baritone", "alto", "baritone"]
+
+
+def test_no_voice_is_cloned_from_silence():
+    make_film("film.mp4", tone(0, 3))
+    plan = read(subtitles((0, 2, "Hello.")), video="film.mp4", output="dub.mp4")
+    with pytest.raises(InputError, match="silent during its cues"):
+        plan.dub.cast(PLAIN)
+
+
+def test_a_line_runs_into_the_gap_before_it_is_sped_up(tts):
+    text = "This line is longer than its cue."
+    natural = tts.infer(text, seed=1).duration
+    manifest = subtitles((0, 1, text), (6, 7, text), (7.6, 12, "Short."))
+    tight = render(manifest, tts=tts, output="tight.wav").rows
+    loose = render(manifest, tts=tts, output="loose.wav", use_gaps=True).rows
+    assert natural > 1.6
+    assert tight[0].overflow > 0
+    assert loose[0].overflow == 0
+    assert loose[0].duration == pytest.approx(natural, rel=0.25)
+    assert loose[1].duration == pytest.approx(1.5, abs=0.01)
+    assert loose[2].duration == tight[2].duration == pytest.approx(4.4), "a short line is not slowed any further"

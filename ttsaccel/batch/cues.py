@@ -1,0 +1,47 @@
+"""When each row of a subtitle track is due, and how much silence follows it."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from ttsaccel.batch.rows import Row
+
+BREATH = 0.1  # seconds of a gap that are left before the next line
+LONGEST_GAP = 60  # seconds: more than any line needs
+
+
+class TimedRow(NamedTuple):
+    row: Row
+    start: float
+    end: float
+
+
+def timed_rows(rows: Sequence[Row]) -> list[TimedRow]:
+    """Each row with the time that its cue gives it. The speakers of one cue follow each other."""
+    timed = []
+    position = 0.0
+    for row in rows:
+        start = row.before + (position if row.start is None else row.start)
+        end = start + row.options["duration"]
+        timed.append(TimedRow(row, start, end))
+        position = end + row.after
+    return timed
+
+
+def use_gaps(rows: Sequence[Row], track_end: float | None) -> None:
+    """Lets each cue run into the silence after it, by giving its rows `slack`.
+
+    Args:
+        rows: Those of subtitles, in the order of their cues' starts.
+        track_end: The film's length in seconds, if there is a film.
+    """
+    cues = [list(turns) for _, turns in groupby(timed_rows(rows), lambda timed: timed.row.place)]
+    limits = [cue[0].start - BREATH for cue in cues[1:]]
+    limits.append(float("inf") if track_end is None else track_end)
+    for turns, limit in zip(cues, limits, strict=False):
+        gap = min(limit - turns[-1].end - turns[-1].row.after, LONGEST_GAP)
+        spoken = sum(turn.end - turn.start for turn in turns)
+        for turn in turns:
+            share = round(gap * (turn.end - turn.start) / spoken, 3)
+            if share > 0:
+                turn.row.options = turn.row.options | {"slack": share}

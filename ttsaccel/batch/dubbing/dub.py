@@ -1,0 +1,143 @@
+"""The part of a batch that is about its film: the checks, the voices and emotions, and the dubbed file."""
+
+import tempfile
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import cycle
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from ttsaccel.batch import cues
+from ttsaccel.batch.cast import digest, folded
+from ttsaccel.batch.dubbing import mixing
+from ttsaccel.batch.dubbing.cloning import ClipCutter
+from ttsaccel.batch.dubbing.film import clock, inspect
+from ttsaccel.batch.dubbing.sound import SoundReader
+from ttsaccel.batch.output import video
+from ttsaccel.batch.output.track import Track
+from ttsaccel.batch.rows import Diagnostics, Place, Reference, Row
+from ttsaccel.batch.settings import Settings
+from ttsaccel.errors import InputError
+from ttsaccel.tts.planner import Planner
+from ttsaccel.tts.voice_cache import BUILT_IN
+
+RATE = 48000
+BIT_RATE_PER_CHANNEL = 96_000
+SHORTEST_CUE = 0.05  # seconds of a cue that must lie inside the film
+EMOTION_SOURCES = {"emo_audio_prompt", "emo_vector", "emo_text", "use_emo_text"}
+
+
+class Dub:
+    """A film that has been read to its end, and found fit for these subtitles.
+
+    Args:
+        settings: The job's, with a `video` and an `output`.
+        rows: Those of the subtitles. Their durations, voices and emotions are changed in place.
+        diagnostics: Takes the problems and notes about single cues.
+
+    Raises:
+        MissingError: The film or the background does not exist.
+        InputError: Either is damaged or has no sound, or the output cannot hold the film.
+    """
+
+    def __init__(self, settings: Settings, rows: Sequence[Row], diagnostics: Diagnostics) -> None:
+        assert settings.video and settings.output
+        self.settings = settings
+        self.rows = rows
+        self.diagnostics = diagnostics
+        self.suffix = settings.output.suffix.lower()
+        replace(settings.encoder, sample_rate=settings.sample_rate or RATE).check(".m4a")  # our track is AAC too
+        self.film = inspect(settings.video, needs_picture=True)
+        self.bed = inspect(settings.background, needs_picture=False) if settings.background else self.film
+        for message in video.check_streams(self.film.path, self.suffix):
+            diagnostics.note(Place(), message)
+        if self.film.seconds - self.bed.seconds > 1:
+            ends = f"{self.bed.path.name} ends at {clock(self.bed.seconds)}"
+            diagnostics.note(Place(), f"{ends}, before the film. After that the lines are spoken over silence.")
+        self._fit_cues()
+        self._clips = tempfile.TemporaryDirectory(prefix="ttsaccel-clips-")  # removed with this object
+
+    def _fit_cues(self) -> None:
+        end = self.film.seconds
+        for timed in cues.timed_rows(self.rows):
+            place = timed.row.place
+            if timed.start > end - SHORTEST_CUE:
+                late = f"The cue starts after the end of {self.film.path.name}, at {clock(end)}."
+                self.diagnostics.problem(place, f"{late} Are these subtitles for another cut of the film?")
+            elif timed.end > end + SHORTEST_CUE:
+                self.diagnostics.note(place, "The cue lasts past the end of the film, so it is shortened.")
+                timed.row.options = timed.row.options | {"duration": round(end - timed.start, 3)}
+
+    def cast(self, planner: Planner) -> None:
+        """Gives each row the voice and the emotion that the user has not, as far as the model can take them."""
+        voiceless = [] if self.settings.voice else [row for row in self.rows if not row.has_own_voice]
+        if planner.model == "nano":
+            self._cast_built_in(voiceless)
+            return
+        weight = self.settings.defaults.get("emotion_weight", 1)
+        takes_emotion = "emo_audio_prompt" in planner.keywords and weight != 0
+        emotionless = [row for row in self.rows if takes_emotion and not EMOTION_SOURCES & row.options.keys()]
+        if not voiceless and not emotionless:
+            return
+
+        cutter = ClipCutter(self.film, cues.timed_rows(self.rows), Path(self._clips.name), self.diagnostics)
+        if not cutter.audible:
+            silent = f"{self.film.path.name} is silent during its cues"
+            if voiceless:
+                raise InputError(
+                    f"{silent}, so no voice can be cloned from it. Give a voice, or check the cues' times."
+                )
+            self.diagnostics.note(Place(), f"{silent}, so the lines take no emotion from it.")
+            return
+        sound_of = {cue.timed.row: cue for cue in cutter.cues}
+        for row in voiceless:
+            row.voice = cutter.voice(sound_of[row])
+        for row in emotionless:
+            row.options = row.options | {"emo_audio_prompt": cutter.own_clip(sound_of[row])}
+            if weight != 1:
+                row.options["emo_alpha"] = weight
+
+    def _cast_built_in(self, rows: Sequence[Row]) -> None:
+        """Speakers take the built-in voices by turns, in the order in which they first speak."""
+        if rows:
+            self.diagnostics.note(Place(), "nano cannot clone voices, so the film's speakers get its built-in ones.")
+        voices = cycle(Reference(name, path, digest(path)) for name, path in BUILT_IN.items())
+        voice_of: dict[str, Reference] = {}
+        for row in rows:
+            speaker = folded(row.speaker or "")
+            if speaker not in voice_of:
+                voice_of[speaker] = next(voices)
+            row.voice = voice_of[speaker]
+
+    @cached_property
+    def digests(self) -> list[str]:
+        """Of the files that, beside its takes, decide the dubbed film."""
+        return [digest(path) for path in dict.fromkeys([self.film.path, self.bed.path])]
+
+    def cuts_off(self, end: float) -> bool:
+        """Whether the film ends before speech that lasts until this second."""
+        return end > self.film.seconds + SHORTEST_CUE
+
+    def write(self, file: BinaryIO, track: Track, speech: Iterable[np.ndarray]) -> None:
+        """Writes the dubbed film, given the track's blocks of speech."""
+        channels = min(2, self.bed.channels)
+        kind = video.DubFormat(
+            rate=self.settings.sample_rate or RATE,
+            channels=channels,
+            bit_rate=1000 * self.settings.bitrate if self.settings.bitrate else channels * BIT_RATE_PER_CHANNEL,
+            lang=self.settings.defaults.get("lang", "").lower(),
+        )
+        lowered = [] if self.settings.background else self._lines(track)
+        with SoundReader(self.bed.path, kind.rate, channels) as bed:
+            mixed = mixing.mixed_blocks(speech, track.rate, bed, lowered, self.film.seconds)
+            limited = (block.clip(-1, 1) for block in mixed)
+            video.write_dubbed(file, self.suffix, self.film.path, limited, kind)
+
+    def _lines(self, track: Track) -> list[mixing.Span]:
+        """When either the film's actor or our voice speaks. A row that failed leaves the original as it is."""
+        ends = {placed.row: (placed.start + placed.take.samples) / track.rate for placed in track.placed}
+        spoken = [timed for timed in cues.timed_rows(self.rows) if timed.row in ends]
+        return [(timed.start, max(timed.end, ends[timed.row])) for timed in spoken]

@@ -1,0 +1,136 @@
+"""Reads a film from end to end before any work is done on it, to find its length and any damage."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from ttsaccel.batch.dubbing.sound import main_sound, open_media, start_of
+from ttsaccel.errors import InputError
+
+MOST_LOST = 1.0  # seconds of sound that may fail to decode, as a recording's first packets often do
+MOST_MISSING = 1.0  # seconds by which a file may end before the length that its header gives
+USUAL_PACKET = 0.03  # seconds, for an audio packet that does not give its length
+
+
+@dataclass(frozen=True)
+class Media:
+    """A film or an audio file that can be read to its end."""
+
+    path: Path
+    seconds: float
+    channels: int  # of its main sound
+
+
+@dataclass
+class StreamScan:
+    """What one pass found in one stream. Times are in seconds from the film's start."""
+
+    end: float | None = None
+    longest_gap: float = 0
+    gap_start: float = 0
+    plays: bool = False
+    lost: float = 0  # in packets that cannot be decoded
+    first_loss: float = 0
+
+    def add(self, start: float, seconds: float) -> None:
+        if self.end is not None and start - self.end > self.longest_gap:
+            self.longest_gap = start - self.end
+            self.gap_start = self.end
+        self.end = max(self.end or 0, start + seconds)
+
+    def decode(self, packet: Any, seconds: float) -> None:
+        import av
+
+        try:
+            self.plays |= bool(packet.decode())
+        except av.FFmpegError:
+            if not self.lost:
+                self.first_loss = self.end or 0
+            self.lost += seconds or USUAL_PACKET
+
+
+def clock(seconds: float) -> str:
+    return str(timedelta(seconds=round(seconds)))
+
+
+def picture_of(container: Any) -> Any:
+    """The first video stream that is not cover art, or None."""
+    from av.stream import Disposition
+
+    moving = [stream for stream in container.streams.video if not stream.disposition & Disposition.attached_pic]
+    return next(iter(moving), None)
+
+
+def scan(container: Any) -> dict[int, StreamScan]:
+    """By the streams' indices. It decodes all of the main sound, and the picture only until its first frame."""
+    found = defaultdict[int, StreamScan](StreamScan)
+    origin = start_of(container)
+    sound = main_sound(container)
+    picture = picture_of(container)
+    for packet in container.demux():
+        stream = found[packet.stream.index]
+        seconds = float((packet.duration or 0) * (packet.time_base or 0))
+        if packet.pts is not None:
+            stream.add(float(packet.pts * packet.time_base) - origin, seconds)
+        if packet.stream is picture and picture.codec_context is None:
+            stream.plays = True  # there is no decoder for it here, but it can still be copied
+        if packet.stream is sound or (packet.stream is picture and not stream.plays):
+            stream.decode(packet, seconds)
+    return found
+
+
+def damage_of(sound: StreamScan, picture: StreamScan | None) -> str | None:
+    if not sound.plays:
+        return "its sound does not play"
+    if sound.lost > MOST_LOST:
+        return f"{sound.lost:.0f} s of its sound cannot be decoded, from {clock(sound.first_loss)} on"
+    if picture and not picture.plays:
+        return "its picture does not play"
+    # A demuxer skips what it cannot parse. A gap in only one stream may be a still picture, or a silence.
+    if picture and min(sound.longest_gap, picture.longest_gap) > MOST_LOST:
+        return f"{sound.longest_gap:.0f} s are missing at {clock(sound.gap_start)}"
+    return None
+
+
+def inspect(path: Path, needs_picture: bool) -> Media:
+    """Check that a file is whole, and measure it.
+
+    Args:
+        path: The film, or its music and effects track.
+        needs_picture: Whether it must have a picture as well as sound.
+
+    Returns:
+        Its length and its number of channels.
+
+    Raises:
+        MissingError: There is no such file.
+        InputError: It is damaged or cut short, or lacks sound or a picture.
+    """
+    import av
+
+    with open_media(path) as container:
+        sound = main_sound(container)
+        picture = picture_of(container) if needs_picture else None
+        if needs_picture and picture is None:
+            raise InputError(f"{path.name} has no picture. Give a film, or leave it out to get the speech alone.")
+        if sound is None:
+            raise InputError(f"{path.name} has no sound to mix the lines into.")
+        if sound.codec_context is None:
+            raise InputError(f"The sound of {path.name} is in a format that cannot be decoded.")
+        try:
+            found = scan(container)
+        except av.FFmpegError as error:
+            raise InputError(f"{path.name} is damaged: {error.strerror}.") from error
+        damage = damage_of(found[sound.index], found[picture.index] if picture else None)
+        if damage:
+            raise InputError(f"{path.name} is damaged: {damage}.")
+
+        seconds = max(found[stream.index].end or 0 for stream in (*container.streams.video, sound))
+        # Matroska counts its length from timestamp 0. A bare audio file's may be only a guess from its bit rate.
+        last_timestamp = max(0, start_of(container)) + max(stream.end or 0 for stream in found.values())
+        stated = (container.duration or 0) / 1_000_000
+        if needs_picture and stated - last_timestamp > MOST_MISSING:
+            raise InputError(f"{path.name} is damaged or cut short: it stops at {clock(seconds)} of {clock(stated)}.")
+        return Media(path, seconds, sound.codec_context.channels)
