@@ -1,5 +1,7 @@
 """English money, measures, fractions, ordinals and plain numbers."""
 
+import re
+
 from ttsaccel.text.normalize.en import words
 from ttsaccel.text.normalize.en.units import CURRENCIES, UNITS, Currency, inflect
 from ttsaccel.text.normalize.en.words import FRACTION, INNER_DOT, NUMBER
@@ -43,10 +45,14 @@ def rate(match: Match) -> str:
 
 def is_attribute(match: Match) -> bool:
     """Whether the amount describes the next noun, and so stays singular: "a $5 bill", "a 5 km run"."""
-    next_word = after(match).split(" ", 2)[1:2]
-    if not followed_by(" [a-z]", match) or next_word[0] in words.PHRASE_OPENERS:
+    next_word = re.match(" ([a-z]+)", after(match))
+    if next_word is None or next_word[1] in words.PHRASE_OPENERS:
         return False
     return preceded_by(r"\b[Aa]n? ", match)
+
+
+def has_cents(amount: str) -> bool:
+    return len(amount.partition(".")[2]) == 2
 
 
 def with_coins(amount: str, currency: Currency) -> str:
@@ -62,7 +68,7 @@ def with_coins(amount: str, currency: Currency) -> str:
 def money(amount: str, scale: str | None, currency: Currency, singular: bool) -> str:
     if scale:
         return f"{words.number(amount)} {scale_name(scale)} {inflect(currency.name, singular)}"
-    if currency.coin and amount[-3:-2] == ".":
+    if currency.coin and has_cents(amount):
         return with_coins(amount, currency)
     return f"{words.number(amount)} {inflect(currency.name, singular or amount == '1')}"
 
@@ -78,13 +84,13 @@ def read_money_range(match: Match) -> str:
     low = words.number(match["low"])
     if match["low_scale"]:
         low += f" {scale_name(match['low_scale'])}"
-    elif not match["scale"] and match["low"][-3:-2] == ".":
+    elif not match["scale"] and has_cents(match["low"]):
         low = money(match["low"], None, currency, False)
     return f"{low} to {read_money(match)}"
 
 
 def read_scaled(match: Match) -> str:
-    """Read 3.4M and 50k. Seat 12B, a 4K screen and 3m of rope keep their letters for now."""
+    """Read 3.4M and 50k. Seat 12B, a 4K screen and 3m of rope are left to later rules."""
     amount = match["amount"]
     suffix = match["scale"].strip()
     has_decimals = "." in amount

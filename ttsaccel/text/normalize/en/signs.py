@@ -121,7 +121,6 @@ POWERS = [
 ]
 
 COMPARISONS = [
-    Rule(r"(?<![CF])#(?=\d)", "number", needs="#"),
     Rule(r"\b(I|[Ww]e) <3(?= [A-Za-z])", r"\1 love", needs="<"),
     Rule(r"(?<=\w) ?(?:→|->) ?(?=[\w$£€])", " to ", needs="→>"),
     Rule(r" ?[<>] ?", read_angle_bracket, needs="<>"),

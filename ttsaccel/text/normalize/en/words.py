@@ -63,7 +63,8 @@ def in_pairs(label: str) -> str:
 
 
 def plural(words: str) -> str:
-    return re.sub("y$", "ie", words) + ("es" if words.endswith("x") else "s")
+    """Put a round number in the plural: "nineties", "hundreds"."""
+    return re.sub("y$", "ie", words) + "s"
 
 
 def fraction(numerator: int, denominator: int) -> str:

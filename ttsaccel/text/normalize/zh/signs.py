@@ -37,7 +37,8 @@ def read_angle_bracket(match: Match) -> str:
         is_bracket = preceded_by(r"<[^<>，。,且或而]{1,30}", match) and not followed_by(r"-?\d", match)
     before_number = followed_by(r"[-¥$]?\d", match)
     is_menu_path = followed_by(r"\w{1,8} ?>", match) or preceded_by(r"> ?\w{1,8}|设置", match)
-    if is_bracket or not (before_number or (preceded_by(r"[\w%)）]", match) and not is_menu_path)):
+    after_operand = preceded_by(r"[\w%)）]", match) and not is_menu_path
+    if is_bracket or not (before_number or after_operand):
         return match[0]
     return "小于" if "<" in match[0] else "大于"
 
@@ -51,20 +52,23 @@ def read_power(match: Match) -> str:
     return f"的{exponent}次方"
 
 
-def read_score(match: Match) -> str:
-    """Read 3:1 and 3-1 as scores where the words around them say so."""
-    is_score = preceded_by(SCORE_BEFORE, match) or followed_by(SCORE_AFTER, match)
+def is_score(match: Match) -> bool:
+    """Tell the scores 3:1 and 3-1 from a clock time, a range and a sum."""
+    has_result = followed_by(SCORE_AFTER, match)
+    has_cue = has_result or preceded_by(SCORE_BEFORE, match)
     if match["mark"] == ":":
-        is_score = (
-            is_score and not preceded_by(TIME_BEFORE, match) and not followed_by("分|开始|开赛|为[准止限]", match)
-        )
-    elif followed_by(rf"{RANGE_SUFFIX}(?!队)", match) and not followed_by(SCORE_AFTER, match):
-        is_score = False
-    elif preceded_by(MATCH_WORDS, match) or (
-        int(match["first"]) >= int(match["second"]) and not followed_by(" ?[=+×-]", match)
-    ):
-        is_score = True
-    if not is_score:
+        is_time = preceded_by(TIME_BEFORE, match) or followed_by("分|开始|开赛|为[准止限]", match)
+        return has_cue and not is_time
+    if followed_by(rf"{RANGE_SUFFIX}(?!队)", match):
+        return has_result
+    if has_cue or preceded_by(MATCH_WORDS, match):
+        return True
+    is_rising = int(match["first"]) < int(match["second"])
+    return not is_rising and not followed_by(" ?[=+×-]", match)
+
+
+def read_score(match: Match) -> str:
+    if not is_score(match):
         return match[0]
     return f"{words.number(match['first'])}比{words.number(match['second'])}"
 
