@@ -102,7 +102,7 @@ class Job:
         with disk_errors_named():
             plan.check_outputs(self.plan, self.journal)
         self.model = None if tts else loader.resolve(self.settings.loading.get("model"))
-        self.planner = tts or Planner(self.model)
+        self.planner = tts or Planner(self.model, glossary=self.settings.loading.get("glossary"))
         self.previews = plan.check_rows(self.plan, self.planner)
         self.plan.diagnostics.stop_at_problems(path)
         self.notes = listed(self.plan.diagnostics.notes)

@@ -11,6 +11,7 @@ from typing import Any
 from ttsaccel.audio import writer
 from ttsaccel.batch.readers import fields
 from ttsaccel.errors import InputError
+from ttsaccel.text.glossary import read_glossary
 from ttsaccel.util import checks
 from ttsaccel.util.files import PathLike
 
@@ -24,7 +25,7 @@ PATHS = ("output", "output_dir", "voices", "report", "takes", "export", "cover",
 PATHS_OR_NAMES = ("voice", "dialogue_voice", "emotion_audio", "verify_model")
 VIDEO_SUFFIXES = (".mp4", ".mkv")
 NOT_FOR_FILMS = ("peak", "edge_silence", "title", "author", "cover", "chapters", "export")
-LOADING = ("model", "device", "precision", "backend", "accel", "cache_bytes")
+LOADING = ("model", "device", "precision", "backend", "accel", "cache_bytes", "glossary")
 WHISPER = "openai/whisper-large-v3-turbo"
 
 
@@ -149,6 +150,8 @@ def resolve(given: Mapping[str, Any], kind: str) -> Settings:
             loading[name] = value
         else:
             defaults[name] = value
+    if "glossary" in loading:  # read once, so that the check, the keys of the takes and every worker agree
+        loading["glossary"] = read_glossary(loading["glossary"])
     settings = Settings(**own, loading=loading, defaults=fields.typed(defaults))
     check_values(settings)
     check_together(settings, kind)

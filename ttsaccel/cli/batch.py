@@ -73,6 +73,7 @@ def batch(
     precision: shared.Precision = "auto",
     backend: shared.Backend = "auto",
     cache_bytes: shared.CacheBytes = None,
+    glossary: shared.Glossary = None,
     fp16: Hidden = None,
     keep_temp: Hidden = None,
     deepspeed: Hidden = None,

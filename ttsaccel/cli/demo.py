@@ -23,6 +23,7 @@ def demo(
     precision: shared.Precision = "auto",
     backend: shared.Backend = "auto",
     cache_bytes: shared.CacheBytes = None,
+    glossary: shared.Glossary = None,
 ) -> None:
     """Try the model in a web page."""
     extras.need("demo", "The demo")
@@ -30,17 +31,21 @@ def demo(
     from ttsaccel.demo import hosting
     from ttsaccel.models import loader
     from ttsaccel.options import QUALITIES
+    from ttsaccel.text.glossary import read_glossary
     from ttsaccel.tts.indextts import IndexTTS
 
     checks.one_of("--quality", quality, QUALITIES)
+    terms = read_glossary(glossary)
 
     def baseline() -> IndexTTS:
         unquantized = "auto" if precision == "int8" else precision
-        return IndexTTS(model, accel=False, device=tts.device, precision=unquantized)
+        return IndexTTS(model, accel=False, device=tts.device, precision=unquantized, glossary=terms)
 
     with hosting.listen(host, port) as listener:  # a port in use is refused before the model loads
         model = loader.resolve(model, fetch_weights=True)
-        tts = IndexTTS(model, device=device, precision=precision, backend=backend, cache_bytes=cache_bytes)
+        tts = IndexTTS(
+            model, device=device, precision=precision, backend=backend, cache_bytes=cache_bytes, glossary=terms
+        )
         if tts.model == "nano" or tts.device.type != "cpu":  # elsewhere a word would hold the page up for long
             tts.infer("Hello.")  # so that the first click does not wait for kernels to compile
         interrupt_on_termination()

@@ -14,6 +14,7 @@ def preview(
     file: shared.TextFile = None,
     encoding: shared.Encoding = None,
     model: shared.Model = None,
+    glossary: shared.Glossary = None,
     **speech_flags: Any,
 ) -> None:
     """Print text as it will be spoken, one segment a line."""
@@ -21,6 +22,6 @@ def preview(
 
     from ttsaccel.tts.planner import Planner
 
-    planner = Planner(model)
+    planner = Planner(model, glossary=glossary)
     for segment in planner.preview(text, **keywords_of(speech_flags)):
         typer.echo(segment)

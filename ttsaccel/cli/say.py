@@ -25,6 +25,7 @@ def say(
     precision: shared.Precision = "auto",
     backend: shared.Backend = "auto",
     cache_bytes: shared.CacheBytes = None,
+    glossary: shared.Glossary = None,
     **speech_flags: Any,
 ) -> None:
     """Speak text to an audio file."""
@@ -32,6 +33,7 @@ def say(
     options = keywords_of(speech_flags)
 
     from ttsaccel.models import loader
+    from ttsaccel.text.glossary import read_glossary
     from ttsaccel.tts import validation
     from ttsaccel.tts.indextts import IndexTTS
     from ttsaccel.tts.planner import Planner
@@ -45,12 +47,15 @@ def say(
     for clip in clips:
         open_path(clip)
     validation.check_kept(output_path(output), *clips)
+    terms = read_glossary(glossary)
     model = loader.resolve(model)
-    planner = Planner(model)
+    planner = Planner(model, glossary=terms)
     with request_warnings.collect([]):  # dropped, since `infer` gives them again
         planner.preview(text, **options)
 
-    tts = IndexTTS(model, accel=accel, device=device, precision=precision, backend=backend, cache_bytes=cache_bytes)
+    tts = IndexTTS(
+        model, accel=accel, device=device, precision=precision, backend=backend, cache_bytes=cache_bytes, glossary=terms
+    )
     with progress_bar() as progress:
         speech = tts.infer(text, voice, output, progress=progress, **options)
     typer.echo(f"{output}: {speech.duration:.1f} s, model {speech.model}, seed {speech.seed}")

@@ -36,6 +36,7 @@ def serve(
     precision: shared.Precision = "auto",
     backend: shared.Backend = "auto",
     cache_bytes: Annotated[int | None, Option(help="The most memory for each engine's cache.")] = None,
+    glossary: shared.Glossary = None,
 ) -> None:
     """Serve OpenAI's speech API over HTTP."""
     key = os.environ.get(KEY) if api_key is None else api_key
@@ -66,12 +67,14 @@ def serve(
         from ttsaccel.server import app, engine_client, limits
         from ttsaccel.server.replicas import deployed
         from ttsaccel.server.voices import Store
+        from ttsaccel.text.glossary import read_glossary
         from ttsaccel.tts.indextts import IndexTTS
 
         checks.one_of("--quality", quality, QUALITIES)
         store, queue = Store(voices or Path(typer.get_app_dir("ttsaccel"), "voices")), limits.Queue(depth)
         settings: dict[str, Any] = {"model": model, "device": device, "precision": precision, "backend": backend}
         settings["cache_bytes"] = cache_bytes
+        settings["glossary"] = read_glossary(glossary)  # a replica on another machine could not read the file
         engines: engine_client.EngineClient
         if replicas:
             name = f"ttsaccel-{secrets.token_hex(4)}"

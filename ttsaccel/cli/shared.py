@@ -17,6 +17,7 @@ Text = Annotated[
 ]
 TextFile = Annotated[Path | None, Option("--file", "-f", help="Read the text from this file.")]
 Model = Annotated[str | None, Option("--model", "-m", help="2.5, 2, 1.5, nano, a checkpoint folder or a hub id.")]
+Glossary = Annotated[Path | None, Option(metavar="FILE", help="How to read terms: a YAML, JSON or CSV file.")]
 Device = Annotated[str | None, Option(help="cpu, cuda, cuda:1, mps. By default the best there is.")]
 Precision = Annotated[str, Option(help="auto, float32, float16, bfloat16 or int8.")]
 Backend = Annotated[str, Option(help="auto, flash, triton, numba or torch.")]

@@ -1,17 +1,22 @@
 """The steps that every model's text goes through."""
 
+import copy
+import functools
 import re
 import unicodedata
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from ttsaccel.errors import InputError, NothingToSpeakError
-from ttsaccel.text import clean
+from ttsaccel.text import html_tags, tags
+from ttsaccel.text.clean import Cleaner, clean
+from ttsaccel.text.glossary import Glossary, GlossaryEntries
 from ttsaccel.text.split import MARK, split
 from ttsaccel.util.request_warnings import warn
 
 LONGEST_TEXT = 2_000_000  # characters: some 35 hours of speech
 MOST_SILENCE = 3600  # seconds of pauses in one text
+MOST_NAMED = 20  # unsayable characters in one message
 
 
 @dataclass
@@ -26,74 +31,146 @@ class TextSegment:
 
 @dataclass
 class Script:
+    """A text's segments, and the seconds of silence asked for after the last."""
+
     pieces: list[TextSegment]
     final_pause: float
 
 
 class Frontend:
+    """Turns text into segments of token ids. Each model's subclass gives `prepare` and `encode`."""
+
     languages: ClassVar[tuple[str, ...]]
     segment_limits: ClassVar[dict[str, int]] = {}  # default tokens in a segment, if that depends on the language
     longest: int  # tokens in a segment
     overhead = 0  # tokens that `encode` adds to any text
+    glossary = Glossary({})  # the entries in the model's folder, and the user's
+    user_glossary = Glossary({})  # the user's alone, which apply even without normalization
 
     def language(self, text: str) -> str:
+        """The language of clean text, among those that the model speaks."""
         return self.languages[0]
 
     def prepare(self, text: str, lang: str, normalize: bool) -> str:
-        """Clean text to the words that will be spoken."""
+        """Turn clean text into the words that will be spoken."""
         raise NotImplementedError
 
     def encode(self, text: str, lang: str) -> list[int]:
+        """The token ids of prepared text."""
         raise NotImplementedError
 
-    def glossed(self, text: str) -> dict[str, dict[str, str]]:
-        """The glossary's entries that bear on this text."""
-        return {}
-
     def can_say(self, character: str) -> bool:
+        """Whether the model has a token for a character of prepared text."""
         return True
 
+    def apply_glossary(self, glossary: Glossary, text: str, lang: str) -> str:
+        """Replace the glossary's terms in clean text."""
+        return glossary.apply(text, lang)
+
+    def with_glossary(self, entries: GlossaryEntries) -> Self:
+        """A copy that also follows the user's glossary, whose readings win over those in the model's folder."""
+        merged = dict(self.glossary.entries)
+        for term, readings in entries.items():
+            merged[term] = merged.get(term, {}) | readings
+        frontend = copy.copy(self)
+        frontend.glossary = Glossary(merged)
+        frontend.user_glossary = Glossary(entries)
+        return frontend
+
+    def glossed(self, text: str) -> GlossaryEntries:
+        """The glossary's entries that bear on a text. They are part of a stored take's key."""
+        if not self.glossary.entries:
+            return {}
+        return self.glossary.entries_in(f"{clean(text)}\n{text}")
+
     def script(
-        self, text: str, lang: str | None, normalize: bool, limit: int | None, may_be_silent: bool = False
+        self,
+        text: str,
+        lang: str | None,
+        normalize: bool,
+        limit: int | None,
+        may_be_silent: bool = False,
+        cleaner: Cleaner | None = None,
     ) -> Script:
-        """With no `limit`, that of the text's language in `segment_limits` applies."""
-        if len(text) > LONGEST_TEXT:
-            raise InputError(f"The text has {len(text):,} characters; the limit is {LONGEST_TEXT:,}. Give it in parts.")
-        stretches = [(clean.clean(part), pause) for part, pause in clean.split_at_pauses(text)]
-        if sum(pause or 0 for _, pause in stretches) > MOST_SILENCE:
-            raise InputError(f"The text's pauses add up to more than {MOST_SILENCE} s.")
-        spoken = lang or self.language(" ".join(part for part, _ in stretches))
+        """Plan the speech of a text.
+
+        Args:
+            text: The text as it was given.
+            lang: Its language. None detects it.
+            normalize: Whether to spell out numbers and signs.
+            limit: The most tokens in a segment. None takes that of the text's language in `segment_limits`.
+            may_be_silent: Whether a text with nothing to speak is allowed.
+            cleaner: For a sentence of a stream, the one that cleaned the sentences before it.
+
+        Returns:
+            The segments, with their pauses.
+
+        Raises:
+            InputError: The text or its pauses are past their limit, or a pause tag cannot be read.
+            NothingToSpeakError: Nothing is left to speak.
+        """
+        stretches = clean_stretches(text, cleaner)
+        if lang is None:
+            lang = self.language(" ".join(stretch for stretch, _ in stretches))
         if limit is None:
-            limit = min(self.segment_limits[spoken], self.longest)
-        pieces: list[TextSegment] = []
-        pending: float | None = None
+            limit = min(self.segment_limits[lang], self.longest)
+        glossary = self.glossary if normalize else self.user_glossary
+        count = functools.partial(self._count_tokens, lang=lang)
+        segments: list[TextSegment] = []
+        pending_pause: float | None = None
         lost: set[str] = set()
-
-        def count(part: str) -> int:
-            return len(self.encode(part, spoken)) - self.overhead
-
-        for part, pause in stretches:
-            words = self.prepare(part, spoken, normalize)
-            unknown = {character for character in set(words) if not self.can_say(character)}
-            lost |= {c for c in unknown if c.isalnum() or unicodedata.category(c) in ("Sc", "Sm")}
-            words = " ".join(words.translate(dict.fromkeys(map(ord, unknown), " ")).split())
+        for stretch, pause in stretches:
+            words = self.prepare(self.apply_glossary(glossary, stretch, lang), lang, normalize)
+            words, unsayable = self._drop_unsayable(words)
+            lost |= unsayable
             for segment in split(words, count, limit - self.overhead):
                 if any(map(str.isalnum, segment)):
-                    pieces.append(TextSegment(segment, self.encode(segment, spoken), spoken, pending))
-                    pending = None
+                    segments.append(TextSegment(segment, self.encode(segment, lang), lang, pending_pause))
+                    pending_pause = None
             if pause is not None:
-                pending = (pending or 0) + pause
-        note = f"This model ({', '.join(self.languages)}) cannot say {''.join(sorted(lost)[:20])!r}."
-        if not pieces and not may_be_silent:
+                pending_pause = (pending_pause or 0) + pause
+        named = "".join(sorted(lost)[:MOST_NAMED])
+        note = f"This model ({', '.join(self.languages)}) cannot say {named!r}."
+        if not segments and not may_be_silent:
             cause = note if lost else "It is empty, or only symbols."
             raise NothingToSpeakError(f"The text has nothing to speak. {cause}")
         if lost:
             warn(f"{note} Those characters are left out.")
-        return Script(pieces, pending or 0)
+        return Script(segments, pending_pause or 0)
+
+    def _count_tokens(self, text: str, lang: str) -> int:
+        return len(self.encode(text, lang)) - self.overhead
+
+    def _drop_unsayable(self, text: str) -> tuple[str, set[str]]:
+        """The text without what the model cannot say, and the letters, digits and signs among that."""
+        unsayable = {character for character in set(text) if not self.can_say(character)}
+        text = text.translate({ord(character): " " for character in unsayable})
+        return " ".join(text.split()), set(filter(carries_meaning, unsayable))
+
+
+def clean_stretches(text: str, cleaner: Cleaner | None) -> list[tuple[str, float | None]]:
+    """Each clean stretch of a text, and the seconds of silence asked for after it."""
+    if len(text) > LONGEST_TEXT:
+        raise InputError(f"The text has {len(text):,} characters; the limit is {LONGEST_TEXT:,}. Give it in parts.")
+    if cleaner is None:
+        cleaner = Cleaner()
+        text = text.rstrip()
+    stretches = tags.split_at_pauses(text)
+    if sum(pause or 0 for _, pause in stretches) > MOST_SILENCE:
+        raise InputError(f"The text's pauses add up to more than {MOST_SILENCE} s.")
+    tags.warn_of_tags(text)
+    html_tags.warn_of_ssml(text)
+    return [(cleaner.clean(stretch), pause) for stretch, pause in stretches]
+
+
+def carries_meaning(character: str) -> bool:
+    """Whether it is a letter, a digit, or a currency or mathematical sign."""
+    return character.isalnum() or unicodedata.category(character) in ("Sc", "Sm")
 
 
 def drop_marks(text: str) -> str:
-    """For models that have no pronunciation marks."""
-    if match := re.search(MARK, text):
-        warn(f"Only IndexTTS 2.5 follows marks like {match[0]}; the word is read as usual.")
+    """Replace each pronunciation mark with its word, and warn. For models that have no such marks."""
+    mark = re.search(MARK, text)
+    if mark:
+        warn(f"Only IndexTTS 2.5 follows marks like {mark[0]}; the word is read as usual.")
     return re.sub(MARK, r"\1", text)

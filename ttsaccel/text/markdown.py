@@ -1,13 +1,30 @@
-"""The Markdown parser, as it is set up for speech."""
+"""The Markdown parser as it is set up for speech, and the reading of one line with it."""
 
+import enum
+import functools
 import re
 
 from markdown_it import MarkdownIt
 from markdown_it.rules_block import StateBlock, paragraph
+from markdown_it.token import Token
 
 MAX_NESTING = 30  # a quotation takes one level, and a list two
 # A URL, a path or a file's name. The round brackets of "[sic](really)" hold a word.
 LINK_TARGET = re.compile(r"\w+://|(?:mailto|tel|data):|[./#]|[\w%/-]+\.[A-Za-z]|\Z")
+
+# A rule, a heading's underline, the line under a table's header, or a code fence with its language.
+_UNSPOKEN_LINE = re.compile(r"(?=.*[-=_*~])[-=_*~|:+ \t]{3,}|(?:```+|~~~+)[\w+#.-]{0,20}")
+_LOOSE_BULLET = re.compile(r"\A•[ \t]*")
+_LOOSE_HEADING = re.compile(r"\A(#{2,6})(?=[^\s#])")
+_BLOCK_MARKER = re.compile(r">(?![=\d])|(?:#{1,6}|[-*+]|\d{1,9}[.)])(?:[ \t]|\Z)")
+_CHECKBOX = re.compile(r"\A\[[ xX]\] ")
+_FOOTNOTE_MARK = re.compile(r"\[\^[\w-]{1,40}\]:?")
+_LINK_ENTITY_OR_ESCAPE = re.compile(r"\]\(|&#?\w{1,32};|\\")
+# markdown-it's time grows with the square of a line's length, so a long one is read in parts, cut outside links.
+_CHUNK = re.compile(r".{1,2000}\Z|.{1,2000}(?<![!\\])(?=!?\[)|.{1,2000} |.{1,2000}", re.DOTALL)
+_TIMES = re.compile(r"(?<=\d)(?:\*| \* )(?=\d)")
+# These go whether or not they are paired, since a pause tag or a stream may have parted a pair.
+_EMPHASIS = re.compile(r"[*`]+|~~+|(?<!\w)_+|(?<!_)_++(?!\w)")
 
 
 class SpeechMarkdown(MarkdownIt):
@@ -32,3 +49,70 @@ class SpeechMarkdown(MarkdownIt):
 
 def _paragraph_if_too_deep(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     return state.level >= MAX_NESTING - 2 and paragraph(state, start, end, silent)
+
+
+class LineKind(enum.Enum):
+    BLANK = enum.auto()  # also a rule, a code fence, or the line under a table's header
+    TEXT = enum.auto()
+    HEADING = enum.auto()
+    BULLET = enum.auto()
+    NUMBERED = enum.auto()
+    TABLE_ROW = enum.auto()
+
+
+def read_line(line: str) -> tuple[LineKind, str]:
+    """Read one line of Markdown on its own, as a stream must.
+
+    Args:
+        line: A line, or its beginning, without the line break.
+
+    Returns:
+        Its kind, and its text as `read_inline` gives it. A numbered item keeps its number. A table's row is TEXT.
+    """
+    line = line.strip()
+    if not line or _UNSPOKEN_LINE.fullmatch(line):
+        return LineKind.BLANK, ""
+    line = _LOOSE_BULLET.sub("- ", line)
+    line = _LOOSE_HEADING.sub(r"\1 ", line)
+    if not _BLOCK_MARKER.match(line):
+        return LineKind.TEXT, read_inline(line)
+    kind = LineKind.TEXT
+    words = []
+    for token in _block_parser().parse(line):
+        if token.type == "heading_open":
+            kind = LineKind.HEADING
+        elif token.type == "list_item_open" and token.info:
+            kind = LineKind.NUMBERED
+            words.append(f"{token.info}.")
+        elif token.type == "list_item_open":
+            kind = LineKind.BULLET
+        elif token.type == "inline":
+            words.append(read_inline(_CHECKBOX.sub("", token.content)))
+    return (kind if words else LineKind.BLANK), " ".join(words)
+
+
+def read_inline(text: str) -> str:
+    """The text of part of a line, without the targets of its links and the marks of emphasis and code."""
+    text = _FOOTNOTE_MARK.sub("", text.rstrip().removesuffix("\\"))
+    if _LINK_ENTITY_OR_ESCAPE.search(text):
+        paragraphs = [_inline_parser().parseInline(chunk)[0] for chunk in _CHUNK.findall(text)]
+        text = "".join(map(_text_of, paragraphs))
+    text = _TIMES.sub("×", text)
+    return _EMPHASIS.sub("", text)
+
+
+def _text_of(token: Token) -> str:
+    if token.children is None:
+        return token.content
+    return "".join(map(_text_of, token.children))
+
+
+@functools.cache
+def _block_parser() -> MarkdownIt:
+    # One line is no table and no fenced block. A link's definition is spoken, as "[Anna]: Yes" looks like one.
+    return SpeechMarkdown(html=False).disable(["inline", "table", "fence", "reference"])
+
+
+@functools.cache
+def _inline_parser() -> MarkdownIt:
+    return SpeechMarkdown(html=False).disable(["emphasis", "strikethrough", "autolink"])

@@ -27,7 +27,7 @@ _LONGEST_SHORT_FORM = 16
 _BULLET = r"[ \t]*+(?:[-*+•]|\d{1,3}[.)])[ \t]"
 # The end of a Markdown heading, table row or list item, or of an HTML block. None of them needs a stop.
 _BLOCK_END = re.compile(
-    rf"^[ \t]*+(?:#{{1,6}} |\|).*\n|^{_BULLET}.*\n(?={_BULLET})|</(?:p|li|tr|div|h[1-6])>", re.MULTILINE
+    rf"^(?:[ \t]*+(?:#{{1,6}} |\|)|(?=.* \| )).*\n|^{_BULLET}.*\n(?={_BULLET})|</(?:p|li|tr|div|h[1-6])>", re.MULTILINE
 )
 _WORD_END = re.compile(rf"[^\W\d](?= )|{_MASK}(?=[ <])")
 _HIDDEN_START = re.compile(r"<!--|<(script|style)\b", re.IGNORECASE)

@@ -20,6 +20,7 @@ from ttsaccel.errors import Error, InputError, UnavailableError
 from ttsaccel.models import loader
 from ttsaccel.models.family import Family, Features, ModelConfig
 from ttsaccel.models.gpt import Runtime
+from ttsaccel.text.glossary import GlossarySource, read_glossary
 from ttsaccel.tts import synthesis
 from ttsaccel.tts.planner import Planner
 from ttsaccel.tts.speech import Speech, output_path
@@ -49,6 +50,7 @@ class IndexTTS(Planner):
             int8 GPT weights on a CPU.
         backend: The engine's kernels; see `ttsaccel.accel.Engine`.
         cache_bytes: The size of the engine's KV cache; see `ttsaccel.accel.Engine`.
+        glossary: How to read terms: a mapping from each term to its reading, or the path of a YAML, JSON or CSV file.
 
     Attributes:
         device: The device that was chosen.
@@ -71,10 +73,12 @@ class IndexTTS(Planner):
         precision: str = "auto",
         backend: str = "auto",
         cache_bytes: int | None = None,
+        glossary: GlossarySource | None = None,
         **unknown: Any,
     ) -> None:
-        checks.known_keywords(unknown, ["model", "accel", "device", "precision", "backend", "cache_bytes"])
+        checks.known_keywords(unknown, ["model", "accel", "device", "precision", "backend", "cache_bytes", "glossary"])
         checks.flag("accel", accel)
+        glossary_entries = read_glossary(glossary)
         self.device = pick_device(device)
         self.precision = pick_precision(precision, self.device)
         if not accel:
@@ -91,7 +95,7 @@ class IndexTTS(Planner):
 
         self._loaded_family: Family | None = family  # None once closed
         self._voices = VoiceCache()
-        self._outline = ModelConfig(type(family), family.text, family.gpt.most_codes)
+        self._outline = ModelConfig(type(family), family.text.with_glossary(glossary_entries), family.gpt.most_codes)
         identity = repr((family.name, family.encoder, family.weights, self.precision, accel))
         self.fingerprint = hashlib.sha256(identity.encode()).hexdigest()[:16]
 

@@ -1,7 +1,6 @@
 """Checks and plans a request without the model's weights."""
 
 import dataclasses
-import re
 from collections.abc import Callable
 from typing import Any
 
@@ -9,15 +8,14 @@ from ttsaccel.errors import InputError
 from ttsaccel.models import loader
 from ttsaccel.models.family import ModelConfig
 from ttsaccel.options import Options, resolve
-from ttsaccel.text import clean
+from ttsaccel.text.clean import Cleaner, clean
 from ttsaccel.text.frontend import Script
+from ttsaccel.text.glossary import GlossarySource, read_glossary
 from ttsaccel.tts.decoding import sampling_of
 from ttsaccel.util import checks
 from ttsaccel.util.files import PathLike
 
 LANGUAGE_CONTEXT = 1000  # the latest characters of arriving text, from which its language is detected
-# A blank line that follows a word, or a word and its Markdown emphasis, with no closing punctuation.
-UNPUNCTUATED_END = re.compile(r"(?<=\w)[*_`]{0,3}[ \t\r]*\n[ \t\r]*\n\Z")
 
 
 class Planner:
@@ -25,13 +23,17 @@ class Planner:
 
     Args:
         model: As `IndexTTS` takes it.
+        glossary: As `IndexTTS` takes it.
 
     Raises:
+        InputError: The glossary cannot be read.
         MissingError: The model, or one of its files, cannot be found.
     """
 
-    def __init__(self, model: PathLike | None = None) -> None:
-        self._outline: ModelConfig = loader.outline(model)
+    def __init__(self, model: PathLike | None = None, *, glossary: GlossarySource | None = None) -> None:
+        entries = read_glossary(glossary)
+        outline = loader.outline(model)
+        self._outline: ModelConfig = outline._replace(text=outline.text.with_glossary(entries))
 
     @property
     def model(self) -> str:
@@ -106,26 +108,28 @@ class Planner:
         One sentence may be too short to show its language, so those before it count too.
         """
         recent = ""
+        cleaner = Cleaner()
 
         def plan(sentence: str) -> Script:
             nonlocal recent
             recent = f"{recent} {sentence}"[-LANGUAGE_CONTEXT:]
-            lang = options.lang
-            if lang is None:
-                without_pauses = clean.PAUSE.sub(" ", recent)
-                lang = self._outline.text.language(clean.clean(without_pauses))
-            # As it does in a whole text, a blank line stands for a closing mark.
-            punctuated = UNPUNCTUATED_END.sub(".", sentence)
-            return self._script(punctuated, dataclasses.replace(options, lang=lang), may_be_silent=True)
+            frontend = self._outline.text
+            lang = options.lang or frontend.language(clean(recent))
+            if sentence.endswith("\n"):  # it was cut at the end of a block, which stands for a closing mark
+                sentence += "\n"
+            limit = options.max_text_tokens_per_segment
+            return frontend.script(
+                sentence, lang, options.text_normalization, limit, may_be_silent=True, cleaner=cleaner
+            )
 
         return plan
 
-    def _script(self, text: str, options: Options, may_be_silent: bool = False) -> Script:
+    def _script(self, text: str, options: Options) -> Script:
         """Normalize the text, and split it into segments."""
         if not isinstance(text, str):
             raise InputError(
                 f"The text must be a str, not {type(text).__name__}. The text comes first, then the voice."
             )
         return self._outline.text.script(
-            text, options.lang, options.text_normalization, options.max_text_tokens_per_segment, may_be_silent
+            text, options.lang, options.text_normalization, options.max_text_tokens_per_segment
         )

@@ -48,7 +48,7 @@ DIFFERENT = {
 @functools.cache
 def frontend(version, glossary_folder=None):
     tokenizers = folders.whole_kit() / "tokenizers"
-    glossary = text.read_glossary(glossary_folder) if glossary_folder else {}
+    glossary = text.folder_glossary(glossary_folder) if glossary_folder else {}
     if version == "2.5":
         return text.Multilingual(tokenizers / TIKTOKEN, SIZES, glossary)
     return text.Bilingual(tokenizers / "bpe.model", SIZES, glossary)
@@ -173,21 +173,35 @@ def test_what_a_model_cannot_say_is_reported():
         assert pieces("1.5", "I <read|R EH1 D> it.")[0].text == "I read it."
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_the_glossary_matches_whole_terms_once(tmp_path, encoding):
-    (tmp_path / "glossary.yaml").write_text(
-        "AI: A I\r\nI: eye\r\nM.2: {en: M dot two, zh: M 二}\r\nre: '\\1'\r\n", encoding
-    )
+def said(front, words, normalize=True):
+    return " ".join(segment.text for segment in front.script(words, None, normalize, 120).pieces)
+
+
+def test_the_folder_s_glossary_matches_whole_terms_once(tmp_path):
+    (tmp_path / "glossary.yaml").write_text("AI: A I\nI: eye\nM.2: {en: M dot two, zh: M 二}\n", "utf-8")
     front = frontend("2", tmp_path)
-    assert front.prepare("She said AI on M.2, re", "en", True) == "She said A I on M dot two, \\one"
-    assert front.prepare("用M.2接口", "zh", True) == "用M 二接口"
+    assert said(front, "She said AI on M.2") == "She said A I on M dot two"
+    assert said(front, "用M.2接口。Use an M.2 card") == "用M 二接口.Use an M dot two card"
+    assert said(front, "AI", normalize=False) == "AI"
+    assert said(front.with_glossary({"m.2": {"en": "slot"}}), "AI M.2") == "A I slot"
 
 
-@pytest.mark.parametrize("content", ["- a list", "NO: nitric oxide", "SQL: 5", "a: [", "C++:"])
-def test_a_bad_glossary_is_named(tmp_path, content):
-    (tmp_path / "glossary.yaml").write_text(content)
-    with pytest.raises(InputError, match=r"glossary\.yaml"):
-        text.read_glossary(tmp_path)
+def test_1_5_follows_its_folder_s_glossary(small, tmp_path):
+    for file in small("1.5").iterdir():
+        (tmp_path / file.name).symlink_to(file)
+    (tmp_path / "glossary.yaml").write_text("SQL: sequel")
+    assert Planner(tmp_path).preview("Use SQL.") == ["Use sequel."]
+
+
+def test_a_mark_as_a_term_s_reading_is_left_intact():
+    entries = text.read_glossary({"Siobhan": "<Siobhan|SH IH0 . V AO1 N>", "银行": "银<行|HANG2>"})
+    front = frontend("2.5").with_glossary(entries)
+    assert said(front, "Ask Siobhan 2 times.") == "ask <Siobhan|SH IH0 . V AO1 N> two times."
+    assert said(front, "去银行。") == "去银<行|HANG2>."
+    front = frontend("1.5").with_glossary(entries)
+    assert said(front, "去银行。") == "去银 HANG2 ."
+    with pytest.warns(UserWarning, match="Only IndexTTS 2.5"):
+        assert said(front, "Ask Siobhan.") == "Ask Siobhan."
 
 
 @pytest.mark.parametrize(

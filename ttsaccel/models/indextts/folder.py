@@ -9,7 +9,7 @@ from ttsaccel.models.checkpoint import MERGE_FIRST, REMEDY, Checkpoint, check_fi
 from ttsaccel.models.gpt import Sizes
 from ttsaccel.models.indextts import hub
 from ttsaccel.models.indextts.config import Config
-from ttsaccel.models.indextts.text import Bilingual, Multilingual, read_glossary
+from ttsaccel.models.indextts.text import Bilingual, Multilingual, folder_glossary
 from ttsaccel.text.frontend import Frontend
 
 REPOS = {version: f"IndexTeam/IndexTTS-{version}" for version in ("1.5", "2", "2.5")}
@@ -152,7 +152,7 @@ class ModelFiles:
         return Config(self.auxiliary(file))
 
     def frontend(self, sizes: Sizes) -> Frontend:
-        glossary = {} if self.version == "1.5" else read_glossary(self.path)
+        glossary = folder_glossary(self.path)
         if self.version == "2.5":
             return Multilingual(self.file(TIKTOKEN), sizes, glossary)
         return Bilingual(self.file("bpe.model"), sizes, glossary)

@@ -4,22 +4,21 @@ import base64
 import functools
 import re
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar
 
-from ttsaccel.errors import InputError, MissingError
+from ttsaccel.errors import MissingError
 from ttsaccel.models.checkpoint import REMEDY
 from ttsaccel.models.gpt import Sizes
-from ttsaccel.models.indextts.config import read_settings
 from ttsaccel.text import clean, language
 from ttsaccel.text.frontend import Frontend, drop_marks
+from ttsaccel.text.glossary import Glossary, GlossaryEntries, read_glossary
 from ttsaccel.text.language import HAN, PINYIN
 from ttsaccel.text.normalize import en, es, zh
 from ttsaccel.text.split import CJK, MARK
 from ttsaccel.util import extras
 
-Glossary = dict[str, dict[str, str]]  # lower-case term, then language
 LANGUAGE_IDS = {"en": 0, "zh": 1, "es": 3, "ja": 7, "ar": 13, "yue": 99}
 # 2.5's ids: the file's tokens, two unused, 99 languages, 21 unused, then the two kinds of mark.
 RANKS = 58836
@@ -36,19 +35,10 @@ PINYIN_IN_ENGLISH = re.compile(rf"(?=[a-z]{{2}})(?:{PINYIN.pattern})(?!\w)")
 FULL_WIDTH_TONES = str.maketrans("12345", "１２３４５")
 
 
-def read_glossary(folder: Path) -> Glossary:
-    """`term: reading`, or `term: {en: reading, zh: reading}`."""
+def folder_glossary(folder: Path) -> GlossaryEntries:
+    """The entries of the `glossary.yaml` in a model's folder, if it has one."""
     path = folder / "glossary.yaml"
-    entries = (read_settings(path, "Correct that line.") or {}) if path.exists() else {}
-    if not isinstance(entries, Mapping):
-        raise InputError(f"{path} must be lines of `term: reading`.")
-    glossary = {}
-    for term, value in entries.items():
-        readings = value if isinstance(value, Mapping) else dict.fromkeys(LANGUAGE_IDS, value)
-        if not all(isinstance(text, str) and text for text in (term, *readings.values())):
-            raise InputError(f"The entry {term!r} in {path} must be text with a text reading. Put both in quotes.")
-        glossary[term.lower()] = {str(lang).lower(): str(reading) for lang, reading in readings.items()}
-    return glossary
+    return read_glossary(path) if path.exists() else {}
 
 
 def between(pattern: str | re.Pattern[str], text: str, change: Callable[[str], str]) -> str:
@@ -87,22 +77,18 @@ def kana_for_mark(mark: re.Match[str]) -> str:
 class Official(Frontend):
     """What the official models share: the choice of language, and the reading of numbers."""
 
-    def __init__(self, sizes: Sizes, glossary: Glossary) -> None:
+    def __init__(self, sizes: Sizes, glossary: GlossaryEntries) -> None:
         self.longest = sizes.text_positions - 2  # less start and stop
-        self.glossary = glossary
-        # Longest first, and never inside a longer Latin word.
-        terms = "|".join(map(re.escape, sorted(glossary, key=len, reverse=True)))
-        self.terms = re.compile(
-            rf"(?:(?<![A-Za-z])|(?![A-Za-z]))(?:{terms or '(?!)'})(?:(?![A-Za-z])|(?<![A-Za-z]))", re.IGNORECASE
-        )
-
-    def glossed(self, text: str) -> Glossary:
-        found = {term.lower() for term in self.terms.findall(clean.clean(text).replace("’", "'") + "\n" + text)}
-        return {term: self.glossary[term] for term in found & self.glossary.keys()}
+        self.glossary = Glossary(glossary)
 
     def language(self, text: str) -> str:
         found = language.detect(re.sub(MARK, r"\1", text))
         return found if found in self.languages else "en"
+
+    def apply_glossary(self, glossary: Glossary, text: str, lang: str) -> str:
+        if lang != "zh" or not glossary.entries:
+            return glossary.apply(text, lang)
+        return between(CHINESE_SENTENCE_BREAK, text, lambda part: glossary.apply(part, sentence_language(part, lang)))
 
     def normalize(self, text: str, lang: str) -> str:
         """Spells out numbers and signs. Pronunciation marks stay as they are."""
@@ -116,7 +102,6 @@ class Official(Frontend):
         return between(CHINESE_SENTENCE_BREAK, text, normalize_sentence)
 
     def spell(self, text: str, lang: str) -> str:
-        text = self.terms.sub(lambda m: self.glossary.get(m[0].lower(), {}).get(lang, m[0]), text)
         if lang == "en":
             return between(PINYIN_IN_ENGLISH, en.expand_is(text), en.normalize)
         if lang == "zh":
@@ -138,7 +123,7 @@ class Bilingual(Official):
 
     languages = ("en", "zh")
 
-    def __init__(self, path: Path, sizes: Sizes, glossary: Glossary) -> None:
+    def __init__(self, path: Path, sizes: Sizes, glossary: GlossaryEntries) -> None:
         from sentencepiece import SentencePieceProcessor
 
         super().__init__(sizes, glossary)
@@ -182,7 +167,7 @@ class Multilingual(Official):
     # English segments of near 120 tokens end in invented words. Spanish, Arabic and Japanese are not measured.
     segment_limits: ClassVar[dict[str, int]] = {"en": 60, "es": 60, "ar": 80, "ja": 100, "zh": 120, "yue": 120}
 
-    def __init__(self, path: Path, sizes: Sizes, glossary: Glossary) -> None:
+    def __init__(self, path: Path, sizes: Sizes, glossary: GlossaryEntries) -> None:
         import tiktoken
 
         super().__init__(sizes, glossary)
