@@ -37,10 +37,8 @@ def test_a_mixed_batch_equals_the_reference(engine):
 
 
 def test_each_request_of_a_mixed_batch_equals_its_solo_run_and_its_stream():
-    engine, (prompts, settings) = (
-        Engine.from_transformers(models.tiny(), device="cpu"),
-        random_requests(random.Random(1), 120),
-    )
+    engine = Engine.from_transformers(models.tiny(), device="cpu")
+    (prompts, settings) = random_requests(random.Random(1), 120)
     for prompt, s, result in zip(prompts, settings, engine.generate(prompts, settings), strict=True):
         request = engine.submit(prompt, s)
         assert list(request) == result.tokens
@@ -52,9 +50,10 @@ def test_controls_run_inside_a_graph_that_plain_requests_do_not_take(engine, gra
     captured = Engine.from_transformers(
         models.tiny(), precision="float32", device=GPU, backend="torch", graphs=True, max_rows=3
     )
-    runner, shapes = captured._scheduler.runner, []
+    runner = captured._scheduler.runner
+    shapes = []
     line_up = runner.line_up
-    monkeypatch.setattr(runner, "line_up", lambda jobs: shapes.append(line_up(jobs)) or shapes[-1])
+    monkeypatch.setattr(runner, "line_up", lambda groups: shapes.append(line_up(groups)) or shapes[-1])
     with torch.inference_mode():
         for shape in runner.shapes:
             runner._prepare(shape)
@@ -70,9 +69,11 @@ def test_controls_run_inside_a_graph_that_plain_requests_do_not_take(engine, gra
 
 
 def test_beam_search_ends_by_the_decoders_rule(engine):
-    model, differences = models.tiny(), 0
+    model = models.tiny()
+    differences = 0
     options = {"num_beams": 2, "num_return_sequences": 2, "max_new_tokens": 14, "eos_token_id": [1, 2, 3, 7, 20, 30]}
-    prompts, s = [models.prompt(n) for n in range(1, 41)], Sampling(do_sample=False, **options)
+    prompts = [models.prompt(n) for n in range(1, 41)]
+    s = Sampling(do_sample=False, **options)
     patient = Engine(
         replace(Decoder.from_transformers(model), beam_bound="candidates"), precision="float32", device=GPU
     )
@@ -98,10 +99,13 @@ def test_a_prefix_of_a_result_continues_as_the_result_did(engine):
 
 @pytest.mark.parametrize("offset", [0, 1])
 def test_forced_codes_take_positions_from_one_and_only_new_ones_the_offset(offset):
-    model, forced = models.tiny(), [30, 31, 32]
-    table, positions = model.transformer.wte.weight, model.transformer.wpe.weight
+    model = models.tiny()
+    forced = [30, 31, 32]
+    table = model.transformer.wte.weight
+    positions = model.transformer.wpe.weight
     decoder = replace(Decoder.from_transformers(model), position_offset=offset, stop_id=None)
-    x, s = table[models.prompt(6)], Sampling(max_new_tokens=5, forced_prefix=forced, output_hidden_states=True, seed=0)
+    x = table[models.prompt(6)]
+    s = Sampling(max_new_tokens=5, forced_prefix=forced, output_hidden_states=True, seed=0)
     result = Engine(decoder, precision="float32", device=GPU).submit(x, s).result()
     x = torch.cat([x, table[forced] + positions[1:4], table[result.tokens[:-1]] + positions[4 + offset :][:4]])
     hidden = model.transformer(inputs_embeds=(x - positions[: len(x)])[None]).last_hidden_state[0, -5:]
@@ -129,7 +133,8 @@ def test_cancelling_ends_every_sequence(engine):
 
 @pytest.mark.parametrize("embedded", [False, True])
 def test_padding_on_either_side_changes_nothing(engine, embedded):
-    prompts, s = [[9, 10, 11, 12], [13, 14], [15]], Sampling(max_new_tokens=6, seed=0)
+    prompts = [[9, 10, 11, 12], [13, 14], [15]]
+    s = Sampling(max_new_tokens=6, seed=0)
     padded = torch.tensor([[9, 10, 11, 12], [-1, -1, 13, 14], [15, -1, -1, -1]])
     batch = models.tiny().transformer.wte.weight[padded] if embedded else padded
     results = engine.generate(batch, s, attention_mask=padded >= 0)
@@ -157,7 +162,8 @@ def test_a_bad_attention_mask_is_refused(engine, mask, cause):
     ("length", "wanted", "kept", "made"), [(90, 20, 90, 7), (96, 5, 96, 1), (200, 5, 92, 5), (200, 900, 48, 49)]
 )
 def test_overflow_is_an_error_or_truncated(engine, length, wanted, kept, made):
-    prompt, s = models.prompt(length), Sampling(max_new_tokens=wanted, eos_token_id=[], seed=0)
+    prompt = models.prompt(length)
+    s = Sampling(max_new_tokens=wanted, eos_token_id=[], seed=0)
     with pytest.raises(InputError, match=r"room for|positions"):
         engine.submit(prompt, s)
     result = engine.submit(prompt, replace(s, on_overflow="truncate")).result()
@@ -222,7 +228,8 @@ def test_a_bad_control_is_named(engine, options):
 
 @pytest.mark.slow
 def test_the_manuals_examples_run():
-    page, names = (Path(__file__).parents[2] / "docs" / "controls.md").read_text("utf-8"), {}
+    page = (Path(__file__).parents[2] / "docs" / "controls.md").read_text("utf-8")
+    names = {}
     for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
         exec(example, names)
     assert len(names["result"].sequences) == 3 and len(names["padded"]) == 2

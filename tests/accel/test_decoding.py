@@ -53,12 +53,15 @@ def test_distilgpt2_equals_transformers(distilgpt2, options):
 
 def random_sampling(rng):
     return Sampling(
-        max_new_tokens=rng.randint(1, 25), num_beams=rng.choice([1, 2, 3, 3, 5]),
+        max_new_tokens=rng.randint(1, 25),
+        num_beams=rng.choice([1, 2, 3, 3, 5]),
         seed=rng.getrandbits(63),
-        temperature=rng.choice([0, 0.8, 1, 2]), top_k=rng.choice([0, 1, 4, 30, 1000]),
-        top_p=rng.choice([0.1, 0.8, 1]), repetition_penalty=rng.choice([1, 10]),
+        temperature=rng.choice([0, 0.8, 1, 2]),
+        top_k=rng.choice([0, 1, 4, 30, 1000]),
+        top_p=rng.choice([0.1, 0.8, 1]),
+        repetition_penalty=rng.choice([1, 10]),
         length_penalty=rng.choice([0, 0, 1, -1]),
-    )  # fmt: skip
+    )
 
 
 def test_a_mixed_batch_equals_the_reference_given_the_same_noise(engine):
@@ -77,7 +80,8 @@ def test_a_mixed_batch_equals_the_reference_given_the_same_noise(engine):
 
 @pytest.mark.parametrize("beams", [1, 3])
 def test_logprobs_and_hidden_states_are_the_winners_own(engine, beams):
-    prompt, model = models.prompt(15), models.tiny()
+    prompt = models.prompt(15)
+    model = models.tiny()
     for seed in range(5):
         sampling = Sampling(
             max_new_tokens=30, num_beams=beams, seed=seed, top_k=9, repetition_penalty=2, output_hidden_states=True
@@ -91,7 +95,8 @@ def test_logprobs_and_hidden_states_are_the_winners_own(engine, beams):
 
 
 def test_embeddings_decode_as_their_ids_do(engine):
-    prompt, sampling = models.prompt(9), Sampling(max_new_tokens=12, seed=1)
+    prompt = models.prompt(9)
+    sampling = Sampling(max_new_tokens=12, seed=1)
     vectors = models.tiny().transformer.wte.weight[prompt]
     kept = vectors.clone()
     results = engine.generate([prompt, vectors, torch.tensor(prompt)], sampling)
@@ -102,10 +107,12 @@ def test_embeddings_decode_as_their_ids_do(engine):
 @pytest.mark.parametrize("offset", [0, 1])
 def test_positions_restart_at_the_start_token_and_ids_are_penalised_from_the_start(offset):
     model = models.tiny()
-    table, positions = model.transformer.wte.weight, model.transformer.wpe.weight
+    table = model.transformer.wte.weight
+    positions = model.transformer.wpe.weight
     penalised = list(range(25))
     decoder = replace(Decoder.from_transformers(model), position_offset=offset, penalised_ids=penalised, stop_id=None)
-    x, sampling = (table[models.prompt(20)], Sampling(max_new_tokens=8, temperature=0, repetition_penalty=10))
+    x = table[models.prompt(20)]
+    sampling = Sampling(max_new_tokens=8, temperature=0, repetition_penalty=10)
     result = Engine(decoder, precision="float32", device=GPU).submit(x, sampling).result()
     for k, token in enumerate(result.tokens, 1):
         logits = model(inputs_embeds=(x - positions[: len(x)])[None]).logits[0, -1]
@@ -126,7 +133,8 @@ def test_a_drawn_seed_comes_back_and_repeats_the_result(engine):
 
 
 def test_long_prompts_around_page_edges_equal_a_fresh_engine():
-    model, sampling = models.tiny(positions=400), Sampling(max_new_tokens=20, num_beams=3, seed=0)
+    model = models.tiny(positions=400)
+    sampling = Sampling(max_new_tokens=20, num_beams=3, seed=0)
     prompts = [models.prompt(300), models.prompt(301)[1:], *map(models.prompt, [255, 256, 257, 370, 371, 372])]
     together = Engine.from_transformers(model, device="cpu").generate(prompts, sampling)
     assert sum(map(len, prompts)) > 2048
@@ -134,7 +142,10 @@ def test_long_prompts_around_page_edges_equal_a_fresh_engine():
         assert Engine.from_transformers(model, device="cpu").generate([prompt], sampling) == [result]
 
 
-THE, COMMA, DOT, NEWLINE = 262, 11, 13, 198
+THE = 262
+COMMA = 11
+DOT = 13
+NEWLINE = 198
 
 
 @pytest.mark.slow
@@ -157,8 +168,10 @@ THE, COMMA, DOT, NEWLINE = 262, 11, 13, 198
 )
 def test_distilgpt2_equals_transformers_with_each_control(distilgpt2, options, monkeypatch):
     """On a left-padded batch. transformers draws with our noise, so its samples are comparable too."""
-    (model, prompts, engine), steps = distilgpt2, itertools.count()
-    options, prompts = {"max_new_tokens": 10, "do_sample": False} | options, prompts[1:3]
+    (model, prompts, engine) = distilgpt2
+    steps = itertools.count()
+    options = {"max_new_tokens": 10, "do_sample": False} | options
+    prompts = prompts[1:3]
     ids = torch.tensor([[prompt[0]] * (len(prompts[1]) - len(prompt)) + prompt for prompt in prompts])
     mask = torch.arange(ids.shape[1]).flip(0) < torch.tensor([[len(prompt)] for prompt in prompts])
     results = engine.generate(ids, Sampling(seed=5, output_masks=True, **options), attention_mask=mask)
@@ -168,13 +181,16 @@ def test_distilgpt2_equals_transformers_with_each_control(distilgpt2, options, m
         return (shares.log() + noise).argmax(1, keepdim=True)
 
     monkeypatch.setattr(torch, "multinomial", draw)
-    if mass := options.pop("typical_mass", None):  # as IndexTTS passes it
+    mass = options.pop("typical_mass", None)
+    if mass:  # as IndexTTS passes it
         options["logits_processor"] = [TypicalLogitsWarper(mass)]
-    if stops := options.pop("stop_sequences", None):
+    stops = options.pop("stop_sequences", None)
+    if stops:
         options["tokenizer"] = AutoTokenizer.from_pretrained("distilbert/distilgpt2")
         options["stop_strings"] = options["tokenizer"].batch_decode(stops)
     forced = torch.tensor([options.pop("forced_prefix", [])] * 2).long()
-    ids, mask = torch.cat([ids, forced], 1), torch.cat([mask, torch.ones_like(forced)], 1)
+    ids = torch.cat([ids, forced], 1)
+    mask = torch.cat([mask, torch.ones_like(forced)], 1)
     wanted = {"output_scores": True, "output_logits": True, "return_dict_in_generate": True}
     theirs = model.generate(ids, attention_mask=mask, pad_token_id=50255, **wanted, **options)
     ours = [each for result in results for each in result.sequences]

@@ -30,7 +30,8 @@ def test_the_output_is_that_of_no_draft(draft, guesses):
     "prompt", [[9], models.prompt(20), MODEL.transformer.wte.weight[:7]], ids=["one", "ids", "vectors"]
 )
 def test_a_perfect_draft_is_always_accepted_up_to_the_end_of_the_context(prompt, monkeypatch):
-    engine, steps = Engine.from_transformers(MODEL, device="cpu", draft=MODEL), []
+    engine = Engine.from_transformers(MODEL, device="cpu", draft=MODEL)
+    steps = []
     step = engine._scheduler.runner.step
     monkeypatch.setattr(engine._scheduler.runner, "step", lambda shape: steps.append(step(shape)))
     s = Sampling(eos_token_id=[], frequency_penalty=1, forced_prefix=[3], on_overflow="truncate", seed=0)
@@ -40,7 +41,8 @@ def test_a_perfect_draft_is_always_accepted_up_to_the_end_of_the_context(prompt,
 
 def test_a_draft_that_gives_nan_does_no_harm():
     broken = Decoder.from_transformers(MODEL)
-    broken, s = replace(broken, positions=broken.positions * torch.nan), Sampling(max_new_tokens=9, seed=0)
+    broken = replace(broken, positions=broken.positions * torch.nan)
+    s = Sampling(max_new_tokens=9, seed=0)
     ours, theirs = (Engine.from_transformers(MODEL, device="cpu", draft=draft) for draft in (broken, None))
     assert ours.generate([[9, 10]], s) == theirs.generate([[9, 10]], s)
 
@@ -49,7 +51,8 @@ def test_a_draft_that_gives_nan_does_no_harm():
 @pytest.mark.parametrize(("backend", "rows", "count"), [("torch", 3, 5), ("triton", 1, 1)])
 def test_drafting_runs_inside_a_graph(triton, graphs, monkeypatch, backend, rows, count):
     monkeypatch.setattr(selfcheck, "BATCHES", selfcheck.BATCHES[-2:] if backend == "torch" else [])  # slow to interpret
-    model, options = models.tiny(32, 1, 1), {"device": GPU, "precision": "float32", "max_rows": rows}
+    model = models.tiny(32, 1, 1)
+    options = {"device": GPU, "precision": "float32", "max_rows": rows}
     draft = model if backend == "triton" else models.tiny(16, 1, 1)
     drafted = Engine.from_transformers(model, backend=backend, graphs=True, draft=draft, draft_tokens=1, **options)
     runner = drafted._scheduler.runner

@@ -27,28 +27,29 @@ def test_the_default_on_a_cpu_is_numba_in_int8(engine):
     assert (engine.backend, engine.precision, engine.fallbacks) == ("numba", "int8", {})
 
 
-def test_200_jobs_from_four_threads(engine):
-    def job(seed):
+def test_200_requests_from_four_threads(engine):
+    def arguments(seed):
         rng = random.Random(seed)
         sampling = Sampling(max_new_tokens=rng.randint(1, 40), num_beams=rng.randint(1, 3), seed=seed)
         return models.prompt(rng.randint(1, 50)), sampling
 
     def run(seed):
-        request = engine.submit(*job(seed))
+        request = engine.submit(*arguments(seed))
         return list(request), request.result()
 
     with ThreadPoolExecutor(4) as pool:
         outcomes = list(pool.map(run, range(200)))
     for seed, (streamed, result) in enumerate(outcomes):
         assert streamed == result.tokens
-        assert result == engine.submit(*job(seed)).result()
+        assert result == engine.submit(*arguments(seed)).result()
     assert engine.pages[0] == engine.pages[1]
 
 
 @pytest.mark.parametrize("beams", [1, 3])
 def test_tokens_arrive_before_the_end_and_a_cancel_frees_the_pages(beams, monkeypatch):
     engine = Engine(replace(Decoder.from_transformers(models.tiny()), stop_id=None), device="cpu")
-    step, allowed = engine._scheduler.step, threading.Semaphore(60)
+    step = engine._scheduler.step
+    allowed = threading.Semaphore(60)
     monkeypatch.setattr(engine._scheduler, "step", lambda: (allowed.acquire(timeout=10), step()))
     request = engine.submit([9], Sampling(max_new_tokens=90, num_beams=beams, seed=0))
     assert 0 <= next(iter(request)) < 50
@@ -61,11 +62,10 @@ def test_tokens_arrive_before_the_end_and_a_cancel_frees_the_pages(beams, monkey
 
 @pytest.mark.parametrize("precision", ["int8", "float32"])
 def test_nan_fails_its_own_request_only(precision):
-    engine, sampling = (
-        Engine.from_transformers(models.tiny(), precision=precision),
-        Sampling(max_new_tokens=9, seed=0),
-    )
-    bad, good = (engine.submit(torch.full((30, 48), torch.nan), sampling), engine.submit([9], sampling))
+    engine = Engine.from_transformers(models.tiny(), precision=precision)
+    sampling = Sampling(max_new_tokens=9, seed=0)
+    bad = engine.submit(torch.full((30, 48), torch.nan), sampling)
+    good = engine.submit([9], sampling)
     with pytest.raises(SynthesisError, match="NaN"):
         bad.result()
     assert good.result().tokens == engine.submit([9], sampling).result().tokens
@@ -168,7 +168,8 @@ def test_an_absent_device_or_a_foreign_model_is_named():
 
 @pytest.mark.parametrize("shared", [False, True])
 def test_shared_weights_are_read_in_place(shared):
-    model, sampling = models.tiny(), Sampling(max_new_tokens=9, seed=0)
+    model = models.tiny()
+    sampling = Sampling(max_new_tokens=9, seed=0)
     engine = Engine(replace(Decoder.from_transformers(model), shared=shared), device="cpu", precision="float32")
     ours = [engine._model.layers[0].up.weight, engine._model.head.weight, engine._model.tokens]
     theirs = [model.transformer.h[0].mlp.c_fc.weight, model.lm_head.weight, model.transformer.wte.weight]

@@ -16,7 +16,8 @@ from ttsaccel import IndexTTS, UnavailableError
 from ttsaccel.accel import Engine, Sampling, forks
 
 def in_child(name, work):
-    if (child := os.fork()) == 0:
+    child = os.fork()
+    if child == 0:
         signal.alarm(120)
         try:
             outcome = work()
@@ -48,7 +49,9 @@ with tts.stream("The ferry was late, so we bought coffee and watched the gulls."
     next(stream)
 in_child("after a closed stream", lambda: speak(tts) == spoken)
 
-stepping, forked, step = threading.Event(), threading.Event(), engine._scheduler.step
+stepping = threading.Event()
+forked = threading.Event()
+step = engine._scheduler.step
 engine._scheduler.step = lambda: (stepping.set(), forked.wait(), step())
 request = engine.submit([9], sampling)
 stepping.wait()

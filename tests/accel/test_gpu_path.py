@@ -44,23 +44,29 @@ def build(**options):
         pytest.param("flash", "float16", True, marks=pytest.mark.slow),
     ],
 )
-def test_equals_the_twins(flash, graphs, backend, precision, use_graphs):
+def test_equals_the_reference(flash, graphs, backend, precision, use_graphs):
     engine = build(backend=backend, precision=precision, graphs=use_graphs)
-    twins = build(backend="torch", precision=precision, graphs=False)
+    baseline = build(backend="torch", precision=precision, graphs=False)
     sizes = [1, 2, 3, 4] if backend in ("triton", "flash") else [1, 3, 4]
     assert (engine.backend, engine.buckets) == (backend, sizes if use_graphs else [])
-    tolerance = 1e-4 if engine._model.cache_dtype == torch.float32 else 0.1 if precision == "int8" else 0.02
+    if engine._model.cache_dtype == torch.float32:
+        tolerance = 1e-4
+    elif precision == "int8":
+        tolerance = 0.1
+    else:
+        tolerance = 0.02
     results = engine.generate(PROMPTS, [replace(s, output_hidden_states=True) for s in SETTINGS])
-    for prompt, s, ours, twin in zip(PROMPTS, SETTINGS, results, twins.generate(PROMPTS, SETTINGS), strict=True):
+    for prompt, s, ours, theirs in zip(PROMPTS, SETTINGS, results, baseline.generate(PROMPTS, SETTINGS), strict=True):
         if engine._model.cache_dtype == torch.float32:
-            assert ours.tokens == twin.tokens
-        near_ties.assert_same(ours.tokens, twin.tokens, near_ties.scored_by(twins, MODEL), prompt, s, tolerance)
-        if ours.tokens == twin.tokens:
-            assert ours.finish_reason == twin.finish_reason
-            assert ours.logprobs == pytest.approx(twin.logprobs, abs=tolerance)
-        hidden = twins.encode([prompt + ours.tokens[:-1]])[0][len(prompt) - 1 :]
+            assert ours.tokens == theirs.tokens
+        near_ties.assert_same(ours.tokens, theirs.tokens, near_ties.scored_by(baseline, MODEL), prompt, s, tolerance)
+        if ours.tokens == theirs.tokens:
+            assert ours.finish_reason == theirs.finish_reason
+            assert ours.logprobs == pytest.approx(theirs.logprobs, abs=tolerance)
+        hidden = baseline.encode([prompt + ours.tokens[:-1]])[0][len(prompt) - 1 :]
         torch.testing.assert_close(ours.hidden_states, hidden, atol=tolerance, rtol=0)
-        logits, steps = MODEL.lm_head(hidden.cpu()), range(len(ours.tokens))
+        logits = MODEL.lm_head(hidden.cpu())
+        steps = range(len(ours.tokens))
         assert ours.logprobs == pytest.approx(logits.log_softmax(1)[steps, ours.tokens].tolist(), abs=tolerance)
     assert engine.pages[0] == engine.pages[1]
 
@@ -98,22 +104,23 @@ def test_a_graph_captured_on_demand_disturbs_no_running_request(graphs, monkeypa
         Sampling(max_new_tokens=20, eos_token_id=[], seed=0),
         Sampling(max_new_tokens=4, presence_penalty=2, seed=1),
     ]
-    jobs = [SequenceGroup(PROMPTS[0], sampling, runner.model) for sampling in settings]
+    groups = [SequenceGroup(PROMPTS[0], sampling, runner.model) for sampling in settings]
     with torch.inference_mode(), warnings.catch_warnings(record=True, action="always") as shown:
-        for job in jobs:
+        for group in groups:
             assert not any(shape.controlled for shape in runner.graphs)
-            scheduler.add(job)
+            scheduler.add(group)
             scheduler.step()
         while scheduler.busy:
             scheduler.step()
     assert [shape.rows for shape in runner.graphs if shape.controlled] == ([] if fails else [2])
     assert sum("graphs for controls" in str(warning.message) for warning in shown) == fails
     expected = build(backend="torch", graphs=False).generate([PROMPTS[0]] * 2, settings)
-    assert [job.request.result().tokens for job in jobs] == [result.tokens for result in expected]
+    assert [group.request.result().tokens for group in groups] == [result.tokens for result in expected]
 
 
 def test_long_contexts_take_a_wider_graph(graphs):
-    model, sampling = (models.tiny(32, 2, layers=1, positions=600), Sampling(max_new_tokens=30, seed=0))
+    model = models.tiny(32, 2, layers=1, positions=600)
+    sampling = Sampling(max_new_tokens=30, seed=0)
     decoder = replace(Decoder.from_transformers(model), stop_id=None)
     ours, eager = (
         Engine(decoder, device=GPU, precision="float32", backend="torch", graphs=on, max_rows=1).generate(
@@ -133,15 +140,17 @@ def test_the_host_reads_once_a_burst_and_one_burst_late(graphs, monkeypatch):
         graphs=True,
         max_rows=1,
     )
-    runner, events = engine._scheduler.runner, []
+    runner = engine._scheduler.runner
+    events = []
     launch = runner.launch
 
-    def watched(jobs):
-        download, number = launch(jobs), sum(event.startswith("launch") for event in events)
+    def watched(groups):
+        output = launch(groups)
+        number = sum(event.startswith("launch") for event in events)
         events.append(f"launch {number}")
-        wait = download.wait
-        download.wait = lambda: events.append(f"read {number}") or wait()
-        return download
+        wait = output.wait
+        output.wait = lambda: events.append(f"read {number}") or wait()
+        return output
 
     monkeypatch.setattr(runner, "launch", watched)
     assert len(engine.submit([9], Sampling(max_new_tokens=24)).result().tokens) == 24
@@ -150,13 +159,15 @@ def test_the_host_reads_once_a_burst_and_one_burst_late(graphs, monkeypatch):
 
 def test_no_tensor_strays_to_the_host():
     """Fake tensors on a device that does not exist raise on any mixing, and on any value read."""
-    decoder, device = Decoder.from_transformers(MODEL), torch.device("lazy")
+    decoder = Decoder.from_transformers(MODEL)
+    device = torch.device("lazy")
     with FakeTensorMode(allow_non_fake_inputs=True):
         runner = ModelRunner(TorchBackend(decoder, device, "int8"), 4, None, False)
         for controlled in (False, True):
             assert runner.single_step(Shape(4, 52, True, controlled)).device.type == "lazy"
-        x, cells = (torch.zeros(5, 32, device=device), torch.zeros(5, dtype=torch.int32, device=device))
-        assert runner.model.prefill(x, [0, 2, 5], runner.kv, cells).device.type == "lazy"
+        x = torch.zeros(5, 32, device=device)
+        slots = torch.zeros(5, dtype=torch.int32, device=device)
+        assert runner.model.prefill(x, [0, 2, 5], runner.kv, slots).device.type == "lazy"
         with pytest.raises(RuntimeError, match="device"):
             x + torch.zeros(5, 32)
 
@@ -164,17 +175,19 @@ def test_no_tensor_strays_to_the_host():
 def test_a_burst_never_syncs(triton, graphs):
     with torch.inference_mode():
         runner = build(backend="triton", graphs=False)._scheduler.runner
-        job = SequenceGroup(PROMPTS[0], SETTINGS[0], runner.model)
-        job.lanes, job.pages = [0, 1, 2], [[1, 2], [3, 4], [5, 6]]
-        runner.map_pages(job)
-        runner.start([job])
-        shape = runner.line_up([job])
-        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):  # capture refuses any sync
+        group = SequenceGroup(PROMPTS[0], SETTINGS[0], runner.model)
+        group.sequence_ids = [0, 1, 2]
+        group.pages = [[1, 2], [3, 4], [5, 6]]
+        runner.map_pages(group)
+        runner.start([group])
+        shape = runner.line_up([group])
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):  # capture refuses any sync
             runner.step(shape)
-        assert runner.lanes.step[0] == 0
+        assert runner.sequences.step[0] == 0
         graph.replay()
         graph.replay()
-        assert runner.lanes.step[:3].tolist() == [2, 2, 2]
+        assert runner.sequences.step[:3].tolist() == [2, 2, 2]
 
 
 @pytest.fixture
@@ -192,9 +205,9 @@ def pretend_cuda(monkeypatch):
             )
         precision = pick_precision("auto", Device)
         with torch.inference_mode():
-            return *select_backend.start(
-                Decoder.from_transformers(MODEL), Device, precision, backend, None, 1, None
-            ), precision
+            decoder = Decoder.from_transformers(MODEL)
+            runner, fallbacks = select_backend.start(decoder, Device, precision, backend, None, 1, None)
+        return runner, fallbacks, precision
 
     return pretend
 
@@ -261,7 +274,7 @@ def test_int8_is_advised_with_triton_or_numba_only(triton, monkeypatch, capabili
 def test_an_engine_that_does_not_fit_advises_int8_with_triton_only(
     triton, pretend_cuda, monkeypatch, capability, advised
 ):
-    monkeypatch.setattr(select_backend, "Runner", Mock(side_effect=torch.OutOfMemoryError("full")))
+    monkeypatch.setattr(select_backend, "ModelRunner", Mock(side_effect=torch.OutOfMemoryError("full")))
     with pytest.raises(UnavailableError, match="Lower cache_bytes") as caught:
         pretend_cuda(capability)
     assert ("int8" in str(caught.value)) == advised
@@ -281,8 +294,8 @@ def test_a_gpu_without_triton_still_gets_graphs(graphs, pretend_cuda, monkeypatc
     ("broken", "reason"), [("decode_attention", "logits"), ("prefill_attention", "prefill"), ("beam_step", "sampling")]
 )
 def test_a_wrong_kernel_falls_back_with_a_warning(triton, graphs, pretend_cuda, monkeypatch, broken, reason):
-    twin = getattr(reference, broken)
-    monkeypatch.setattr(triton, broken, lambda *args: None if broken == "beam_step" else -twin(*args))
+    correct = getattr(reference, broken)
+    monkeypatch.setattr(triton, broken, lambda *args: None if broken == "beam_step" else -correct(*args))
     with pytest.warns(UserWarning, match=f"cannot use triton.*self-check: {reason}"):
         runner, fallbacks, _ = pretend_cuda((9, 0))
     assert (runner.model.name, runner.buckets) == ("torch", [1])
@@ -295,9 +308,9 @@ def test_a_wrong_control_is_caught(triton, monkeypatch, broken):
     """The launcher is spoilt, since a compiled kernel would not notice that one of its helpers was replaced."""
     sample_candidates = triton.sample_candidates
 
-    def spoilt(logits, lanes, rows, controls):
+    def spoilt(logits, sequences, rows, controls):
         blank = {"rules": {"amounts": torch.zeros_like(controls.amounts)}, "masks": {"masks": controls.masks.clone()}}
-        return sample_candidates(logits, lanes, rows, controls._replace(**blank[broken]))
+        return sample_candidates(logits, sequences, rows, controls._replace(**blank[broken]))
 
     monkeypatch.setattr(selfcheck, "BATCHES", selfcheck.BATCHES[-2:])
     monkeypatch.setattr(triton, "sample_candidates", spoilt)
@@ -307,7 +320,7 @@ def test_a_wrong_control_is_caught(triton, monkeypatch, broken):
 
 def test_a_lost_cache_write_in_decoding_is_caught(triton, monkeypatch):
     real = triton.norm_qkv
-    monkeypatch.setattr(triton, "norm_qkv", lambda x, norm, w, kv, cells: real(x, norm, w, kv, cells * (len(x) > 16)))
+    monkeypatch.setattr(triton, "norm_qkv", lambda x, norm, w, kv, slots: real(x, norm, w, kv, slots * (len(x) > 16)))
     with pytest.raises(UnavailableError, match=r"self-check: (logits|the cache)"):
         build(backend="triton", graphs=False, precision="bfloat16")
 

@@ -22,12 +22,14 @@ def endless():
 
 @pytest.mark.parametrize("beams", [1, 3])
 def test_what_is_read_early_is_the_start_of_the_result(beams, monkeypatch):
-    engine, read = endless(), threading.Event()
-    scheduler, step = engine._scheduler, engine._scheduler.step
+    engine = endless()
+    read = threading.Event()
+    scheduler = engine._scheduler
+    step = engine._scheduler.step
 
     def held_back():
         while scheduler.running and scheduler.running[0].launched >= 50 and not read.wait(0.01):
-            scheduler._share(scheduler.running[0])
+            scheduler._publish_final_tokens(scheduler.running[0])
         step()
 
     monkeypatch.setattr(scheduler, "step", held_back)
@@ -35,7 +37,8 @@ def test_what_is_read_early_is_the_start_of_the_result(beams, monkeypatch):
     request = engine.submit(models.prompt(5), sampling)
     early = request.so_far(5)
     read.set()
-    count, result = len(early.tokens), request.result()
+    count = len(early.tokens)
+    result = request.result()
     assert early.finish_reason is None and 5 <= count < 70
     assert (early.tokens, early.logprobs) == (result.tokens[:count], result.logprobs[:count])
     assert torch.equal(early.hidden_states, result.hidden_states[:count])

@@ -28,18 +28,19 @@ def parts(stop):
 def small_scheduler(stop, runs_ahead, pages=13, draft=()):
     model = parts(stop)[0]
     runner = ModelRunner(model, 6, (pages + 1) * ModelRunner(model, 1, None, False, *draft).page_bytes, False, *draft)
-    runner.kv[:, :, :, model.page :] = torch.nan  # reading an unwritten cell must show
+    runner.kv[:, :, :, model.page :] = torch.nan  # reading an unwritten slot must show
     if runs_ahead:  # as on a GPU
-        runner.runs_ahead, runner.burst = True, 8
+        runner.runs_ahead = True
+        runner.burst = 8
     return Scheduler(runner)
 
 
 def add(scheduler, length, **options):
     sampling = Sampling(output_hidden_states=True, **options)
-    job = SequenceGroup(models.prompt(length), sampling, scheduler.runner.model, scheduler.runner.small)
-    scheduler.check(job)
-    scheduler.add(job)
-    return job
+    group = SequenceGroup(models.prompt(length), sampling, scheduler.runner.model, scheduler.runner.draft_model)
+    scheduler.check(group)
+    scheduler.add(group)
+    return group
 
 
 def drain(scheduler):
@@ -49,14 +50,15 @@ def drain(scheduler):
             break
     assert not scheduler.busy
     assert scheduler.pages.free == scheduler.pages.count
-    assert sorted(scheduler.free_lanes) == list(range(6))
+    assert sorted(scheduler.free_sequence_ids) == list(range(6))
 
 
-def assert_as_alone(job, stop):
-    result, alone = job.request.result(), parts(stop)[1].submit(job.ids, job.sampling).result()
+def assert_as_alone(group, stop):
+    result = group.request.result()
+    alone = parts(stop)[1].submit(group.ids, group.sampling).result()
     assert (result.tokens, result.logprobs) == (alone.tokens, alone.logprobs)
     assert torch.equal(result.hidden_states, alone.hidden_states)
-    assert not job.sampling.output_masks or torch.equal(result.masks, alone.masks)
+    assert not group.sampling.output_masks or torch.equal(result.masks, alone.masks)
 
 
 @pytest.mark.parametrize("runs_ahead", [False, True])
@@ -65,7 +67,8 @@ def test_any_order_of_events_leaks_nothing_and_changes_no_result(stop, runs_ahea
     class Machine(RuleBasedStateMachine):
         def __init__(self):
             super().__init__()
-            self.scheduler, self.streamed = small_scheduler(stop, runs_ahead), {}
+            self.scheduler = small_scheduler(stop, runs_ahead)
+            self.streamed = {}
 
         @rule(
             length=st.integers(1, 33),
@@ -76,7 +79,7 @@ def test_any_order_of_events_leaks_nothing_and_changes_no_result(stop, runs_ahea
         )
         def submit(self, length, beams, limit, seed, penalty):
             limit = limit if beams == 3 or limit < 48 else 63
-            job = add(
+            group = add(
                 self.scheduler,
                 length,
                 num_beams=beams,
@@ -85,36 +88,37 @@ def test_any_order_of_events_leaks_nothing_and_changes_no_result(stop, runs_ahea
                 top_k=9,
                 length_penalty=penalty,
             )
-            self.streamed[job] = []
+            self.streamed[group] = []
 
         @rule(count=st.sampled_from([1, 2, 5, 20]))
         def step(self, count):
             for _ in range(count):
                 self.scheduler.step()
-                for job in self.scheduler.running:
-                    self.streamed[job] += job.trellis.final().tokens[len(self.streamed[job]) :]
+                for group in self.scheduler.running:
+                    self.streamed[group] += group.beam_history.final().tokens[len(self.streamed[group]) :]
 
         @rule(which=st.integers(0, 9))
         def cancel(self, which):
-            for job in [*self.scheduler.running, *self.scheduler.waiting][which : which + 1]:
-                job.request.cancel()
+            for group in [*self.scheduler.running, *self.scheduler.waiting][which : which + 1]:
+                group.request.cancel()
 
         @invariant()
-        def every_page_and_lane_has_one_owner(self):
+        def every_page_and_sequence_has_one_owner(self):
             s = self.scheduler
-            held = [page for job in s.running for page in job.held]
+            held = [page for group in s.running for page in group.held]
             assert len(set(held)) == len(held) == s.pages.count - s.pages.free
-            assert sorted(s.free_lanes + [lane for job in s.running for lane in job.lanes]) == [*range(6)]
-            assert not any(job.held or job.lanes for job in s.waiting)
+            taken = [sequence for group in s.running for sequence in group.sequence_ids]
+            assert sorted(s.free_sequence_ids + taken) == list(range(6))
+            assert not any(group.held or group.sequence_ids for group in s.waiting)
 
         def teardown(self):
             drain(self.scheduler)
-            for job, streamed in self.streamed.items():
-                if job.request.cancelled:
-                    assert job.request.result().finish_reason == "cancelled"
+            for group, streamed in self.streamed.items():
+                if group.request.cancelled:
+                    assert group.request.result().finish_reason == "cancelled"
                 else:
-                    assert_as_alone(job, stop)
-                    assert job.request.result().tokens[: len(streamed)] == streamed
+                    assert_as_alone(group, stop)
+                    assert group.request.result().tokens[: len(streamed)] == streamed
 
     run_state_machine_as_test(Machine, settings=settings(max_examples=25, stateful_step_count=25))
 
@@ -122,30 +126,30 @@ def test_any_order_of_events_leaks_nothing_and_changes_no_result(stop, runs_ahea
 @pytest.mark.parametrize("runs_ahead", [False, True])
 def test_preempted_requests_finish_with_the_right_result(runs_ahead):
     scheduler = small_scheduler(None, runs_ahead)
-    jobs = [add(scheduler, 3 + seed, num_beams=2 - seed % 2, max_new_tokens=80, seed=seed) for seed in range(5)]
+    groups = [add(scheduler, 3 + seed, num_beams=2 - seed % 2, max_new_tokens=80, seed=seed) for seed in range(5)]
     drain(scheduler)
     assert scheduler.preemptions >= 2
-    for job in jobs:
-        assert_as_alone(job, None)
+    for group in groups:
+        assert_as_alone(group, None)
 
 
 @pytest.mark.parametrize(("failing", "survivors"), [("prefill", [0, 2]), ("decode", [2])])
 @pytest.mark.parametrize("error", [ZeroDivisionError("division by zero"), torch.OutOfMemoryError("Out of memory.")])
 def test_an_error_fails_only_those_involved(monkeypatch, failing, survivors, error):
     scheduler = small_scheduler(None, False, pages=30)
-    jobs = [add(scheduler, 5, max_new_tokens=9, seed=0)]
+    groups = [add(scheduler, 5, max_new_tokens=9, seed=0)]
     scheduler.step()
-    jobs += [add(scheduler, 6, max_new_tokens=9, num_beams=n, seed=0) for n in (3, 3)]  # the last waits
+    groups += [add(scheduler, 6, max_new_tokens=9, num_beams=n, seed=0) for n in (3, 3)]  # the last waits
     with monkeypatch.context() as patch:
         patch.setattr(scheduler.runner.model, failing, Mock(side_effect=error))
         scheduler.step()
     drain(scheduler)
-    for index, job in enumerate(jobs):
+    for index, group in enumerate(groups):
         if index in survivors:
-            assert_as_alone(job, None)
+            assert_as_alone(group, None)
         else:
             with pytest.raises(SynthesisError, match=r"by zero|memory\. Lower cache_bytes"):
-                job.request.result()
+                group.request.result()
 
 
 @pytest.mark.parametrize("way", ["in step", "ahead", "drafted"])
@@ -154,22 +158,23 @@ def test_controls_and_drafts_survive_preemption_and_stream_only_final_tokens(way
     scheduler = small_scheduler(None, way == "ahead", draft=(small, 3) if way == "drafted" else ())
     controls = {"frequency_penalty": 0.4, "top_p_decay": 0.99, "output_masks": True, "min_new_tokens": 70}
     controls |= {"stop_sequences": [[9], [11], [12, 13]], "bad_words_ids": [[token, token] for token in range(50)]}
-    jobs = [add(scheduler, 3 + n, num_beams=2 - n % 2, max_new_tokens=80, seed=n, **controls) for n in range(5)]
-    jobs.append(add(scheduler, 5, max_new_tokens=80, seed=0))  # in lanes that held controls
+    groups = [add(scheduler, 3 + n, num_beams=2 - n % 2, max_new_tokens=80, seed=n, **controls) for n in range(5)]
+    groups.append(add(scheduler, 5, max_new_tokens=80, seed=0))  # in sequences that held controls
     streamed = []
     while scheduler.busy:
         scheduler.step()
-        streamed += [(job, job.trellis.final().tokens) for job in scheduler.running]
+        streamed += [(group, group.beam_history.final().tokens) for group in scheduler.running]
     assert scheduler.preemptions >= 2 and scheduler.pages.free == scheduler.pages.count
-    for job in jobs:
-        assert_as_alone(job, None)
-    assert all(job.request.result().tokens[: len(tokens)] == tokens for job, tokens in streamed)
+    for group in groups:
+        assert_as_alone(group, None)
+    assert all(group.request.result().tokens[: len(tokens)] == tokens for group, tokens in streamed)
 
 
 def test_an_error_in_gathering_one_result_spares_the_rest(monkeypatch):
     scheduler = small_scheduler(None, False)
     monkeypatch.setattr(scheduler.runner, "masks", Mock(side_effect=torch.OutOfMemoryError("Out of memory.")))
-    bad, good = add(scheduler, 5, max_new_tokens=2, output_masks=True), add(scheduler, 5, max_new_tokens=9, seed=0)
+    bad = add(scheduler, 5, max_new_tokens=2, output_masks=True)
+    good = add(scheduler, 5, max_new_tokens=9, seed=0)
     drain(scheduler)
     assert_as_alone(good, None)
     with pytest.raises(SynthesisError, match="memory"):

@@ -26,7 +26,7 @@ def test_it_passes_on_a_used_engine_and_leaves_it_as_it_was(precision):
     sampling = Sampling(max_new_tokens=9, num_beams=2, seed=0)
     before = engine.generate([[9, 10], [11]], sampling)
     selfcheck.check(engine._scheduler.runner)
-    assert engine._scheduler.runner.lanes.step[:33].min() >= 1
+    assert engine._scheduler.runner.sequences.step[:33].min() >= 1
     assert engine.generate([[9, 10], [11]], sampling) == before
 
 
@@ -52,12 +52,12 @@ def test_a_wrong_numba_sampler_is_caught(monkeypatch):
 def test_a_fault_past_512_positions_is_caught_with_the_803_of_indextts_1_5(monkeypatch):
     runner = build(803, precision="float32")._scheduler.runner
 
-    def attention(lanes, rows, lengths, shape):
+    def attention(sequences, rows, lengths, shape):
         lengths = torch.where(lengths > 512, lengths - 512, lengths)
-        return lambda qkv, kv: reference.decode_attention(qkv[:, 0], kv, lanes.history, rows, lengths)
+        return lambda qkv, kv: reference.decode_attention(qkv[:, 0], kv, sequences.slot_table, rows, lengths)
 
-    twin = selfcheck.reference_backend(runner.model)
-    monkeypatch.setattr(selfcheck, "reference_backend", lambda model: twin)
+    baseline = selfcheck.reference_backend(runner.model)
+    monkeypatch.setattr(selfcheck, "reference_backend", lambda model: baseline)
     monkeypatch.setattr(runner.model, "decode_attention", attention)
     with pytest.raises(RuntimeError, match="self-check: logits"):
         selfcheck.check(runner)
@@ -66,15 +66,15 @@ def test_a_fault_past_512_positions_is_caught_with_the_803_of_indextts_1_5(monke
 def test_the_batches_reach_every_split_of_both_attention_kernels(triton, monkeypatch):
     monkeypatch.setattr("ttsaccel.kernels.triton_ops.attention.launch", lambda kernel, splits, *rest: splits)
 
-    def launch(rows, forked):
+    def launch(rows, has_beams):
         queries = [None] * min(size for size in buckets(128) if size >= rows)
-        if forked:
+        if has_beams:
             return "beams", triton.beam_attention(queries, *[None] * 6)
         return "plain", triton.decode_attention(queries, *[None] * 4)
 
     rows = [sum(beams for beams, _, _ in batch) for batch in selfcheck.BATCHES]
     checked = {launch(count, count > len(batch)) for count, batch in zip(rows, selfcheck.BATCHES, strict=True)}
-    assert checked == {launch(count, forked) for count in buckets(128) for forked in (False, True)}
+    assert checked == {launch(count, has_beams) for count in buckets(128) for has_beams in (False, True)}
 
 
 @pytest.mark.slow
@@ -82,15 +82,17 @@ def test_the_sampler_compiles_for_turing(triton):
     program = """
 import torch
 from tests.kernels import compile_for
-from ttsaccel.kernels import controls, gpu, state
+from ttsaccel.kernels import controls, state, triton_ops
 
-def launch(*_):
-    cpu, rows = torch.device("cpu"), torch.zeros(3, dtype=torch.int32)
-    lanes = state.Lanes.zeros(4, 8194, 1280, 2454, 16, cpu)
+def launch():
+    cpu = torch.device("cpu")
+    rows = torch.zeros(3, dtype=torch.int32)
+    sequences = state.SequenceState.zeros(4, 8194, 1280, 2454, 16, cpu)
     logits = torch.zeros(3, 8208)[:, :8194]
-    gpu.beam_step(gpu.sample_candidates(logits, lanes, rows, controls.Controls.zeros(4, 8194, 1024, cpu)), lanes, rows)
+    candidates = triton_ops.sample_candidates(logits, sequences, rows, controls.Controls.zeros(4, 8194, 1024, cpu))
+    triton_ops.beam_step(candidates, sequences, rows)
 
-compile_for.launch_everything = launch
+compile_for.launch_vocoder = launch  # all that it launches for Turing
 compile_for.main(75)
 """
     run = subprocess.run(

@@ -35,20 +35,28 @@ def launch_everything(dtype, int8):
     def linear(outputs, inputs):
         return Linear(torch.zeros(outputs, inputs), torch.zeros(outputs))
 
-    cpu, norm = torch.device("cpu"), Norm(torch.ones(1280), torch.zeros(1280), 1e-5)
+    cpu = torch.device("cpu")
+    norm = Norm(torch.ones(1280), torch.zeros(1280), 1e-5)
     layer = Layer(norm, linear(3840, 1280), linear(1280, 1280), norm, linear(5120, 1280), linear(1280, 5120))
     decoder = Decoder(
-        layers=[layer], heads=20, final_norms=[norm, norm], head=linear(8194, 1280), stop_id=8193,
-        tokens=torch.zeros(8194, 1280), positions=torch.zeros(1818, 1280), context=2454,
-    )  # fmt: skip
+        layers=[layer],
+        heads=20,
+        final_norms=[norm, norm],
+        head=linear(8194, 1280),
+        stop_id=8193,
+        tokens=torch.zeros(8194, 1280),
+        positions=torch.zeros(1818, 1280),
+        context=2454,
+    )
     model = TritonBackend(decoder, cpu, dtype)
     model.layers = [layer.to(cpu, model.cache_dtype, int8)]
-    lanes, kv = SequenceState.zeros(129, 8194, 1280, 2454, 16, cpu), model.new_cache(1, 1024)
+    sequences = SequenceState.zeros(129, 8194, 1280, 2454, 16, cpu)
+    kv = model.new_cache(1, 1024)
     controls = Controls.zeros(129, 8194, 1024, cpu)
     for count in buckets(128):
         rows = torch.zeros(count, dtype=torch.int32)
         for variant in model.variants():
-            model.choose(model.decode(lanes, rows, kv, Shape(count, *variant))[2], lanes, rows, controls)
+            model.choose(model.decode(sequences, rows, kv, Shape(count, *variant))[2], sequences, rows, controls)
         model.prefill(torch.zeros(count, 1280), [0, count], kv, rows)
 
 
@@ -93,7 +101,9 @@ def main(capability):
     )
     triton.runtime.driver.set_active(driver)
     budget.capability = lambda device: divmod(capability, 10)
-    run, compiled, report = JITFunction.run, {}, []
+    run = JITFunction.run
+    compiled = {}
+    report = []
 
     def compile_only(self, *args, warmup, **kwargs):
         kernel = run(self, *args, warmup=True, **kwargs)

@@ -52,10 +52,10 @@ def test_a_change_to_any_kernel_file_compiles_again(start, tmp_path, monkeypatch
     kernels = shutil.copytree(
         Path(compile_cache.__file__).parents[1], tmp_path / "kernels", ignore=lambda *_: ["__pycache__"]
     )
-    monkeypatch.setattr(compile_cache, "__file__", str(kernels / "cpu" / "compile_cache.py"))
+    monkeypatch.setattr(compile_cache, "__file__", str(kernels / "numba_ops" / "compile_cache.py"))
     monkeypatch.setattr(compile_cache, "sources_digest", compile_cache.sources_digest.__wrapped__)
     start()
-    for factor, name in enumerate(["cpu/intrinsics.py", "state.py"], 3):
+    for factor, name in enumerate(["numba_ops/intrinsics.py", "state.py"], 3):
         with (kernels / name).open("a") as file:
             file.write("# a later release\n")
         assert start(factor) == (10 * factor, False)

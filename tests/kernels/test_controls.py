@@ -1,4 +1,4 @@
-"""The controls in Numba and Triton against the twins, from the same logits."""
+"""The controls in Numba and Triton against the reference implementation, from the same logits."""
 
 import random
 from dataclasses import replace
@@ -16,39 +16,42 @@ from ttsaccel.accel.scheduler import Scheduler
 from ttsaccel.accel.sequence_group import SequenceGroup
 from ttsaccel.kernels import reference, state
 
-both_sets = kernel_sets("cpu", pytest.param("triton", marks=pytest.mark.slow))
+both_sets = kernel_sets("numba_ops", pytest.param("triton", marks=pytest.mark.slow))
 
 
 @torch.inference_mode()
 def compare(kernel_set, settings, vocab, steps, spoil=lambda logits: None):
     """Returns each request's last status."""
-    (ops, device), generator = kernel_set, torch.Generator().manual_seed(0)
+    ops, device = kernel_set
+    generator = torch.Generator().manual_seed(0)
     model = TorchBackend(Decoder.from_transformers(models.tiny(8, 1, 1, vocab)), device, "float32")
     runner = ModelRunner(model, sum(s.num_beams for s in settings) + 1, None, False)  # with a padding row
-    scheduler, jobs = Scheduler(runner), [SequenceGroup([20, 21], s, model) for s in settings]
-    scheduler.waiting += jobs
+    scheduler = Scheduler(runner)
+    groups = [SequenceGroup([20, 21], s, model) for s in settings]
+    scheduler.waiting += groups
     scheduler._admit()
-    for job in jobs:
-        scheduler._grow(job, steps)
-    runner.line_up(jobs)
+    for group in groups:
+        scheduler._grow(group, steps)
+    runner.line_up(groups)
     runner.controls.masks.zero_()
-    ours = runner.lanes, runner.controls
+    ours = runner.sequences, runner.controls
     theirs = [tables._make(field.clone() for field in tables) for tables in ours]
     for _ in range(steps):
         logits = 2 * torch.randn(len(runner.rows), vocab, generator=generator).to(device)
         spoil(logits)
-        for kernel, (lanes, controls) in ((ops, ours), (reference, theirs)):
-            reference.embed(lanes, runner.rows, model.tokens, model.positions, model.page)
-            kernel.beam_step(kernel.sample_candidates(logits, lanes, runner.rows, controls), lanes, runner.rows)
-        states = (lanes._replace(pool=lanes.pool.sort().values)._asdict() for lanes, _ in (ours, theirs))
+        for kernel, (sequences, controls) in ((ops, ours), (reference, theirs)):
+            reference.embed(sequences, runner.rows, model.tokens, model.positions, model.page)
+            kernel.beam_step(kernel.sample_candidates(logits, sequences, runner.rows, controls), sequences, runner.rows)
+        states = (sequences._replace(pool=sequences.pool.sort().values)._asdict() for sequences, _ in (ours, theirs))
         torch.testing.assert_close(*states, rtol=1e-5, atol=1e-4)
         assert torch.equal(ours[1].masks[model.page :], theirs[1].masks[model.page :])
-    return [int(runner.lanes.status[job.lanes[0]]) for job in jobs]
+    return [int(runner.sequences.status[group.sequence_ids[0]]) for group in groups]
 
 
 @both_sets
-def test_random_controls_equal_the_twins(kernels):  # noqa: F811
-    rng, interpreted = random.Random(1), "gpu" in kernels[0].__name__ and kernels[1].type == "cpu"
+def test_random_controls_equal_the_reference(kernels):  # noqa: F811
+    rng = random.Random(1)
+    interpreted = "triton" in kernels[0].__name__ and kernels[1].type == "cpu"
     chances = [1, 1, 0, 0.5] if interpreted else [0, 0.2, 0.5, 1] * 15
     settings = [random_controls(rng, chance, beams=[1 + n % 2]) for n, chance in enumerate(chances)]
     compare(kernels, settings, 50, 3 if interpreted else 12)

@@ -1,4 +1,4 @@
-"""The Numba transformer against the twins running the same int8 weights."""
+"""The Numba transformer against the reference implementation running the same int8 weights."""
 
 import os
 import subprocess
@@ -17,16 +17,16 @@ from ttsaccel.kernels.numba_ops.jit import X86
 
 
 @pytest.mark.parametrize(("width", "heads"), [(48, 2), (192, 3), (160, 2), (1280, 20)])
-def test_equals_the_twins(width, heads):
+def test_equals_the_reference(width, heads):
     model = models.tiny(width, heads, layers=1 if width > 1000 else 2)
     engines = [Engine.from_transformers(model, precision="int8", backend=b) for b in ("numba", "torch")]
     prompts = [models.prompt(length) for length in (1, 2, 7, 70)]
-    for ours, twin in zip(*(engine.encode(prompts) for engine in engines), strict=True):
-        assert error(ours, twin) < 1e-3
+    for ours, theirs in zip(*(engine.encode(prompts) for engine in engines), strict=True):
+        assert error(ours, theirs) < 1e-3
     sampling = Sampling(max_new_tokens=6, temperature=0, num_beams=3)
-    for ours, twin in zip(*(engine.generate(prompts, sampling) for engine in engines), strict=True):
-        assert ours.tokens == twin.tokens
-        assert ours.logprobs == pytest.approx(twin.logprobs, abs=5e-3)
+    for ours, theirs in zip(*(engine.generate(prompts, sampling) for engine in engines), strict=True):
+        assert ours.tokens == theirs.tokens
+        assert ours.logprobs == pytest.approx(theirs.logprobs, abs=5e-3)
 
 
 @pytest.mark.parametrize("winograd", [False, True])
@@ -45,14 +45,16 @@ def test_a_row_is_the_same_in_any_batch_on_any_number_of_threads(monkeypatch, wi
 
 def test_the_largest_sums_do_not_overflow():
     panel = torch.full((5120 * linear.PANEL,), 127, dtype=torch.int8).numpy()
-    inputs, tile = torch.full((1, 5120), 32767, dtype=torch.int16).numpy(), torch.empty(256).numpy()
+    inputs = torch.full((1, 5120), 32767, dtype=torch.int16).numpy()
+    tile = torch.empty(256).numpy()
     linear.tile_product(tile, panel, inputs, 0, 1, 5120)
     assert tile[: linear.PANEL] == pytest.approx(5120 * 127 * 32767, rel=1e-6)
 
 
 @pytest.mark.parametrize("values", ["any", "extreme", "largest"])
 def test_winograds_product_is_exact(values):
-    rows, depth = 3 * linear.TILE_ROWS - 1, 2 * linear.RUN + 64
+    rows = 3 * linear.TILE_ROWS - 1
+    depth = 2 * linear.RUN + 64
     choices = {
         "any": (range(-127, 128), range(-32767, 32768)),
         "extreme": ([-127, -1, 127], [-32768, -32767, -32641, -32640, 0, 32640, 32641, 32767]),

@@ -1,4 +1,4 @@
-"""Triton's products and attention, and flash-attn's, against the twins."""
+"""Triton's products and attention, and flash-attn's, against the reference implementation."""
 
 import pytest
 import torch
@@ -25,18 +25,22 @@ def linear(outputs, inputs, dtype, int8):
 
 def compare_products(ops, rows, heads, size, dtype, int8):
     width = heads * size
-    x, norm = 3 * random(rows, width) + 1, Norm(random(width), random(1, width)[0], 1e-5)
-    qkv, up = linear(3 * width, width, dtype, int8), linear(4 * width, width, dtype, int8)
-    down, head = linear(width, 4 * width, dtype, int8), linear(50, width, dtype, False)
+    x = 3 * random(rows, width) + 1
+    norm = Norm(random(width), random(1, width)[0], 1e-5)
+    qkv = linear(3 * width, width, dtype, int8)
+    up = linear(4 * width, width, dtype, int8)
+    down = linear(width, 4 * width, dtype, int8)
+    head = linear(50, width, dtype, False)
     outputs = []
     for kernels in (ops, reference):
-        kv, residual = random(2, heads, 2 * rows + 2, size, dtype=dtype), x.clone()
+        kv = random(2, heads, 2 * rows + 2, size, dtype=dtype)
+        residual = x.clone()
         kernels.add_linear(residual, random(rows, 4 * width, dtype=dtype), down)
         joined = kernels.norm_qkv(x, norm, qkv, kv, integers(range(2 * rows, 0, -2)))
         outputs.append([joined, kv, kernels.norm_gelu(x, norm, up), residual - x, kernels.head(x, head)])
-    for ours, twin in zip(*outputs, strict=True):
-        assert ours.dtype == twin.dtype
-        assert error(ours, twin) < TOLERANCE[dtype]
+    for ours, theirs in zip(*outputs, strict=True):
+        assert ours.dtype == theirs.dtype
+        assert error(ours, theirs) < TOLERANCE[dtype]
 
 
 @each_dtype
@@ -55,7 +59,9 @@ def test_products_at_indextts_size(triton, dtype, int8):
 @pytest.mark.parametrize("outputs", [1024, 1031])
 @pytest.mark.parametrize("input_first", [False, True])
 def test_a_large_float32_product_on_a_cpu(rows, outputs, input_first):
-    x, weight, bias = random(rows, 576).cpu(), random(outputs, 576).cpu(), random(outputs).cpu()
+    x = random(rows, 576).cpu()
+    weight = random(outputs, 576).cpu()
+    bias = random(outputs).cpu()
     stored = weight.T.contiguous().T if input_first else weight
     ours = reference.head(x, Linear(stored, bias))
     assert ours.is_contiguous()
@@ -63,7 +69,8 @@ def test_a_large_float32_product_on_a_cpu(rows, outputs, input_first):
 
 
 def test_padding_rows_leave_the_cache_alone(triton):
-    kv, norm = torch.zeros(2, 2, 4, 16, device=GPU), Norm(random(32), random(32), 1e-5)
+    kv = torch.zeros(2, 2, 4, 16, device=GPU)
+    norm = Norm(random(32), random(32), 1e-5)
     triton.norm_qkv(random(2, 32), norm, linear(96, 32, torch.float32, False), kv, integers([0, 2]))
     assert kv.abs().sum((0, 1, 3)).bool().tolist() == [False, False, True, False]
 
@@ -73,8 +80,8 @@ def test_padding_rows_leave_the_cache_alone(triton):
 def test_prefill_attention(triton, dtype, size):
     bounds = [0, 1, 66, 70, 200]
     qkv = random(200, 3, 2, size, dtype=dtype)
-    ours, twin = (ops.prefill_attention(qkv, integers(bounds), bounds) for ops in (triton, reference))
-    assert error(ours, twin) < TOLERANCE[dtype]
+    ours, theirs = (ops.prefill_attention(qkv, integers(bounds), bounds) for ops in (triton, reference))
+    assert error(ours, theirs) < TOLERANCE[dtype]
 
 
 @each_dtype
@@ -84,18 +91,19 @@ def test_prefill_attention(triton, dtype, size):
 )
 def test_decode_attention(triton, dtype, lengths, heads, size):
     count = len(lengths)
-    q, kv = (random(count, 3, heads, size, dtype=dtype)[:, 0], random(2, heads, 700, size, dtype=dtype))
-    history = 1 + random(count, 608).argsort(1).int()
+    q = random(count, 3, heads, size, dtype=dtype)[:, 0]
+    kv = random(2, heads, 700, size, dtype=dtype)
+    slot_table = 1 + random(count, 608).argsort(1).int()
     rows = integers(range(count - 1, -1, -1))
-    kv[:, :, 699] = torch.nan  # an unwritten cell, named beyond each row's end
-    for lane, length in zip(rows, lengths, strict=True):
-        history[lane, max(length, 1) :] = 699
-    ours, twin = (ops.decode_attention(q, kv, history, rows, integers(lengths)) for ops in (triton, reference))
-    assert error(ours, twin) < TOLERANCE[dtype]
+    kv[:, :, 699] = torch.nan  # an unwritten slot, named beyond each row's end
+    for sequence, length in zip(rows, lengths, strict=True):
+        slot_table[sequence, max(length, 1) :] = 699
+    ours, theirs = (ops.decode_attention(q, kv, slot_table, rows, integers(lengths)) for ops in (triton, reference))
+    assert error(ours, theirs) < TOLERANCE[dtype]
     row = lengths.index(max(lengths))
-    k, v = kv[:, :, history[rows[row], : lengths[row]]].float()
+    k, v = kv[:, :, slot_table[rows[row], : lengths[row]]].float()
     expected = (q[row, :, None].float() @ k.mT * size**-0.5).softmax(-1) @ v
-    assert error(twin[row], expected.flatten()) < TOLERANCE[dtype]
+    assert error(theirs[row], expected.flatten()) < TOLERANCE[dtype]
 
 
 @each_dtype
@@ -105,24 +113,32 @@ def test_decode_attention(triton, dtype, lengths, heads, size):
 )
 def test_beam_attention(triton, dtype, requests):
     count = sum(beams for beams, _, _ in requests) + 1  # and a padding row
-    history, rows = random(count, 304).argsort(1).int(), integers(range(count - 1, -1, -1))
-    history += 304 * rows[:, None]  # no two beams have a cell in common, until they are made to
-    beam, beams, lengths = ([], [], [])
+    slot_table = random(count, 304).argsort(1).int()
+    rows = integers(range(count - 1, -1, -1))
+    slot_table += 304 * rows[:, None]  # no two beams have a slot in common, until they are made to
+    beam = []
+    beams = []
+    lengths = []
     for size, length, agreed in requests:
-        lanes = rows[len(beam) : len(beam) + size]
-        history[lanes, :agreed] = history[lanes[0], :agreed].clone()
-        beam, beams, lengths = ([*beam, *range(size)], beams + [size] * size, lengths + [length] * size)
-    q, kv = random(count, 3, 2, 24, dtype=dtype)[:, 0], random(2, 2, 304 * count, 24, dtype=dtype)
-    given = (q, kv, history, rows, integers([*lengths, 0]))
+        sequences = rows[len(beam) : len(beam) + size]
+        slot_table[sequences, :agreed] = slot_table[sequences[0], :agreed].clone()
+        beam = [*beam, *range(size)]
+        beams = beams + [size] * size
+        lengths = lengths + [length] * size
+    q = random(count, 3, 2, 24, dtype=dtype)[:, 0]
+    kv = random(2, 2, 304 * count, 24, dtype=dtype)
+    given = (q, kv, slot_table, rows, integers([*lengths, 0]))
     ours = triton.beam_attention(*given, *(integers([0, *field[::-1]]) for field in (beam, beams)))
     assert error(ours, reference.decode_attention(*given)) < TOLERANCE[dtype]
 
 
 @pytest.mark.parametrize("length", [1, 2, 7, 496, 497, 2048, 2049, 2050, 4099])
-@pytest.mark.parametrize("kernels", ["triton", "cpu"])
+@pytest.mark.parametrize("kernels", ["triton", "numba"])
 def test_snake(request, kernels, length):
-    ops, device = (request.getfixturevalue("triton"), GPU) if kernels == "triton" else (numba_ops, "cpu")
-    frequency, gain = torch.tensor([0.1, 1, 9]), torch.tensor([3, 1, 0.2])
+    ops = request.getfixturevalue("triton") if kernels == "triton" else numba_ops
+    device = GPU if kernels == "triton" else "cpu"
+    frequency = torch.tensor([0.1, 1, 9])
+    gain = torch.tensor([3, 1, 0.2])
     given = [
         t.to(device) for t in (3 * random(2, 3, length), frequency, gain, random(1, 1, 12), random(1, 2, 12)[:, 1:])
     ]
@@ -132,12 +148,14 @@ def test_snake(request, kernels, length):
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
 def test_flash_attention(flash, dtype):
-    bounds, qkv = [0, 1, 66, 300], random(300, 3, 2, 64, dtype=dtype)
-    ours, twin = (ops.prefill_attention(qkv, integers(bounds), bounds) for ops in (flash, reference))
-    assert error(ours, twin) < TOLERANCE[dtype]
+    bounds = [0, 1, 66, 300]
+    qkv = random(300, 3, 2, 64, dtype=dtype)
+    ours, theirs = (ops.prefill_attention(qkv, integers(bounds), bounds) for ops in (flash, reference))
+    assert error(ours, theirs) < TOLERANCE[dtype]
 
-    kv, lengths = random(2, 2, 5 * 256, 64, dtype=dtype), integers([257, 0, 3])
+    kv = random(2, 2, 5 * 256, 64, dtype=dtype)
+    lengths = integers([257, 0, 3])
     pages = integers([[4, 1], [0, 0], [2, 0]])
-    history = (pages[..., None] * 256 + integers(range(256))).flatten(1)
-    twin = reference.decode_attention(qkv[:3, 0], kv, history, integers([0, 1, 2]), lengths)
-    assert error(flash.decode_attention(qkv[:3, 0], kv, pages, lengths), twin) < TOLERANCE[dtype]
+    slot_table = (pages[..., None] * 256 + integers(range(256))).flatten(1)
+    theirs = reference.decode_attention(qkv[:3, 0], kv, slot_table, integers([0, 1, 2]), lengths)
+    assert error(flash.decode_attention(qkv[:3, 0], kv, pages, lengths), theirs) < TOLERANCE[dtype]

@@ -8,12 +8,19 @@ def random_controls(rng, chance=0.3, longest=16, beams=(1, 1, 2, 3)):
     def ids(*lengths):
         return [rng.randrange(50) for _ in range(rng.choice(lengths))]
 
-    limit, beams, temperature = rng.randint(2, longest), rng.choice(beams), rng.choice([0, 0.8, 1.5])
+    limit = rng.randint(2, longest)
+    beams = rng.choice(beams)
+    temperature = rng.choice([0, 0.8, 1.5])
     options = {
-        "max_new_tokens": limit, "num_beams": beams, "temperature": temperature, "seed": rng.getrandbits(63),
-        "top_k": rng.choice([0, 6, 30]), "top_p": rng.choice([0.8, 1]),
-        "repetition_penalty": rng.choice([1, 2]), "length_penalty": rng.choice([0, 0, 1]),
-    }  # fmt: skip
+        "max_new_tokens": limit,
+        "num_beams": beams,
+        "temperature": temperature,
+        "seed": rng.getrandbits(63),
+        "top_k": rng.choice([0, 6, 30]),
+        "top_p": rng.choice([0.8, 1]),
+        "repetition_penalty": rng.choice([1, 2]),
+        "length_penalty": rng.choice([0, 0, 1]),
+    }
     controls = [
         {"min_new_tokens": rng.randint(1, limit)},
         {"eos_token_id": ids(0, 1, 2, 5)},
@@ -31,13 +38,17 @@ def random_controls(rng, chance=0.3, longest=16, beams=(1, 1, 2, 3)):
         {"output_masks": True},
     ]
     for control in controls:
-        options |= control if rng.random() < chance else {}
+        if rng.random() < chance:
+            options |= control
     return Sampling(**options)
 
 
 def random_requests(rng, count, **options):
     """Every fourth uses no control."""
-    settings = [random_controls(rng, **options | ({} if n % 4 else {"chance": 0})) for n in range(1, count + 1)]
+    settings = []
+    for number in range(1, count + 1):
+        overrides = {"chance": 0} if number % 4 == 0 else {}
+        settings.append(random_controls(rng, **options | overrides))
     return [models.prompt(rng.randint(1, 20)) for _ in settings], settings
 
 

@@ -22,9 +22,17 @@ def attend(q, k, v, **options):  # [..., length, heads, size]
 
 
 def flash_attn_varlen_func(
-    q, k, v, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k, dropout_p=0.0,
-    softmax_scale=None, causal=False,
-):  # fmt: skip
+    q,
+    k,
+    v,
+    cu_seqlens_q,
+    cu_seqlens_k,
+    max_seqlen_q,
+    max_seqlen_k,
+    dropout_p=0.0,
+    softmax_scale=None,
+    causal=False,
+):
     calls.append("prefill")
     check([q, k, v], [cu_seqlens_q, cu_seqlens_k])
     assert q.ndim == 3 and dropout_p == 0 and torch.equal(cu_seqlens_q, cu_seqlens_k)
@@ -34,9 +42,20 @@ def flash_attn_varlen_func(
 
 
 def flash_attn_with_kvcache(
-    q, k_cache, v_cache, k=None, v=None, rotary_cos=None, rotary_sin=None, cache_seqlens=None,
-    cache_batch_idx=None, cache_leftpad=None, block_table=None, softmax_scale=None, causal=False,
-):  # fmt: skip
+    q,
+    k_cache,
+    v_cache,
+    k=None,
+    v=None,
+    rotary_cos=None,
+    rotary_sin=None,
+    cache_seqlens=None,
+    cache_batch_idx=None,
+    cache_leftpad=None,
+    block_table=None,
+    softmax_scale=None,
+    causal=False,
+):
     calls.append("decode")
     check([q, k_cache, v_cache], [cache_seqlens, block_table])
     assert k is None and v is None and cache_batch_idx is None and cache_leftpad is None

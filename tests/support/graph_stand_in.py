@@ -35,7 +35,9 @@ class NoHost(TorchFunctionMode):
 class Graph(TorchDispatchMode):
     def __init__(self):
         super().__init__()
-        self.calls, self.saved, self.replays = [], {}, 0
+        self.calls = []
+        self.saved = {}
+        self.replays = 0
 
     def protect(self, tree):
         for tensor in tensors(tree):
@@ -46,7 +48,8 @@ class Graph(TorchDispatchMode):
     def __torch_dispatch__(self, func, types, args=(), kwargs=None):
         kwargs = kwargs or {}
         with self:
-            if (result := func.decompose(*args, **kwargs)) is not NotImplemented:
+            result = func.decompose(*args, **kwargs)
+            if result is not NotImplemented:
                 return result
         indexing = "index" in func.__name__
         if indexing and any(t.dtype == torch.bool for t in tensors(args[1:2])):

@@ -34,7 +34,8 @@ def check_bounds(pointers, mask):
 
 def quicken():
     """Drops work that changes no result."""
-    builder, scopes = interpreter.interpreter_builder, {}
+    builder = interpreter.interpreter_builder
+    scopes = {}
     builder.options = dataclasses.replace(builder.options, sanitize_overflow=False)  # worked out, but never asserted
     numpy_type = functools.cache(interpreter._get_np_dtype)
     interpreter._get_np_dtype = lambda kind: np.dtype(np.uint64) if kind.scalar.is_ptr() else numpy_type(kind.scalar)

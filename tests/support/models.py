@@ -11,10 +11,18 @@ STOP = 7
 def tiny(width=48, heads=2, layers=2, vocab=50, positions=96):
     """A random GPT-2 in which no bias is zero and no gain is one, and which stops now and then."""
     config = GPT2Config(
-        n_layer=layers, n_embd=width, n_head=heads, vocab_size=vocab, n_positions=positions,
-        bos_token_id=0, eos_token_id=STOP, pad_token_id=STOP, tie_word_embeddings=False,
-    )  # fmt: skip
-    model, generator = GPT2LMHeadModel(config).eval().requires_grad_(False), torch.Generator()
+        n_layer=layers,
+        n_embd=width,
+        n_head=heads,
+        vocab_size=vocab,
+        n_positions=positions,
+        bos_token_id=0,
+        eos_token_id=STOP,
+        pad_token_id=STOP,
+        tie_word_embeddings=False,
+    )
+    model = GPT2LMHeadModel(config).eval().requires_grad_(False)
+    generator = torch.Generator()
     for name, parameter in model.named_parameters():
         gain = "ln_" in name and name.endswith("weight")
         spread = 1.5 * width**-0.5 if parameter.ndim == 2 else 0.1

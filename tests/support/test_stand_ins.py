@@ -22,8 +22,10 @@ def test_capture_refuses_syncs(sync):
 
 def test_capture_runs_nothing_and_freezes_python_values():
     with torch.inference_mode():
-        x, amounts = torch.ones(2), [2]
-        with graph_stand_in.capturing(graph := graph_stand_in.Graph()):
+        x = torch.ones(2)
+        amounts = [2]
+        graph = graph_stand_in.Graph()
+        with graph_stand_in.capturing(graph):
             x += x.float().reshape(2) * amounts[0]
         assert x.tolist() == [1, 1]
         amounts[0] = 100

@@ -27,65 +27,110 @@ class Shape(NamedTuple):
 
     rows: int
     span: int  # no row's context is longer
-    forked: bool  # some rows may be beams
+    has_beams: bool  # some rows may be beams
     controlled: bool = False  # some rows may use controls
+
+    def holds(self, other: "Shape") -> bool:
+        """Return whether a graph of this shape can run a step of the other."""
+        return all(ours >= theirs for ours, theirs in zip(self, other, strict=True))
 
 
 class Backend:
-    """What the engine needs from a set of kernels."""
+    """What the engine needs from a set of kernels.
+
+    Args:
+        decoder: The model, whose weights are copied or borrowed.
+        device: Where to run.
+        precision: A precision other than "auto".
+    """
 
     name: str
-    ops: Any  # the module with this backend's embed, propose and beam_step
-    page = 16  # cells
+    ops: Any  # the module with this backend's embed, sample_candidates and beam_step
+    page = 16  # slots in a page of the KV cache
     always_controlled = False  # each row skips the controls for itself, so every step is given them
     cache_dtype: torch.dtype
     head_size: int
 
     def __init__(self, decoder: Decoder, device: torch.device, precision: str) -> None:
-        self.device, self.precision = device, precision
-        self.depth, self.heads, self.context = len(decoder.layers), decoder.heads, decoder.context
+        self.device = device
+        self.precision = precision
+        self.depth = len(decoder.layers)
+        self.heads = decoder.heads
+        self.context = decoder.context
         self.vocab, self.width = decoder.head.weight.shape
         stops = [] if decoder.stop_id is None else np.ravel(decoder.stop_id).tolist()
         self.stop_ids = [stop for stop in stops if 0 <= stop < self.vocab]  # small models keep GPT-2's default
-        self.position_offset, self.penalised_ids = decoder.position_offset, decoder.penalised_ids
+        self.position_offset = decoder.position_offset
+        self.penalised_ids = decoder.penalised_ids
         self.live_bound = decoder.beam_bound == "live"
         # torch takes a matrix in any layout. Our own kernels need each output's weights in a row.
-        self.place = (borrow if self.ops is reference else borrow_contiguous) if decoder.shared else own_copy
-        self.tokens, self.positions = (
-            self.place(table, device, torch.float32) for table in (decoder.tokens, decoder.positions)
-        )
+        if not decoder.shared:
+            self.place = own_copy
+        elif self.ops is reference:
+            self.place = borrow
+        else:
+            self.place = borrow_contiguous
+        self.tokens = self.place(decoder.tokens, device, torch.float32)
+        self.positions = self.place(decoder.positions, device, torch.float32)
 
     def variants(self) -> list[tuple[int, bool]]:
-        """The (span, forked) pairs that run differently, cheapest first."""
+        """The (span, has_beams) pairs that run differently, cheapest first."""
         return [(self.context, True)]
 
-    def new_lanes(self, count: int, device: torch.device | None = None) -> SequenceState:
+    def new_sequences(self, count: int, device: torch.device | None = None) -> SequenceState:
         return SequenceState.zeros(count, self.vocab, self.width, self.context, self.page, device or self.device)
 
     @property
-    def cell_bytes(self) -> int:
+    def slot_bytes(self) -> int:
+        """The size of one position's keys and values."""
         return 2 * self.depth * self.heads * self.head_size * self.cache_dtype.itemsize
 
-    def new_cache(self, layers: int, cells: int) -> Tensor:
-        shape = (layers, 2, self.heads, cells, self.head_size)
+    def new_cache(self, layers: int, slots: int) -> Tensor:
+        """Allocate an uninitialised KV cache, [layers, 2, heads, slots, head size]."""
+        shape = (layers, 2, self.heads, slots, self.head_size)
         return torch.empty(shape, dtype=self.cache_dtype, device=self.device)
 
-    def prefill(self, x: Tensor, bounds: list[int], kv: Tensor, cells: Tensor) -> Tensor:
-        """Packed prompts to hidden states. Overwrites `x`. A `kv` of one layer is scratch."""
+    def prefill(self, x: Tensor, bounds: list[int], kv: Tensor, slots: Tensor) -> Tensor:
+        """Run the model over packed prompts, and write their keys and values.
+
+        Args:
+            x: The prompts end to end, [positions, width]. It is overwritten.
+            bounds: Where each prompt starts, and where the last one ends.
+            kv: The KV cache. One with a single layer is scratch, which every layer overwrites.
+            slots: The slot of each position.
+
+        Returns:
+            The hidden states, [positions, width].
+        """
         raise NotImplementedError
 
-    def decode(self, lanes: SequenceState, rows: Tensor, kv: Tensor, shape: Shape) -> tuple[Tensor, Tensor, Tensor]:
-        """One position of each row: its cell, hidden state and logits."""
+    def decode(self, sequences: SequenceState, rows: Tensor, kv: Tensor, shape: Shape) -> tuple[Tensor, Tensor, Tensor]:
+        """Run the model on one new position of each row.
+
+        Args:
+            sequences: The state of all sequences.
+            rows: The sequence of each row.
+            kv: The KV cache.
+            shape: The bounds of this step.
+
+        Returns:
+            Each row's slot, hidden state and logits.
+        """
         raise NotImplementedError
 
-    def keep(self, table: Tensor, cells: Tensor, hidden: Tensor) -> None:
-        table[cells] = hidden
+    def keep(self, table: Tensor, slots: Tensor, hidden: Tensor) -> None:
+        """Write rows into a table: `table[slots] = hidden`."""
+        table[slots] = hidden
 
-    def choose(self, logits: Tensor, lanes: SequenceState, rows: Tensor, controls: Controls | None) -> None:
-        self.ops.beam_step(self.ops.sample_candidates(logits, lanes, rows, controls), lanes, rows)
+    def choose(self, logits: Tensor, sequences: SequenceState, rows: Tensor, controls: Controls | None) -> None:
+        """Sample each row's next token from its logits, and update its sequence."""
+        candidates = self.ops.sample_candidates(logits, sequences, rows, controls)
+        self.ops.beam_step(candidates, sequences, rows)
 
 
 class TorchBackend(Backend):
+    """The reference implementation, which runs on any device."""
+
     name = "torch"
     ops = reference
 
@@ -96,21 +141,24 @@ class TorchBackend(Backend):
         self.layers = [layer.to(device, self.cache_dtype, precision == "int8", self.place) for layer in decoder.layers]
         self.final_norms = [norm.to(device) for norm in decoder.final_norms]
         # torch would round a half-precision head's logits; Triton keeps its sums in float32.
-        head = decoder.head.to(device, torch.float32 if self.ops is reference else self.cache_dtype, place=self.place)
-        if (extra := -self.vocab % 16) and self.place is not borrow:  # aligns the rows of logits
+        head_dtype = torch.float32 if self.ops is reference else self.cache_dtype
+        head = decoder.head.to(device, head_dtype, place=self.place)
+        extra = -self.vocab % 16
+        if extra and self.place is not borrow:  # aligns the rows of logits
             head = Linear(F.pad(head.weight, (0, 0, 0, extra)), F.pad(head.bias, (0, extra)))
         self.head = head
 
     def variants(self) -> list[tuple[int, bool]]:
-        """The twin reads its whole span, so short contexts get graphs of their own."""
+        """The reference attention reads its whole span, so short contexts get graphs of their own."""
         return [(span, True) for span in (512, 1024) if span < self.context] + super().variants()
 
-    def forward(self, x: Tensor, kv: Tensor, cells: Tensor, attend: Attend) -> Tensor:
+    def forward(self, x: Tensor, kv: Tensor, slots: Tensor, attend: Attend) -> Tensor:
         for index, layer in enumerate(self.layers):
             cache = kv[index % len(kv)]
-            qkv = self.ops.norm_qkv(x, layer.attention_norm, layer.qkv, cache, cells)
+            qkv = self.ops.norm_qkv(x, layer.attention_norm, layer.qkv, cache, slots)
             self.ops.add_linear(x, attend(qkv, cache), layer.project)
-            self.ops.add_linear(x, self.ops.norm_gelu(x, layer.mlp_norm, layer.up), layer.down)
+            activated = self.ops.norm_gelu(x, layer.mlp_norm, layer.up)
+            self.ops.add_linear(x, activated, layer.down)
         for norm in self.final_norms:
             x = normalise(x, norm)
         return x
@@ -118,27 +166,30 @@ class TorchBackend(Backend):
     def prefill_attention(self, qkv: Tensor, starts: Tensor, bounds: list[int]) -> Tensor:
         return self.ops.prefill_attention(qkv, starts, bounds)
 
-    def decode_attention(self, lanes: SequenceState, rows: Tensor, lengths: Tensor, shape: Shape) -> Attend:
-        history = lanes.history[:, : shape.span]
-        return lambda qkv, kv: self.ops.decode_attention(qkv[:, 0], kv, history, rows, lengths)
+    def decode_attention(self, sequences: SequenceState, rows: Tensor, lengths: Tensor, shape: Shape) -> Attend:
+        slot_table = sequences.slot_table[:, : shape.span]
+        return lambda qkv, kv: self.ops.decode_attention(qkv[:, 0], kv, slot_table, rows, lengths)
 
-    def prefill(self, x: Tensor, bounds: list[int], kv: Tensor, cells: Tensor) -> Tensor:
+    def prefill(self, x: Tensor, bounds: list[int], kv: Tensor, slots: Tensor) -> Tensor:
         starts = upload(torch.tensor(bounds, dtype=torch.int32), self.device)
-        return self.forward(x, kv, cells, lambda qkv, _: self.prefill_attention(qkv, starts, bounds))
+        return self.forward(x, kv, slots, lambda qkv, _: self.prefill_attention(qkv, starts, bounds))
 
-    def decode(self, lanes: SequenceState, rows: Tensor, kv: Tensor, shape: Shape) -> tuple[Tensor, Tensor, Tensor]:
-        x, cells, lengths = self.ops.embed(lanes, rows, self.tokens, self.positions, self.page)
-        hidden = self.forward(x, kv, cells, self.decode_attention(lanes, rows, lengths, shape))
-        return cells, hidden, self.ops.head(hidden, self.head)[:, : self.vocab]
+    def decode(self, sequences: SequenceState, rows: Tensor, kv: Tensor, shape: Shape) -> tuple[Tensor, Tensor, Tensor]:
+        x, slots, lengths = self.ops.embed(sequences, rows, self.tokens, self.positions, self.page)
+        hidden = self.forward(x, kv, slots, self.decode_attention(sequences, rows, lengths, shape))
+        return slots, hidden, self.ops.head(hidden, self.head)[:, : self.vocab]
 
-    def choose(self, logits: Tensor, lanes: SequenceState, rows: Tensor, controls: Controls | None) -> None:
+    def choose(self, logits: Tensor, sequences: SequenceState, rows: Tensor, controls: Controls | None) -> None:
         if self.ops is reference and self.device.type in SYNC_IS_FREE:
-            reference.beam_step(reference.sample_candidates(logits, lanes, rows, controls, may_sync=True), lanes, rows)
+            candidates = reference.sample_candidates(logits, sequences, rows, controls, may_sync=True)
+            reference.beam_step(candidates, sequences, rows)
         else:
-            super().choose(logits, lanes, rows, controls)
+            super().choose(logits, sequences, rows, controls)
 
 
 class TritonBackend(TorchBackend):
+    """Fused Triton kernels for the whole step."""
+
     name = "triton"
     always_controlled = True
 
@@ -149,10 +200,10 @@ class TritonBackend(TorchBackend):
     def variants(self) -> list[tuple[int, bool]]:
         return [(self.context, False), (self.context, True)]
 
-    def decode_attention(self, lanes: SequenceState, rows: Tensor, lengths: Tensor, shape: Shape) -> Attend:
-        if not shape.forked:
-            return super().decode_attention(lanes, rows, lengths, shape)
-        tables = (lanes.history, rows, lengths, lanes.beam, lanes.beams)
+    def decode_attention(self, sequences: SequenceState, rows: Tensor, lengths: Tensor, shape: Shape) -> Attend:
+        if not shape.has_beams:
+            return super().decode_attention(sequences, rows, lengths, shape)
+        tables = (sequences.slot_table, rows, lengths, sequences.beam, sequences.beams)
         return lambda qkv, kv: self.ops.beam_attention(qkv[:, 0], kv, *tables)
 
 
@@ -169,14 +220,16 @@ class FlashBackend(TritonBackend):
     def prefill_attention(self, qkv: Tensor, starts: Tensor, bounds: list[int]) -> Tensor:
         return self.flash.prefill_attention(qkv, starts, bounds)
 
-    def decode_attention(self, lanes: SequenceState, rows: Tensor, lengths: Tensor, shape: Shape) -> Attend:
-        if shape.forked:
-            return super().decode_attention(lanes, rows, lengths, shape)
-        pages = lanes.pages[rows]
+    def decode_attention(self, sequences: SequenceState, rows: Tensor, lengths: Tensor, shape: Shape) -> Attend:
+        if shape.has_beams:
+            return super().decode_attention(sequences, rows, lengths, shape)
+        pages = sequences.page_table[rows]
         return lambda qkv, kv: self.flash.decode_attention(qkv[:, 0], kv, pages, lengths)
 
 
 class NumbaBackend(Backend):
+    """int8 kernels for a CPU, which run the whole transformer in one threaded call."""
+
     name = "numba"
     cache_dtype = torch.float16
 
@@ -185,29 +238,34 @@ class NumbaBackend(Backend):
         super().__init__(decoder, device, precision)
         self.model = self.ops.Transformer(decoder.layers, decoder.final_norms, decoder.head, self.heads)
         self.head_size = self.model.head_size
-        self._viewed: tuple[SequenceState | None, Any] = None, None
+        self._viewed: SequenceState | None = None
+        self._arrays: Any = None
 
-    def _views(self, lanes: SequenceState) -> Any:
-        """Making them for every kernel would cost more than sampling does."""
-        if lanes is not self._viewed[0]:
-            self._viewed = lanes, self.ops.arrays(lanes)
-        return self._viewed[1]
+    def _views(self, sequences: SequenceState) -> Any:
+        """The state as numpy views. Making them for every kernel would cost more than sampling does."""
+        if sequences is not self._viewed:
+            self._arrays = self.ops.arrays(sequences)
+            self._viewed = sequences
+        return self._arrays
 
-    def prefill(self, x: Tensor, bounds: list[int], kv: Tensor, cells: Tensor) -> Tensor:
+    def prefill(self, x: Tensor, bounds: list[int], kv: Tensor, slots: Tensor) -> Tensor:
         starts = np.concatenate([np.full(end - start, start) for start, end in pairwise(bounds)])
-        return self.model(x, kv, cells, cells, starts, np.arange(len(x)) - starts + 1, False)[0]
+        lengths = np.arange(len(x)) - starts + 1
+        hidden, _ = self.model(x, kv, slots, slots, starts, lengths, logits=False)
+        return hidden
 
-    def decode(self, lanes: SequenceState, rows: Tensor, kv: Tensor, shape: Shape) -> tuple[Tensor, Tensor, Tensor]:
-        x, cells, lengths = self.ops.embed(self._views(lanes), rows, self.tokens, self.positions, self.page)
-        starts = rows.numpy() * lanes.history.shape[1]
-        return cells, *self.model(x, kv, cells, lanes.history, starts, lengths.numpy(), True)
+    def decode(self, sequences: SequenceState, rows: Tensor, kv: Tensor, shape: Shape) -> tuple[Tensor, Tensor, Tensor]:
+        x, slots, lengths = self.ops.embed(self._views(sequences), rows, self.tokens, self.positions, self.page)
+        starts = rows.numpy() * sequences.slot_table.shape[1]
+        hidden, logits = self.model(x, kv, slots, sequences.slot_table, starts, lengths.numpy(), logits=True)
+        return slots, hidden, logits
 
-    def keep(self, table: Tensor, cells: Tensor, hidden: Tensor) -> None:
+    def keep(self, table: Tensor, slots: Tensor, hidden: Tensor) -> None:
         """Not by torch: its threads would go on spinning for milliseconds, on the cores that ours need."""
-        table.numpy()[cells.numpy()] = hidden.numpy()
+        table.numpy()[slots.numpy()] = hidden.numpy()
 
-    def choose(self, logits: Tensor, lanes: SequenceState, rows: Tensor, controls: Controls | None) -> None:
-        super().choose(logits, self._views(lanes), rows, controls)
+    def choose(self, logits: Tensor, sequences: SequenceState, rows: Tensor, controls: Controls | None) -> None:
+        super().choose(logits, self._views(sequences), rows, controls)
 
 
 BACKENDS = {kind.name: kind for kind in (FlashBackend, TritonBackend, NumbaBackend, TorchBackend)}

@@ -8,6 +8,8 @@ from ttsaccel.kernels import state
 
 
 class Hypothesis(NamedTuple):
+    """One path through the beams: a finished output, or the part of it that is final so far."""
+
     tokens: list[int]
     logprobs: list[float]
     beams: list[int]  # the beam that predicted each token
@@ -23,6 +25,13 @@ class Hypothesis(NamedTuple):
 
 
 class BeamHistory:
+    """Every step's tokens and back pointers, for all the beams of a request.
+
+    Args:
+        limit: The most steps that the request may take.
+        beams: How many beams it has.
+    """
+
     def __init__(self, limit: int, beams: int) -> None:
         self.log = np.empty((limit, beams, state.LOG_FIELDS), np.float32)
         self.steps = 0
@@ -30,7 +39,8 @@ class BeamHistory:
 
     def extend(self, ring: np.ndarray, steps: int) -> None:
         """Reads on to `steps` from the device's log, [beams, LOG_STEPS, LOG_FIELDS]."""
-        self.log[self.steps : steps] = ring[:, np.arange(self.steps, steps) % state.LOG_STEPS].swapaxes(0, 1)
+        places = np.arange(self.steps, steps) % state.LOG_STEPS
+        self.log[self.steps : steps] = ring[:, places].swapaxes(0, 1)
         self.steps = steps
 
     def best_ending(self, steps: int) -> tuple[int, int, float]:
@@ -52,30 +62,37 @@ class BeamHistory:
         if not self.steps:
             return Hypothesis.of(self._final)
         ended_at, ended_beam, ended_score = self.best_ending(self.steps)
-        beams = set(np.flatnonzero(self.log[self.steps - 1, :, state.SCORE] > -np.inf).tolist())
+        has_ended = ended_score > -np.inf
+        live = self.log[self.steps - 1, :, state.SCORE] > -np.inf
+        beams = set(np.flatnonzero(live).tolist())
+        # Follow the back pointers until they all meet in one beam.
         for length in range(self.steps, len(self._final), -1):
-            if ended_score > -np.inf and length == ended_at:
+            if has_ended and length == ended_at:
                 beams.add(ended_beam)
-            if len(beams) == 1 and (ended_score == -np.inf or length <= ended_at):
-                self._final = np.vstack([self._final, self.trace(length, beams.pop(), len(self._final))])
+            if len(beams) == 1 and (not has_ended or length <= ended_at):
+                newly_final = self.trace(length, beams.pop(), len(self._final))
+                self._final = np.vstack([self._final, newly_final])
                 break
             beams = {int(self.log[length - 1, beam, state.PARENT]) for beam in beams}
         return Hypothesis.of(self._final)
 
     def winners(self, count: int, at_limit: bool, length_penalty: float) -> list[Hypothesis]:
-        """Best first. At the limit the live beams compete too, and lose a tie."""
-        ended = self.log[: self.steps, :, state.END_SCORE]
-        live = self.log[self.steps - 1, :, state.SCORE].astype(float) / self.steps**length_penalty
-        scores, paths = np.vstack([ended, live]) if at_limit else ended, []
+        """Return up to `count` hypotheses, best first. At the limit the live beams compete too, and lose a tie."""
+        scores = self.log[: self.steps, :, state.END_SCORE]
+        if at_limit:
+            live = self.log[self.steps - 1, :, state.SCORE].astype(float) / self.steps**length_penalty
+            scores = np.vstack([scores, live])
+        hypotheses = []
         for place in np.argsort(-scores, axis=None, kind="stable")[:count]:
             length, rank = divmod(int(place), scores.shape[1])
-            if (score := float(scores[length, rank])) == -np.inf:
+            score = float(scores[length, rank])
+            if score == -np.inf:
                 break
             if length == self.steps:
-                paths.append(Hypothesis.of(self.trace(length, rank), score, "length"))
-            else:  # an ending has the fields of a beam, in the entry's second half
+                hypotheses.append(Hypothesis.of(self.trace(length, rank), score, "length"))
+            else:
+                # An ending has the fields of a beam, in the entry's second half.
                 last = np.roll(self.log[length, rank], -state.END_TOKEN)
-                paths.append(
-                    Hypothesis.of(np.vstack([self.trace(length, int(last[state.PARENT])), last]), score, "stop")
-                )
-        return paths
+                before = self.trace(length, int(last[state.PARENT]))
+                hypotheses.append(Hypothesis.of(np.vstack([before, last]), score, "stop"))
+        return hypotheses

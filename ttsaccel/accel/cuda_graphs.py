@@ -15,6 +15,7 @@ SIZE_STEP = 64  # padded sizes are multiples of this
 
 
 def buckets(max_rows: int) -> list[int]:
+    """Return the batch sizes that get a graph. A batch is padded to the next of them."""
     sizes = [1, 2, 3, 4, 8, 12, 16, 24, 32, 48, 64, 96, *range(128, max_rows, 64)]
     return [size for size in sizes if size < max_rows] + [max_rows]
 
@@ -42,10 +43,11 @@ def no_collection() -> Iterator[None]:
 
 
 class GraphCapturer:
-    """Its graphs share one pool of memory, so their results must land outside it."""
+    """Captures functions as CUDA graphs. They share one pool of memory, so their results must land outside it."""
 
     def __init__(self) -> None:
-        self.pool, self.side = torch.cuda.graph_pool_handle(), torch.cuda.Stream()
+        self.pool = torch.cuda.graph_pool_handle()
+        self.side = torch.cuda.Stream()
 
     def __call__(self, run: Callable[[], object], warm_ups: int = 3) -> torch.cuda.CUDAGraph:
         with CAPTURING:

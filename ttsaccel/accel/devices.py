@@ -19,6 +19,18 @@ AMPERE = (8, 0)
 
 
 def pick_device(wanted: str | torch.device | None) -> torch.device:
+    """Resolve a `device` option, and check that the device works.
+
+    Args:
+        wanted: A device, its name, or None or "auto" for a GPU if there is one.
+
+    Returns:
+        The device, with its index.
+
+    Raises:
+        InputError: The name is not a device's.
+        UnavailableError: torch cannot use the device.
+    """
     if wanted is None or wanted == "auto":
         best = torch.accelerator.current_accelerator(check_available=True)
         # Apple's GPU has no graphs, none of our kernels, and room for one thread only.
@@ -56,6 +68,19 @@ def half_dtype(device: torch.device) -> torch.dtype:
 
 
 def pick_precision(wanted: str, device: torch.device) -> str:
+    """Resolve a `precision` option.
+
+    Args:
+        wanted: One of `PRECISIONS`.
+        device: Where the model will run.
+
+    Returns:
+        A precision other than "auto".
+
+    Raises:
+        InputError: The name is unknown.
+        UnavailableError: This version of torch would give wrong results with it.
+    """
     checks.one_of("precision", wanted, PRECISIONS)
     if device.type == "mps" and wanted in ("float16", "bfloat16") and torch.__version__ < "2.13":
         raise UnavailableError(
@@ -64,7 +89,9 @@ def pick_precision(wanted: str, device: torch.device) -> str:
         )
     if wanted != "auto":
         return wanted
-    return "int8" if device.type == "cpu" else str(default_dtype(device)).removeprefix("torch.")
+    if device.type == "cpu":
+        return "int8"
+    return str(default_dtype(device)).removeprefix("torch.")
 
 
 def default_dtype(device: torch.device) -> torch.dtype:
@@ -84,7 +111,10 @@ def claimed(device: torch.device) -> Iterator[None]:
 
 @contextmanager
 def working_on(device: torch.device) -> Iterator[None]:
-    """Triton launches on the current device, and one stream keeps every thread's work in order."""
+    """Surround the engine's work: in inference mode, without autocast, on its device's default stream.
+
+    Triton launches on the current device, and one stream keeps every thread's work in order.
+    """
     # A caller's autocast would change our precision, and be kept in any graph captured under it.
     casting = torch.amp.is_autocast_available(device.type) and torch.is_autocast_enabled(device.type)
     with (
@@ -95,23 +125,25 @@ def working_on(device: torch.device) -> Iterator[None]:
         if device.type != "cuda":
             yield
             return
-        theirs, ours = torch.cuda.current_stream(device), torch.cuda.default_stream(device)
-        if theirs != ours:
-            ours.wait_stream(theirs)
-        with torch.cuda.device(device), torch.cuda.stream(ours):
+        caller_stream = torch.cuda.current_stream(device)
+        engine_stream = torch.cuda.default_stream(device)
+        if caller_stream != engine_stream:
+            engine_stream.wait_stream(caller_stream)
+        with torch.cuda.device(device), torch.cuda.stream(engine_stream):
             yield
-        if theirs != ours:
-            theirs.wait_stream(ours)
+        if caller_stream != engine_stream:
+            caller_stream.wait_stream(engine_stream)
 
 
 def hand_over(*tensors: Tensor | None) -> None:
     """Makes what the engine's stream wrote safe to read, and to drop, on the caller's own stream."""
     for tensor in tensors:
         if tensor is not None and tensor.is_cuda:
-            theirs, ours = torch.cuda.current_stream(tensor.device), torch.cuda.default_stream(tensor.device)
-            if theirs != ours:
-                theirs.wait_stream(ours)
-                tensor.record_stream(theirs)
+            caller_stream = torch.cuda.current_stream(tensor.device)
+            engine_stream = torch.cuda.default_stream(tensor.device)
+            if caller_stream != engine_stream:
+                caller_stream.wait_stream(engine_stream)
+                tensor.record_stream(caller_stream)
 
 
 class SideStream:
@@ -149,7 +181,7 @@ class SideStream:
 
 
 def upload(tensor: Tensor, device: torch.device) -> Tensor:
-    """torch keeps a pinned block out of use until its copy has finished."""
+    """Copy a CPU tensor to a device without waiting. torch keeps a pinned block out of use until its copy ends."""
     if device.type == "cuda":
         return tensor.pin_memory().to(device, non_blocking=True)
     return tensor.to(device)

@@ -1,9 +1,9 @@
-"""The engine's public face, and the thread that steps it while there is work."""
+"""The engine's public interface, and the thread that steps it while there is work."""
 
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import accumulate, chain
+from itertools import accumulate
 from typing import Any
 
 import torch
@@ -25,16 +25,34 @@ from ttsaccel.util import checks
 
 THREAD = "ttsaccel-engine"
 SEED_STEP = 0x9E3779B97F4A7C15  # between a request's samples, so that nearby seeds share none
+DEFAULT_DRAFT_TOKENS = 4
 
 
 class Engine:
-    """Decodes many requests in one batch. Safe to call from any thread.
+    """Decodes many requests at once, by continuous batching over a paged KV cache. Any thread may call it.
 
-    backend: "triton", "triton-sampler", "numba" or "torch"; by default the fastest that works. Or "flash".
-    graphs: whether steps are CUDA graphs; by default they are on CUDA.
-    max_rows: the largest batch, where each beam is a row; 32 on a CPU, else 128.
-    cache_bytes: the paged cache's budget; 35% of free memory on CUDA, else 2 GiB.
-    draft: a smaller model that guesses `draft_tokens` ahead, 4 by default. It changes only the speed.
+    Args:
+        decoder: The model.
+        device: Where to run. Defaults to a GPU if there is one.
+        precision: "float32", "float16", "bfloat16" or "int8". "auto" is half precision on a GPU and int8 on a CPU.
+        backend: "triton", "triton-sampler", "numba", "torch" or "flash". "auto" is the fastest that works.
+        graphs: Whether decode steps run as CUDA graphs. By default they do on CUDA.
+        max_rows: The largest batch, where each beam is a row. Defaults to 32 on a CPU, else 128.
+        cache_bytes: The KV cache's budget. Defaults to 35% of free memory on CUDA, else 2 GiB.
+        draft: A smaller model for speculative decoding. It changes only the speed.
+        draft_tokens: How many tokens the draft model guesses ahead, from 1 to 7. Defaults to 4.
+
+    Attributes:
+        device: The device in use.
+        precision: The precision in use, never "auto".
+        backend: The backend in use, never "auto".
+        fallbacks: For each faster backend that was passed over, the reason.
+        max_rows: The largest batch.
+        buckets: The batch sizes that have CUDA graphs.
+
+    Raises:
+        InputError: An option is invalid, or the draft model does not suit the model.
+        UnavailableError: The device or the named backend cannot be used, or the engine does not fit in memory.
     """
 
     def __init__(
@@ -52,13 +70,15 @@ class Engine:
     ) -> None:
         self.device = pick_device(device)
         self.precision = pick_precision(precision, self.device)
-        self.max_rows = (32 if self.device.type == "cpu" else 128) if max_rows is None else max_rows
+        if max_rows is None:
+            max_rows = 32 if self.device.type == "cpu" else 128
+        self.max_rows = max_rows
         checks.number("max_rows", self.max_rows, 1, 4096, whole=True)
         if cache_bytes is not None:
             checks.number("cache_bytes", cache_bytes, 1, whole=True)
         if graphs is not None:
             checks.flag("graphs", graphs)
-        guesses = 4 if draft_tokens is None else draft_tokens
+        guesses = DEFAULT_DRAFT_TOKENS if draft_tokens is None else draft_tokens
         checks.number("draft_tokens", guesses, 1, LOG_STEPS - 1, whole=True)
         if draft is not None:
             check_pair(decoder, draft)
@@ -68,8 +88,9 @@ class Engine:
             runner, self.fallbacks = select_backend.start(
                 decoder, self.device, self.precision, backend, graphs, self.max_rows, cache_bytes, draft, guesses
             )
-        self.backend, self.buckets = runner.model.name, runner.buckets
-        self._open: Scheduler | None = Scheduler(runner)
+        self.backend = runner.model.name
+        self.buckets = runner.buckets
+        self._open: Scheduler | None = Scheduler(runner)  # None once closed
         self._lock = threading.Lock()
         self._rest = threading.Lock()  # no step starts while this is held
         self._worker: threading.Thread | None = None
@@ -78,7 +99,19 @@ class Engine:
 
     @classmethod
     def from_transformers(cls, model: Any, **options: Any) -> "Engine":
-        """From a `GPT2LMHeadModel`, as `draft=` may be too. On the model's device unless `device=` is given."""
+        """Make an engine for a transformers GPT-2.
+
+        Args:
+            model: A `GPT2LMHeadModel`.
+            **options: As for `Engine`. `draft` may be a `GPT2LMHeadModel` too, and `device` defaults to the model's.
+
+        Returns:
+            An engine with its own copy of the weights.
+
+        Raises:
+            InputError: The model is of another kind, or an option is unknown or invalid.
+            UnavailableError: As for `Engine`.
+        """
         decoder = Decoder.from_transformers(model)
         checks.known_keywords(options, list(cls.__init__.__kwdefaults__ or ()))
         options.setdefault("device", decoder.tokens.device)
@@ -87,11 +120,12 @@ class Engine:
         return cls(decoder, **options)
 
     def close(self) -> None:
-        """Fails what is unfinished, and lets go of the weights and the cache."""
+        """Fail the unfinished requests, and free the weights and the KV cache."""
         if forks.refusal(self.device):  # its locks and its memory are the parent's
             return
         with self._lock:
-            self._open, worker = None, self._worker
+            self._open = None
+            worker = self._worker
         if worker is not None:
             with device_lock.released():
                 worker.join()
@@ -101,15 +135,16 @@ class Engine:
         worker = self._last_worker
         while worker and worker.is_alive() and worker is not threading.current_thread():
             scheduler = self._open
-            jobs = [*scheduler.waiting.copy(), *scheduler.running] if scheduler else []
-            if not all(job.request.cancelled for job in jobs):
+            groups = [*scheduler.waiting.copy(), *scheduler.running] if scheduler else []
+            if not all(group.request.cancelled for group in groups):
                 return
             with device_lock.released():
                 worker.join(0.01)
 
     @property
     def _scheduler(self) -> Scheduler:
-        if (scheduler := self._open) is None:
+        scheduler = self._open
+        if scheduler is None:
             raise UnavailableError("This engine is closed.")
         return scheduler
 
@@ -119,11 +154,23 @@ class Engine:
 
     @property
     def pages(self) -> tuple[int, int]:
-        """How many cache pages are free, and how many there are."""
+        """How many KV cache pages are free, and how many there are."""
         return self._scheduler.pages.free, self._scheduler.pages.count
 
     def submit(self, prompt: Prompt, sampling: Sampling | None = None) -> Request:
-        """Starts a request, and returns at once."""
+        """Start a request, and return at once.
+
+        Args:
+            prompt: Token ids, or embeddings of [length, width].
+            sampling: How to decode. Defaults to `Sampling()`.
+
+        Returns:
+            A `Request` to wait for, iterate over or cancel.
+
+        Raises:
+            InputError: The prompt or a setting does not suit the model, or the request could never fit in the cache.
+            UnavailableError: The engine is closed, or too many requests are waiting.
+        """
         return self._enqueue([prompt], [sampling])[0]
 
     def generate(
@@ -133,14 +180,26 @@ class Engine:
         *,
         attention_mask: Tensor | Sequence[Sequence[int]] | None = None,
     ) -> list[Result]:
-        """Decodes the prompts together, with one `Sampling` for all or one each.
+        """Decode several prompts together, and wait for them all.
 
-        Prompts may differ in length. If they are padded instead, `attention_mask` is 0 at the padding.
+        Args:
+            prompts: Token ids or embeddings for each request. They may differ in length.
+            sampling: One `Sampling` for all, or one for each prompt.
+            attention_mask: For padded prompts, [batch, length] with 0 at the padding.
+
+        Returns:
+            A result for each prompt, in order.
+
+        Raises:
+            InputError: A prompt, a setting or the mask is invalid. No request is started.
+            UnavailableError: The engine is closed, or too many requests are waiting.
+            SynthesisError: Decoding failed. The other requests are cancelled.
         """
-        each = sampling if isinstance(sampling, Sequence) else [sampling] * len(prompts)
-        if len(each) != len(prompts):
-            raise InputError(f"Got {len(prompts)} prompts but {len(each)} Sampling values.")
-        requests = self._enqueue(list(prompts) if attention_mask is None else unpad(prompts, attention_mask), each)
+        samplings = sampling if isinstance(sampling, Sequence) else [sampling] * len(prompts)
+        if len(samplings) != len(prompts):
+            raise InputError(f"Got {len(prompts)} prompts but {len(samplings)} Sampling values.")
+        unpadded = list(prompts) if attention_mask is None else unpad(prompts, attention_mask)
+        requests = self._enqueue(unpadded, samplings)
         try:
             return [request.result() for request in requests]
         finally:  # after an error or Ctrl-C, nobody wants the rest
@@ -148,53 +207,74 @@ class Engine:
                 request.cancel()
 
     def encode(self, prompts: Sequence[Prompt]) -> list[Tensor]:
-        """The hidden state at every position of each prompt. Uses no cache pages."""
+        """Run the model over whole prompts, without generating. This uses no KV cache pages.
+
+        Args:
+            prompts: Token ids or embeddings for each prompt.
+
+        Returns:
+            For each prompt, the hidden state at every position, [length, width].
+
+        Raises:
+            InputError: A prompt is empty, too long or of the wrong kind.
+            UnavailableError: The engine is closed.
+        """
         if len(prompts) == 0:
             return []
         with working_on(self.device):
             vectors = [embed_prompt(prompt, self._model).vectors for prompt in prompts]
             lengths = [len(x) for x in vectors]
-            cells = torch.arange(sum(lengths), dtype=torch.int32, device=self.device)
-            scratch = self._model.new_cache(1, len(cells))
-            hidden = self._model.prefill(torch.cat(vectors), [0, *accumulate(lengths)], scratch, cells)
+            slots = torch.arange(sum(lengths), dtype=torch.int32, device=self.device)
+            scratch = self._model.new_cache(1, len(slots))
+            hidden = self._model.prefill(torch.cat(vectors), [0, *accumulate(lengths)], scratch, slots)
         hand_over(hidden)
         return list(hidden.split(lengths))
 
-    def _jobs(self, prompt: Prompt, sampling: Sampling, count: int) -> list[SequenceGroup]:
-        """The first job's request answers for them all."""
+    def _make_groups(self, prompt: Prompt, sampling: Sampling) -> list[SequenceGroup]:
+        """Make a group for each independent sample. The first group's request answers for them all."""
         runner = self._scheduler.runner
-        jobs = [SequenceGroup(prompt, sampling, runner.model, runner.small)]
-        self._scheduler.check(jobs[0])
-        for index in range(1, count):
-            seed = (jobs[0].seed + index * SEED_STEP) & MAX_SEED
-            jobs.append(SequenceGroup(prompt, replace(sampling, seed=seed), runner.model, runner.small))
-        jobs[0].request._others = [job.request for job in jobs[1:]]
-        return jobs
+        first = SequenceGroup(prompt, sampling, runner.model, runner.draft_model)
+        self._scheduler.check(first)
+        others = []
+        for index in range(1, sample_count(sampling)):
+            seed = (first.seed + index * SEED_STEP) & MAX_SEED
+            others.append(SequenceGroup(prompt, replace(sampling, seed=seed), runner.model, runner.draft_model))
+        first.request._others = [group.request for group in others]
+        return [first, *others]
 
     def _enqueue(self, prompts: Sequence[Prompt], given: Sequence[Sampling | None]) -> list[Request]:
-        """All, or none if one is refused."""
-        if wrong := [sampling for sampling in given if not isinstance(sampling, Sampling | None)]:
-            raise InputError(f"Expected a Sampling, not {type(wrong[0]).__name__}.")
+        """Queue all the requests, or none if one is refused."""
+        for sampling in given:
+            if not isinstance(sampling, Sampling | None):
+                raise InputError(f"Expected a Sampling, not {type(sampling).__name__}.")
         default = Sampling()
-        each = [sampling or default for sampling in given]
-        counts = [s.num_return_sequences if s.num_beams == 1 else 1 for s in each]  # a job for each sample
-        self._scheduler.check_queue(sum(counts))
+        samplings = [sampling or default for sampling in given]
+        count = sum(sample_count(sampling) for sampling in samplings)
+        self._scheduler.check_queue(count)
+        requests = []
+        groups = []
         with working_on(self.device):
-            groups = [self._jobs(*request) for request in zip(prompts, each, counts, strict=True)]
+            for prompt, sampling in zip(prompts, samplings, strict=True):
+                samples = self._make_groups(prompt, sampling)
+                requests.append(samples[0].request)
+                groups += samples
             with self._lock:
-                self._scheduler.check_queue(sum(counts))  # other threads have added theirs meanwhile
-                for job in chain.from_iterable(groups):
-                    self._scheduler.add(job)
-                if self._worker is None or not self._worker.is_alive():
-                    self._worker = threading.Thread(
-                        target=self._work, args=[self._scheduler], name=THREAD, daemon=False
-                    )
-                    self._last_worker = self._worker
-                    self._worker.start()
-        return [jobs[0].request for jobs in groups]
+                self._scheduler.check_queue(count)  # other threads may have added theirs meanwhile
+                for group in groups:
+                    self._scheduler.add(group)
+                self._start_worker()
+        return requests
+
+    def _start_worker(self) -> None:
+        """Start the engine's thread unless it is running. The caller holds the lock."""
+        if self._worker is not None and self._worker.is_alive():
+            return
+        self._worker = threading.Thread(target=self._work, args=[self._scheduler], name=THREAD, daemon=False)
+        self._last_worker = self._worker
+        self._worker.start()
 
     def _work(self, scheduler: Scheduler) -> None:
-        """Ends when idle, so an engine needs no closing and is freed like any object."""
+        """Step the scheduler. The thread ends when idle, so an engine needs no closing and is freed like any object."""
         try:
             with working_on(self.device):
                 while True:
@@ -209,6 +289,11 @@ class Engine:
             with self._lock:
                 self._worker = None
                 scheduler.fail([*scheduler.running, *scheduler.waiting], SynthesisError(repr(error)))
+
+
+def sample_count(sampling: Sampling) -> int:
+    """Return how many independent samples a request has. Beam search finds all its sequences in one."""
+    return sampling.num_return_sequences if sampling.num_beams == 1 else 1
 
 
 def exiting() -> bool:

@@ -1,4 +1,4 @@
-"""The cache's pages: how many there are, and which are free."""
+"""The KV cache's pages: how many there are, and which are free."""
 
 import torch
 
@@ -9,7 +9,11 @@ GPU_CACHE_SHARE = 0.35  # of free memory; the rest is for activations and the ca
 
 
 def affordable(cache_bytes: int | None, page_bytes: int, device: torch.device) -> int:
-    """Besides page 0."""
+    """Return how many pages fit in a budget, besides the reserved page 0.
+
+    Raises:
+        InputError: Not even one fits.
+    """
     if cache_bytes is None:
         cache_bytes = CPU_CACHE_BYTES
         if device.type == "cuda":
@@ -21,7 +25,7 @@ def affordable(cache_bytes: int | None, page_bytes: int, device: torch.device) -
 
 
 class PageAllocator:
-    """Page 0 is never handed out: rows that are not running may write to it."""
+    """Hands out pages 1 to `count`. Page 0 is reserved: rows that are not running may write to it."""
 
     def __init__(self, count: int) -> None:
         self.count = count

@@ -1,6 +1,7 @@
 """A request's controls, checked against a model and put in the form that kernels read."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -14,60 +15,102 @@ from ttsaccel.kernels.state import CANDIDATES
 
 
 class LogitsConfig:
-    """`stop`, `draws`, `enough` and `controlled` are the lanes' fields of those names."""
+    """The settings of one request's logits processors.
 
-    def __init__(self, s: Sampling, model: Backend) -> None:
-        stops = model.stop_ids if s.eos_token_id is None else token_ids("eos_token_id", s.eos_token_id, True)
-        biases: dict[Any, float] = dict(s.sequence_bias)
-        named = {
-            "eos_token_id": [stops],
-            "stop_sequences": s.stop_sequences,
-            "bad_words_ids": s.bad_words_ids,
-            "sequence_bias": biases,
-            "forced_prefix": [s.forced_prefix],
-            "top_p_reset_id": [[s.top_p_reset_id or 0]],
-        }
-        for name, phrases in named.items():
-            if bad := [i for ids in phrases for i in ids if i >= model.vocab]:
-                raise InputError(f"{name} has the id {bad[0]}, outside the vocabulary of {model.vocab}.")
-        # As in transformers, a stop token is never a bad word.
-        biases |= {ids: -math.inf for ids in s.bad_words_ids if len(ids) > 1 or ids[0] not in stops}
-        endings = dict.fromkeys([*((stop,) for stop in stops), *s.stop_sequences], -math.inf)
+    `stop`, `draws`, `enough` and `controlled` become the fields of those names in `SequenceState`. `settings`,
+    `bias` and `rules` are written to `Controls`.
+
+    Args:
+        sampling: The request's settings.
+        model: The model that will run it.
+
+    Raises:
+        InputError: An id is outside the vocabulary, or there are too many rules.
+    """
+
+    def __init__(self, sampling: Sampling, model: Backend) -> None:
+        stops: Sequence[int] = model.stop_ids
+        if sampling.eos_token_id is not None:
+            stops = token_ids("eos_token_id", sampling.eos_token_id, or_one=True)
+        check_vocabulary(sampling, stops, model.vocab)
+
+        biases: dict[Any, float] = dict(sampling.sequence_bias)
+        for ids in sampling.bad_words_ids:
+            if len(ids) > 1 or ids[0] not in stops:  # as in transformers, a stop token is never a bad word
+                biases[ids] = -math.inf
+        stop_tokens = [(stop,) for stop in stops]
+        endings = dict.fromkeys([*stop_tokens, *sampling.stop_sequences], -math.inf)
         self.bias = {ids[0]: amount for ids, amount in biases.items() if len(ids) == 1}
-        self.rules = [*endings.items(), *((ids, amount) for ids, amount in biases.items() if len(ids) > 1)]
+        longer_biases = [(ids, amount) for ids, amount in biases.items() if len(ids) > 1]
+        self.rules = [*endings.items(), *longer_biases]
         if len(self.rules) > c.MAX_RULES:
             raise InputError(
                 f"eos_token_id, stop_sequences and the longer entries of bad_words_ids and sequence_bias "
                 f"may number {c.MAX_RULES} together, not {len(self.rules)}."
             )
         self.settings = {
-            c.PRESENCE: s.presence_penalty,
-            c.FREQUENCY: s.frequency_penalty,
-            c.TYPICAL_MASS: s.typical_mass % 1,  # 1 is off
-            c.TYPICAL_P: s.typical_p % 1,
-            c.LOG_DECAY: math.log(s.top_p_decay),
-            c.TOP_P_MIN: s.top_p_min,
-            c.MIN_NEW: min(s.min_new_tokens, model.context),
-            c.MASKED: s.output_masks,
+            c.PRESENCE: sampling.presence_penalty,
+            c.FREQUENCY: sampling.frequency_penalty,
+            c.TYPICAL_MASS: sampling.typical_mass % 1,  # 1 is off
+            c.TYPICAL_P: sampling.typical_p % 1,
+            c.LOG_DECAY: math.log(sampling.top_p_decay),
+            c.TOP_P_MIN: sampling.top_p_min,
+            c.MIN_NEW: min(sampling.min_new_tokens, model.context),
+            c.MASKED: sampling.output_masks,
         }
         self.stop = stops[0] if stops else -1
-        self.controlled = bool(any(self.settings.values()) or self.bias or len(self.rules) > len(stops[:1]))
-        reset = -1 if s.top_p_reset_id is None else s.top_p_reset_id
-        self.settings |= {c.RESET_ID: reset, c.ENDINGS: len(endings), c.RULES: len(self.rules)}
+        # The kernels handle one stop token without the controls.
+        has_rules = len(self.rules) > (1 if stops else 0)
+        self.controlled = any(self.settings.values()) or bool(self.bias) or has_rules
+        self.settings[c.RESET_ID] = -1 if sampling.top_p_reset_id is None else sampling.top_p_reset_id
+        self.settings[c.ENDINGS] = len(endings)
+        self.settings[c.RULES] = len(self.rules)
 
-        # Every beam may end in each way at once, and as many must still go on.
-        ways = max(1, len({ids[-1] for ids in endings}))
-        self.draws = min(CANDIDATES, (1 + ways) * s.num_beams) if s.num_beams > 1 else 1
-        rises = min(s.presence_penalty, s.frequency_penalty) < 0 or max(biases.values(), default=0) > 0
-        self.enough = s.num_beams + 1 if rises else min(s.num_return_sequences, s.num_beams)
+        self.draws = 1
+        if sampling.num_beams > 1:
+            # Every beam may end in each way at once, and as many must still go on.
+            ways_to_end = max(1, len({ids[-1] for ids in endings}))
+            self.draws = min(CANDIDATES, (1 + ways_to_end) * sampling.num_beams)
 
-    def write(self, controls: c.Controls, lanes: torch.Tensor) -> None:
-        settings, bias = (torch.zeros(field.shape[1], dtype=torch.float32) for field in controls[:2])
-        for table, values in ((settings, self.settings), (bias, self.bias)):
-            table.numpy()[list(values)] = list(values.values())
-        padded = [[*reversed(ids), *[-1] * (c.RULE_LENGTH - len(ids))] for ids, _ in self.rules]
-        rules = torch.tensor(padded, dtype=torch.int32).view(-1, c.RULE_LENGTH)
-        amounts = torch.tensor([amount for _, amount in self.rules], dtype=torch.float32)
-        for field, rows in zip(controls, (settings, bias, rules, amounts), strict=False):
-            if len(rows):
-                field[lanes, : len(rows)] = upload(rows, field.device)
+        rewards_repeats = min(sampling.presence_penalty, sampling.frequency_penalty) < 0
+        if rewards_repeats or max(biases.values(), default=0) > 0:
+            self.enough = sampling.num_beams + 1  # scores can rise, so no number of hypotheses ends the search early
+        else:
+            self.enough = min(sampling.num_return_sequences, sampling.num_beams)
+
+    def write(self, controls: c.Controls, sequence_ids: torch.Tensor) -> None:
+        """Copy the settings to these sequences' part of the device's tables."""
+        device = controls.settings.device
+        controls.settings[sequence_ids] = upload(dense(self.settings, c.SETTINGS), device)
+        controls.bias[sequence_ids] = upload(dense(self.bias, controls.bias.shape[1]), device)
+        if not self.rules:
+            return
+        rules = []
+        for ids, _ in self.rules:
+            padding = [-1] * (c.RULE_LENGTH - len(ids))
+            rules.append([*reversed(ids), *padding])
+        amounts = [amount for _, amount in self.rules]
+        controls.rules[sequence_ids, : len(rules)] = upload(torch.tensor(rules, dtype=torch.int32), device)
+        controls.amounts[sequence_ids, : len(rules)] = upload(torch.tensor(amounts, dtype=torch.float32), device)
+
+
+def dense(values: dict[int, float], size: int) -> torch.Tensor:
+    """Return a float32 vector that is zero except at the given indices."""
+    vector = torch.zeros(size, dtype=torch.float32)
+    vector.numpy()[list(values)] = list(values.values())
+    return vector
+
+
+def check_vocabulary(sampling: Sampling, stops: Sequence[int], vocab: int) -> None:
+    phrases_by_field: dict[str, Any] = {
+        "eos_token_id": [stops],
+        "stop_sequences": sampling.stop_sequences,
+        "bad_words_ids": sampling.bad_words_ids,
+        "sequence_bias": dict(sampling.sequence_bias).keys(),
+        "forced_prefix": [sampling.forced_prefix],
+        "top_p_reset_id": [[sampling.top_p_reset_id or 0]],
+    }
+    for name, phrases in phrases_by_field.items():
+        unknown = [token for ids in phrases for token in ids if token >= vocab]
+        if unknown:
+            raise InputError(f"{name} has the id {unknown[0]}, outside the vocabulary of {vocab}.")

@@ -1,7 +1,7 @@
-"""Owns the device's state, and does to it what the scheduler decides."""
+"""Runs the model on the batch that the scheduler has chosen."""
 
 import functools
-import operator
+import math
 import warnings
 from itertools import accumulate
 
@@ -12,7 +12,7 @@ from ttsaccel.accel import cuda_graphs
 from ttsaccel.accel.backends import Backend, Shape, TritonBackend
 from ttsaccel.accel.devices import AsyncHostCopy, upload
 from ttsaccel.accel.kv_cache import affordable
-from ttsaccel.accel.sequence_group import SequenceGroup
+from ttsaccel.accel.sequence_group import SequenceGroup, Swapped
 from ttsaccel.accel.speculative import Draft
 from ttsaccel.kernels.controls import Controls
 from ttsaccel.kernels.state import LOG_STEPS, SequenceState
@@ -32,39 +32,68 @@ def coarse_buckets(max_rows: int) -> list[int]:
 
 
 class ModelRunner:
+    """Owns the KV cache, the sequences' state on the device, and the CUDA graphs of a decode step.
+
+    Args:
+        model: The model, on its device.
+        max_rows: The largest batch.
+        cache_bytes: The KV cache's budget, or None for the device's default.
+        use_graphs: Whether to capture decode steps as CUDA graphs.
+        draft_model: A smaller model for speculative decoding.
+        draft_tokens: How many tokens it guesses in a step.
+
+    Raises:
+        InputError: `cache_bytes` is too little.
+    """
+
     def __init__(
         self,
         model: Backend,
         max_rows: int,
         cache_bytes: int | None,
         use_graphs: bool,
-        small: Backend | None = None,
-        guesses: int = 0,
+        draft_model: Backend | None = None,
+        draft_tokens: int = 0,
     ) -> None:
-        """`small` is a draft model, which makes that many guesses a step."""
-        self.model, self.small, self.device, self.max_rows = model, small, model.device, max_rows
+        self.model = model
+        self.draft_model = draft_model
+        self.device = model.device
+        self.max_rows = max_rows
         # Off a CPU, the host sends steps in bursts and reads their results one burst late. With a
-        # draft a burst is one step, and only its result tells how far it went.
-        self.runs_ahead = not small and (use_graphs or self.device.type != "cpu")
-        self.burst = guesses + 1 if small else LOG_STEPS if self.runs_ahead else 1
+        # draft model a burst is one step, and only its result tells how far it went.
+        self.runs_ahead = not draft_model and (use_graphs or self.device.type != "cpu")
+        self.burst = 1  # the most tokens that a sequence gains in one launch
+        if draft_model:
+            self.burst = draft_tokens + 1
+        elif self.runs_ahead:
+            self.burst = LOG_STEPS
 
-        kept = 4 * (model.width + 1 + -(-model.vocab // 32))  # a cell's hidden state, token and mask
-        self.page_bytes = model.page * (model.cell_bytes + kept + (small.cell_bytes if small else 0))
-        most = max_rows * -(-model.context // model.page)
-        self.page_count = min(affordable(cache_bytes, self.page_bytes, self.device), most)
-        cells = (self.page_count + 1) * model.page
-        self.kv = model.new_cache(model.depth, cells)
-        self.hidden = torch.empty(cells, model.width, dtype=torch.float32, device=self.device)
-        # The last lane stays idle; padding rows point at it.
-        self.controls = Controls.zeros(max_rows + 1, model.vocab, cells, self.device)
-        self.draft = Draft(small, model, guesses, max_rows + 1, cells) if small else None
-        self.lanes = self.draft.ahead[0] if self.draft else model.new_lanes(max_rows + 1)
-        self.caches = [self.kv, self.draft.kv] if self.draft else [self.kv]
+        # Besides keys and values, a slot has a hidden state, a token and a mask, all in 4-byte words.
+        slot_bytes = model.slot_bytes + 4 * (model.width + 1 + math.ceil(model.vocab / 32))
+        if draft_model:
+            slot_bytes += draft_model.slot_bytes
+        self.page_bytes = model.page * slot_bytes
+        most_pages = max_rows * math.ceil(model.context / model.page)
+        self.page_count = min(affordable(cache_bytes, self.page_bytes, self.device), most_pages)
+        slot_count = (self.page_count + 1) * model.page
+        sequence_count = max_rows + 1  # the last stays idle, and padding rows point at it
+
+        self.kv = model.new_cache(model.depth, slot_count)
+        self.hidden = torch.empty(slot_count, model.width, dtype=torch.float32, device=self.device)
+        self.controls = Controls.zeros(sequence_count, model.vocab, slot_count, self.device)
+        self.caches = [self.kv]
+        self.draft: Draft | None = None
+        if draft_model:
+            self.draft = Draft(draft_model, model, draft_tokens, sequence_count, slot_count)
+            self.sequences = self.draft.ahead[0]
+            self.caches.append(self.draft.kv)
+        else:
+            self.sequences = model.new_sequences(sequence_count)
         for kv in self.caches:
-            kv[:, :, :, : model.page] = 0
-        self.rows = torch.full((max_rows,), max_rows, dtype=torch.int32, device=self.device)
-        self.page_table = torch.zeros(self.lanes.pages.shape, dtype=torch.int32)
-        self._listed: list[int] = []
+            kv[:, :, :, : model.page] = 0  # padding rows read page 0
+        self.rows = torch.full((max_rows,), max_rows, dtype=torch.int32, device=self.device)  # each row's sequence
+        self.page_table = torch.zeros(self.sequences.page_table.shape, dtype=torch.int32)  # the host's copy
+        self._listed: list[int] = []  # what `rows` holds, without its padding
         self._table_changed = False
 
         self.buckets: list[int] = []
@@ -79,10 +108,12 @@ class ModelRunner:
         model = self.model
         sizes = cuda_graphs.buckets if isinstance(model, TritonBackend) else coarse_buckets
         self.buckets = sizes(self.max_rows)
-        common = [
-            Shape(rows, *variant, model.always_controlled) for rows in self.buckets for variant in model.variants()
-        ]
-        self.shapes = sorted({*common, *(shape._replace(controlled=True) for shape in common)})
+        common = []
+        for rows in self.buckets:
+            for span, has_beams in model.variants():
+                common.append(Shape(rows, span, has_beams, model.always_controlled))
+        controlled = [shape._replace(controlled=True) for shape in common]
+        self.shapes = sorted({*common, *controlled})
         self._record = cuda_graphs.GraphCapturer()
         for shape in sorted(common, reverse=True):  # the largest sizes the shared pool
             self._capture(shape)
@@ -97,7 +128,7 @@ class ModelRunner:
         """The smallest bucket that holds this step, with its graph captured if it can be."""
         if not self.shapes:
             return needed
-        shape = next(shape for shape in self.shapes if all(map(operator.ge, shape, needed)))
+        shape = next(shape for shape in self.shapes if shape.holds(needed))
         if shape not in self.graphs and self._can_capture:
             try:
                 self._capture(shape)
@@ -107,7 +138,7 @@ class ModelRunner:
         return shape if shape in self.graphs else needed
 
     def step(self, shape: Shape) -> None:
-        """What a graph holds. It needs no word from the host."""
+        """Run one decode step, which needs nothing from the host. This is what a CUDA graph holds."""
         if self.draft:
             controls = self.controls if shape.controlled else None
             self.draft.step(shape, self.rows[: shape.rows], self.kv, self.hidden, controls)
@@ -115,108 +146,149 @@ class ModelRunner:
             self.single_step(shape)
 
     def single_step(self, shape: Shape) -> Tensor:
-        """One token for every row. Returns the logits."""
+        """Decode one token for every row, and return the logits."""
         rows = self.rows[: shape.rows]
-        cells, hidden, logits = self.model.decode(self.lanes, rows, self.kv, shape)
-        self.model.keep(self.hidden, cells, hidden)
-        self.model.choose(logits, self.lanes, rows, self.controls if shape.controlled else None)
+        slots, hidden, logits = self.model.decode(self.sequences, rows, self.kv, shape)
+        self.model.keep(self.hidden, slots, hidden)
+        self.model.choose(logits, self.sequences, rows, self.controls if shape.controlled else None)
         return logits
 
-    def line_up(self, jobs: list[SequenceGroup]) -> Shape:
-        """Makes these jobs the batch."""
-        listed = [lane for job in jobs for lane in job.lanes]
-        span = max(job.prefilled + min(job.launched + self.burst, job.limit) for job in jobs)
-        controlled = self.model.always_controlled or any(job.plan.controlled for job in jobs)
-        shape = self._prepare(Shape(len(listed), span, len(listed) > len(jobs), controlled))
-        if listed != self._listed:
-            self.rows.copy_(self._upload(listed + [self.max_rows] * (self.max_rows - len(listed))))
-            self._listed = listed
+    def line_up(self, groups: list[SequenceGroup]) -> Shape:
+        """Make these groups the batch, and return the shape of its steps."""
+        sequence_ids = all_sequence_ids(groups)
+        needed = Shape(
+            rows=len(sequence_ids),
+            span=max(group.length_after(self.burst) for group in groups),
+            has_beams=len(sequence_ids) > len(groups),
+            controlled=self.model.always_controlled or any(group.logits_config.controlled for group in groups),
+        )
+        shape = self._prepare(needed)
+        if sequence_ids != self._listed:
+            padding = [self.max_rows] * (self.max_rows - len(sequence_ids))
+            self.rows.copy_(self._upload(sequence_ids + padding))
+            self._listed = sequence_ids
         if self._table_changed:
-            self.lanes.pages.copy_(upload(self.page_table, self.device))
+            self.sequences.page_table.copy_(upload(self.page_table, self.device))
             self._table_changed = False
         return shape
 
-    def launch(self, jobs: list[SequenceGroup]) -> AsyncHostCopy:
-        """Starts a burst. Its status, step counts and log can be read later."""
-        shape = self.line_up(jobs)
-        for _ in range(1 if self.draft else min(self.burst, max(job.limit - job.launched for job in jobs))):
-            self.graphs[shape].replay() if shape in self.graphs else self.step(shape)
-        for job in jobs:
-            job.launched = min(job.launched + self.burst, job.limit)
-        return AsyncHostCopy(self.lanes.status, self.lanes.step, self.lanes.log)
+    def launch(self, groups: list[SequenceGroup]) -> AsyncHostCopy:
+        """Start a burst of decode steps.
 
-    def map_pages(self, job: SequenceGroup) -> None:
+        Args:
+            groups: The batch. Each must hold the pages for a whole burst.
+
+        Returns:
+            Every sequence's status, step count and log after the burst, to be read later.
+        """
+        shape = self.line_up(groups)
+        steps_left = max(group.limit - group.launched for group in groups)
+        steps = 1 if self.draft else min(self.burst, steps_left)
+        for _ in range(steps):
+            if shape in self.graphs:
+                self.graphs[shape].replay()
+            else:
+                self.step(shape)
+        for group in groups:
+            group.launched = min(group.launched + self.burst, group.limit)
+        return AsyncHostCopy(self.sequences.status, self.sequences.step, self.sequences.log)
+
+    def map_pages(self, group: SequenceGroup) -> None:
+        """Enter a group's pages in the page table. The device gets the table before the next step."""
         table = self.page_table.numpy()
-        for beam, (lane, pages) in enumerate(zip(job.lanes, job.pages, strict=True)):
-            table[lane, job.first_page(beam) :][: len(pages)] = pages
+        for beam, sequence in enumerate(group.sequence_ids):
+            pages = group.pages[beam]
+            first = group.first_page(beam)
+            table[sequence, first : first + len(pages)] = pages
         self._table_changed = True
 
-    def start(self, jobs: list[SequenceGroup]) -> None:
-        """Prefills the prompts, packed, and sets up their lanes."""
-        states = [job.opening_state(self.model) for job in jobs]
-        lanes = self._upload([lane for job in jobs for lane in job.lanes])
-        self._write(lanes, SequenceState(*map(torch.cat, zip(*states, strict=True))))
-        for job, state in zip(jobs, states, strict=True):
-            self._write_controls(job)
-            if job.plan.controlled and job.prefilled:  # the first step adds the prompt's last token
-                ids = [-1] * (len(job.prompt) - len(job.ids)) + job.ids
-                self.controls.fed[upload(state.history[0, : job.prefilled], self.device)] = self._upload(ids[:-1])
-        cells = torch.cat([state.history[0, : job.prefilled] for state, job in zip(states, jobs, strict=True)])
-        bounds = [0, *accumulate(job.prefilled for job in jobs if job.prefilled)]
-        readers = [(self.model, self.kv, self.lanes.first_input)]
-        readers += [(self.draft.small, self.draft.kv, self.draft.first_input)] if self.draft else []
-        for index, (model, kv, first_input) in enumerate(readers):
-            first_input[lanes] = torch.cat([job.prompts[index][-1].expand(job.beams, -1) for job in jobs])
-            if len(cells):
-                model.prefill(
-                    torch.cat([job.prompts[index][:-1] for job in jobs]), bounds, kv, upload(cells, self.device)
-                )
+    def start(self, groups: list[SequenceGroup]) -> None:
+        """Set up the sequences of new groups, and prefill their prompts in one packed batch."""
+        states = [group.opening_state(self.model) for group in groups]
+        sequence_ids = self._upload(all_sequence_ids(groups))
+        fields = [torch.cat(parts) for parts in zip(*states, strict=True)]
+        self._write(sequence_ids, SequenceState(*fields))
 
-    def swap_out(self, job: SequenceGroup) -> None:
-        """Moves a job to the host. Recomputing it could round differently and change its tokens."""
-        pages = [page for own, count in zip(job.pages, job.pages_needed(0), strict=True) for page in own[:count]]
-        lanes, cells = self._upload(job.lanes), self._cells_of(pages)
-        state = SequenceState(*(field[lanes].cpu() for field in self.lanes))
-        job.swapped = (state, pages, [table[cells].cpu() for table in self._by_cell()])
+        prompt_slots = []
+        for group, state in zip(groups, states, strict=True):
+            slots = state.slot_table[0, : group.prefilled]
+            prompt_slots.append(slots)
+            self._write_controls(group)
+            if group.logits_config.controlled and group.prefilled:
+                ids = [-1] * (len(group.prompt) - len(group.ids)) + group.ids  # -1 stands for an embedding
+                self.controls.fed[upload(slots, self.device)] = self._upload(ids[:-1])  # the first step adds the last
+        slots = torch.cat(prompt_slots)
+        bounds = [0, *accumulate(group.prefilled for group in groups if group.prefilled)]
 
-    def swap_in(self, job: SequenceGroup) -> None:
-        """The job must hold just the pages that its steps so far need."""
-        assert job.swapped is not None
-        (state, old_pages, contents), page = job.swapped, self.model.page
-        cells, moved = self._cells_of(job.held), torch.zeros(self.page_count + 1, dtype=torch.int32)
-        moved[old_pages] = torch.tensor(job.held, dtype=torch.int32)
-        state = state._replace(history=moved[state.history // page] * page + state.history % page)
-        self._write(self._upload(job.lanes), state)
-        self._write_controls(job)
-        for table, saved in zip(self._by_cell(), contents, strict=True):
-            table[cells] = saved.to(self.device)
-        job.swapped = None
+        models = [(self.model, self.kv, self.sequences.first_input)]
+        if self.draft:
+            models.append((self.draft.draft_model, self.draft.kv, self.draft.first_input))
+        for index, (model, kv, first_input) in enumerate(models):
+            last_vectors = [group.prompts[index][-1].expand(group.beams, -1) for group in groups]
+            first_input[sequence_ids] = torch.cat(last_vectors)
+            if len(slots):
+                packed = torch.cat([group.prompts[index][:-1] for group in groups])
+                model.prefill(packed, bounds, kv, upload(slots, self.device))
 
-    def hidden_states(self, job: SequenceGroup, beams: list[int]) -> Tensor:
-        return self.hidden[upload(job.cells(beams, job.prefilled), self.device)]
+    def swap_out(self, group: SequenceGroup) -> None:
+        """Copy a group to CPU memory. Recomputing it later could round differently and change its tokens."""
+        written_pages = []
+        for pages, count in zip(group.pages, group.pages_needed(0), strict=True):
+            written_pages += pages[:count]
+        sequence_ids = self._upload(group.sequence_ids)
+        slots = self._slots_of(written_pages)
+        state = SequenceState(*(field[sequence_ids].cpu() for field in self.sequences))
+        contents = [table[slots].cpu() for table in self._slot_indexed_tables()]
+        group.swapped = Swapped(state, written_pages, contents)
 
-    def masks(self, job: SequenceGroup, beams: list[int]) -> Tensor:
-        words = self.controls.masks[upload(job.cells(beams, job.prefilled), self.device)]
+    def swap_in(self, group: SequenceGroup) -> None:
+        """Copy a preempted group back. It must hold just the pages that its steps so far need."""
+        assert group.swapped is not None
+        state, old_pages, contents = group.swapped
+        page_size = self.model.page
+        new_page = torch.zeros(self.page_count + 1, dtype=torch.int32)  # indexed by old page
+        new_page[old_pages] = torch.tensor(group.held, dtype=torch.int32)
+        slot_table = new_page[state.slot_table // page_size] * page_size + state.slot_table % page_size
+        self._write(self._upload(group.sequence_ids), state._replace(slot_table=slot_table))
+        self._write_controls(group)
+        slots = self._slots_of(group.held)
+        for table, saved in zip(self._slot_indexed_tables(), contents, strict=True):
+            table[slots] = saved.to(self.device)
+        group.swapped = None
+
+    def hidden_states(self, group: SequenceGroup, beams: list[int]) -> Tensor:
+        """Return [tokens, width] for a hypothesis, given the beam that predicted each of its tokens."""
+        slots = upload(group.slots(beams, group.prefilled), self.device)
+        return self.hidden[slots]
+
+    def masks(self, group: SequenceGroup, beams: list[int]) -> Tensor:
+        """Return booleans of [tokens, vocab] for a hypothesis: which tokens survived each step's filters."""
+        slots = upload(group.slots(beams, group.prefilled), self.device)
+        words = self.controls.masks[slots]
         bits = (words[..., None] >> torch.arange(32, dtype=torch.int32, device=self.device)) & 1
         return bits.flatten(1)[:, : self.model.vocab].bool()
 
-    def _by_cell(self) -> list[Tensor]:
-        """All that cells hold. The caches come a layer at a time, as a swap means that memory is short."""
+    def _slot_indexed_tables(self) -> list[Tensor]:
+        """All that slots hold. The KV caches come a layer at a time, because a swap means that memory is short."""
         layers = [layer.movedim(2, 0) for kv in self.caches for layer in kv]
         return [*layers, self.hidden, self.controls.fed, self.controls.masks]
 
-    def _write_controls(self, job: SequenceGroup) -> None:
-        if job.plan.controlled:
-            job.plan.write(self.controls, self._upload(job.lanes))
+    def _write_controls(self, group: SequenceGroup) -> None:
+        if group.logits_config.controlled:
+            group.logits_config.write(self.controls, self._upload(group.sequence_ids))
 
-    def _write(self, lanes: Tensor, state: SequenceState) -> None:
-        for field, values in zip(self.lanes, state, strict=True):
-            field[lanes] = upload(values, self.device)
-        self._table_changed = True  # `state` overwrote these lanes' pages
+    def _write(self, sequence_ids: Tensor, state: SequenceState) -> None:
+        for field, values in zip(self.sequences, state, strict=True):
+            field[sequence_ids] = upload(values, self.device)
+        self._table_changed = True  # `state` overwrote these sequences' page tables
 
-    def _cells_of(self, pages: list[int]) -> Tensor:
-        page = self.model.page
-        return self._upload([first * page + offset for first in pages for offset in range(page)])
+    def _slots_of(self, pages: list[int]) -> Tensor:
+        page_size = self.model.page
+        return self._upload([page * page_size + offset for page in pages for offset in range(page_size)])
 
     def _upload(self, values: list[int]) -> Tensor:
         return upload(torch.tensor(values, dtype=torch.int32), self.device)
+
+
+def all_sequence_ids(groups: list[SequenceGroup]) -> list[int]:
+    return [sequence for group in groups for sequence in group.sequence_ids]

@@ -22,17 +22,20 @@ class Embedded(NamedTuple):
 
 
 def look_up(ids: Sequence[int], model: Backend) -> Tensor:
-    if bad := [i for i in ids if not 0 <= i < model.vocab]:
-        raise InputError(f"Token id {bad[0]} is outside the vocabulary of {model.vocab}.")
+    for token in ids:
+        if not 0 <= token < model.vocab:
+            raise InputError(f"Token id {token} is outside the vocabulary of {model.vocab}.")
     return model.tokens[upload(torch.tensor(ids, dtype=torch.int64), model.device)]
 
 
 def read_prompt(prompt: Prompt, model: Backend) -> tuple[Tensor, list[int]]:
+    """Return a prompt's vectors on the model's device, and its ids if it has any."""
     if isinstance(prompt, Tensor) and prompt.is_floating_point():
         if prompt.ndim != 2 or prompt.shape[1] != model.width:
             raise InputError(f"Embeddings must be [length, {model.width}], not {list(prompt.shape)}.")
         x = prompt.detach().to(torch.float32, copy=True).contiguous()
-        return upload(x, model.device) if x.is_cpu else x.to(model.device), []
+        on_device = upload(x, model.device) if x.is_cpu else x.to(model.device)
+        return on_device, []
     given = prompt.tolist() if isinstance(prompt, Tensor | np.ndarray) else prompt
     if not isinstance(given, list | tuple | range) or not all(isinstance(i, Integral) for i in given):
         raise InputError("A prompt is a list of token ids or a [length, width] float tensor.")
@@ -41,30 +44,48 @@ def read_prompt(prompt: Prompt, model: Backend) -> tuple[Tensor, list[int]]:
 
 
 def embed_prompt(prompt: Prompt, model: Backend, forced: Sequence[int] = (), spare: int | None = None) -> Embedded:
-    """Appends the `forced` ids. Given `spare`, a prompt that is too long loses its start.
+    """Turn a prompt into the model's input.
 
-    It then leaves that many positions free, or half the context if that is less.
+    Args:
+        prompt: Token ids, or embeddings of [length, width].
+        model: The model that will read it.
+        forced: Ids to append.
+        spare: If given, a prompt that is too long loses its start. It then leaves this many positions free, or
+            half the context if that is less.
+
+    Returns:
+        The vectors, their ids and the next position.
+
+    Raises:
+        InputError: The prompt is empty, too long or of the wrong kind.
     """
     x, ids = read_prompt(prompt, model)
-    counted = bool(ids) or model.position_offset is None
-    longest = min(model.context, len(model.positions)) if counted else model.context
+    needs_positions = bool(ids) or model.position_offset is None
+    longest = min(model.context, len(model.positions)) if needs_positions else model.context
     if spare is not None and len(x) + len(forced) > longest:
         kept = max(1, longest - len(forced) - min(spare, longest // 2))
-        x, ids = x[-kept:], ids[-kept:]
+        x = x[-kept:]
+        ids = ids[-kept:]
     if not 0 < len(x) <= longest:
         raise InputError(f"A prompt must have 1 to {longest} positions, not {len(x)}.")
-    x, position = (x + model.positions[: len(x)], len(x)) if counted else (x, 1)
-    if len(forced) > (room := min(longest - len(x), len(model.positions) - position)):
+    position = 1  # an embedding prompt that has its positions ends at position 0
+    if needs_positions:
+        x = x + model.positions[: len(x)]
+        position = len(x)
+    room = min(longest - len(x), len(model.positions) - position)
+    if len(forced) > room:
         raise InputError(f"forced_prefix has {len(forced)} ids, and this prompt leaves room for {room}.")
     if forced:
-        x = torch.cat([x, look_up(forced, model) + model.positions[position:][: len(forced)]])
+        appended = look_up(forced, model) + model.positions[position : position + len(forced)]
+        x = torch.cat([x, appended])
     return Embedded(x, [*ids, *forced], position + len(forced))
 
 
 def unpad(prompts: Sequence[Prompt] | Tensor, attention_mask: Any) -> list[Prompt]:
     """Each prompt without the positions that its row of the mask gives as 0."""
     try:
-        mask, lengths = torch.as_tensor(attention_mask).cpu(), [len(prompt) for prompt in prompts]
+        mask = torch.as_tensor(attention_mask).cpu()
+        lengths = [len(prompt) for prompt in prompts]
     except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"attention_mask and the prompts must both be [batch, length]: {error}") from error
     if mask.ndim != 2 or lengths != [mask.shape[1]] * len(mask):

@@ -17,27 +17,46 @@ from ttsaccel.util import cancellation
 
 @dataclass(frozen=True)
 class Result:
-    tokens: list[int]  # the new ones, with the stop token or sequence if there is one
-    logprobs: list[float]  # the model's own, before penalty and filters
-    finish_reason: Literal["stop", "length", "cancelled"] | None  # None from `so_far`, while it runs
+    """What a request generated.
+
+    Attributes:
+        tokens: The new tokens, with the stop token or stop sequence if there is one.
+        logprobs: The model's own log-probability of each token, before penalties and filters.
+        finish_reason: Why it ended. It is None in what `Request.so_far` returns while the request runs.
+        seed: The seed that was given or drawn, which repeats this result.
+        score: What beams are ranked by.
+        hidden_states: With `output_hidden_states`, what the head saw for each token, [tokens, width].
+        masks: With `output_masks`, True where a token survived that step's filters, [tokens, vocab].
+    """
+
+    tokens: list[int]
+    logprobs: list[float]
+    finish_reason: Literal["stop", "length", "cancelled"] | None
     seed: int
-    score: float | None = None  # what beams are ranked by
-    hidden_states: Tensor | None = None  # [tokens, width]: what the head saw for each token
-    masks: Tensor | None = None  # [tokens, vocab]: True where a token survived that step's filters
+    score: float | None = None
+    hidden_states: Tensor | None = None
+    masks: Tensor | None = None
     _others: tuple["Result", ...] = field(default=(), repr=False)
 
     @property
     def sequences(self) -> list["Result"]:
-        """One for each of `num_return_sequences`. The fields here are the first one's."""
+        """One result for each of `num_return_sequences`. This result's own fields are the first one's."""
         return [replace(self, _others=()), *self._others]
 
     @property
     def cumulative_logprob(self) -> float:
+        """The sum of `logprobs`."""
         return sum(self.logprobs, 0.0)
 
 
 class Request:
-    """Iterate over it for tokens as they become final, or wait for `result()`. Any thread may."""
+    """A running request, as `Engine.submit` returns it.
+
+    Iterate over it for tokens as they become final, or wait for `result()`. Any thread may do either.
+
+    Attributes:
+        cancelled: Whether `cancel` has been called.
+    """
 
     def __init__(self, seed: int) -> None:
         self.cancelled = False
@@ -51,29 +70,52 @@ class Request:
 
     @property
     def done(self) -> bool:
+        """Whether it has finished, failed or been cancelled, so that `result()` returns or raises at once."""
         return self._ended.is_set() and all(other.done for other in self._others)
 
     def cancel(self) -> None:
-        """Ends the request before the next step. Its result then holds no tokens."""
+        """End the request before the next step. Its result then holds no tokens."""
         self.cancelled = True
         for other in self._others:
             other.cancel()
 
     def result(self) -> Result:
+        """Wait for the request to end.
+
+        Returns:
+            What it generated.
+
+        Raises:
+            SynthesisError: Decoding failed, or the engine was closed.
+            UnavailableError: The request belongs to the parent of this forked process.
+        """
         while not self._ended.is_set():
             with self._waiting():
                 self._ended.wait(0.2)  # an endless wait ignores Ctrl-C on Windows
                 cancellation.checkpoint()
-        if isinstance(self._outcome, Result):
-            for sequence in (self._outcome, *self._outcome._others):
-                hand_over(sequence.hidden_states, sequence.masks)
-            others = tuple(other.result() for other in self._others)
-            return replace(self._outcome, _others=others) if others else self._outcome
-        remedy = " Lower cache_bytes." if isinstance(self._outcome, OutOfMemoryError) else ""
-        raise SynthesisError(f"Decoding failed: {self._outcome}{remedy}") from self._outcome
+        outcome = self._outcome
+        if not isinstance(outcome, Result):
+            remedy = " Lower cache_bytes." if isinstance(outcome, OutOfMemoryError) else ""
+            raise SynthesisError(f"Decoding failed: {outcome}{remedy}") from outcome
+        for sequence in (outcome, *outcome._others):
+            hand_over(sequence.hidden_states, sequence.masks)
+        if not self._others:
+            return outcome
+        return replace(outcome, _others=tuple(other.result() for other in self._others))
 
     def so_far(self, at_least: int) -> Result:
-        """Waits until that many tokens are final, and returns all that are; or the result, if it ends first."""
+        """Wait until some number of tokens are final, which means that beam search can no longer change them.
+
+        Args:
+            at_least: How many tokens to wait for.
+
+        Returns:
+            All the tokens that are final, with a `finish_reason` of None; or `result()`, if the request ends first.
+
+        Raises:
+            SynthesisError: Decoding failed, or the engine was closed.
+            UnavailableError: The request belongs to the parent of this forked process.
+        """
         if not self.done:
             with self._waiting(), self._changed:
                 self._wanted.append(at_least)
@@ -90,8 +132,12 @@ class Request:
         return final
 
     def __iter__(self) -> Iterator[int]:
+        """Yield each token as it becomes final. Raises as `so_far` does."""
         count = 0
-        while tokens := self.so_far(count + 1).tokens[count:]:
+        while True:
+            tokens = self.so_far(count + 1).tokens[count:]
+            if not tokens:
+                return
             count += len(tokens)
             yield from tokens
 

@@ -17,22 +17,52 @@ MAX_SEQUENCES = 1024
 
 @dataclass(frozen=True, kw_only=True)
 class Sampling:
-    """A field that transformers has means what it does there; docs/controls.md explains the rest.
+    """How one request is decoded. A field that transformers has means what it does there.
 
-    `top_k=0` and `top_p=1` are off. `temperature=0` and `do_sample=False` both mean no sampling:
-    greedy, or beam search with `num_beams` above 1. With no seed, one is drawn and comes back in the
-    result. Lists are kept as tuples.
+    docs/controls.md gives the order in which they apply. Lists are kept as tuples.
+
+    Args:
+        max_new_tokens: The most tokens to generate.
+        min_new_tokens: Until there are so many, a token that would end the request is banned.
+        on_overflow: Whether a request that exceeds the context is refused or truncated.
+        eos_token_id: The id or ids that end the request. Defaults to the model's.
+        stop_sequences: Lists of ids that end the request.
+        forced_prefix: Ids to continue from. They are not returned.
+        bad_words_ids: Lists of ids that never appear.
+        sequence_bias: From an id or a sequence of ids to what is added to its score; or a list of such pairs.
+        repetition_penalty: Scales down the score of each token that has been seen. 1 is off.
+        presence_penalty: Subtracted once from the score of each token in the output.
+        frequency_penalty: Subtracted for each time that a token is in the output.
+        do_sample: False means greedy decoding, or beam search with `num_beams` above 1.
+        seed: Repeats a result. By default one is drawn, and comes back in the result.
+        typical_mass: Typical sampling before the temperature, where IndexTTS has it. 1 is off.
+        temperature: Divides the scores. 0 is the same as `do_sample=False`.
+        top_k: Keeps this many of the best tokens. 0 is off.
+        top_p: Keeps the best tokens up to this probability. 1 is off.
+        top_p_decay: Multiplies top-p after each token of the output.
+        top_p_min: The floor of that decay.
+        top_p_reset_id: A token that restores top-p.
+        typical_p: Typical sampling after top-p, where transformers has it. 1 is off.
+        num_beams: How many beams to keep, up to 16.
+        length_penalty: A hypothesis scores its sum over its length to this power.
+        diversity_rate: Spreads beams over different parents.
+        num_return_sequences: How many samples, or best beams, to put in `Result.sequences`.
+        output_hidden_states: Whether to fill in `Result.hidden_states`.
+        output_masks: Whether to fill in `Result.masks`.
+
+    Raises:
+        InputError: A value is of the wrong type or out of range, or two of them conflict.
     """
 
     max_new_tokens: int = 256
     min_new_tokens: int = 0
     on_overflow: Literal["error", "truncate"] = "error"
-    eos_token_id: int | Sequence[int] | None = None  # None: the model's
+    eos_token_id: int | Sequence[int] | None = None
     stop_sequences: Sequence[Sequence[int]] = ()
     forced_prefix: Sequence[int] = ()
 
     bad_words_ids: Sequence[Sequence[int]] = ()
-    sequence_bias: Mapping[Any, float] | Sequence[Any] = ()  # from an id or a sequence of ids; or such pairs
+    sequence_bias: Mapping[Any, float] | Sequence[Any] = ()
     repetition_penalty: float = 1.0
     presence_penalty: float = 0.0
     frequency_penalty: float = 0.0
@@ -59,18 +89,19 @@ class Sampling:
     def __post_init__(self) -> None:
         self._check_numbers()
         self._check_pairs()
-        tidied = {
-            "eos_token_id": None if self.eos_token_id is None else token_ids("eos_token_id", self.eos_token_id, True),
-            "stop_sequences": tuple(phrase("stop_sequences", s) for s in items("stop_sequences", self.stop_sequences)),
-            "forced_prefix": token_ids("forced_prefix", self.forced_prefix),
-            "bad_words_ids": tuple(phrase("bad_words_ids", s) for s in items("bad_words_ids", self.bad_words_ids)),
-            "sequence_bias": biases(self.sequence_bias),
-        }
+        tidied: dict[str, Any] = {}
+        if self.eos_token_id is not None:
+            tidied["eos_token_id"] = token_ids("eos_token_id", self.eos_token_id, or_one=True)
+        tidied["stop_sequences"] = phrases("stop_sequences", self.stop_sequences)
+        tidied["forced_prefix"] = token_ids("forced_prefix", self.forced_prefix)
+        tidied["bad_words_ids"] = phrases("bad_words_ids", self.bad_words_ids)
+        tidied["sequence_bias"] = biases(self.sequence_bias)
         for name, value in tidied.items():
             object.__setattr__(self, name, value)
 
     @property
     def greedy(self) -> bool:
+        """Whether tokens are chosen without noise."""
         return not self.do_sample or self.temperature == 0
 
     def _check_numbers(self) -> None:
@@ -118,6 +149,7 @@ def items(name: str, value: Any) -> Sequence[Any]:
 
 
 def token_ids(name: str, value: Any, or_one: bool = False) -> tuple[int, ...]:
+    """Check a list of ids, or with `or_one` a single id too, and return a tuple. `name` is for the error."""
     value = value.tolist() if hasattr(value, "tolist") else value
     ids = [value] if or_one and isinstance(value, Integral) else items(name, value)
     for token in ids:
@@ -126,17 +158,25 @@ def token_ids(name: str, value: Any, or_one: bool = False) -> tuple[int, ...]:
 
 
 def phrase(name: str, value: Any, or_one: bool = False) -> tuple[int, ...]:
-    if not 0 < len(ids := token_ids(name, value, or_one)) <= RULE_LENGTH:
+    ids = token_ids(name, value, or_one)
+    if not 0 < len(ids) <= RULE_LENGTH:
         raise InputError(f"A sequence in {name} must have 1 to {RULE_LENGTH} ids, not {len(ids)}.")
     return ids
 
 
+def phrases(name: str, value: Any) -> tuple[tuple[int, ...], ...]:
+    return tuple(phrase(name, ids) for ids in items(name, value))
+
+
 def biases(given: Any) -> tuple[tuple[tuple[int, ...], float], ...]:
+    """Check a `sequence_bias` in any of its forms, and return it as pairs of ids and a bias."""
+    pairs = given.items() if isinstance(given, Mapping) else items("sequence_bias", given)
     found = {}
-    for pair in given.items() if isinstance(given, Mapping) else items("sequence_bias", given):
+    for pair in pairs:
         if len(items("sequence_bias", pair)) != 2:
             raise InputError(f"sequence_bias takes pairs of ids and a bias, not {pair!r}.")
-        if pair[1] != -math.inf:
-            checks.number("A bias in sequence_bias, unless -inf,", pair[1], -1e9, 1e9)
-        found[phrase("sequence_bias", pair[0], True)] = float(pair[1])
+        ids, bias = pair
+        if bias != -math.inf:
+            checks.number("A bias in sequence_bias, unless -inf,", bias, -1e9, 1e9)
+        found[phrase("sequence_bias", ids, or_one=True)] = float(bias)
     return tuple(found.items())

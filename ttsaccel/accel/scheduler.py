@@ -1,4 +1,4 @@
-"""Continuous batching: who runs, who waits, and who gives up pages."""
+"""Continuous batching over a paged KV cache: which requests run, which wait, and which are preempted."""
 
 from collections import deque
 from collections.abc import Iterable
@@ -15,159 +15,224 @@ from ttsaccel.accel.sequence_group import SequenceGroup
 from ttsaccel.errors import InputError, SynthesisError, UnavailableError
 from ttsaccel.kernels import state
 
-PREFILL_POSITIONS = 2048  # a step's worth of new prompts; more would stall those that run
+PREFILL_POSITIONS = 2048  # a step's worth of new prompts; more would stall the requests that are running
 MAX_WAITING = 10_000  # each holds its prompt on the device
+ADMISSION_STEPS = 32  # with pages for fewer steps than this, a newcomer would be preempted at once
 
 
 class Scheduler:
-    """First come, first served. The oldest job is never preempted, so every job finishes.
+    """Runs sequence groups first come, first served.
 
-    Any thread may `add`. Only one at a time may `step`.
+    The oldest group is never preempted, so every group finishes. Any thread may call `add`, but only one at a
+    time may call `step`.
+
+    Args:
+        runner: Owns the model and the KV cache.
     """
 
     def __init__(self, runner: ModelRunner) -> None:
         self.runner = runner
         self.pages = PageAllocator(runner.page_count)
-        self.free_lanes = list(range(runner.max_rows))
+        self.free_sequence_ids = list(range(runner.max_rows))
         self.waiting: deque[SequenceGroup] = deque()
         self.running: list[SequenceGroup] = []
         self.preemptions = 0
+        # The groups and the output of the last burst, until the host has read it.
         self._unread: tuple[list[SequenceGroup], AsyncHostCopy] | None = None
 
     @property
     def busy(self) -> bool:
+        """Whether any group is waiting or running."""
         return bool(self.waiting or self.running)
 
-    def check(self, job: SequenceGroup) -> None:
-        """Refuses a job that could not finish even alone."""
-        if job.beams > self.runner.max_rows:
-            raise InputError(f"num_beams={job.beams} exceeds this engine's max_rows={self.runner.max_rows}.")
-        if (pages := sum(job.pages_short(job.limit))) > self.pages.count:
+    def check(self, group: SequenceGroup) -> None:
+        """Refuse a group that could not finish even if it ran alone.
+
+        Raises:
+            InputError: It has more beams than the batch has rows, or may need more pages than there are.
+        """
+        if group.beams > self.runner.max_rows:
+            raise InputError(f"num_beams={group.beams} exceeds this engine's max_rows={self.runner.max_rows}.")
+        pages = sum(group.pages_short(group.limit))
+        if pages > self.pages.count:
             raise InputError(
                 f"This request may need {pages} cache pages, and there are {self.pages.count}. "
                 f"Lower its length or num_beams, or raise cache_bytes to {(pages + 1) * self.runner.page_bytes}."
             )
 
     def check_queue(self, count: int) -> None:
-        if (total := len(self.waiting) + count) > MAX_WAITING:
+        """Check that `count` more groups may wait.
+
+        Raises:
+            UnavailableError: The queue would be too long.
+        """
+        total = len(self.waiting) + count
+        if total > MAX_WAITING:
             raise UnavailableError(f"At most {MAX_WAITING} sequences may wait, not {total}. Submit fewer at a time.")
 
-    def add(self, job: SequenceGroup) -> None:
-        self.waiting.append(job)
+    def add(self, group: SequenceGroup) -> None:
+        """Put a group at the end of the queue."""
+        self.waiting.append(group)
 
     def step(self) -> None:
-        """One burst. An error fails the jobs involved and no others."""
-        for job in [*self.running, *self.waiting.copy()]:
-            if job.request.cancelled:
-                self._finish(job, Result([], [], "cancelled", job.seed))
+        """Schedule and run one burst of decode steps. An error fails the groups involved and no others."""
+        for group in [*self.running, *self.waiting.copy()]:
+            if group.request.cancelled:
+                self._finish(group, Result([], [], "cancelled", group.seed))
         try:
             self._make_room()
             self._admit()
-            jobs = [job for job in self.running if job.launched < job.limit]
-            launched = (jobs, self.runner.launch(jobs)) if jobs else None
-            self._read()
-            self._unread = launched
+            groups = [group for group in self.running if group.launched < group.limit]
+            burst = None
+            if groups:
+                burst = (groups, self.runner.launch(groups))
+            self._read()  # the previous burst's output, while the device works on this one
+            self._unread = burst
             if not self.runner.runs_ahead:
                 self._read()
         except Exception as error:
             self._unread = None
             self.fail(self.running, error)
 
-    def fail(self, jobs: Iterable[SequenceGroup], error: BaseException) -> None:
-        for job in list(jobs):
-            self._finish(job, error)
+    def fail(self, groups: Iterable[SequenceGroup], error: BaseException) -> None:
+        """End these groups, and pass the error to whoever waits for them."""
+        for group in list(groups):
+            self._finish(group, error)
 
-    def _short(self, jobs: Iterable[SequenceGroup], steps: int) -> int:
-        return sum(sum(job.pages_short(steps)) for job in jobs)
+    def _fits(self, groups: Iterable[SequenceGroup], steps: int) -> bool:
+        """Whether there are enough free pages for these groups to take that many more steps."""
+        needed = sum(sum(group.pages_short(steps)) for group in groups)
+        return needed <= self.pages.free
 
     def _make_room(self) -> None:
+        """Give the running groups pages for the next burst, preempting the newest groups if pages are short."""
         burst = self.runner.burst
-        if self._short(self.running, burst) > self.pages.free:
-            self._read()  # some may have finished, and a job must be up to date to be swapped out
-        while self._short(self.running, burst) > self.pages.free:
-            job = self.running[-1]
-            self.runner.swap_out(job)
-            self._release(job)
-            self.waiting.appendleft(job)
-            self.preemptions += 1
-        for job in self.running:
-            self._grow(job, burst)
+        if not self._fits(self.running, burst):
+            self._read()  # some may have finished, and a group must be up to date to be swapped out
+        while not self._fits(self.running, burst):
+            self._preempt(self.running[-1])
+        for group in self.running:
+            self._grow(group, burst)
+
+    def _preempt(self, group: SequenceGroup) -> None:
+        """Copy a group's state and pages to CPU memory, and put it at the head of the queue."""
+        self.runner.swap_out(group)
+        self._release(group)
+        self.waiting.appendleft(group)
+        self.preemptions += 1
+
+    def _can_admit(self, group: SequenceGroup) -> bool:
+        if group.beams > len(self.free_sequence_ids):
+            return False
+        return self._fits([*self.running, group], ADMISSION_STEPS)
 
     def _admit(self) -> None:
-        new: list[SequenceGroup] = []
-        # Room for everyone's next page or two, or the newcomer would be preempted at once.
-        ahead = 32
-        while self.waiting and sum(job.prefilled for job in new) < PREFILL_POSITIONS:
-            job = self.waiting[0]
-            if job.beams > len(self.free_lanes) or self._short([*self.running, job], ahead) > self.pages.free:
+        """Move groups from the queue to the batch. New ones are prefilled together, and preempted ones resume."""
+        new_groups: list[SequenceGroup] = []
+        prefill_positions = 0
+        while self.waiting and prefill_positions < PREFILL_POSITIONS:
+            group = self.waiting[0]
+            if not self._can_admit(group):
                 break
             self.running.append(self.waiting.popleft())
-            job.lanes = [self.free_lanes.pop() for _ in range(job.beams)]
-            if job.swapped:
-                self._grow(job, 0)
-                self.runner.swap_in(job)
+            group.sequence_ids = [self.free_sequence_ids.pop() for _ in range(group.beams)]
+            if group.swapped:
+                self._grow(group, 0)
+                self.runner.swap_in(group)
             else:
-                new.append(job)
-            self._grow(job, self.runner.burst)
+                new_groups.append(group)
+                prefill_positions += group.prefilled
+            self._grow(group, self.runner.burst)
+        if not new_groups:
+            return
         try:
-            if new:
-                self.runner.start(new)
+            self.runner.start(new_groups)
         except Exception as error:
-            self.fail(new, error)
+            self.fail(new_groups, error)
 
-    def _grow(self, job: SequenceGroup, steps: int) -> None:
-        if any(short := job.pages_short(steps)):
-            for pages, count in zip(job.pages, short, strict=True):
-                pages += [self.pages.take() for _ in range(count)]
-            self.runner.map_pages(job)
+    def _grow(self, group: SequenceGroup, steps: int) -> None:
+        """Allocate the pages that a group lacks for that many more steps."""
+        missing = group.pages_short(steps)
+        if not any(missing):
+            return
+        for pages, count in zip(group.pages, missing, strict=True):
+            pages.extend(self.pages.take() for _ in range(count))
+        self.runner.map_pages(group)
 
     def _read(self) -> None:
+        """Wait for the unread burst, if there is one, and pass its output to its groups."""
         if self._unread is None:
             return
-        (jobs, download), self._unread = self._unread, None
-        statuses, steps, log = (tensor.numpy() for tensor in download.wait())
-        for job in jobs:
-            if not job.lanes:  # it ended while this burst was under way
+        groups, output = self._unread
+        self._unread = None
+        statuses, steps, log = (tensor.numpy() for tensor in output.wait())
+        for group in groups:
+            if not group.sequence_ids:  # it ended while this burst was under way
                 continue
+            first = group.sequence_ids[0]
             try:
-                self._update(job, statuses[job.lanes[0]], int(steps[job.lanes[0]]), log[job.lanes])
+                self._update(group, statuses[first], int(steps[first]), log[group.sequence_ids])
             except Exception as error:
-                self._finish(job, error)
+                self._finish(group, error)
 
-    def _update(self, job: SequenceGroup, status: int, steps: int, log: np.ndarray) -> None:
+    def _update(self, group: SequenceGroup, status: int, steps: int, log: np.ndarray) -> None:
         if status == state.FAILED:
             cause = "the model's logits hold NaN or infinity; check the prompt, or try precision='float32'"
-            raise SynthesisError(f"the controls leave no token to choose, or {cause}" if job.plan.controlled else cause)
-        job.trellis.extend(log, steps)
+            if group.logits_config.controlled:
+                cause = f"the controls leave no token to choose, or {cause}"
+            raise SynthesisError(cause)
+        group.beam_history.extend(log, steps)
         if not self.runner.runs_ahead:
-            job.launched = steps  # fewer than were sent, if a draft guessed wrong
+            group.launched = steps  # fewer than were sent, if a draft model guessed wrong
         if status != state.RUNNING:
-            count, penalty = min(job.sampling.num_return_sequences, job.beams), job.sampling.length_penalty
-            best, *rest = (self._result(job, p) for p in job.trellis.winners(count, status == state.AT_LIMIT, penalty))
-            self._finish(job, replace(best, _others=tuple(rest)))
-        elif job.request._awaited(steps):
-            self._share(job)
+            self._finish(group, self._best_result(group, at_limit=status == state.AT_LIMIT))
+        elif group.request._awaited(steps):
+            self._publish_final_tokens(group)
 
-    def _share(self, job: SequenceGroup) -> None:
-        path = job.trellis.final()
-        if job.request._awaited(len(path.tokens)):
-            job.request._publish(self._result(job, path))
+    def _best_result(self, group: SequenceGroup, at_limit: bool) -> Result:
+        """The best hypothesis of a finished group, which carries the others that were asked for."""
+        count = min(group.sampling.num_return_sequences, group.beams)
+        winners = group.beam_history.winners(count, at_limit, group.sampling.length_penalty)
+        best, *others = (self._result(group, hypothesis) for hypothesis in winners)
+        return replace(best, _others=tuple(others))
 
-    def _result(self, job: SequenceGroup, path: Hypothesis) -> Result:
-        hidden = self.runner.hidden_states(job, path.beams) if job.sampling.output_hidden_states else None
-        masks = self.runner.masks(job, path.beams) if job.sampling.output_masks else None
-        return Result(path.tokens, path.logprobs, path.reason, job.seed, path.score, hidden, masks)
+    def _publish_final_tokens(self, group: SequenceGroup) -> None:
+        """Stream the tokens that all beams agree on, if a caller waits for that many."""
+        agreed = group.beam_history.final()
+        if group.request._awaited(len(agreed.tokens)):
+            group.request._publish(self._result(group, agreed))
 
-    def _release(self, job: SequenceGroup) -> None:
-        """A burst under way may still write here, but any new owner's work comes after it."""
-        self.running.remove(job)
-        self.pages.give_back(job.held)
-        self.free_lanes += job.lanes
-        job.lanes, job.pages = [], [[] for _ in job.pages]
+    def _result(self, group: SequenceGroup, hypothesis: Hypothesis) -> Result:
+        hidden_states = None
+        if group.sampling.output_hidden_states:
+            hidden_states = self.runner.hidden_states(group, hypothesis.beams)
+        masks = None
+        if group.sampling.output_masks:
+            masks = self.runner.masks(group, hypothesis.beams)
+        return Result(
+            tokens=hypothesis.tokens,
+            logprobs=hypothesis.logprobs,
+            finish_reason=hypothesis.reason,
+            seed=group.seed,
+            score=hypothesis.score,
+            hidden_states=hidden_states,
+            masks=masks,
+        )
 
-    def _finish(self, job: SequenceGroup, outcome: Result | BaseException) -> None:
-        if job.lanes:
-            self._release(job)
+    def _release(self, group: SequenceGroup) -> None:
+        """Free a running group's sequences and pages.
+
+        A burst under way may still write to them, but any new owner's work comes after it.
+        """
+        self.running.remove(group)
+        self.pages.give_back(group.held)
+        self.free_sequence_ids += group.sequence_ids
+        group.sequence_ids = []
+        group.pages = [[] for _ in range(group.beams)]
+
+    def _finish(self, group: SequenceGroup, outcome: Result | BaseException) -> None:
+        if group.sequence_ids:
+            self._release(group)
         else:
-            self.waiting.remove(job)
-        job.request._publish(outcome)
+            self.waiting.remove(group)
+        group.request._publish(outcome)

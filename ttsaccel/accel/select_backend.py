@@ -54,16 +54,23 @@ def obstacle(name: str, decoder: Decoder, device: torch.device, precision: str) 
     reason = triton_obstacle(device, AMPERE)
     if reason or name == "triton":
         return reason
+    return flash_obstacle(decoder, device, precision)
+
+
+def flash_obstacle(decoder: Decoder, device: torch.device, precision: str) -> str | None:
     try:
         version = importlib.metadata.version("flash-attn")
     except importlib.metadata.PackageNotFoundError:
         return "flash-attn is not installed (it is optional)"
-    if not (2, 5, 0) <= tuple(map(int, re.findall(r"\d+", version)[:3])) < (2, 8, 4):
+    release = tuple(int(number) for number in re.findall(r"\d+", version)[:3])
+    if not (2, 5, 0) <= release < (2, 8, 4):
         return f"flash-attn is {version}; its paged decoding can be captured from 2.5 to 2.8.3"
     if activation_dtype(precision, device) == torch.float32:
         return "flash-attn needs half precision"
     size = decoder.tokens.shape[1] // decoder.heads
-    return f"flash-attn cannot take heads of {size}" if size > 256 or size % 8 else None
+    if size > 256 or size % 8:
+        return f"flash-attn cannot take heads of {size}"
+    return None
 
 
 def automatic(device: torch.device) -> list[str]:
@@ -100,10 +107,21 @@ def start(
     draft: Decoder | None = None,
     draft_tokens: int = 0,
 ) -> tuple[ModelRunner, dict[str, str]]:
-    """What was asked for by name is never replaced: that raises instead."""
+    """Build a runner on the first backend that applies and passes its self-check.
+
+    The arguments are `Engine`'s. A backend or `graphs` that was asked for by name is never replaced.
+
+    Returns:
+        The runner, and the reason why each faster choice was passed over.
+
+    Raises:
+        InputError: The backend is unknown, or `cache_bytes` is too little.
+        UnavailableError: No choice works, or the engine does not fit in memory.
+    """
     checks.one_of("backend", backend, ["auto", *BACKENDS])
     names = automatic(device) if backend == "auto" else [backend]
-    levels = [(name, device.type == "cuda" if graphs is None else graphs) for name in names]
+    try_graphs = device.type == "cuda" if graphs is None else graphs
+    levels = [(name, try_graphs) for name in names]
     if graphs is None and device.type == "cuda":
         levels.append((names[-1], False))
     fallbacks: dict[str, str] = {}
@@ -113,8 +131,8 @@ def start(
         if reason is None:
             try:
                 model = BACKENDS[name](decoder, device, precision)
-                small = BACKENDS[name](draft, device, precision) if draft else None
-                runner = ModelRunner(model, max_rows, cache_bytes, use_graphs, small, draft_tokens)
+                draft_model = BACKENDS[name](draft, device, precision) if draft else None
+                runner = ModelRunner(model, max_rows, cache_bytes, use_graphs, draft_model, draft_tokens)
                 if use_graphs or name not in ("numba", "torch"):
                     selfcheck.check(runner)
                 return runner, fallbacks
@@ -126,7 +144,9 @@ def start(
                 raise UnavailableError(f"The engine does not fit on {device}. Lower cache_bytes{also}.") from error
             except Exception as error:  # compilers and drivers raise anything
                 reason = f"{type(error).__name__}: {error}"
-            runner = model = small = None  # type: ignore[assignment]
+            runner = None  # type: ignore[assignment]
+            model = None  # type: ignore[assignment]
+            draft_model = None
             gc.collect()  # the next level sizes its cache from free memory
             torch.cuda.empty_cache()
             if (name, use_graphs) != levels[-1]:

@@ -1,4 +1,4 @@
-"""A few steps of the real model, with the chosen kernels and graphs compared with the twins."""
+"""A few steps of the real model, with the chosen kernels and graphs compared with the reference implementation."""
 
 import copy
 from dataclasses import replace
@@ -44,13 +44,15 @@ def check(runner: ModelRunner) -> None:
         RuntimeError: A result differs. The message names which.
     """
     model = runner.model
-    twin = reference_backend(model)
+    baseline = reference_backend(model)
     positions = min(model.context, len(model.positions)) - STEPS - (model.position_offset or 0)
     longest = max(1, min(positions, runner.page_count * model.page // 2))
-    batches = [tuple((beams, min(length, longest), on) for beams, length, on in batch) for batch in BATCHES]
+    batches = []
+    for batch in BATCHES:
+        batches.append(tuple((beams, min(length, longest), controlled) for beams, length, controlled in batch))
     with working_on(runner.device):
-        for batch in dict.fromkeys(batches):  # a short context makes some alike
-            check_batch(runner, twin, batch)
+        for shortened in dict.fromkeys(batches):  # a short context makes some alike
+            check_batch(runner, baseline, shortened)
 
 
 def reference_backend(model: Backend) -> Backend:
@@ -61,121 +63,141 @@ def reference_backend(model: Backend) -> Backend:
     """
     if not isinstance(model, TorchBackend):
         return copy.copy(model)
-    twin = TorchBackend.__new__(TorchBackend)
-    twin.__dict__ |= vars(model) | {"ops": reference}
-    return twin
+    baseline = TorchBackend.__new__(TorchBackend)
+    baseline.__dict__ |= vars(model) | {"ops": reference}
+    return baseline
 
 
-def check_batch(runner: ModelRunner, twin: Backend, batch: tuple[tuple[int, int, bool], ...]) -> None:
+def check_batch(runner: ModelRunner, baseline: Backend, batch: tuple[tuple[int, int, bool], ...]) -> None:
     model = runner.model
     if sum(beams for beams, _, _ in batch) > runner.max_rows:
         return  # this engine will never see such a batch
-    jobs = []
+    groups = []
     for seed, (beams, length, controlled) in enumerate(batch):
         # No two prompts are alike, or reading a neighbour's would go unseen.
         prompt = [(37 * i + 5 * seed + 11) % model.vocab for i in range(length)]
         sampling = Sampling(max_new_tokens=STEPS, num_beams=beams, top_k=30, top_p=0.8, repetition_penalty=2, seed=seed)
-        jobs.append(SequenceGroup(prompt, steered(sampling, prompt) if controlled else sampling, model, runner.small))
-    pages = sum(sum(job.pages_short(STEPS)) for job in jobs)
+        if controlled:
+            sampling = with_controls(sampling, prompt)
+        groups.append(SequenceGroup(prompt, sampling, model, runner.draft_model))
+    pages = sum(sum(group.pages_short(STEPS)) for group in groups)
     if pages > runner.page_count:
         return
-    lanes = iter(range(runner.max_rows))
+    sequence_ids = iter(range(runner.max_rows))
     numbers = iter(range(1, pages + 1))
-    for job in jobs:
-        job.lanes = [next(lanes) for _ in range(job.beams)]
-        job.pages = [[next(numbers) for _ in range(count)] for count in job.pages_short(STEPS)]
-        runner.map_pages(job)
-    used, *_ = [kv[:, :, :, : (pages + 1) * model.page].zero_() for kv in runner.caches]
-    runner.start(jobs)
-    last_states = check_prefill(model, twin, [job.prompt for job in jobs])
+    for group in groups:
+        group.sequence_ids = [next(sequence_ids) for _ in range(group.beams)]
+        group.pages = [[next(numbers) for _ in range(count)] for count in group.pages_short(STEPS)]
+        runner.map_pages(group)
+    used_slots = (pages + 1) * model.page
+    for kv in runner.caches:
+        kv[:, :, :, :used_slots].zero_()
+    used = runner.kv[:, :, :, :used_slots]
+    runner.start(groups)
+    last_states = check_prefill(model, baseline, [group.prompt for group in groups])
     for _ in range(STEPS):
-        check_step(runner, twin, jobs, used)
-    first_states = torch.cat([runner.hidden_states(job, [0]) for job in jobs])
+        check_step(runner, baseline, groups, used)
+    first_states = torch.cat([runner.hidden_states(group, [0]) for group in groups])
     close("the first step after prefill", first_states, last_states, model)
 
 
-def check_prefill(model: Backend, twin: Backend, prompts: list[Tensor]) -> Tensor:
+def check_prefill(model: Backend, baseline: Backend, prompts: list[Tensor]) -> Tensor:
     """Compares the prompts packed with each alone. Returns their last hidden states, [prompts, width]."""
     hidden, kv = encode(model, prompts)
-    states, caches = zip(*(encode(twin, [prompt]) for prompt in prompts), strict=True)
+    states, caches = zip(*(encode(baseline, [prompt]) for prompt in prompts), strict=True)
     close("prefill", hidden, torch.cat(states), model)
     close("prefill", kv, torch.cat(caches, 3), model)
     return torch.stack([state[-1] for state in states])
 
 
-def steered(sampling: Sampling, prompt: list[int]) -> Sampling:
-    """Controls that bite whatever the model: the bias makes the prompt's own ids the likely ones."""
+def with_controls(sampling: Sampling, prompt: list[int]) -> Sampling:
+    """Add controls that take effect whatever the model: the bias makes the prompt's own ids the likely ones."""
     ids = prompt * 4
     return replace(
-        sampling, sequence_bias={token: 40 + rank for rank, token in enumerate(prompt)},
-        bad_words_ids=[[token, token] for token in prompt], eos_token_id=ids[:2],
-        stop_sequences=[[token, ids[2]] for token in prompt], min_new_tokens=STEPS - 1,
-        presence_penalty=0.5, frequency_penalty=0.25, typical_mass=0.95, typical_p=0.9,
-        top_p_decay=0.8, top_p_min=0.6, top_p_reset_id=ids[3], temperature=4,
-        diversity_rate=0.3 * (sampling.num_beams > 1), output_masks=True,
-    )  # fmt: skip
+        sampling,
+        sequence_bias={token: 40 + rank for rank, token in enumerate(prompt)},
+        bad_words_ids=[[token, token] for token in prompt],
+        eos_token_id=ids[:2],
+        stop_sequences=[[token, ids[2]] for token in prompt],
+        min_new_tokens=STEPS - 1,
+        presence_penalty=0.5,
+        frequency_penalty=0.25,
+        typical_mass=0.95,
+        typical_p=0.9,
+        top_p_decay=0.8,
+        top_p_min=0.6,
+        top_p_reset_id=ids[3],
+        temperature=4,
+        diversity_rate=0.3 if sampling.num_beams > 1 else 0.0,
+        output_masks=True,
+    )
 
 
 def encode(model: Backend, prompts: list[Tensor]) -> tuple[Tensor, Tensor]:
     """The packed prompts' hidden states, and the last layer's keys and values."""
     x = torch.cat(prompts)
     bounds = [0, *accumulate(map(len, prompts))]
-    cells = torch.arange(1, len(x) + 1, dtype=torch.int32, device=x.device)  # slot 0 is for padding
+    slots = torch.arange(1, len(x) + 1, dtype=torch.int32, device=x.device)  # slot 0 is for padding
     kv = model.new_cache(1, len(x) + 1).zero_()
-    return model.prefill(x, bounds, kv, cells), kv[:, :, :, 1:]
+    return model.prefill(x, bounds, kv, slots), kv[:, :, :, 1:]
 
 
-def check_step(runner: ModelRunner, twin: Backend, jobs: list[SequenceGroup], kv: Tensor) -> None:
-    """The twin, the kernels and the graph each start from the same state, with the new cells blank."""
-    shape, count = runner.line_up(jobs), sum(job.beams for job in jobs)
-    rows, before = runner.rows[: shape.rows], runner.lanes.clone()
+def check_step(runner: ModelRunner, baseline: Backend, groups: list[SequenceGroup], kv: Tensor) -> None:
+    """The reference, the kernels and the graph each start from the same state, with the new slots blank."""
+    shape = runner.line_up(groups)
+    count = sum(group.beams for group in groups)
+    rows = runner.rows[: shape.rows]
+    before = runner.sequences.clone()
     expected = before.clone()
-    cells, _, expected_logits = twin.decode(expected, rows, runner.kv, shape)
-    cells = cells[cells > 0]
-    expected_kv = kv[:, :, :, cells]
-    masks, fed = runner.controls.masks[: kv.shape[3]].zero_(), runner.controls.fed[: kv.shape[3]]
+    slots, _, expected_logits = baseline.decode(expected, rows, runner.kv, shape)
+    slots = slots[slots > 0]
+    expected_kv = kv[:, :, :, slots]
+    masks = runner.controls.masks[: kv.shape[3]].zero_()
+    fed = runner.controls.fed[: kv.shape[3]]
     controls = runner.controls._replace(masks=masks.clone(), fed=fed.clone())
 
     def rewind() -> None:
-        kv[:, :, :, cells] = masks[cells] = 0
-        for field, saved in zip(runner.lanes, before, strict=True):
+        kv[:, :, :, slots] = 0
+        masks[slots] = 0
+        for field, saved in zip(runner.sequences, before, strict=True):
             field.copy_(saved)
 
     def compare(what: str, chosen: SequenceState) -> None:
-        close(f"the cache after {what}", kv[:, :, :, cells], expected_kv, twin)
-        same_choices(what, runner.lanes, chosen)
+        close(f"the cache after {what}", kv[:, :, :, slots], expected_kv, baseline)
+        same_choices(what, runner.sequences, chosen)
 
     drafted = None
     if runner.draft:
         rewind()
         runner.step(shape)
-        close("the cache after drafting", kv[:, :, :, cells], expected_kv, twin)
-        drafted = runner.lanes.clone()
+        close("the cache after drafting", kv[:, :, :, slots], expected_kv, baseline)
+        drafted = runner.sequences.clone()
     rewind()
     logits = runner.single_step(shape)
-    close("logits", logits[:count], expected_logits[:count], twin)
+    close("logits", logits[:count], expected_logits[:count], baseline)
     # From the same logits, or a near-tie could flip.
-    reference.beam_step(reference.sample_candidates(logits, expected, rows, controls), expected, rows)
+    candidates = reference.sample_candidates(logits, expected, rows, controls)
+    reference.beam_step(candidates, expected, rows)
     compare("sampling", expected)
-    if not torch.equal(masks[cells], controls.masks[cells]):
-        raise RuntimeError("self-check: sampling and its twin kept different tokens")
+    if not torch.equal(masks[slots], controls.masks[slots]):
+        raise RuntimeError("self-check: sampling and the reference kept different tokens")
     if shape in runner.graphs:
-        eager = drafted or runner.lanes.clone()
+        eager = drafted or runner.sequences.clone()
         rewind()
         runner.graphs[shape].replay()
         compare("the captured step", eager)
-    for job in jobs:
-        job.launched += 1
+    for group in groups:
+        group.launched += 1
 
 
 def close(what: str, ours: Tensor, theirs: Tensor, model: Backend) -> None:
     error = float((ours.float() - theirs.float()).norm() / theirs.float().norm().clamp_min(1e-30))
     if not error <= TOLERANCES[model.cache_dtype]:
-        raise RuntimeError(f"self-check: {what} and its twin differ by {error:.2g}")
+        raise RuntimeError(f"self-check: {what} and the reference differ by {error:.2g}")
 
 
 def same_choices(what: str, ours: SequenceState, theirs: SequenceState) -> None:
-    names = ("status", "step", "token", "seen", "history")
+    names = ("status", "step", "token", "seen", "slot_table")
     same = all(torch.equal(getattr(ours, name), getattr(theirs, name)) for name in names)
     if not (same and torch.allclose(ours.score, theirs.score, rtol=1e-3, atol=1e-3)):
-        raise RuntimeError(f"self-check: {what} and its twin chose differently")
+        raise RuntimeError(f"self-check: {what} and the reference chose differently")

@@ -1,7 +1,9 @@
-"""A request as the scheduler sees it: its prompt, and the lanes and pages that it holds."""
+"""A request as the scheduler sees it: its prompt, and the sequences and KV cache pages that it holds."""
 
+import math
 import secrets
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -17,71 +19,122 @@ from ttsaccel.errors import InputError
 from ttsaccel.kernels.state import RUNNING, SequenceState
 
 
+class Swapped(NamedTuple):
+    """What a preempted group keeps in CPU memory."""
+
+    state: SequenceState
+    pages: list[int]  # the pages that it held
+    contents: list[Tensor]  # of those pages, from each table that is indexed by slot
+
+
 class SequenceGroup:
+    """The beams of one request, which are scheduled together.
+
+    Args:
+        prompt: Token ids or embeddings.
+        sampling: How to decode.
+        model: The model that will run it.
+        draft: The draft model, if the engine has one.
+
+    Raises:
+        InputError: The prompt or a setting does not suit the model.
+    """
+
     def __init__(self, prompt: Prompt, sampling: Sampling, model: Backend, draft: Backend | None = None) -> None:
-        self.sampling, self.plan, self.page = sampling, LogitsConfig(sampling, model), model.page
-        self.beams, self.limit = int(sampling.num_beams), int(sampling.max_new_tokens)
-        forced, truncate = sampling.forced_prefix, sampling.on_overflow == "truncate"
-        self.prompt, self.ids, position = embed_prompt(prompt, model, forced, self.limit - 1 if truncate else None)
-        self.prefilled, self.position = len(self.prompt) - 1, position + (model.position_offset or 0)
-        self.prompts = [self.prompt]  # for the model, then for its draft
+        self.sampling = sampling
+        self.logits_config = LogitsConfig(sampling, model)
+        self.page_size = model.page
+        self.beams = int(sampling.num_beams)
+        self.limit = int(sampling.max_new_tokens)
+
+        spare = self.limit - 1 if sampling.on_overflow == "truncate" else None
+        embedded = embed_prompt(prompt, model, sampling.forced_prefix, spare)
+        self.prompt = embedded.vectors
+        self.ids = embedded.ids
+        self.prefilled = len(self.prompt) - 1  # the first decode step takes the last vector
+        self.position = embedded.position + (model.position_offset or 0)
+        self.prompts = [self.prompt]  # for the model, then for its draft model
         if draft is not None:
-            if len(self.ids) < len(self.prompt) and draft.width != model.width:
-                raise InputError(f"The draft is {draft.width} wide and cannot read these embeddings; give token ids.")
-            self.prompts.append(embed_prompt(prompt[len(forced) - len(self.prompt) :], draft, forced).vectors)
-        # The last token is never fed back, so it needs neither a cell nor a position.
-        room = max(1, min(model.context - self.prefilled, len(model.positions) - self.position + 1))
-        if truncate:
+            self.prompts.append(self._draft_prompt(prompt, model, draft))
+        self._fit_limit(model)
+
+        self.seed = secrets.randbits(32) if sampling.seed is None else int(sampling.seed)
+        self.beam_history = BeamHistory(self.limit, self.beams)
+        self.request = Request(self.seed)
+        self.launched = 0  # steps sent to the device; `beam_history` may lag behind
+        self.sequence_ids: list[int] = []  # one for each beam, while it runs
+        self.pages: list[list[int]] = [[] for _ in range(self.beams)]
+        self.swapped: Swapped | None = None
+
+    def _draft_prompt(self, prompt: Prompt, model: Backend, draft: Backend) -> Tensor:
+        """Embed for the draft model as much of the prompt as the model kept."""
+        has_embeddings = len(self.ids) < len(self.prompt)
+        if has_embeddings and draft.width != model.width:
+            raise InputError(f"The draft is {draft.width} wide and cannot read these embeddings; give token ids.")
+        forced = self.sampling.forced_prefix
+        kept = len(self.prompt) - len(forced)
+        return embed_prompt(prompt[-kept:], draft, forced).vectors
+
+    def _fit_limit(self, model: Backend) -> None:
+        """Lower or refuse a limit that the model has no room for."""
+        # The last token is never fed back, so it needs neither a slot nor a position.
+        slots_left = model.context - self.prefilled
+        positions_left = len(model.positions) - self.position + 1
+        room = max(1, min(slots_left, positions_left))
+        if self.sampling.on_overflow == "truncate":
             self.limit = min(self.limit, room)
-        if self.limit > room:
+        elif self.limit > room:
             raise InputError(
                 f"max_new_tokens={self.limit} is too many: after a prompt of {len(self.prompt)} "
                 f"this model has room for {room}. Lower it, or set on_overflow='truncate'."
             )
-        self.seed = secrets.randbits(32) if sampling.seed is None else int(sampling.seed)
-        self.trellis = BeamHistory(self.limit, self.beams)
-        self.request = Request(self.seed)
-        self.launched = 0  # steps sent to the device; the trellis may lag
-        self.lanes: list[int] = []
-        self.pages: list[list[int]] = [[] for _ in range(self.beams)]
-        self.swapped: tuple[SequenceState, list[int], list[Tensor]] | None = None  # state, pages, their cells' contents
 
     @property
     def held(self) -> list[int]:
+        """The pages of all its beams."""
         return [page for pages in self.pages for page in pages]
 
     def first_page(self, beam: int) -> int:
-        """Beam 0 owns the prompt's pages. The others start where it ends."""
-        return self.prefilled // self.page if beam else 0
+        """Return where a beam's pages start in its page table. Only beam 0 has the prompt's pages."""
+        if beam == 0:
+            return 0
+        return self.prefilled // self.page_size
+
+    def length_after(self, steps: int) -> int:
+        """Return the length of each beam's context after that many more steps."""
+        return self.prefilled + min(self.launched + steps, self.limit)
 
     def pages_needed(self, steps: int) -> list[int]:
-        """By each beam, after `steps` more steps."""
-        end = -(-(self.prefilled + min(self.launched + steps, self.limit)) // self.page)
+        """Return how many pages each beam must hold to take that many more steps."""
+        end = math.ceil(self.length_after(steps) / self.page_size)
         return [end - self.first_page(beam) for beam in range(self.beams)]
 
     def pages_short(self, steps: int) -> list[int]:
-        return [max(0, count - len(own)) for count, own in zip(self.pages_needed(steps), self.pages, strict=True)]
+        """Return how many of those pages each beam lacks."""
+        needed = self.pages_needed(steps)
+        return [max(0, count - len(pages)) for count, pages in zip(needed, self.pages, strict=True)]
 
-    def cells(self, beams: Sequence[int], start: int) -> Tensor:
-        """Where beams[i] wrote position start + i."""
-        places = (divmod(start + i, self.page) for i in range(len(beams)))
-        cells = [
-            self.pages[beam][page - self.first_page(beam)] * self.page + offset
-            for beam, (page, offset) in zip(beams, places, strict=True)
-        ]
-        return torch.tensor(cells, dtype=torch.int32)
+    def slots(self, beams: Sequence[int], start: int) -> Tensor:
+        """Return, for each i, the slot in which `beams[i]` wrote position `start + i`."""
+        slots = []
+        for position, beam in enumerate(beams, start):
+            index, offset = divmod(position, self.page_size)
+            page = self.pages[beam][index - self.first_page(beam)]
+            slots.append(page * self.page_size + offset)
+        return torch.tensor(slots, dtype=torch.int32)
 
     def opening_state(self, model: Backend) -> SequenceState:
-        """On the host. `first_input` and `pages` are the runner's to fill."""
-        settings, lanes = self.sampling, model.new_lanes(self.beams, torch.device("cpu"))
+        """Build its sequences' state on the CPU. The runner fills in `first_input` and `page_table`."""
+        settings = self.sampling
+        sequences = model.new_sequences(self.beams, torch.device("cpu"))
         values = {
             "status": RUNNING,
             "beams": self.beams,
-            "draws": self.plan.draws,
-            "enough": self.plan.enough,
+            "draws": self.logits_config.draws,
+            "enough": self.logits_config.enough,
             "live_bound": model.live_bound,
-            "stop": self.plan.stop,
-            "controlled": self.plan.controlled,
+            "stop": self.logits_config.stop,
+            "controlled": self.logits_config.controlled,
             "forced": len(settings.forced_prefix),
             "token": self.ids[-1] if self.ids else -1,
             "limit": self.limit,
@@ -97,11 +150,12 @@ class SequenceGroup:
             "pool": -np.inf,
         }
         for name, value in values.items():
-            getattr(lanes, name).fill_(value)
-        lanes.beam.copy_(torch.arange(self.beams))
-        lanes.score[1:] = -np.inf  # all beams start alike, so only one may offer
-        lanes.history[:, : self.prefilled] = self.cells([0] * self.prefilled, 0)
-        seen = np.zeros(32 * lanes.seen.shape[1], bool)
+            getattr(sequences, name).fill_(value)
+        sequences.beam.copy_(torch.arange(self.beams))
+        sequences.score[1:] = -np.inf  # all beams start alike, so only one may have candidates
+        sequences.slot_table[:, : self.prefilled] = self.slots([0] * self.prefilled, 0)
+        seen = np.zeros(32 * sequences.seen.shape[1], bool)
         seen[[*self.ids, *model.penalised_ids]] = True
-        lanes.seen[:] = torch.from_numpy(np.packbits(seen, bitorder="little").view("<i4"))
-        return lanes
+        words = np.packbits(seen, bitorder="little").view("<i4")
+        sequences.seen[:] = torch.from_numpy(words)
+        return sequences

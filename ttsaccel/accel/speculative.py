@@ -1,8 +1,10 @@
-"""Draft tokens: a small model guesses ahead, and the real one scores all the guesses in one pass.
+"""Speculative decoding: a small model guesses ahead, and the real one scores all the guesses in one pass.
 
 Both choose by the same controls and the same noise, which is keyed by step. The real model still
 makes every choice; a guess only decides whether its logits for the next step are there to be used.
 """
+
+import math
 
 import torch
 from torch import Tensor
@@ -15,6 +17,7 @@ from ttsaccel.kernels.state import IDLE, RUNNING, SequenceState
 
 
 def check_pair(decoder: Decoder, draft: Decoder) -> None:
+    """Raise `InputError` unless the draft model can guess for this model."""
     if not isinstance(draft, Decoder):
         raise InputError(f"draft must be a Decoder, not {type(draft).__name__}.")
     if len(draft.head.bias) != len(decoder.head.bias) or draft.position_offset != decoder.position_offset:
@@ -24,38 +27,60 @@ def check_pair(decoder: Decoder, draft: Decoder) -> None:
 
 
 class Draft:
-    """Its cache has the same cells as the model's, so the two share lanes and pages."""
+    """A draft model and its state. Its KV cache has the same slots as the model's, so the two share pages.
 
-    def __init__(self, small: Backend, model: Backend, guesses: int, lane_count: int, cells: int) -> None:
-        self.small, self.model, self.idle = small, model, lane_count - 1
-        self.kv = small.new_cache(small.depth, cells)
-        # ahead[0] is the real lanes, and ahead[j] those after j guesses. All lie in one table, so
+    Args:
+        draft_model: The model that guesses.
+        model: The model that decides.
+        guesses: How many tokens to guess in a step.
+        sequence_count: How many sequences the runner has. The last is the idle one.
+        slot_count: How many slots the KV cache has.
+    """
+
+    def __init__(
+        self, draft_model: Backend, model: Backend, guesses: int, sequence_count: int, slot_count: int
+    ) -> None:
+        self.draft_model = draft_model
+        self.model = model
+        self.idle = sequence_count - 1
+        self.kv = draft_model.new_cache(draft_model.depth, slot_count)
+        # ahead[0] is the real sequences, and ahead[j] those after j guesses. All lie in one table, so
         # that one pass takes them as rows. A multiple of 4 keeps each part aligned to 16 bytes.
-        self.stride = -(-lane_count // 4) * 4
-        self.table = model.new_lanes((guesses + 1) * self.stride)
-        starts = range(0, len(self.table.status), self.stride)
-        self.ahead = [SequenceState(*(field[start : start + lane_count] for field in self.table)) for start in starts]
-        self.first_input = self.table.first_input.new_zeros(lane_count, small.width)
+        self.stride = 4 * math.ceil(sequence_count / 4)
+        self.table = model.new_sequences((guesses + 1) * self.stride)
+        self.ahead: list[SequenceState] = []
+        for start in range(0, len(self.table.status), self.stride):
+            fields = [field[start : start + sequence_count] for field in self.table]
+            self.ahead.append(SequenceState(*fields))
+        self.first_input = self.table.first_input.new_zeros(sequence_count, draft_model.width)
 
     def step(self, shape: Shape, rows: Tensor, kv: Tensor, states: Tensor, controls: Controls | None) -> None:
-        """From one token to one more than the guesses for each row. Beams take one."""
-        small, model, lanes = self.small, self.model, self.ahead[0]
-        for now, then in zip(self.ahead, [*self.ahead[1:], None], strict=True):
-            # The last pass only fills the small cache, in case every guess is right.
-            logits = small.decode(now._replace(first_input=self.first_input), rows, self.kv, shape)[2]
-            if then is not None:
-                for source, target in zip(now, then, strict=True):
-                    small.keep(target, rows, source.index_select(0, rows))
-                then.status.masked_fill_(then.beams > 1, IDLE)
-                small.choose(logits, then, rows, controls)
+        """Advance each row by its right guesses and one token more. A row of a beam search gains one token."""
+        self._guess(shape, rows, controls)
+        self._verify(shape, rows, kv, states, controls)
 
-        every = torch.cat([rows + index * self.stride for index in range(len(self.ahead))])
-        cells, hidden, logits = model.decode(self.table, every, kv, shape._replace(rows=len(every)))
-        model.keep(states, cells, hidden)
-        right = rows  # a row turns into padding at its first wrong guess
-        for guessed, scores in zip(self.ahead, logits.split(len(rows)), strict=True):
-            if guessed is not lanes:
-                agree = (lanes.token[right] == guessed.token[right]) & (guessed.status[right] == RUNNING)
-                right = torch.where(agree, right, self.idle)
-                model.keep(lanes.history, right, guessed.history.index_select(0, right))
-            model.choose(scores, lanes, right, controls)
+    def _guess(self, shape: Shape, rows: Tensor, controls: Controls | None) -> None:
+        draft_model = self.draft_model
+        for current, following in zip(self.ahead, [*self.ahead[1:], None], strict=True):
+            _, _, logits = draft_model.decode(current._replace(first_input=self.first_input), rows, self.kv, shape)
+            if following is None:
+                break  # the last pass only fills the draft's KV cache, in case every guess is right
+            for source, target in zip(current, following, strict=True):
+                draft_model.keep(target, rows, source.index_select(0, rows))
+            following.status.masked_fill_(following.beams > 1, IDLE)
+            draft_model.choose(logits, following, rows, controls)
+
+    def _verify(self, shape: Shape, rows: Tensor, kv: Tensor, states: Tensor, controls: Controls | None) -> None:
+        model = self.model
+        sequences = self.ahead[0]
+        all_rows = torch.cat([rows + index * self.stride for index in range(len(self.ahead))])
+        slots, hidden, all_logits = model.decode(self.table, all_rows, kv, shape._replace(rows=len(all_rows)))
+        model.keep(states, slots, hidden)
+        accepted = rows  # a row turns into padding at its first wrong guess
+        for guessed, logits in zip(self.ahead, all_logits.split(len(rows)), strict=True):
+            if guessed is not sequences:
+                same_token = sequences.token[accepted] == guessed.token[accepted]
+                still_running = guessed.status[accepted] == RUNNING
+                accepted = torch.where(same_token & still_running, accepted, self.idle)
+                model.keep(sequences.slot_table, accepted, guessed.slot_table.index_select(0, accepted))
+            model.choose(logits, sequences, accepted, controls)

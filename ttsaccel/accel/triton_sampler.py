@@ -21,6 +21,6 @@ class TritonSamplerBackend(TorchBackend):
         self.sampler = importlib.import_module("ttsaccel.kernels.triton_ops")
         super().__init__(decoder, device, precision)
 
-    def choose(self, logits: Tensor, lanes: SequenceState, rows: Tensor, controls: Controls | None) -> None:
-        candidates = self.sampler.sample_candidates(logits, lanes, rows, controls)
-        self.sampler.beam_step(candidates, lanes, rows)
+    def choose(self, logits: Tensor, sequences: SequenceState, rows: Tensor, controls: Controls | None) -> None:
+        candidates = self.sampler.sample_candidates(logits, sequences, rows, controls)
+        self.sampler.beam_step(candidates, sequences, rows)

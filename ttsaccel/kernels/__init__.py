@@ -1,5 +1,5 @@
-"""The operations of a decode step, three times over, under the same names.
+"""The operations of the GPT's decode step, the flow model and the vocoder.
 
-`plain` is torch, and defines what each operation means. `gpu` is Triton and `cpu` is Numba; both
-are tested against `plain`, and are imported only when chosen.
+`reference` implements them in torch, and defines what each one means. `triton_ops` and `numba_ops` hold the fast
+kernels, in files of the same names. Both are tested against `reference`, and are imported only when chosen.
 """

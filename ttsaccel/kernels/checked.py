@@ -12,7 +12,7 @@ TOLERANCE = 0.01  # float16 rounds by 0.0005, and cuDNN may run a reference's fi
 
 
 class CheckedKernels:
-    """Stands in for a module of kernels, and compares every call with the function of that name in `plain`.
+    """Stands in for a module of kernels, and compares every call with the function of that name in `reference`.
 
     Each kernel is judged on the inputs that the network really gives it, so rounding does not build up over
     the layers, and the tolerance holds for any weights. The kernels must not change their arguments.

@@ -24,21 +24,50 @@ def borrow_contiguous(tensor: Tensor, device: torch.device, dtype: torch.dtype) 
 
 
 class Norm(NamedTuple):
+    """A layer norm.
+
+    Args:
+        weight: The gain, [width].
+        bias: The shift, [width].
+        eps: Added to the variance.
+    """
+
     weight: Tensor
     bias: Tensor
     eps: float
 
     def to(self, device: torch.device) -> "Norm":
-        weight, bias = (own_copy(t, device, torch.float32) for t in self[:2])
+        """Return a float32 copy on that device."""
+        weight = own_copy(self.weight, device, torch.float32)
+        bias = own_copy(self.bias, device, torch.float32)
         return Norm(weight, bias, self.eps)
 
 
 class Linear(NamedTuple):
-    weight: Tensor  # [outputs, inputs]
+    """A matrix and its bias, as in `torch.nn.Linear`.
+
+    Args:
+        weight: [outputs, inputs].
+        bias: [outputs].
+        scale: [outputs], when the engine has quantised the weight to int8.
+    """
+
+    weight: Tensor
     bias: Tensor
-    scale: Tensor | None = None  # [outputs], when the weight is int8
+    scale: Tensor | None = None
 
     def to(self, device: torch.device, dtype: torch.dtype, int8: bool = False, place: Place = own_copy) -> "Linear":
+        """Move the weights.
+
+        Args:
+            device: Where to put them.
+            dtype: The type of the bias, and of the matrix unless it is quantised.
+            int8: Whether to quantise the matrix.
+            place: Copies or borrows a matrix that is not quantised.
+
+        Returns:
+            The moved weights.
+        """
         bias = own_copy(self.bias, device, dtype)
         if int8:
             weight, scale = quantise(self.weight.detach().to(device))
@@ -47,6 +76,17 @@ class Linear(NamedTuple):
 
 
 class Layer(NamedTuple):
+    """A pre-norm transformer layer.
+
+    Args:
+        attention_norm: The norm before attention.
+        qkv: To queries, keys and values, in that order.
+        project: From attention's output back to the residual stream.
+        mlp_norm: The norm before the MLP.
+        up: The MLP's first matrix, which tanh GELU follows.
+        down: The MLP's second matrix.
+    """
+
     attention_norm: Norm
     qkv: Linear
     project: Linear
@@ -55,14 +95,18 @@ class Layer(NamedTuple):
     down: Linear
 
     def to(self, device: torch.device, dtype: torch.dtype, int8: bool, place: Place = own_copy) -> "Layer":
-        def move(linear: Linear) -> Linear:
-            return linear.to(device, dtype, int8, place)
-
-        first, second = self.attention_norm.to(device), self.mlp_norm.to(device)
-        return Layer(first, move(self.qkv), move(self.project), second, move(self.up), move(self.down))
+        """Return the layer moved as `Linear.to` describes. Its norms stay in float32."""
+        return Layer(
+            attention_norm=self.attention_norm.to(device),
+            qkv=self.qkv.to(device, dtype, int8, place),
+            project=self.project.to(device, dtype, int8, place),
+            mlp_norm=self.mlp_norm.to(device),
+            up=self.up.to(device, dtype, int8, place),
+            down=self.down.to(device, dtype, int8, place),
+        )
 
 
 def quantise(weight: Tensor) -> tuple[Tensor, Tensor]:
-    """Symmetric int8, with one scale an output."""
+    """Return a matrix as symmetric int8, and a scale for each of its outputs."""
     scale = weight.abs().amax(1).float().clamp_min(1e-30) / 127
     return (weight / scale[:, None]).round_().to(torch.int8), scale

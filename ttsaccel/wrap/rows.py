@@ -31,12 +31,12 @@ class RowEngine(Engine):
         """Together, so that a batch takes the same steps each time."""
         return self._enqueue(rows, samplings)
 
-    def _jobs(self, prompt: Any, sampling: Sampling, count: int) -> list[SequenceGroup]:
-        jobs = super()._jobs(prompt.prompt, sampling, count)
-        for job in jobs:
-            job.ids = prompt.ids
-            job.position += prompt.codes
-        return jobs
+    def _make_groups(self, prompt: Any, sampling: Sampling) -> list[SequenceGroup]:
+        groups = super()._make_groups(prompt.prompt, sampling)
+        for group in groups:
+            group.ids = prompt.ids
+            group.position += prompt.codes
+        return groups
 
 
 def input_ids(settings: Mapping[str, Any], decoder: Decoder) -> Tensor:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from tests.kernels.test_sampling import make_lanes
+from tests.kernels.test_sampling import make_sequences
 from tests.models.indextts import folders, recorder
 from tests.support import CPU, GPU, error, intercept
 from ttsaccel import IndexTTS
@@ -103,12 +103,12 @@ def check_decoding(engine, decoder, prompt, segment, recorded, prefix, version):
     # What survives the default filters at the first step. 16 beams offer every survivor at once.
     filters = Sampling(top_k=30, top_p=0.8, repetition_penalty=10, temperature=1 if version == "1.5" else 0.8)
     for kind, beams, draws, ops in (("sampled", 1, 1000, numba_ops), ("beam_sampled", 16, 1, reference)):
-        lanes, rows = make_lanes([replace(filters, num_beams=beams)], 8194, CPU)
-        lanes = SequenceState(*(field[rows[:1]].repeat_interleave(draws, 0) for field in lanes))
-        lanes.seed.copy_(torch.arange(draws))
-        lanes.seen.zero_()
-        lanes.seen[:, 0], lanes.seen[:, 256] = 2, 1  # ids 1 and 8192
-        offers = ops.sample_candidates(logits[:1].repeat(draws, 1), lanes, torch.arange(draws, dtype=torch.int32))
+        sequences, rows = make_sequences([replace(filters, num_beams=beams)], 8194, CPU)
+        sequences = SequenceState(*(field[rows[:1]].repeat_interleave(draws, 0) for field in sequences))
+        sequences.seed.copy_(torch.arange(draws))
+        sequences.seen.zero_()
+        sequences.seen[:, 0], sequences.seen[:, 256] = 2, 1  # ids 1 and 8192
+        offers = ops.sample_candidates(logits[:1].repeat(draws, 1), sequences, torch.arange(draws, dtype=torch.int32))
         offered = offers.key > -math.inf
         ours = dict(zip(map(str, offers.token[offered].tolist()), offers.score[offered].tolist(), strict=True))
         expected = segment["decoding"][kind]["first_step_scores"]

@@ -1,4 +1,4 @@
-"""Numba twin of `plain.decode_attention`, for one head of one row, over a float16 cache."""
+"""Numba kernel for `reference.decode_attention`, for one head of one row, over a float16 cache."""
 
 import numpy as np
 
@@ -7,20 +7,23 @@ from ttsaccel.kernels.numba_ops.jit import Array, shared
 
 
 @shared
-def attend(q: Array, keys: Array, values: Array, cells: Array, scores: Array) -> None:
-    """Replaces the scaled query with the result. Keys and values are [cells, size]."""
-    size, top, total = len(q), np.float32(-np.inf), np.float32(0)
-    for t in range(len(cells)):
+def decode_attention(q: Array, keys: Array, values: Array, slots: Array, scores: Array) -> None:
+    """Replaces the scaled query with the result. Keys and values are [slots, size]."""
+    size = len(q)
+    top = np.float32(-np.inf)
+    total = np.float32(0)
+    for t in range(len(slots)):
         score = np.float32(0)
         for d in range(0, size, CHANNELS):
-            score += dot_halves(q, d, keys, cells[t] * size + d)
-        scores[t], top = score, max(top, score)
-    for t in range(len(cells)):
+            score += dot_halves(q, d, keys, slots[t] * size + d)
+        scores[t] = score
+        top = max(top, score)
+    for t in range(len(slots)):
         scores[t] = exp(scores[t] - top)
         total += scores[t]
     for d in range(size):
         q[d] = 0
-    share = np.float32(1) / total
+    inverse_total = np.float32(1) / total
     for d in range(0, size, CHANNELS):
-        for t in range(len(cells)):
-            add_halves(q, d, values, cells[t] * size + d, scores[t] * share)
+        for t in range(len(slots)):
+            add_halves(q, d, values, slots[t] * size + d, scores[t] * inverse_total)

@@ -1,4 +1,4 @@
-"""Numba twin of `plain.embed`."""
+"""Numba kernel for `reference.embed`."""
 
 from typing import Any
 
@@ -11,24 +11,27 @@ from ttsaccel.kernels.state import RUNNING, SequenceState
 
 
 @kernel
-def embed_rows(lanes: Any, rows: Array, tokens: Array, positions: Array, page: int) -> tuple[Array, Array, Array]:
+def embed_rows(sequences: Any, rows: Array, tokens: Array, positions: Array, page: int) -> tuple[Array, Array, Array]:
     x = np.zeros((len(rows), tokens.shape[1]), np.float32)
-    cells, lengths = np.zeros(len(rows), np.int32), np.zeros(len(rows), np.int32)
-    for row, lane in enumerate(rows):
-        if lanes.status[lane] != RUNNING:
+    slots = np.zeros(len(rows), np.int32)
+    lengths = np.zeros(len(rows), np.int32)
+    for row, sequence in enumerate(rows):
+        if sequences.status[sequence] != RUNNING:
             continue
-        step = lanes.step[lane]
-        at = lanes.prefilled[lane] + step
-        cells[row] = lanes.history[lane, at] = lanes.pages[lane, at // page] * page + at % page
-        lengths[row] = at + 1
+        step = sequences.step[sequence]
+        index = sequences.prefilled[sequence] + step
+        slot = sequences.page_table[sequence, index // page] * page + index % page
+        slots[row] = slot
+        sequences.slot_table[sequence, index] = slot
+        lengths[row] = index + 1
         for i in range(x.shape[1]):
             if step == 0:
-                x[row, i] = lanes.first_input[lane, i]
+                x[row, i] = sequences.first_input[sequence, i]
             else:
-                x[row, i] = tokens[lanes.token[lane], i] + positions[lanes.position[lane] + step - 1, i]
-    return x, cells, lengths
+                x[row, i] = tokens[sequences.token[sequence], i] + positions[sequences.position[sequence] + step - 1, i]
+    return x, slots, lengths
 
 
-def embed(lanes: SequenceState, rows: Tensor, tokens: Tensor, positions: Tensor, page: int) -> tuple[Tensor, ...]:
-    found = embed_rows(arrays(lanes), rows.numpy(), tokens.numpy(), positions.numpy(), page)
-    return tuple(map(torch.from_numpy, found))
+def embed(sequences: SequenceState, rows: Tensor, tokens: Tensor, positions: Tensor, page: int) -> tuple[Tensor, ...]:
+    x, slots, lengths = embed_rows(arrays(sequences), rows.numpy(), tokens.numpy(), positions.numpy(), page)
+    return torch.from_numpy(x), torch.from_numpy(slots), torch.from_numpy(lengths)

@@ -1,4 +1,4 @@
-"""Numba twins of `plain.filters`, with no sort: thresholds come by bisection."""
+"""Numba kernels for `reference.filters`, with no sort: thresholds come by bisection."""
 
 import numpy as np
 
@@ -10,12 +10,13 @@ LOWEST = -0x7F7FFFFF  # the ordinal of the lowest finite float
 
 @shared
 def from_ordinal(ordinal: int) -> float:
+    """Return the float for an ordinal. Ordinals are integers that sort as their floats do."""
     return bits_float(np.int32(ordinal if ordinal >= 0 else -ordinal | -0x80000000))
 
 
 @shared
 def highest(x: Array) -> int:
-    """As an ordinal: floats as integers in the same order."""
+    """Return the ordinal of the highest value."""
     top = np.int32(LOWEST)
     for i in range(len(x)):
         bits = float_bits(x[i])
@@ -25,6 +26,7 @@ def highest(x: Array) -> int:
 
 @shared
 def weight_from(keys: Array, x: Array, lowest: float, top: float, by_mass: bool) -> np.float32:
+    """Return how many keys reach `lowest`; or, by mass, the sum of exp(x - top) over them."""
     total = np.float32(0)
     if by_mass:
         for i in range(len(x)):
@@ -38,7 +40,8 @@ def weight_from(keys: Array, x: Array, lowest: float, top: float, by_mass: bool)
 @shared
 def threshold(keys: Array, x: Array, need: float, by_mass: bool) -> float:
     """A key that keeps the fewest top keys whose number, or whose scores' mass, reaches `need`."""
-    low, high = LOWEST, highest(keys)
+    low = LOWEST
+    high = highest(keys)
     top = from_ordinal(highest(x)) if by_mass else np.float32(0)
     while low < high:
         middle = (low + high + 1) >> 1
@@ -52,6 +55,7 @@ def threshold(keys: Array, x: Array, need: float, by_mass: bool) -> float:
 
 @kernel
 def penalise(x: Array, seen: Array, penalty: float) -> None:
+    """Apply the repetition penalty in place, to the tokens whose bits are set in `seen`."""
     for word in range(len(seen)):
         if seen[word]:
             for i in range(32 * word, min(32 * word + 32, len(x))):
@@ -72,12 +76,15 @@ def keep_share(keys: Array, x: Array, share: float, fewest: int) -> None:
 
 @kernel
 def keep_typical(x: Array, mass: float, fewest: int, keys: Array) -> None:
-    """`keys` is scratch."""
-    top, total, weighted = from_ordinal(highest(x)), 0.0, 0.0
+    """Keep the scores nearest to the expected one, up to `mass`, in place. `keys` is scratch."""
+    top = from_ordinal(highest(x))
+    total = 0.0
+    weighted = 0.0
     for value in x:
         if value > -np.inf:
             share = exp(value - top)
-            total, weighted = total + share, weighted + share * (value - top)
+            total = total + share
+            weighted = weighted + share * (value - top)
     for i in range(len(x)):
         keys[i] = -abs(x[i] - top - np.float32(weighted / total))
     keep_share(keys[: len(x)], x, mass, fewest)

@@ -28,6 +28,7 @@ from ttsaccel.kernels.numba_ops.int16_product import (
     words_for,
 )
 from ttsaccel.kernels.numba_ops.jit import Array, shared
+from ttsaccel.kernels.numba_ops.prefetch import prefetch_line_to_l1
 from ttsaccel.kernels.numba_ops.threads import claim, finish, together, wait
 from ttsaccel.kernels.numba_ops.vectors import LANES
 
@@ -81,7 +82,7 @@ def rotate(out: Array, x: Array, rotation: Array) -> None:
 @shared
 def prefetch_head(frames: Array, frame: int, column: int, size: int) -> None:
     for i in range(0, size, LANES):
-        vec.prefetch(frames, (frame + PREFETCH_FRAMES) * frames.shape[1] + column + i)
+        prefetch_line_to_l1(frames, (frame + PREFETCH_FRAMES) * frames.shape[1] + column + i)
 
 
 @shared

@@ -21,9 +21,10 @@ from numba.core import cgutils
 
 from ttsaccel.kernels.numba_ops import intrinsics as op
 from ttsaccel.kernels.numba_ops import vectors as vec
-from ttsaccel.kernels.numba_ops.intrinsics import I32, I64, VOID
+from ttsaccel.kernels.numba_ops.intrinsics import I32, I64
 from ttsaccel.kernels.numba_ops.jit import FEATURES, Array, shared
 from ttsaccel.kernels.numba_ops.linear import multiply_pairs
+from ttsaccel.kernels.numba_ops.prefetch import TO_L2, emit_prefetch
 from ttsaccel.kernels.numba_ops.vectors import FLOATS, INTEGERS, LANES, SHORTS
 
 WINOGRAD = {"+avx512vnni", "+sse4a"} <= FEATURES  # only AMD has SSE4a
@@ -225,8 +226,8 @@ def multiply_tile(
     tile = Tile(builder, rows, row_stride, panel)
     tile.start()
     with cgutils.for_range(builder, groups) as loop:
-        ahead = builder.gep(panel, [builder.add(prefetch, builder.mul(loop.index, I64(GROUP_WORDS * PANEL)))])
-        op.call(builder, "llvm.prefetch.p0", VOID, [ahead, I32(0), I32(2), I32(1)])
+        ahead = builder.add(prefetch, builder.mul(loop.index, I64(GROUP_WORDS * PANEL)))
+        emit_prefetch(builder, panel, ahead, TO_L2)
         first = builder.mul(loop.index, I64(GROUP_WORDS))
         words = [builder.add(first, I64(HEADER_WORDS + index)) for index in range(GROUP_WORDS)]
         if WINOGRAD:

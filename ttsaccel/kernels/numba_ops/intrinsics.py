@@ -11,8 +11,13 @@ from numba.extending import intrinsic
 
 from ttsaccel.kernels.numba_ops.jit import X86
 
-I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
-F16, F32, VOID = ir.HalfType(), ir.FloatType(), ir.VoidType()
+I8 = ir.IntType(8)
+I16 = ir.IntType(16)
+I32 = ir.IntType(32)
+I64 = ir.IntType(64)
+F16 = ir.HalfType()
+F32 = ir.FloatType()
+VOID = ir.VoidType()
 CHANNELS = 64  # of a head, handled at once
 
 
@@ -21,10 +26,12 @@ def instruction(result: Any) -> Callable[[Callable[..., Any]], Any]:
 
     def decorate(emit: Callable[..., Any]) -> Any:
         def generate(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
-            values = [
-                context.make_array(kind)(context, builder, value).data if isinstance(kind, types.Array) else value
-                for kind, value in zip(signature.args[0], cgutils.unpack_tuple(builder, packed[0]), strict=True)
-            ]
+            values = []
+            for kind, argument in zip(signature.args[0], cgutils.unpack_tuple(builder, packed[0]), strict=True):
+                if isinstance(kind, types.Array):
+                    values.append(context.make_array(kind)(context, builder, argument).data)
+                else:
+                    values.append(argument)
             value = emit(builder, *values)
             return context.get_dummy_value() if result is types.void else value
 
@@ -67,7 +74,8 @@ def load_halves(builder: Any, data: Any, index: Any) -> Any:
 @instruction(types.float32)
 def dot_halves(builder: Any, floats: Any, i: Any, halves: Any, j: Any) -> Any:
     """floats[i : i + 64] @ halves[j : j + 64]"""
-    right, fast = load_halves(builder, halves, j), ("reassoc", "contract", "nsz")
+    right = load_halves(builder, halves, j)
+    fast = ("reassoc", "contract", "nsz")
     products = builder.fmul(load(builder, floats, i, right.type), right, flags=fast)
     return call(builder, f"llvm.vector.reduce.fadd.v{CHANNELS}f32", F32, [F32(0), products], fastmath=fast)
 
@@ -117,7 +125,8 @@ def sine_squared(builder: Any, x: Any) -> Any:
     turns = call(builder, "llvm.rint.f32", F32, [builder.fmul(x, F32(0.3183098862))])
     for part in (3.140625, 9.67653589793e-4):  # pi
         x = call(builder, "llvm.fmuladd.f32", F32, [turns, F32(-part), x])
-    square, series = builder.fmul(x, x), F32(-1 / 39916800)
+    square = builder.fmul(x, x)
+    series = F32(-1 / 39916800)
     for coefficient in (1 / 362880, -1 / 5040, 1 / 120, -1 / 6, 1):
         series = call(builder, "llvm.fmuladd.f32", F32, [series, square, F32(coefficient)])
     return builder.fmul(builder.fmul(series, series), square)

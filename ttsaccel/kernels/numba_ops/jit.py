@@ -14,13 +14,14 @@ Array = np.ndarray[Any, Any]
 FEATURES = set(cpu_target.target_context.codegen().magic_tuple()[2].split(","))
 X86 = platform.machine().lower() in ("x86_64", "amd64")
 if X86 and "+f16c" not in FEATURES:
-    raise ImportError("this processor has no F16C instructions, which the cache needs")
+    raise ImportError("this processor has no F16C instructions, which the float16 KV cache needs")
 
 # Sums may be reordered so that loops vectorise. NaN and infinity keep their meaning.
 VECTORISE = {"reassoc", "contract", "nsz"}
 
 
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
+    """Compile a function on its first call, or load it from the cache. It runs without the GIL."""
     dispatcher = numba.njit(function, nogil=True, error_model="numpy", **options)
     dispatcher._cache = cache_for(function)
     return dispatcher
@@ -33,4 +34,6 @@ def shared(function: Callable[..., Any]) -> Any:
 
 def arrays(tensors: Any) -> Any:
     """A named tuple of tensors as the same tuple of numpy views. Views pass through, so a caller may keep them."""
-    return tensors if isinstance(tensors[0], np.ndarray) else tensors._make(field.numpy() for field in tensors)
+    if isinstance(tensors[0], np.ndarray):
+        return tensors
+    return tensors._make(field.numpy() for field in tensors)

@@ -40,12 +40,15 @@ def multiply_pairs(builder: Any, left: Any, right: Any) -> Any:
         return op.call(builder, name, sums, [left, right])
     wide = ir.VectorType(I32, 2 * VECTOR)
     products = builder.mul(builder.sext(left, wide), builder.sext(right, wide))
-    even, odd = (sums(list(range(first, 2 * VECTOR, 2))) for first in (0, 1))
-    return builder.add(*(builder.shuffle_vector(products, products, half) for half in (even, odd)))
+    even = builder.shuffle_vector(products, products, sums(list(range(0, 2 * VECTOR, 2))))
+    odd = builder.shuffle_vector(products, products, sums(list(range(1, 2 * VECTOR, 2))))
+    return builder.add(even, odd)
 
 
 def emit_tile(builder: Any, rows: int, out: Any, weights: Any, inputs: Any, stride: Any, count: Any) -> None:
-    sums, shorts = ir.VectorType(I32, VECTOR), ir.VectorType(I16, 2 * VECTOR)
+    """Emit `add_tile` for a known number of rows. Each row keeps two vectors of sums in registers."""
+    sums = ir.VectorType(I32, VECTOR)
+    shorts = ir.VectorType(I16, 2 * VECTOR)
     chains = 2 if 2 * rows <= TILE_ROWS else 1  # spare registers hide the multiplier's latency
     places = [(chain, row, v) for chain in range(chains) for row in range(rows) for v in (0, 1)]
     totals = {place: cgutils.alloca_once_value(builder, sums(None)) for place in places}
@@ -82,6 +85,7 @@ def add_tile(builder: Any, rows: Any, out: Any, weights: Any, inputs: Any, strid
 
 @shared
 def tile_product(tile: Array, panel: Array, inputs: Array, first: int, rows: int, depth: int) -> None:
+    """tile[rows, PANEL] = inputs[first : first + rows, :depth] @ panel, as float32."""
     for i in range(rows * PANEL):
         tile[i] = 0
     for k in range(0, depth, RUN):
@@ -106,21 +110,23 @@ def store_halves(builder: Any, halves: Any, index: Any, values: Any) -> None:
 
 @shared
 def normalise(out: Array, x: Array, gain: Array, shift: Array, eps: float) -> None:
-    mean, variance = np.float32(0), np.float32(0)
+    """A layer norm of one row."""
+    mean = np.float32(0)
+    variance = np.float32(0)
     for i in range(len(x)):
         mean += x[i]
     mean /= np.float32(len(x))
     for i in range(len(x)):
         variance += (x[i] - mean) * (x[i] - mean)
-    spread = np.float32(1 / np.sqrt(variance / len(x) + eps))
+    inverse_std = np.float32(1 / np.sqrt(variance / len(x) + eps))
     for i in range(len(x)):
-        out[i] = (x[i] - mean) * spread * gain[i] + shift[i]
+        out[i] = (x[i] - mean) * inverse_std * gain[i] + shift[i]
 
 
 @shared
 def quantise(out: Array, x: Array) -> float:
     """To int16. Returns the scale, which is NaN if any input is."""
-    peak = np.int32(1 << 27)
+    peak = np.int32(1 << 27)  # the bits of a tiny float; magnitudes compare as their bits do
     for i in range(len(x)):
         peak = max(peak, np.int32(op.float_bits(x[i]) & 0x7FFFFFFF))
     factor = np.float32(32767) / op.bits_float(peak)
@@ -131,5 +137,6 @@ def quantise(out: Array, x: Array) -> float:
 
 @shared
 def gelu(x: float) -> float:
+    """The tanh form: (1 + tanh(z)) / 2 is sigmoid(2z)."""
     inner = x * (np.float32(-1.5957691216) - np.float32(0.0713548163) * x * x)
     return x / (np.float32(1) + op.exp(inner))

@@ -20,12 +20,17 @@ def emit_prefetch(builder: Any, data: Any, index: Any, locality: int) -> None:
 
 
 @op.instruction(types.void)
-def prefetch_line(builder: Any, data: Any, index: Any) -> None:
+def prefetch_line_to_l2(builder: Any, data: Any, index: Any) -> None:
     emit_prefetch(builder, data, builder.sext(index, I64), TO_L2)
+
+
+@op.instruction(types.void)
+def prefetch_line_to_l1(builder: Any, data: Any, index: Any) -> None:
+    emit_prefetch(builder, data, builder.sext(index, I64), TO_L1)
 
 
 @shared
 def prefetch(data: Array, start: int, count: int) -> None:
-    """`count` elements of a contiguous array, addressed flat."""
+    """Fetch `count` elements of a contiguous array, addressed flat, into the L2 cache."""
     for index in range(start, start + count, LINE // data.itemsize):
-        prefetch_line(data, index)
+        prefetch_line_to_l2(data, index)

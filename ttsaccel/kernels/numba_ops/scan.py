@@ -3,25 +3,25 @@
 import numpy as np
 import torch
 
-from ttsaccel.kernels.numba_ops import intrinsics as op
 from ttsaccel.kernels.numba_ops.jit import Array, shared
-from ttsaccel.kernels.numba_ops.threads import CLAIMED, DONE, together, wait
+from ttsaccel.kernels.numba_ops.threads import claim, finish, together, wait
 
-TASKS, LINE = 64, 8  # LINE: elements in a cache line
+TASKS = 64
+LINE = 8  # elements in a cache line
 
 
 @shared
 def scan_parts(data: Array, streams: int, counters: Array, total: Array) -> None:
     """One load fetches a whole line. Several streams at once can keep more lines on their way."""
     size = len(data) // TASKS // streams
-    task, found = op.atomic_increment(counters, CLAIMED), 0
+    task = claim(counters)
+    found = 0
     while task < TASKS:
         for i in range(0, size, LINE):
             for stream in range(task * streams, (task + 1) * streams):
                 found += data[stream * size + i]
         total[0] = found
-        op.atomic_increment(counters, DONE)
-        task = op.atomic_increment(counters, CLAIMED)
+        task = finish(counters)
     wait(counters, TASKS)
 
 

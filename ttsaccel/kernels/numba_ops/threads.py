@@ -11,7 +11,9 @@ import numpy as np
 from ttsaccel.kernels.numba_ops import intrinsics as op
 from ttsaccel.kernels.numba_ops.jit import Array, shared
 
-CLAIMED, DONE = 0, 16  # counts of tasks, on cache lines of their own
+# Where `counters` keeps its two counts of tasks, on cache lines of their own.
+CLAIMED = 0
+DONE = 16
 
 
 @functools.cache
@@ -50,6 +52,7 @@ def finish(counters: Array) -> int:
 
 @shared
 def wait(counters: Array, tasks: int) -> None:
+    """Spin until that many tasks are done."""
     spins = 0
     while op.atomic_read(counters, DONE) < tasks:
         spins += 1

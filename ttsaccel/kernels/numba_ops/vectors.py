@@ -13,7 +13,7 @@ from numba import types
 from numba.extending import models, overload, register_model
 
 from ttsaccel.kernels.numba_ops import intrinsics as op
-from ttsaccel.kernels.numba_ops.intrinsics import F32, I16, I32, VOID
+from ttsaccel.kernels.numba_ops.intrinsics import F32, I16, I32
 from ttsaccel.kernels.numba_ops.jit import FEATURES
 
 LANES = 16 if "+avx512bw" in FEATURES else 8
@@ -90,12 +90,6 @@ def load(builder: Any, data: Any, index: Any) -> Any:
 @op.instruction(types.void)
 def store(builder: Any, data: Any, index: Any, value: Any) -> None:
     op.store(builder, data, index, as_vector(builder, value))
-
-
-@op.instruction(types.void)
-def prefetch(builder: Any, data: Any, index: Any) -> None:
-    """The index may lie outside the array."""
-    op.call(builder, "llvm.prefetch.p0", VOID, [builder.gep(data, [index]), I32(0), I32(3), I32(1)])
 
 
 def emit_rounding(builder: Any, value: Any) -> Any:

@@ -82,7 +82,11 @@ def double_rate(doubled: Array, x: Array, snake: Array, channel: int, first: int
     x4 = vec.load(x[min(max(first + 1, 0), last)], channel)
     x5 = vec.load(x[min(max(first + 2, 0), last)], channel)
     for i in range(count):
-        x0, x1, x2, x3, x4 = x1, x2, x3, x4, x5
+        x0 = x1
+        x1 = x2
+        x2 = x3
+        x3 = x4
+        x4 = x5
         x5 = vec.load(x[min(first + i + 3, last)], channel)
         odd = x0 * taps[10] + x1 * taps[8] + x2 * taps[6] + x3 * taps[4] + x4 * taps[2] + x5 * taps[0]
         even = x0 * taps[11] + x1 * taps[9] + x2 * taps[7] + x3 * taps[5] + x4 * taps[3] + x5 * taps[1]

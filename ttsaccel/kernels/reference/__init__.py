@@ -1,6 +1,6 @@
-"""The torch twins.
+"""The reference implementation in torch, which defines what each operation means.
 
-A step's operations have fixed shapes and never sync, so graphs can hold them.
+A decode step's operations have fixed shapes and never wait for the device, so CUDA graphs can hold them.
 """
 
 from ttsaccel.kernels.reference.attention import decode_attention, prefill_attention

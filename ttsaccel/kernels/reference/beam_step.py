@@ -1,4 +1,4 @@
-"""Closes a step: the beam update. A request with one beam is the case of one candidate."""
+"""The end of a decode step: beam search's update. A request with one beam is the case of one candidate."""
 
 from math import inf
 
@@ -18,71 +18,113 @@ from ttsaccel.kernels.state import (
 )
 
 
-def beam_step(offers: Candidates, lanes: SequenceState, rows: Tensor) -> None:
-    """Every row works out its whole request's step, and keeps its own beam's part."""
+def beam_step(candidates: Candidates, sequences: SequenceState, rows: Tensor) -> None:
+    """Choose each request's next beams from its rows' candidates, and update their sequences in place.
 
-    def own(field: Tensor) -> Tensor:
+    To keep shapes fixed, every row works out its whole request's step, and keeps its own beam's part.
+
+    Args:
+        candidates: What `sample_candidates` returned for these rows.
+        sequences: The state of all sequences. Those that are not running stay as they are.
+        rows: The sequence of each row.
+    """
+
+    def per_row(field: Tensor) -> Tensor:
         return field[rows][:, None]
 
-    def count(n: int) -> Tensor:
-        return torch.arange(n, device=rows.device)
+    def arange(count: int) -> Tensor:
+        return torch.arange(count, device=rows.device)
 
-    beam, beams, step = own(lanes.beam).long(), own(lanes.beams), own(lanes.step)
-    group = (count(len(rows))[:, None] - beam + count(MAX_BEAMS)).clamp_max(len(rows) - 1)
-    member = count(MAX_BEAMS) < beams  # [rows, MAX_BEAMS], like group
+    beam = per_row(sequences.beam).long()
+    beams = per_row(sequences.beams)
+    step = per_row(sequences.step)
+    length_penalty = per_row(sequences.length_penalty)
+    first_row = arange(len(rows))[:, None] - beam
+    group = (first_row + arange(MAX_BEAMS)).clamp_max(len(rows) - 1)  # [rows, MAX_BEAMS]: the request's rows
+    member = arange(MAX_BEAMS) < beams  # which of those it really has
 
-    # Draw the best keys, then rank them by noise-free score. For both, later siblings carry a handicap.
-    handicap = own(lanes.diversity)[..., None] * count(CANDIDATES)
-    keys = torch.where(member[..., None], offers.key[group] - handicap, -inf).flatten(1)
+    # Draw the best keys, then rank them by noise-free score. In both, a beam's later candidates are penalised.
+    diversity_penalty = per_row(sequences.diversity)[..., None] * arange(CANDIDATES)
+    keys = torch.where(member[..., None], candidates.key[group] - diversity_penalty, -inf).flatten(1)
     key_rank = keys.argsort(dim=1, descending=True, stable=True).argsort(1)
-    merits = (offers.score[group] - handicap).flatten(1)
-    merits = torch.where((key_rank < own(lanes.draws)) & (keys > -inf), merits, -inf)
-    merit, order = (t[:, :CANDIDATES] for t in merits.sort(dim=1, descending=True, stable=True))
-    score, token, logprob, stops = (t[group].flatten(1).gather(1, order) for t in offers[1:])
-    parent, drawn = order // CANDIDATES, merit > -inf
-    divisor = (step + 1).float() ** own(lanes.length_penalty)
-    final = torch.where(drawn, score, -inf) / divisor
+    rank_scores = (candidates.score[group] - diversity_penalty).flatten(1)
+    rank_scores = torch.where((key_rank < per_row(sequences.draws)) & (keys > -inf), rank_scores, -inf)
+    ranked = rank_scores.sort(dim=1, descending=True, stable=True)
+    order = ranked.indices[:, :CANDIDATES]
 
-    ends = drawn & (stops > 0) & (count(CANDIDATES) < beams)
+    def in_order(field: Tensor) -> Tensor:
+        return field[group].flatten(1).gather(1, order)
+
+    # From here on, tensors of [rows, CANDIDATES] hold the request's candidates, best first.
+    drawn = ranked.values[:, :CANDIDATES] > -inf
+    score = in_order(candidates.score)
+    token = in_order(candidates.token)
+    logprob = in_order(candidates.logprob)
+    stops = in_order(candidates.ends)
+    parent = order // CANDIDATES
+    divisor = (step + 1).float() ** length_penalty
+    final_score = torch.where(drawn, score, -inf) / divisor
+
+    # An ending among the first `beams` finishes a hypothesis, and the first `beams` others go on.
+    ends = drawn & (stops > 0) & (arange(CANDIDATES) < beams)
     goes_on = drawn & (stops == 0)
-    place = goes_on.cumsum(1) - 1
-    goes_on &= place < beams
-    becomes_me, ends_me = goes_on & (place == beam), ends & (count(CANDIDATES) == beam)
+    next_beam = goes_on.cumsum(1) - 1
+    goes_on &= next_beam < beams
+    own_beam = goes_on & (next_beam == beam)
+    own_ending = ends & (arange(CANDIDATES) == beam)
 
-    def pick(values: Tensor, which: Tensor, otherwise: float = 0) -> Tensor:
-        return torch.where(which.any(1), torch.where(which, values, 0).sum(1), otherwise)
-
-    pool = torch.where(member, lanes.pool[rows[group]], -inf)
-    pool = torch.cat([pool, torch.where(ends, final, -inf)], 1).sort(1, descending=True).values
+    # The search stops when the pool of finished hypotheses can no longer be improved.
+    old_pool = torch.where(member, sequences.pool[rows[group]], -inf)
+    pool = torch.cat([old_pool, torch.where(ends, final_score, -inf)], 1).sort(1, descending=True).values
+    worst_kept = pool.gather(1, (beams.long() - 1).clamp_min(0))
     best_live = torch.where(goes_on, score, -inf).amax(1, keepdim=True)
-    bound = torch.where(own(lanes.live_bound) > 0, best_live / divisor, final.amax(1, keepdim=True))
-    settled = pool.gather(1, (beams.long() - 1).clamp_min(0)) >= bound
+    bound = torch.where(per_row(sequences.live_bound) > 0, best_live / divisor, final_score.amax(1, keepdim=True))
+    settled = worst_kept >= bound
     # With no length penalty a score can only fall, so no live beam can catch up.
-    settled |= (own(lanes.length_penalty) == 0) & ((pool > best_live).sum(1, keepdim=True) >= own(lanes.enough))
-    status = torch.where(step + 1 == own(lanes.limit), AT_LIMIT, RUNNING)
+    ahead = (pool > best_live).sum(1, keepdim=True)
+    settled |= (length_penalty == 0) & (ahead >= per_row(sequences.enough))
+    status = torch.where(step + 1 == per_row(sequences.limit), AT_LIMIT, RUNNING)
     status = torch.where(settled | (best_live == -inf), STOPPED, status)
     status = torch.where(drawn[:, :1], status, FAILED)
 
-    new_token, new_parent = pick(token, becomes_me), pick(parent, becomes_me)
-    new_score = pick(score, becomes_me, -inf)
-    source = rows[group.gather(1, new_parent[:, None])[:, 0]]
-    words = count(lanes.seen.shape[1])
-    bit = torch.where(words == new_token[:, None] >> 5, 1 << (new_token[:, None] & 31), 0)
-    fields = [new_token.float(), new_parent.float(), pick(logprob, becomes_me), new_score]
+    new_token = pick(token, own_beam)
+    new_parent = pick(parent, own_beam)
+    new_score = pick(score, own_beam, -inf)
     ending = torch.stack([token.float(), parent.float(), logprob], 2)
-    fields += [*torch.where(ends_me[..., None], ending, 0).sum(1).unbind(1), pick(final, ends_me, -inf)]
-    entry = torch.stack(fields, 1)[:, None]
-    now = (count(LOG_STEPS) == step % LOG_STEPS)[..., None]
-    updates = [
-        (lanes.log, torch.where(now, entry, lanes.log[rows])),
-        (lanes.seen, lanes.seen[source] | bit),
-        (lanes.history, lanes.history[source]),
-        (lanes.token, new_token),
-        (lanes.score, new_score),
-        (lanes.pool, pool.gather(1, beam)[:, 0]),
-        (lanes.step, step[:, 0] + 1),
-        (lanes.status, status[:, 0]),
+    end_token, end_parent, end_logprob = torch.where(own_ending[..., None], ending, 0).sum(1).unbind(1)
+    log_fields = [  # in the order of state.py
+        new_token.float(),
+        new_parent.float(),
+        pick(logprob, own_beam),
+        new_score,
+        end_token,
+        end_parent,
+        end_logprob,
+        pick(final_score, own_ending, -inf),
     ]
-    live = lanes.status[rows] == RUNNING
+    entry = torch.stack(log_fields, 1)[:, None]
+    is_this_step = (arange(LOG_STEPS) == step % LOG_STEPS)[..., None]
+
+    parent_sequence = rows[group.gather(1, new_parent[:, None])[:, 0]]
+    words = arange(sequences.seen.shape[1])
+    token_bit = torch.where(words == new_token[:, None] >> 5, 1 << (new_token[:, None] & 31), 0)
+    updates = [
+        (sequences.log, torch.where(is_this_step, entry, sequences.log[rows])),
+        (sequences.seen, sequences.seen[parent_sequence] | token_bit),
+        (sequences.slot_table, sequences.slot_table[parent_sequence]),
+        (sequences.token, new_token),
+        (sequences.score, new_score),
+        (sequences.pool, pool.gather(1, beam)[:, 0]),
+        (sequences.step, step[:, 0] + 1),
+        (sequences.status, status[:, 0]),
+    ]
+    live = sequences.status[rows] == RUNNING
     for field, new in updates:
-        field[rows] = torch.where(live.view(-1, *[1] * (new.ndim - 1)), new.to(field.dtype), field[rows])
+        shape = [-1] + [1] * (new.ndim - 1)
+        field[rows] = torch.where(live.view(shape), new.to(field.dtype), field[rows])
+
+
+def pick(values: Tensor, which: Tensor, otherwise: float = 0) -> Tensor:
+    """Return the value that `which` marks in each row, or `otherwise` where it marks none."""
+    marked = torch.where(which, values, 0).sum(1)
+    return torch.where(which.any(1), marked, otherwise)

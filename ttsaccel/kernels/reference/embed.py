@@ -1,4 +1,4 @@
-"""Opens a step: each row's input vector, and the cell that it will write."""
+"""The start of a decode step: each row's input vector, and the slot that it will write."""
 
 import torch
 from torch import Tensor
@@ -7,17 +7,27 @@ from ttsaccel.kernels.state import RUNNING, SequenceState
 
 
 def embed(
-    lanes: SequenceState, rows: Tensor, tokens: Tensor, positions: Tensor, page: int
+    sequences: SequenceState, rows: Tensor, tokens: Tensor, positions: Tensor, page: int
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Returns x [rows, width], cells [rows] and context lengths [rows], and extends the history.
+    """Look up each row's input, and append its new slot to its slot table.
 
-    Rows that are not running get zeros: cell 0 belongs to no request.
+    Args:
+        sequences: The state of all sequences.
+        rows: The sequence of each row.
+        tokens: The token embeddings, [vocab, width].
+        positions: The position embeddings, [positions, width].
+        page: How many slots a page has.
+
+    Returns:
+        The inputs [rows, width], the new slots [rows] and the context lengths [rows]. Rows that are not running
+        get zeros: slot 0 belongs to no request.
     """
-    live, step = lanes.status[rows] == RUNNING, lanes.step[rows]
-    at = torch.where(live, lanes.prefilled[rows] + step, 0)
-    cells = torch.where(live, lanes.pages[rows, at // page] * page + at % page, 0)
-    lanes.history[rows, at] = torch.where(live, cells, lanes.history[rows, at])
-    position = torch.where(live & (step > 0), lanes.position[rows] + step - 1, 0)
-    x = tokens[lanes.token[rows]].float() + positions[position].float()
-    x = torch.where(step[:, None] == 0, lanes.first_input[rows], x)
-    return torch.where(live[:, None], x, 0), cells, torch.where(live, at + 1, 0)
+    live = sequences.status[rows] == RUNNING
+    step = sequences.step[rows]
+    index = torch.where(live, sequences.prefilled[rows] + step, 0)
+    slots = torch.where(live, sequences.page_table[rows, index // page] * page + index % page, 0)
+    sequences.slot_table[rows, index] = torch.where(live, slots, sequences.slot_table[rows, index])
+    position = torch.where(live & (step > 0), sequences.position[rows] + step - 1, 0)
+    x = tokens[sequences.token[rows]].float() + positions[position].float()
+    x = torch.where(step[:, None] == 0, sequences.first_input[rows], x)
+    return torch.where(live[:, None], x, 0), slots, torch.where(live, index + 1, 0)

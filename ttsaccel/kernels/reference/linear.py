@@ -12,7 +12,8 @@ def normalise(x: Tensor, norm: Norm) -> Tensor:
 
 
 def product(x: Tensor, linear: Linear) -> Tensor:
-    dtype, weight = linear.bias.dtype, linear.weight
+    dtype = linear.bias.dtype
+    weight = linear.weight
     if linear.scale is not None:  # scaled first: sums of raw int8 values overflow float16
         weight = (weight * linear.scale[:, None]).to(dtype)
     if cpu_linear.applies(weight):
@@ -20,20 +21,34 @@ def product(x: Tensor, linear: Linear) -> Tensor:
     return F.linear(x.to(dtype), weight, linear.bias)
 
 
-def norm_qkv(x: Tensor, norm: Norm, linear: Linear, kv: Tensor, cells: Tensor) -> Tensor:
-    """Returns [rows, 3, heads, size], and writes keys and values to kv [2, heads, cells, size]."""
+def norm_qkv(x: Tensor, norm: Norm, linear: Linear, kv: Tensor, slots: Tensor) -> Tensor:
+    """Normalise, project to queries, keys and values, and write the last two to the KV cache.
+
+    Args:
+        x: The residual stream, [rows, width].
+        norm: The norm before attention.
+        linear: The projection.
+        kv: One layer's cache, [2, heads, slots, size].
+        slots: The slot of each row.
+
+    Returns:
+        [rows, 3, heads, size].
+    """
     qkv = product(normalise(x, norm), linear).view(len(x), 3, kv.shape[1], -1)
-    kv[:, :, cells] = qkv[:, 1:].permute(1, 2, 0, 3)
+    kv[:, :, slots] = qkv[:, 1:].permute(1, 2, 0, 3)
     return qkv
 
 
 def norm_gelu(x: Tensor, norm: Norm, linear: Linear) -> Tensor:
+    """Return the MLP's activations: a norm, a product and tanh GELU."""
     return F.gelu(product(normalise(x, norm), linear), approximate="tanh")
 
 
 def add_linear(x: Tensor, y: Tensor, linear: Linear) -> None:
+    """Add the projection of `y` to the residual stream `x`, in place."""
     x += product(y, linear)
 
 
 def head(x: Tensor, linear: Linear) -> Tensor:
+    """Return float32 logits."""
     return product(x, linear).float()

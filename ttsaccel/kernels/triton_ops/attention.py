@@ -1,4 +1,9 @@
-"""Triton twins of `plain.attention`, by online softmax."""
+"""Triton kernels for `reference.attention`, by online softmax.
+
+A loop over the keys keeps the highest score so far (`top`), the sum of the weights (`total`) and the weighted sum of
+the values (`out`). When `top` rises, both sums are rescaled. In decoding, a context may be split between several
+programs, whose parts `merge_kernel` then joins.
+"""
 
 from itertools import pairwise
 from typing import Any
@@ -16,20 +21,31 @@ FLOOR = tl.constexpr(-1e30)  # a running maximum starts finite, so that no -inf 
 
 @triton.jit
 def prefill_kernel(
-    Out: tl.tensor, QKV: tl.tensor, Starts: tl.tensor, scale: tl.float32, HEADS: tl.constexpr,
-    SIZE: tl.constexpr, BLOCK_D: tl.constexpr, BLOCK: tl.constexpr,
-) -> None:  # fmt: skip
-    block, head, prompt = tl.program_id(0), tl.program_id(1), tl.program_id(2)
+    Out: tl.tensor,
+    QKV: tl.tensor,
+    Starts: tl.tensor,
+    scale: tl.float32,
+    HEADS: tl.constexpr,
+    SIZE: tl.constexpr,
+    BLOCK_D: tl.constexpr,
+    BLOCK: tl.constexpr,
+) -> None:
+    """One program takes a block of one prompt's queries, for one head."""
+    block = tl.program_id(0)
+    head = tl.program_id(1)
+    prompt = tl.program_id(2)
     start = tl.load(Starts + prompt)
     length = tl.load(Starts + prompt + 1) - start
     if block * BLOCK < length:
         width: tl.constexpr = HEADS * SIZE
-        i, d = block * BLOCK + tl.arange(0, BLOCK), tl.arange(0, BLOCK_D)
+        i = block * BLOCK + tl.arange(0, BLOCK)
+        d = tl.arange(0, BLOCK_D)
         base = QKV + start * 3 * width + head * SIZE + d[None, :]
         is_query = (i < length)[:, None] & (d < SIZE)
         q = tl.load(base + i[:, None] * 3 * width, is_query, 0.0)
         top = tl.full((BLOCK,), FLOOR, tl.float32)
-        total, out = tl.zeros((BLOCK,), tl.float32), tl.zeros((BLOCK, BLOCK_D), tl.float32)
+        total = tl.zeros((BLOCK,), tl.float32)
+        out = tl.zeros((BLOCK, BLOCK_D), tl.float32)
         for first in range(0, (block + 1) * BLOCK, BLOCK):
             j = first + tl.arange(0, BLOCK)
             is_key = (j < length)[:, None] & (d < SIZE)
@@ -38,9 +54,11 @@ def prefill_kernel(
             scores = tl.dot(q, tl.trans(k), input_precision="ieee") * scale
             scores = tl.where(j[None, :] <= i[:, None], scores, -float("inf"))
             new_top = tl.maximum(top, tl.max(scores, 1))
-            shares, fade = tl.exp(scores - new_top[:, None]), tl.exp(top - new_top)
-            out = tl.dot(shares.to(v.dtype), v, out * fade[:, None], input_precision="ieee")
-            total, top = total * fade + tl.sum(shares, 1), new_top
+            weights = tl.exp(scores - new_top[:, None])
+            rescale = tl.exp(top - new_top)
+            out = tl.dot(weights.to(v.dtype), v, out * rescale[:, None], input_precision="ieee")
+            total = total * rescale + tl.sum(weights, 1)
+            top = new_top
         place = Out + (start + i[:, None]) * width + head * SIZE + d
         tl.store(place, (out / total[:, None]).to(q.dtype), is_query)
 
@@ -58,37 +76,55 @@ def prefill_attention(qkv: Tensor, starts: Tensor, bounds: list[int]) -> Tensor:
 
 @triton.jit
 def decode_kernel(
-    Out: tl.tensor, Masses: tl.tensor, Q: tl.tensor, KV: tl.tensor, History: tl.tensor,
-    Rows: tl.tensor, Lengths: tl.tensor, q_stride: tl.tensor, head_stride: tl.tensor,
-    history_stride: tl.tensor, scale: tl.float32, HEADS: tl.constexpr, SIZE: tl.constexpr,
-    BLOCK_D: tl.constexpr, BLOCK: tl.constexpr, SPLITS: tl.constexpr,
-) -> None:  # fmt: skip
+    Out: tl.tensor,
+    Masses: tl.tensor,
+    Q: tl.tensor,
+    KV: tl.tensor,
+    SlotTable: tl.tensor,
+    Rows: tl.tensor,
+    Lengths: tl.tensor,
+    q_stride: tl.tensor,
+    head_stride: tl.tensor,
+    slot_table_stride: tl.tensor,
+    scale: tl.float32,
+    HEADS: tl.constexpr,
+    SIZE: tl.constexpr,
+    BLOCK_D: tl.constexpr,
+    BLOCK: tl.constexpr,
+    SPLITS: tl.constexpr,
+) -> None:
     """One program takes every SPLITS-th block of one head's context."""
-    row, head, split = tl.program_id(0), tl.program_id(1), tl.program_id(2)
-    length, d = tl.load(Lengths + row), tl.arange(0, BLOCK_D)
-    history = History + tl.load(Rows + row) * history_stride
+    row = tl.program_id(0)
+    head = tl.program_id(1)
+    split = tl.program_id(2)
+    length = tl.load(Lengths + row)
+    d = tl.arange(0, BLOCK_D)
+    slot_table = SlotTable + tl.load(Rows + row) * slot_table_stride
     keys = KV + head.to(tl.int64) * head_stride + d[None, :]
     values = KV + (HEADS + head).to(tl.int64) * head_stride + d[None, :]
     q = tl.load(Q + row * q_stride + head * SIZE + d, d < SIZE, 0.0).to(tl.float32) * scale
     # Each of the BLOCK places keeps its own softmax, so the loop reduces over channels only.
     top = tl.full((BLOCK,), FLOOR, tl.float32)
-    total, out = tl.zeros((BLOCK,), tl.float32), tl.zeros((BLOCK, BLOCK_D), tl.float32)
+    total = tl.zeros((BLOCK,), tl.float32)
+    out = tl.zeros((BLOCK, BLOCK_D), tl.float32)
     for first in range(split * BLOCK, length, SPLITS * BLOCK):
         j = first + tl.arange(0, BLOCK)
-        cell = tl.load(history + j, j < length, 0)[:, None]
+        slot = tl.load(slot_table + j, j < length, 0)[:, None]
         is_key = (j < length)[:, None] & (d < SIZE)
-        k = tl.load(keys + cell * SIZE, is_key, 0.0).to(tl.float32)
-        v = tl.load(values + cell * SIZE, is_key, 0.0).to(tl.float32)
+        k = tl.load(keys + slot * SIZE, is_key, 0.0).to(tl.float32)
+        v = tl.load(values + slot * SIZE, is_key, 0.0).to(tl.float32)
         scores = tl.where(j < length, tl.sum(k * q, 1), -float("inf"))
         new_top = tl.maximum(top, scores)
-        shares, fade = tl.exp(scores - new_top), tl.exp(top - new_top)
-        out = out * fade[:, None] + shares[:, None] * v
-        total, top = total * fade + shares, new_top
+        weights = tl.exp(scores - new_top)
+        rescale = tl.exp(top - new_top)
+        out = out * rescale[:, None] + weights[:, None] * v
+        total = total * rescale + weights
+        top = new_top
     highest = tl.max(top, 0)
-    weights = tl.exp(top - highest)
-    mass = tl.maximum(tl.sum(total * weights, 0), 1e-30)
+    factors = tl.exp(top - highest)
+    mass = tl.maximum(tl.sum(total * factors, 0), 1e-30)
     part = (row * HEADS + head) * SPLITS + split
-    mean = tl.sum(out * weights[:, None], 0) / mass
+    mean = tl.sum(out * factors[:, None], 0) / mass
     tl.store(Out + part * SIZE + d, mean.to(Out.dtype.element_ty), d < SIZE)
     if SPLITS > 1:
         tl.store(Masses + part, highest + tl.log(mass))
@@ -96,47 +132,69 @@ def decode_kernel(
 
 @triton.jit
 def beams_kernel(
-    Out: tl.tensor, Masses: tl.tensor, Q: tl.tensor, KV: tl.tensor, History: tl.tensor,
-    Rows: tl.tensor, Lengths: tl.tensor, Beam: tl.tensor, Beams: tl.tensor, q_stride: tl.tensor,
-    head_stride: tl.tensor, history_stride: tl.tensor, scale: tl.float32, HEADS: tl.constexpr,
-    SIZE: tl.constexpr, BLOCK_D: tl.constexpr, BLOCK: tl.constexpr, SPLITS: tl.constexpr,
+    Out: tl.tensor,
+    Masses: tl.tensor,
+    Q: tl.tensor,
+    KV: tl.tensor,
+    SlotTable: tl.tensor,
+    Rows: tl.tensor,
+    Lengths: tl.tensor,
+    Beam: tl.tensor,
+    Beams: tl.tensor,
+    q_stride: tl.tensor,
+    head_stride: tl.tensor,
+    slot_table_stride: tl.tensor,
+    scale: tl.float32,
+    HEADS: tl.constexpr,
+    SIZE: tl.constexpr,
+    BLOCK_D: tl.constexpr,
+    BLOCK: tl.constexpr,
+    SPLITS: tl.constexpr,
     MAX_BEAMS: tl.constexpr,
-) -> None:  # fmt: skip
+) -> None:
     """As `decode_kernel`, but a request's first row attends for all its beams.
 
     A block of the context on which they agree is read once. Others are read beam by beam.
     """
-    row, head, split = tl.program_id(0), tl.program_id(1), tl.program_id(2)
+    row = tl.program_id(0)
+    head = tl.program_id(1)
+    split = tl.program_id(2)
     leader = tl.load(Rows + row)
     if tl.load(Beam + leader) == 0:
-        length, beams = tl.load(Lengths + row), tl.maximum(tl.load(Beams + leader), 1)
-        b, d = tl.arange(0, MAX_BEAMS), tl.arange(0, BLOCK_D)
+        length = tl.load(Lengths + row)
+        beams = tl.maximum(tl.load(Beams + leader), 1)
+        b = tl.arange(0, MAX_BEAMS)
+        d = tl.arange(0, BLOCK_D)
         is_query = (b < beams)[:, None] & (d < SIZE)
         q = tl.load(Q + (row + b[:, None]) * q_stride + head * SIZE + d, is_query, 0.0)
-        histories = History + tl.load(Rows + row + b, b < beams, leader)[:, None] * history_stride
+        slot_tables = SlotTable + tl.load(Rows + row + b, b < beams, leader)[:, None] * slot_table_stride
         keys = KV + head.to(tl.int64) * head_stride + d[None, :]
         values = KV + (HEADS + head).to(tl.int64) * head_stride + d[None, :]
-        top, total = tl.full((MAX_BEAMS,), FLOOR, tl.float32), tl.zeros((MAX_BEAMS,), tl.float32)
+        top = tl.full((MAX_BEAMS,), FLOOR, tl.float32)
+        total = tl.zeros((MAX_BEAMS,), tl.float32)
         out = tl.zeros((MAX_BEAMS, BLOCK_D), tl.float32)
         for first in range(split * BLOCK, length, SPLITS * BLOCK):
             # Beams that share a position share all before it, so the block's last one tells.
-            ends = tl.load(histories + tl.minimum(first + BLOCK, length) - 1)
+            ends = tl.load(slot_tables + tl.minimum(first + BLOCK, length) - 1)
             agreed = tl.min(ends) == tl.max(ends)
             j = first + tl.arange(0, BLOCK)
             is_key = (j < length)[:, None] & (d < SIZE)
             for beam in range(0, tl.where(agreed, 1, beams)):
-                history = History + tl.load(Rows + row + beam) * history_stride
-                cell = tl.load(history + j, j < length, 0)[:, None]
-                k = tl.load(keys + cell * SIZE, is_key, 0.0)
-                v = tl.load(values + cell * SIZE, is_key, 0.0)
+                slot_table = SlotTable + tl.load(Rows + row + beam) * slot_table_stride
+                slot = tl.load(slot_table + j, j < length, 0)[:, None]
+                k = tl.load(keys + slot * SIZE, is_key, 0.0)
+                v = tl.load(values + slot * SIZE, is_key, 0.0)
                 scores = tl.dot(q, tl.trans(k), input_precision="ieee") * scale
                 reads = (agreed | (b == beam))[:, None] & (j < length)
                 scores = tl.where(reads, scores, -float("inf"))
                 new_top = tl.maximum(top, tl.max(scores, 1))
-                shares, fade = tl.exp(scores - new_top[:, None]), tl.exp(top - new_top)
-                out = tl.dot(shares.to(v.dtype), v, out * fade[:, None], input_precision="ieee")
-                total, top = total * fade + tl.sum(shares, 1), new_top
-        part, mass = ((row + b) * HEADS + head) * SPLITS + split, tl.maximum(total, 1e-30)
+                weights = tl.exp(scores - new_top[:, None])
+                rescale = tl.exp(top - new_top)
+                out = tl.dot(weights.to(v.dtype), v, out * rescale[:, None], input_precision="ieee")
+                total = total * rescale + tl.sum(weights, 1)
+                top = new_top
+        part = ((row + b) * HEADS + head) * SPLITS + split
+        mass = tl.maximum(total, 1e-30)
         mean = (out / mass[:, None]).to(Out.dtype.element_ty)
         tl.store(Out + part[:, None] * SIZE + d, mean, is_query)
         if SPLITS > 1:
@@ -145,10 +203,16 @@ def beams_kernel(
 
 @triton.jit
 def merge_kernel(
-    Out: tl.tensor, Parts: tl.tensor, Masses: tl.tensor, SIZE: tl.constexpr, BLOCK_D: tl.constexpr,
+    Out: tl.tensor,
+    Parts: tl.tensor,
+    Masses: tl.tensor,
+    SIZE: tl.constexpr,
+    BLOCK_D: tl.constexpr,
     SPLITS: tl.constexpr,
-) -> None:  # fmt: skip
-    head, d = tl.program_id(0), tl.arange(0, BLOCK_D)
+) -> None:
+    """Join the splits of one head of one row. `Masses` holds the logarithm of each split's sum of weights."""
+    head = tl.program_id(0)
+    d = tl.arange(0, BLOCK_D)
     part = head * SPLITS + tl.arange(0, SPLITS)
     masses = tl.load(Masses + part)
     weights = tl.exp(masses - tl.max(masses, 0))
@@ -157,36 +221,65 @@ def merge_kernel(
     tl.store(Out + head * SIZE + d, out.to(Out.dtype.element_ty), d < SIZE)
 
 
-def decode_attention(q: Tensor, kv: Tensor, history: Tensor, rows: Tensor, lengths: Tensor) -> Tensor:
-    splits = 8 if len(q) <= 4 else 4 if len(q) <= 8 else 1  # few rows cannot fill a GPU alone
-    return launch(decode_kernel, splits, q, kv, history, (rows, lengths))
+def split_count(rows: int, few_rows: int, some_rows: int) -> int:
+    """Return how many programs share a context. A few rows cannot fill a GPU alone."""
+    if rows <= few_rows:
+        return 8
+    if rows <= some_rows:
+        return 4
+    return 1
+
+
+def decode_attention(q: Tensor, kv: Tensor, slot_table: Tensor, rows: Tensor, lengths: Tensor) -> Tensor:
+    splits = split_count(len(q), few_rows=4, some_rows=8)
+    return launch(decode_kernel, splits, q, kv, slot_table, (rows, lengths))
 
 
 def beam_attention(
-    q: Tensor, kv: Tensor, history: Tensor, rows: Tensor, lengths: Tensor, beam: Tensor, beams: Tensor
+    q: Tensor, kv: Tensor, slot_table: Tensor, rows: Tensor, lengths: Tensor, beam: Tensor, beams: Tensor
 ) -> Tensor:
-    """The same result, for a batch with beams. `beam` and `beams` are the lanes' fields."""
-    splits = 8 if len(q) <= 12 else 4 if len(q) <= 32 else 1
-    return launch(beams_kernel, splits, q, kv, history, (rows, lengths, beam, beams), MAX_BEAMS)
+    """The same result, for a batch with beams. `beam` and `beams` are the sequences' fields."""
+    splits = split_count(len(q), few_rows=12, some_rows=32)
+    return launch(beams_kernel, splits, q, kv, slot_table, (rows, lengths, beam, beams), MAX_BEAMS)
 
 
 def launch(
-    kernel: Any, splits: int, q: Tensor, kv: Tensor, history: Tensor, tables: tuple[Tensor, ...], *constants: int
+    kernel: Any, splits: int, q: Tensor, kv: Tensor, slot_table: Tensor, tables: tuple[Tensor, ...], *constants: int
 ) -> Tensor:
     count, heads, size = q.shape
-    out = parts = masses = q.new_empty(count, heads * size)
+    out = q.new_empty(count, heads * size)
+    parts = out  # a single split writes the result itself, and no masses
+    masses = out
+    block = 64 if size <= 64 else 32
     if splits > 1:
         parts = q.new_empty(count * heads * splits, size, dtype=torch.float32)
         masses = parts.new_empty(len(parts))
     kernel[count, heads, splits](
-        parts, masses, q, kv, history, *tables, q.stride(0), kv.stride(1), history.stride(0),
-        size**-0.5, heads, size, padded(size), 64 if size <= 64 else 32, splits, *constants,
-        num_warps=4, num_stages=2, **REGISTERS,
-    )  # fmt: skip
+        parts,
+        masses,
+        q,
+        kv,
+        slot_table,
+        *tables,
+        q.stride(0),
+        kv.stride(1),
+        slot_table.stride(0),
+        size**-0.5,
+        heads,
+        size,
+        padded(size),
+        block,
+        splits,
+        *constants,
+        num_warps=4,
+        num_stages=2,
+        **REGISTERS,
+    )
     if splits > 1:
         merge_kernel[(count * heads,)](out, parts, masses, size, padded(size), splits, num_warps=1)
     return out
 
 
 def padded(size: int) -> int:
+    """Return the block size for a head's channels. `tl.dot` needs at least 16."""
     return max(16, triton.next_power_of_2(size))

@@ -1,4 +1,4 @@
-"""Triton kernels for what lies between the flow model's products. `plain.flow` documents each one.
+"""Triton kernels for what lies between the flow model's products. `reference.flow` documents each one.
 
 Tensors are contiguous. A count of rows is never specialised on, so no new length compiles anything.
 """

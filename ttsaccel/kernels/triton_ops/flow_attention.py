@@ -1,4 +1,4 @@
-"""The flow model's attention in Triton, by online softmax. `plain.flow` documents it.
+"""The flow model's attention in Triton, by online softmax. `reference.flow` documents it.
 
 The segments' lengths are read on the device, so one CUDA graph serves every mix of lengths with the same total.
 """

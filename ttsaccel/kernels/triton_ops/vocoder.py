@@ -1,4 +1,4 @@
-"""Triton kernels for what lies between BigVGAN's convolutions. `plain.vocoder` documents each one.
+"""Triton kernels for what lies between BigVGAN's convolutions. `reference.vocoder` documents each one.
 
 Tensors are contiguous. No length or number of channels is specialised on, so each kernel compiles once for all levels.
 """
@@ -120,7 +120,11 @@ def add_snake_kernel(
         sum4 = odd * down_odd[0] + even * down_even[0]
         done = i - 2
         tl.store(Out + done * channels + channel, out.to(Out.dtype.element_ty), (done >= first) & (done < length))
-        x0, x1, x2, x3, x4 = x1, x2, x3, x4, x5
+        x0 = x1
+        x1 = x2
+        x2 = x3
+        x3 = x4
+        x4 = x5
 
 
 def launch_snake(
