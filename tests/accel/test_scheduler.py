@@ -1,6 +1,7 @@
 """Joining, leaving, waiting, preemption and failure, one step at a time."""
 
 import functools
+import logging
 from dataclasses import replace
 from unittest.mock import Mock
 
@@ -131,6 +132,22 @@ def test_preempted_requests_finish_with_the_right_result(runs_ahead):
     assert scheduler.preemptions >= 2
     for group in groups:
         assert_as_alone(group, None)
+
+
+def test_the_log_names_the_backend_and_each_admission_and_preemption(caplog):
+    scheduler = small_scheduler(None, False)
+    caplog.set_level(logging.DEBUG, "ttsaccel.accel")
+    engine = Engine.from_transformers(models.tiny(), device="cpu")
+    [started] = caplog.records
+    assert started.levelname == "INFO"
+    assert "numba" in started.message and f"{engine.pages[1]} pages" in started.message
+    caplog.clear()
+    for seed in range(5):
+        add(scheduler, 3 + seed, num_beams=2 - seed % 2, max_new_tokens=80, seed=seed)
+    drain(scheduler)
+    events = [record.message.split()[0] for record in caplog.records if record.levelname == "DEBUG"]
+    assert events.count("Admitted") == 5
+    assert events.count("Preempted") == events.count("Resumed") == scheduler.preemptions > 0
 
 
 @pytest.mark.parametrize(("failing", "survivors"), [("prefill", [0, 2]), ("decode", [2])])

@@ -1,5 +1,6 @@
 """The engine's public interface, and the thread that steps it while there is work."""
 
+import logging
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
@@ -22,6 +23,8 @@ from ttsaccel.accel.speculative import check_pair
 from ttsaccel.errors import InputError, SynthesisError, UnavailableError
 from ttsaccel.kernels.state import LOG_STEPS
 from ttsaccel.util import checks
+
+logger = logging.getLogger(__name__)
 
 THREAD = "ttsaccel-engine"
 SEED_STEP = 0x9E3779B97F4A7C15  # between a request's samples, so that nearby seeds share none
@@ -90,6 +93,14 @@ class Engine:
             )
         self.backend = runner.model.name
         self.buckets = runner.buckets
+        logger.info(
+            "The engine runs on %s with the %s backend in %s. Its KV cache has %d pages (%.0f MiB).",
+            self.device,
+            self.backend,
+            self.precision,
+            runner.page_count,
+            runner.page_count * runner.page_bytes / 2**20,
+        )
         self._open: Scheduler | None = Scheduler(runner)  # None once closed
         self._lock = threading.Lock()
         self._rest = threading.Lock()  # no step starts while this is held

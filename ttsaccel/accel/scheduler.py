@@ -1,5 +1,6 @@
 """Continuous batching over a paged KV cache: which requests run, which wait, and which are preempted."""
 
+import logging
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import replace
@@ -14,6 +15,8 @@ from ttsaccel.accel.request import Result
 from ttsaccel.accel.sequence_group import SequenceGroup
 from ttsaccel.errors import InputError, SynthesisError, UnavailableError
 from ttsaccel.kernels import state
+
+logger = logging.getLogger(__name__)
 
 PREFILL_POSITIONS = 2048  # a step's worth of new prompts; more would stall the requests that are running
 MAX_WAITING = 10_000  # each holds its prompt on the device
@@ -116,6 +119,7 @@ class Scheduler:
 
     def _preempt(self, group: SequenceGroup) -> None:
         """Copy a group's state and pages to CPU memory, and put it at the head of the queue."""
+        logger.debug("Preempted a request after %d steps, which frees %d pages", group.launched, len(group.held))
         self.runner.swap_out(group)
         self._release(group)
         self.waiting.appendleft(group)
@@ -137,9 +141,11 @@ class Scheduler:
             self.running.append(self.waiting.popleft())
             group.sequence_ids = [self.free_sequence_ids.pop() for _ in range(group.beams)]
             if group.swapped:
+                logger.debug("Resumed a request at step %d", group.launched)
                 self._grow(group, 0)
                 self.runner.swap_in(group)
             else:
+                logger.debug("Admitted a request: %d prompt positions, num_beams=%d", len(group.prompt), group.beams)
                 new_groups.append(group)
                 prefill_positions += group.prefilled
             self._grow(group, self.runner.burst)
