@@ -6,8 +6,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from numba.core.codegen import JITCodeLibrary
 
 from ttsaccel.kernels.numba_ops import compile_cache
+from ttsaccel.kernels.numba_ops.jit import kernel
 
 SOURCE = """
 from ttsaccel.kernels.numba_ops.jit import kernel
@@ -59,6 +61,34 @@ def test_a_change_to_any_kernel_file_compiles_again(start, tmp_path, monkeypatch
         with (kernels / name).open("a") as file:
             file.write("# a later release\n")
         assert start(factor) == (10 * factor, False)
+
+
+@kernel
+def fibonacci(n):
+    """Recursive, so that its callers cannot inline it all."""
+    return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+
+
+def test_a_kernel_calls_only_its_own_copies_of_other_functions(tmp_path, monkeypatch):
+    """A shared symbol would bind to whichever copy was loaded first, and copies can round differently."""
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+
+    @kernel
+    def caller(n):
+        return fibonacci(n)
+
+    linkages = []
+    generate_code = JITCodeLibrary._finalize_specific
+
+    def watched(library):
+        if library.name.endswith("caller"):
+            copies = [function for function in library.get_defined_functions() if "fibonacci" in function.name]
+            linkages.extend(function.linkage.name for function in copies)
+        generate_code(library)
+
+    monkeypatch.setattr(JITCodeLibrary, "_finalize_specific", watched)
+    assert caller(10) == 55
+    assert set(linkages) == {"internal"}
 
 
 def zero_the_middle(data):

@@ -9,6 +9,7 @@ import numpy as np
 from numba.core.registry import cpu_target
 
 from ttsaccel.kernels.numba_ops.compile_cache import cache_for
+from ttsaccel.kernels.numba_ops.compiler import KernelCompiler
 
 Array = np.ndarray[Any, Any]
 FEATURES = set(cpu_target.target_context.codegen().magic_tuple()[2].split(","))
@@ -22,7 +23,7 @@ VECTORISE = {"reassoc", "contract", "nsz"}
 
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile a function on its first call, or load it from the cache. It runs without the GIL."""
-    dispatcher = numba.njit(function, nogil=True, error_model="numpy", **options)
+    dispatcher = numba.njit(function, nogil=True, error_model="numpy", pipeline_class=KernelCompiler, **options)
     dispatcher._cache = cache_for(function)
     return dispatcher
 
