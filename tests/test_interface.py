@@ -17,6 +17,33 @@ from ttsaccel import IndexTTS, cli
 HERE = Path(__file__).parent
 MADE_BY_US = ("Request", "Stream", "Voice", "Speech", "Segment", "Result", "Report")  # no promise on their constructors
 
+# The example of a new model family, exactly as the first release's docs/engine.md gave it.
+TONES = """
+import torch
+from ttsaccel.tts.gpt import Runtime
+from ttsaccel.tts.nano.model import Nano
+from ttsaccel.tts.synthesis import speak
+from ttsaccel.tts.utterance import Utterance
+
+
+class Tones(Nano):
+    name, lookahead = "tones", 0
+
+    def parts(self, take):
+        played = 0
+        while True:
+            new, played = torch.tensor(take.codes[played:]), len(take.codes)
+            yield 0.2 * torch.sin((200 + new[:, None]) * torch.arange(1024) / 3500).flatten()
+
+
+family = Tones(Runtime(torch.device("cpu"), "int8"))
+script = family.text.script("Hello.", "en", normalize=True, limit=120)
+utterance = Utterance(family, family.defaults, script, voice={"conditioning": torch.zeros(2, 192)})
+utterance.condition("Hello.")
+[speech] = speak(family, [utterance])
+assert (speech.model, len(speech.audio)) == ("tones", 1024 * len(speech.segments[0].codes))
+"""
+
 
 def parameters(name, function):
     yield f"{name}()"
@@ -86,6 +113,12 @@ def test_a_voice_of_format_1_opens_whole():
     for name, feature in fresh.features.items():
         assert voice.features[name].numpy() == pytest.approx(feature.numpy(), abs=1e-3)
     assert np.abs(tts.infer("Hello.", voice).audio).max() > 0.05
+
+
+def test_the_released_example_of_a_model_family_runs():
+    names = {}
+    exec(TONES, names)
+    assert np.abs(names["speech"].audio).max() > 0.05
 
 
 if __name__ == "__main__":
