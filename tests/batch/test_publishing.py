@@ -229,3 +229,8 @@ def test_cells_stay_text_and_are_read_back_as_they_were():
         assert escaping.escape(text) == f"'{text}" and escaping.unescape(f"'{text}") == text
     for text in ("'Tis so.", "Chapter 1", "1 ring", "May", "a=b"):
         assert escaping.escape(text) == escaping.unescape(text) == text
+
+
+def test_an_apostrophe_is_dropped_only_in_an_export_which_may_have_lost_a_column():
+    assert rows(write("a.csv", "chapter,text,silence_after_ms\nOne,'-Yes,0"))[0].text == "-Yes"
+    assert rows(write("a.csv", "text,silence_after_ms\n'-Yes,0"))[0].text == "'-Yes"

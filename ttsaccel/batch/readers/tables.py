@@ -194,7 +194,8 @@ def spreadsheet(text: str, diagnostics: Diagnostics, is_voice: VoiceTest = lambd
     if "start" in names and not holds_seconds(body, names.index("start")):
         diagnostics.note(header.place, "Column 'start' holds no number of seconds, and is passed over.")
         names[names.index("start")] = "#start"
-    is_exported = {"chapter", "start"} <= set(names)
+    # An editor may delete the export's column that is empty.
+    is_exported = len({"chapter", "start", "silence_after_ms"}.intersection(names)) >= 2
     records: list[Record] = []
     for place, cells, fault in body:
         record = {name: cell for name, cell in zip(names, cells, strict=False) if cell and name in fields.FIELDS}
