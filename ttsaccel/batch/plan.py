@@ -8,13 +8,13 @@ from pathlib import Path
 
 from ttsaccel.audio import reader, writer
 from ttsaccel.batch import cues
-from ttsaccel.batch.cast import VoiceResolver, folded
 from ttsaccel.batch.dubbing.dub import Dub
 from ttsaccel.batch.readers import book, languages, manifest, subtitles
 from ttsaccel.batch.report import Result
 from ttsaccel.batch.rows import NOWHERE, Diagnostics, Output, Place, Reference, Row
 from ttsaccel.batch.settings import Settings, kind_of
 from ttsaccel.batch.store.journal import FOLDER, Journal
+from ttsaccel.batch.voices import VoiceResolver, folded
 from ttsaccel.errors import InputError, NothingToSpeakError
 from ttsaccel.models.family import Family
 from ttsaccel.tts.planner import Planner

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ttsaccel.audio.writer import Writer
-from ttsaccel.batch.cast import folded
 from ttsaccel.batch.cues import TimedRow
 from ttsaccel.batch.dubbing.film import Media, clock
 from ttsaccel.batch.dubbing.sound import SoundReader
 from ttsaccel.batch.rows import Diagnostics, Reference
+from ttsaccel.batch.voices import folded
 
 RATE = 24000  # the highest that any model listens at
 SHORTEST = 1.0  # seconds of a cue that can stand alone

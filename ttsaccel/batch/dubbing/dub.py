@@ -11,7 +11,6 @@ from typing import BinaryIO
 import numpy as np
 
 from ttsaccel.batch import cues
-from ttsaccel.batch.cast import digest, folded
 from ttsaccel.batch.dubbing import mixing
 from ttsaccel.batch.dubbing.cloning import ClipCutter
 from ttsaccel.batch.dubbing.film import clock, inspect
@@ -20,6 +19,7 @@ from ttsaccel.batch.output import video
 from ttsaccel.batch.output.track import Track
 from ttsaccel.batch.rows import Diagnostics, Place, Reference, Row
 from ttsaccel.batch.settings import Settings
+from ttsaccel.batch.voices import digest, folded
 from ttsaccel.errors import InputError
 from ttsaccel.tts.planner import Planner
 from ttsaccel.tts.voice_cache import BUILT_IN

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from ttsaccel.batch.cast import VoiceResolver
 from ttsaccel.batch.readers import decoding, dialogue, epub, fields, markdown, plain_text, superscripts, tags
 from ttsaccel.batch.readers.paragraphs import Paragraph
 from ttsaccel.batch.rows import Diagnostics, Output, Place, Reference, Row, count_rows
 from ttsaccel.batch.settings import Settings
+from ttsaccel.batch.voices import VoiceResolver
 from ttsaccel.text.clean import PAUSE
 from ttsaccel.text.sentences import CLAUSE_END, sentence_ends
 from ttsaccel.text.split import MARK

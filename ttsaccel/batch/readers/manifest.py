@@ -4,10 +4,10 @@ import functools
 from pathlib import Path
 from typing import Any
 
-from ttsaccel.batch.cast import VoiceResolver
 from ttsaccel.batch.readers import book, decoding, fields, tables, tags
 from ttsaccel.batch.rows import NOWHERE, Diagnostics, LimitError, Output, Place, Row, count_rows
 from ttsaccel.batch.settings import Settings
+from ttsaccel.batch.voices import VoiceResolver
 from ttsaccel.errors import InputError
 from ttsaccel.util import checks
 

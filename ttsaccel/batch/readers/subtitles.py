@@ -4,12 +4,12 @@ import re
 from pathlib import Path
 from typing import Any
 
-from ttsaccel.batch.cast import VoiceResolver
 from ttsaccel.batch.readers import bilingual, captions, cues, decoding, fields, rolling, tags
 from ttsaccel.batch.readers.cues import LONGEST_CUE, Cue
 from ttsaccel.batch.readers.labels import LabelFinder
 from ttsaccel.batch.rows import Diagnostics, Output, Place, Row, count_rows
 from ttsaccel.batch.settings import Settings
+from ttsaccel.batch.voices import VoiceResolver
 from ttsaccel.errors import InputError
 from ttsaccel.text.language import HAN
 

@@ -15,10 +15,10 @@ from typing import BinaryIO
 
 import filelock
 
-from ttsaccel.batch.cast import digest
 from ttsaccel.batch.store.records import json_line, relative_name, replacing, sync
 from ttsaccel.batch.store.shared import SharedStore
 from ttsaccel.batch.store.takes import Take, TakeRequest, delete_audio, encode_audio, key_of
+from ttsaccel.batch.voices import digest
 from ttsaccel.errors import InputError
 from ttsaccel.tts.speech import Speech
 
