@@ -23,7 +23,11 @@ class Gate:
     """Holds each speech at its chunk number `at` until opened, and then raises `error` if there is one."""
 
     def __init__(self):
-        self.at, self.error, self.open, self.held, self.chunks = 1, None, threading.Event(), 0, 0
+        self.at = 1
+        self.error = None
+        self.open = threading.Event()
+        self.held = 0
+        self.chunks = 0
 
 
 @pytest.fixture

@@ -32,15 +32,18 @@ CLIP = BUILT_IN["baritone"].read_bytes()
 
 def until(condition):
     deadline = time.monotonic() + PATIENCE
-    while not (value := condition()):
+    while True:
+        value = condition()
+        if value:
+            return value
         assert time.monotonic() < deadline
         time.sleep(0.02)
-    return value
 
 
 def decode(data):
     with av.open(io.BytesIO(data)) as container:
-        convert, frames = av.AudioResampler("flt"), list(container.decode(audio=0))
+        convert = av.AudioResampler("flt")
+        frames = list(container.decode(audio=0))
         samples = np.concatenate([part.to_ndarray()[0] for frame in frames for part in convert.resample(frame)])
         return samples, frames[0].sample_rate, container.streams.audio[0].codec.canonical_name
 
@@ -63,7 +66,8 @@ def refused(response, status, words):
 
 class Client:
     def __init__(self, url, key=None):
-        self.url, self.port = url, int(url.rpartition(":")[2])
+        self.url = url
+        self.port = int(url.rpartition(":")[2])
         headers = {"Authorization": f"Bearer {key}"} if key else {}
         self.http = httpx2.Client(base_url=url, headers=headers, timeout=PATIENCE, trust_env=False)
         direct = openai.DefaultHttpxClient(trust_env=False)
@@ -107,14 +111,18 @@ def in_thread(tts, folder, key=None, depth=32, quality="exact"):
         app.build(LocalClient(tts, depth), Store(folder), queue, key, quality=quality), queue, "warning"
     )
     with listener.listen("127.0.0.1", 0) as port:
-        client, thread = Client(listener.url(port), key), threading.Thread(target=server.run, args=([port],))
-        client.server, client.queue, client.thread = server, queue, thread
+        client = Client(listener.url(port), key)
+        thread = threading.Thread(target=server.run, args=([port],))
+        client.server = server
+        client.queue = queue
+        client.thread = thread
         thread.start()
         try:
             yield client
         finally:
             client.close()
-            server.should_exit = server.at_once = True
+            server.at_once = True
+            server.should_exit = True
             thread.join()
 
 
@@ -138,7 +146,8 @@ def command(folder, *flags, key=None):
 
     try:
         client = Client(until(address)[1], key)
-        client.process, client.output = process, output
+        client.process = process
+        client.output = output
         yield client
         client.close()
     finally:

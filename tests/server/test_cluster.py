@@ -4,7 +4,8 @@ import pytest
 
 from ttsaccel import InputError, UnavailableError, cluster
 
-CPUS, GPUS = {"CPU": 6}, {"CPU": 32, "GPU": 4}
+CPUS = {"CPU": 6}
+GPUS = {"CPU": 32, "GPU": 4}
 
 
 def share(engines, device, *nodes, **claimed):
@@ -45,3 +46,19 @@ def test_refusals_come_before_ray_starts(arguments, error, monkeypatch):
     with pytest.raises(error), cluster.connect(*arguments):
         pass
     assert "RAY_ENABLE_UV_RUN_RUNTIME_ENV" not in os.environ
+
+
+@pytest.mark.parametrize("name", cluster.RAY_NAMES, ids=lambda name: name.attribute)
+def test_a_ray_that_has_lost_a_private_name_is_not_started(name, monkeypatch):
+    monkeypatch.setattr("ray.init", lambda *_, **__: pytest.fail("Ray was started"))
+    monkeypatch.delattr(f"{name.module}.{name.attribute}")
+    with pytest.raises(UnavailableError, match=name.attribute), cluster.connect(1):
+        pass
+
+
+def test_a_patch_is_undone_after_an_error():
+    original = cluster.look_up(cluster.START_DASHBOARD)
+    with pytest.raises(KeyError), cluster.patched(cluster.START_DASHBOARD, None):
+        assert cluster.look_up(cluster.START_DASHBOARD) is None
+        raise KeyError
+    assert cluster.look_up(cluster.START_DASHBOARD) is original

@@ -47,7 +47,7 @@ def test_listening_widely_without_a_key_earns_a_warning(monkeypatch, tmp_path, r
 
 
 def test_a_replicas_failure_to_start_keeps_its_kind():
-    error = replicas.cause("Traceback:\n  File x\nttsaccel.errors.MissingError: There is no model 'x'.\n")
+    error = replicas.startup_error("Traceback:\n  File x\nttsaccel.errors.MissingError: There is no model 'x'.\n")
     assert (type(error), str(error)) == (MissingError, "There is no model 'x'.")
 
 
@@ -97,7 +97,8 @@ def test_two_replicas_keep_to_loopback_and_outlive_the_loss_of_one(tts, tmp_path
         with client.stream(input=LONG):
             pass
         until(client.idle)
-        pages, expected = client.metric("cache_pages"), tts.infer("Hello.", "baritone", seed=1)
+        pages = client.metric("cache_pages")
+        expected = tts.infer("Hello.", "baritone", seed=1)
 
         # Frozen first, so that the victim is sure to die with a stream begun and whole files not yet sent.
         before = running(family(client), "ServeReplica")

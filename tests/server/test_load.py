@@ -16,7 +16,8 @@ SENTENCE = "The garden gate was left open again."
 
 
 def test_clients_share_a_batch_and_each_gets_its_own_speech(client, tts, monkeypatch):
-    scheduler, sizes = tts.engine._scheduler, []
+    scheduler = tts.engine._scheduler
+    sizes = []
     step = scheduler.step
 
     def watched():
@@ -60,14 +61,15 @@ def test_a_disconnect_cancels(tts, tmp_path, gate, fields):
 
 def test_a_disconnect_cancels_a_request_that_is_waiting_for_the_engine(tts, tmp_path, monkeypatch):
     scheduler = tts.engine._scheduler
-    step, cancelled = scheduler.step, []
+    step = scheduler.step
+    cancelled = []
     monkeypatch.setattr(scheduler, "step", lambda: until(lambda: cancelled) and step())
     with in_thread(tts, tmp_path, depth=1) as client:
         with client.raw(input=LONG):
-            [job] = until(lambda: list(scheduler.waiting))
-        until(lambda: job.request.cancelled)
+            [group] = until(lambda: list(scheduler.waiting))
+        until(lambda: group.request.cancelled)
         cancelled.append(True)
-        assert job.request.result().tokens == []
+        assert group.request.result().tokens == []
 
 
 def test_a_client_that_stops_reading_holds_up_nobody(tts, tmp_path, monkeypatch):

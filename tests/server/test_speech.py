@@ -118,17 +118,20 @@ def test_what_cannot_be_used_is_reported(client, hello):
 
 
 def test_instructions_are_the_emotion_where_the_model_has_one(tmp_path):
-    def order(**fields):
+    def options_of(**fields):
         body = schema.Body(**ASK, instructions="Sadly.", seed=1, **fields)
-        made = schema.order(body, ModelInfo("2.5", frozenset({"emo_text"})), Store(tmp_path))
+        made = schema.speech_request(body, ModelInfo("2.5", frozenset({"emo_text"})), Store(tmp_path))
         return made.options, len(made.warnings)
 
-    assert order() == ({"seed": 1, "quality": "exact", "emo_text": "Sadly."}, 0)
-    assert order(extra_params={"emo_alpha": 0.5}) == (
+    assert options_of() == ({"seed": 1, "quality": "exact", "emo_text": "Sadly."}, 0)
+    assert options_of(extra_params={"emo_alpha": 0.5}) == (
         {"seed": 1, "quality": "exact", "emo_text": "Sadly.", "emo_alpha": 0.5},
         0,
     )
-    assert order(extra_params={"emo_audio": DATA}) == ({"seed": 1, "quality": "exact", "emo_audio_prompt": CLIP}, 1)
+    assert options_of(extra_params={"emo_audio": DATA}) == (
+        {"seed": 1, "quality": "exact", "emo_audio_prompt": CLIP},
+        1,
+    )
 
 
 @pytest.mark.parametrize(

@@ -86,7 +86,7 @@ def test_bad_uploads_store_nothing(client, monkeypatch):
 
 def test_of_two_uploads_of_one_name_one_wins(client):
     with ThreadPoolExecutor(4) as pool:
-        assert sorted(reply.status_code for reply in pool.map(client.upload, ["twin"] * 4)) == [200, 400, 400, 400]
+        assert sorted(reply.status_code for reply in pool.map(client.upload, ["same name"] * 4)) == [200, 400, 400, 400]
 
 
 @pytest.mark.parametrize(

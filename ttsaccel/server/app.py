@@ -1,4 +1,4 @@
-"""The routes."""
+"""The HTTP routes, and the middleware around them."""
 
 import asyncio
 import time
@@ -18,7 +18,7 @@ from ttsaccel.errors import Error
 from ttsaccel.server import schema
 from ttsaccel.server.delivery import AudioResponse
 from ttsaccel.server.engine_client import EngineClient
-from ttsaccel.server.errors import ApiError, answer
+from ttsaccel.server.errors import ApiError, error_response
 from ttsaccel.server.guard import AccessMiddleware
 from ttsaccel.server.limits import Queue
 from ttsaccel.server.metrics import Metrics
@@ -29,23 +29,38 @@ UPLOAD_FIELDS = ("name", "audio_sample", "consent", "type")
 
 
 def build(
-    speaker: EngineClient,
+    engines: EngineClient,
     store: Store,
     queue: Queue,
     key: str | None = None,
     loopback: bool = True,
     quality: str = "exact",
 ) -> ASGIApp:
+    """Build the server's ASGI application.
+
+    Args:
+        engines: The loaded model, in this process or on Ray Serve.
+        store: The voices that requests may name.
+        queue: Bounds the number of requests in flight.
+        key: The API key that clients must send, or None for no key.
+        loopback: Whether the server listens on a loopback address only.
+        quality: The quality of a request that names none.
+
+    Returns:
+        The routes, behind access control and metrics.
+    """
     metrics = Metrics(queue)
-    app: ASGIApp = AccessMiddleware(routes(speaker, store, queue, metrics, quality), key, loopback)
-    if key is not None:  # a page that lacks the key gets nothing, so any may ask
-        app = CORSMiddleware(app, ["*"], ["*"], ["*"], expose_headers=["*"])
-    return metrics.counting(app)
+    api = routes(engines, store, queue, metrics, quality)
+    app: ASGIApp = AccessMiddleware(api, key, loopback)
+    if key is not None:  # a web page that lacks the key gets nothing, so any origin may ask
+        app = CORSMiddleware(app, allow_origins=["*"], allow_methods=["*"], allow_headers=["*"], expose_headers=["*"])
+    return metrics.count_responses(app)
 
 
-def routes(speaker: EngineClient, store: Store, queue: Queue, metrics: Metrics, quality: str = "exact") -> FastAPI:
-    # FastAPI's documentation pages load their scripts from the internet.
-    api, started = FastAPI(openapi_url=None), int(time.time())
+def routes(engines: EngineClient, store: Store, queue: Queue, metrics: Metrics, quality: str = "exact") -> FastAPI:
+    """Declare the routes. The arguments are as for `build`."""
+    api = FastAPI(openapi_url=None)  # its documentation pages would load their scripts from the internet
+    started = int(time.time())
 
     @api.post("/v1/audio/speech")
     async def speech(request: Request) -> Response:
@@ -53,46 +68,55 @@ def routes(speaker: EngineClient, store: Store, queue: Queue, metrics: Metrics, 
             raise ApiError(400, "Put the fields in the JSON body, not in the URL.")
         with ExitStack() as stack:
             stack.enter_context(queue.place())  # first, so that the queue bounds the bodies in memory too
-            body = await asyncio.to_thread(schema.parse, b"".join([part async for part in request.stream()]))
-            order = await asyncio.to_thread(schema.order, body, speaker.about, store, quality)
-            return AudioResponse(speaker, order, body.stream_format == "sse", queue, stack.pop_all().close, metrics)
+            data = b"".join([part async for part in request.stream()])
+            body = await asyncio.to_thread(schema.parse, data)
+            speech_request = await asyncio.to_thread(schema.speech_request, body, engines.about, store, quality)
+            sse = body.stream_format == "sse"
+            leave_queue = stack.pop_all().close  # from here on, the response holds the place
+            return AudioResponse(engines, speech_request, sse, queue, leave_queue, metrics)
 
     @api.get("/v1/audio/voices")
-    def voices() -> Json:
-        listing = store.listing()
-        return {"object": "list", "data": listing, "voices": [record["name"] for record in listing]}
+    def list_voices() -> Json:
+        records = store.listing()
+        names = [record["name"] for record in records]
+        return {"object": "list", "data": records, "voices": names}
 
     @api.post("/v1/audio/voices")
-    async def upload(request: Request) -> Json:
+    async def upload_voice(request: Request) -> Json:
         with queue.place():
             async with request.form(max_files=len(UPLOAD_FIELDS), max_fields=2 * len(UPLOAD_FIELDS)) as form:
                 name, sample, consent = upload_fields(form)
                 await asyncio.to_thread(store.check_new, name)
-                voice = await speaker.voice(await sample.read())
+                clip = await sample.read()
+                voice = await engines.voice(clip)
             return await asyncio.to_thread(store.add, name, voice, consent)
 
     @api.delete("/v1/audio/voices/{name:path}")
-    def delete(name: str) -> Json:
-        return {"id": store.delete(name), "object": "audio.voice.deleted", "deleted": True}
+    def delete_voice(name: str) -> Json:
+        voice_id = store.delete(name)
+        return {"id": voice_id, "object": "audio.voice.deleted", "deleted": True}
 
     @api.get("/v1/models/{name:path}")
-    def model(name: str) -> Json:
-        schema.check_model(name, speaker.about)
-        return {"id": name, "object": "model", "created": started, "owned_by": "ttsaccel", "root": speaker.about.model}
+    def get_model(name: str) -> Json:
+        schema.check_model(name, engines.about)
+        return {"id": name, "object": "model", "created": started, "owned_by": "ttsaccel", "root": engines.about.model}
 
     @api.get("/v1/models")
-    def models() -> Json:
-        return {"object": "list", "data": [model(name) for name in (speaker.about.model, *schema.OPENAI_MODELS)]}
+    def list_models() -> Json:
+        names = (engines.about.model, *schema.OPENAI_MODELS)
+        return {"object": "list", "data": [get_model(name) for name in names]}
 
     @api.api_route("/health", methods=["GET", "HEAD"])
     async def health() -> Json:
-        if not (engines := await speaker.engines()):
+        running = await engines.engines()
+        if not running:
             raise ApiError(503, "No engine is running.")
-        return {"status": "ok", "model": speaker.about.model, "engines": engines, "version": __version__}
+        return {"status": "ok", "model": engines.about.model, "engines": running, "version": __version__}
 
     @api.get("/metrics")
-    async def report() -> Response:
-        return Response(await metrics.report(speaker), media_type=CONTENT_TYPE_LATEST)
+    async def report_metrics() -> Response:
+        report = await metrics.report(engines)
+        return Response(report, media_type=CONTENT_TYPE_LATEST)
 
     for kind in (HTTPException, Error, ClientDisconnect, Exception):
         api.add_exception_handler(kind, on_error)
@@ -100,20 +124,25 @@ def routes(speaker: EngineClient, store: Store, queue: Queue, metrics: Metrics, 
 
 
 async def on_error(request: Request, error: Exception) -> Response:
+    """Answer any exception of a route in the shape of OpenAI's errors."""
     if isinstance(error, ClientDisconnect):
         error = ApiError(400, "The client left before its body had arrived.")
     elif type(error) is HTTPException and error.status_code in (404, 405):
         error.detail = f"There is no {request.method} {request.scope['path']}. Speech is at POST /v1/audio/speech."
-    return answer(error)
+    return error_response(error)
 
 
 def upload_fields(form: FormData) -> tuple[str, UploadFile, str | None]:
+    """Check the form of a voice upload, and return its name, its clip and its consent."""
     if form.get("type", "audio_sample") != "audio_sample":
         raise ApiError(400, "type must be audio_sample: a voice cannot be made from a prompt.", "type")
     for field in form:
         if field not in UPLOAD_FIELDS or len(form.getlist(field)) > 1:
             raise ApiError(400, f"Unknown or repeated field {field[:80]!r}. Known: {', '.join(UPLOAD_FIELDS)}.")
-    name, sample, consent = form.get("name"), form.get("audio_sample"), form.get("consent") or None
+
+    name = form.get("name")
+    sample = form.get("audio_sample")
+    consent = form.get("consent") or None
     if not isinstance(sample, UploadFile):
         raise ApiError(400, "Send a multipart form with a file as audio_sample.", "audio_sample")
     if not isinstance(name, str):

@@ -1,4 +1,8 @@
-"""Sends one order's audio. Speaking fills a spool and sending drains it, so a slow reader holds up only itself."""
+"""Sends the audio of one speech request.
+
+One task writes the audio to a temporary file as it is made, and another sends it from there. So a slow reader holds
+up only itself.
+"""
 
 import asyncio
 import base64
@@ -17,140 +21,192 @@ from starlette.types import Receive, Scope, Send
 from ttsaccel.errors import Error
 from ttsaccel.server import limits
 from ttsaccel.server.engine_client import AudioChunk, EngineClient, SpeechRequest
-from ttsaccel.server.errors import ApiError, answer, describe, refusal
+from ttsaccel.server.errors import ApiError, as_http_error, describe, error_response
 from ttsaccel.server.metrics import Metrics
 from ttsaccel.util import request_warnings
 
-log = logging.getLogger(__name__)
-MEDIA = {"mp3": "audio/mpeg", "opus": "audio/ogg", "aac": "audio/aac", "flac": "audio/flac", "wav": "audio/wav"}
-MEDIA["pcm"] = "audio/pcm"
-BLOCK = 48 * 1024  # as base64 this stays under the 128 KiB line that some SSE clients can read
+logger = logging.getLogger(__name__)
+
+MEDIA_TYPES = {
+    "mp3": "audio/mpeg",
+    "opus": "audio/ogg",
+    "aac": "audio/aac",
+    "flac": "audio/flac",
+    "wav": "audio/wav",
+    "pcm": "audio/pcm",
+}
+BLOCK = 48 * 1024  # bytes; as base64 this stays under the 128 KiB line that some SSE clients can read
 LONGEST_HEADER = 2000
 
 
-def event(**fields: Any) -> bytes:
+def sse_event(**fields: Any) -> bytes:
     return f"data: {json.dumps(fields)}\n\n".encode()
 
 
 class AudioResponse(Response):
-    """The status waits for the first audio, so that whatever fails before it is an ordinary error."""
+    """A response that is sent while its speech is made.
+
+    The status waits for the first audio, so that whatever fails before then is an ordinary error response.
+
+    Args:
+        engines: Where the speech is made.
+        request: What to say.
+        sse: Whether to send server-sent events instead of the bare audio.
+        queue: Counts the bytes that clients have yet to read.
+        leave_queue: Gives up the request's place in the queue. It may be called twice.
+        metrics: Where the timings and the outcome are counted.
+    """
 
     def __init__(
         self,
-        speaker: EngineClient,
-        order: SpeechRequest,
+        engines: EngineClient,
+        request: SpeechRequest,
         sse: bool,
         queue: limits.Queue,
-        leave: Callable[[], None],
+        leave_queue: Callable[[], None],
         metrics: Metrics,
     ) -> None:
         super().__init__()
-        self.speaker, self.order, self.sse = speaker, order, sse
-        self.queue, self.leave, self.metrics = queue, leave, metrics
-        self.latest: AudioChunk | None = None
+        self.engines = engines
+        self.request = request
+        self.sse = sse
+        self.queue = queue
+        self.leave_queue = leave_queue
+        self.metrics = metrics
+
+        self.last_chunk: AudioChunk | None = None
         self.failure: Exception | None = None
-        self.outcome = "cancelled"  # until speaking ends by itself
-        self.written, self.changed = 0, asyncio.Event()
+        self.outcome: str | None = None  # "done", "refused" or "failed", once synthesis has ended by itself
+        self.bytes_written = 0
+        self.changed = asyncio.Event()  # set when there is more to send, or when synthesis ends
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        with SpooledTemporaryFile(limits.MIB) as self.spool:
+        with SpooledTemporaryFile(limits.MIB) as self.buffer:
             speaking = asyncio.create_task(self.speak())
-            ends = [asyncio.create_task(self.send(scope, receive, send)), asyncio.create_task(disconnect(receive))]
+            sending = asyncio.create_task(self.send(scope, receive, send))
+            disconnect = asyncio.create_task(wait_for_disconnect(receive))
+            tasks = [speaking, sending, disconnect]
             try:
-                done, _ = await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
-                done.pop().result()
+                done, _ = await asyncio.wait([sending, disconnect], return_when=asyncio.FIRST_COMPLETED)
+                done.pop().result()  # raises the task's error, if it had one
             except TimeoutError:
-                log.warning("Dropped a client that read nothing for %s s.", limits.READING)
+                logger.warning("Dropped a client that read nothing for %s s.", limits.READING)
             finally:
-                for task in (speaking, *ends):
+                for task in tasks:
                     task.cancel()
-                self.leave()
-                self.metrics.speeches.labels(self.outcome).inc()
-                await asyncio.wait([speaking, *ends])
-                self.queue.unread -= self.written
+                self.leave_queue()
+                self.metrics.speeches.labels(self.outcome or "cancelled").inc()
+                await asyncio.wait(tasks)
+                self.queue.unread -= self.bytes_written
 
     async def speak(self) -> None:
+        """Write the speech to the buffer as it is made."""
         start = time.perf_counter()
-        for warning in self.order.warnings:
+        for warning in self.request.warnings:
             request_warnings.show(warning)
         try:
-            async with aclosing(self.speaker.speak(self.order)) as pieces:
-                async for piece in pieces:
-                    if self.latest is None:
+            async with aclosing(self.engines.speak(self.request)) as chunks:
+                async for chunk in chunks:
+                    if self.last_chunk is None:
                         self.metrics.first_audio.observe(time.perf_counter() - start)
-                    self.add_audio(piece)
+                    self.write_audio(chunk)
             self.finish()
             self.metrics.speaking.observe(time.perf_counter() - start)
-            self.outcome = "done"
         except Exception as error:
-            self.failure, self.outcome = error, "refused" if refusal(error).status_code < 500 else "failed"
-            if self.outcome == "failed" or self.latest:
-                log.error("A speech failed: %s", error, exc_info=not isinstance(error, Error | ApiError))
-            if self.sse and self.latest:
-                self.add(event(type="error", error=describe(error)))
+            self.fail(error)
         finally:
-            self.leave()
+            self.leave_queue()
             self.changed.set()
 
-    def add_audio(self, piece: AudioChunk) -> None:
-        self.metrics.audio.inc(piece.seconds - (self.latest.seconds if self.latest else 0))
-        self.latest = piece
-        for at in range(0, len(piece.data), BLOCK):
-            block = piece.data[at : at + BLOCK]
-            self.add(event(type="speech.audio.delta", audio=base64.b64encode(block).decode()) if self.sse else block)
+    def write_audio(self, chunk: AudioChunk) -> None:
+        seconds_before = self.last_chunk.seconds if self.last_chunk else 0
+        self.metrics.audio.inc(chunk.seconds - seconds_before)
+        self.last_chunk = chunk
+        for start in range(0, len(chunk.data), BLOCK):
+            block = chunk.data[start : start + BLOCK]
+            if self.sse:
+                block = sse_event(type="speech.audio.delta", audio=base64.b64encode(block).decode())
+            self.write(block)
 
     def finish(self) -> None:
-        assert self.latest
-        self.metrics.warnings.inc(len(self.latest.warnings))
+        assert self.last_chunk
+        warnings = self.last_chunk.warnings
+        self.metrics.warnings.inc(len(warnings))
         if self.sse:
-            read, said = len(self.order.text), self.latest.codes
-            usage = {"input_tokens": read, "output_tokens": said, "total_tokens": read + said}
-            self.add(event(type="speech.audio.done", usage=usage, warnings=self.latest.warnings))
+            characters = len(self.request.text)
+            codes = self.last_chunk.codes
+            usage = {"input_tokens": characters, "output_tokens": codes, "total_tokens": characters + codes}
+            self.write(sse_event(type="speech.audio.done", usage=usage, warnings=warnings))
+        self.outcome = "done"
 
-    def add(self, data: bytes) -> None:
-        self.spool.seek(self.written)
-        self.spool.write(data)
-        self.written += len(data)
+    def fail(self, error: Exception) -> None:
+        self.failure = error
+        self.outcome = "refused" if as_http_error(error).status_code < 500 else "failed"
+        has_audio = self.last_chunk is not None
+        if self.outcome == "failed" or has_audio:
+            is_unexpected = not isinstance(error, Error | ApiError)
+            logger.error("A speech failed: %s", error, exc_info=is_unexpected)
+        if self.sse and has_audio:
+            self.write(sse_event(type="error", error=describe(error)))
+
+    def write(self, data: bytes) -> None:
+        self.buffer.seek(self.bytes_written)
+        self.buffer.write(data)
+        self.bytes_written += len(data)
         self.queue.unread += len(data)
         self.changed.set()
 
     async def send(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Send the buffer to the client as it fills."""
         await self.changed.wait()
-        if self.failure and not (self.sse and self.latest):
-            await answer(self.failure)(scope, receive, send)
+        can_end_with_error_event = self.sse and self.last_chunk is not None
+        if self.failure and not can_end_with_error_event:
+            response = error_response(self.failure)
+            await response(scope, receive, send)
             return
-        await send({"type": "http.response.start", "status": 200, "headers": self.head()})
-        sent = 0
-        while sent < self.written or self.outcome == "cancelled":
-            if sent == self.written:
+
+        await send({"type": "http.response.start", "status": 200, "headers": self.audio_headers()})
+        bytes_sent = 0
+        while bytes_sent < self.bytes_written or self.outcome is None:
+            if bytes_sent == self.bytes_written:
                 self.changed.clear()
                 await self.changed.wait()
                 continue
-            self.spool.seek(sent)
-            sent += len(block := self.spool.read(BLOCK))
+            self.buffer.seek(bytes_sent)
+            block = self.buffer.read(BLOCK)
+            bytes_sent += len(block)
             async with asyncio.timeout(limits.READING):
                 await send({"type": "http.response.body", "body": block, "more_body": True})
+
         # Without its last chunk the connection is cut, and no client can take part of the audio for all of it.
         if self.sse or not self.failure:
             async with asyncio.timeout(limits.READING):
                 await send({"type": "http.response.body"})
 
-    def head(self) -> list[tuple[bytes, bytes]]:
-        assert self.latest
+    def audio_headers(self) -> list[tuple[bytes, bytes]]:
+        assert self.last_chunk
         headers = {
-            "content-type": "text/event-stream" if self.sse else MEDIA[self.order.format],
+            "content-type": "text/event-stream" if self.sse else MEDIA_TYPES[self.request.format],
             "cache-control": "no-store",
             "x-accel-buffering": "no",  # or nginx holds the stream back
-            "x-model": self.speaker.about.model,
-            "x-seed": str(self.order.options["seed"]),
+            "x-model": self.engines.about.model,
+            "x-seed": str(self.request.options["seed"]),
         }
-        if self.order.whole:
-            headers["content-length"] = str(len(self.latest.data))
-        if self.latest.warnings:  # they may quote the text
-            headers["x-warning"] = quote(" ".join(self.latest.warnings), safe=" ,:;'=()")[:LONGEST_HEADER].strip()
+        if self.request.whole:
+            headers["content-length"] = str(len(self.last_chunk.data))
+        if self.last_chunk.warnings:
+            headers["x-warning"] = warning_header(self.last_chunk.warnings)
         return [(name.encode(), value.encode()) for name, value in headers.items()]
 
 
-async def disconnect(receive: Receive) -> None:
-    while (await receive())["type"] != "http.disconnect":
-        pass
+def warning_header(warnings: list[str]) -> str:
+    """Join warnings into the value of `X-Warning`. They may quote the request, so they are percent-encoded."""
+    encoded = quote(" ".join(warnings), safe=" ,:;'=()")
+    return encoded[:LONGEST_HEADER].strip()
+
+
+async def wait_for_disconnect(receive: Receive) -> None:
+    while True:
+        message = await receive()
+        if message["type"] == "http.disconnect":
+            return

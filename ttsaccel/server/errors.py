@@ -8,7 +8,8 @@ from starlette.responses import JSONResponse
 from ttsaccel.errors import Error, InputError, UnavailableError
 from ttsaccel.options import SPECS
 
-KINDS = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
+ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
+ERROR_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "5"}}
 LONGEST_MESSAGE = 600  # some quote the request
 # The keywords of `stream` that do not come from `extra_params` under their own name.
 REQUEST_FIELDS = {
@@ -21,10 +22,19 @@ REQUEST_FIELDS = {
 
 
 class ApiError(HTTPException):
+    """An error that is sent to the client.
+
+    Args:
+        status: The HTTP status.
+        message: What went wrong, and what to do about it.
+        param: The request's field at fault.
+        code: A name for the error that programs can rely on.
+    """
+
     def __init__(self, status: int, message: str, param: str | None = None, code: str | None = None) -> None:
-        headers = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "5"}}
-        super().__init__(status, message, headers.get(status))
-        self.param, self.code = param, code
+        super().__init__(status, message, ERROR_HEADERS.get(status))
+        self.param = param
+        self.code = code
 
 
 def request_field(keyword: str | None) -> str | None:
@@ -36,7 +46,8 @@ def request_field(keyword: str | None) -> str | None:
     return None
 
 
-def refusal(error: Exception) -> HTTPException:
+def as_http_error(error: Exception) -> HTTPException:
+    """Choose the status and the message for an exception. The client never sees those of an unexpected one."""
     if isinstance(error, HTTPException):
         return error
     if isinstance(error, InputError):
@@ -53,16 +64,24 @@ def refusal(error: Exception) -> HTTPException:
 
 
 def describe(error: Exception) -> dict[str, Any]:
-    error = refusal(error)
+    """Return the `error` object of a response or an event."""
+    error = as_http_error(error)
+    if error.status_code >= 500:
+        error_type = "server_error"
+    else:
+        error_type = ERROR_TYPES.get(error.status_code, "invalid_request_error")
     param = getattr(error, "param", None)
+    if param is not None:
+        param = param[:LONGEST_MESSAGE]
     return {
         "message": error.detail[:LONGEST_MESSAGE],
-        "type": "server_error" if error.status_code >= 500 else KINDS.get(error.status_code, "invalid_request_error"),
-        "param": param and param[:LONGEST_MESSAGE],
+        "type": error_type,
+        "param": param,
         "code": getattr(error, "code", None),
     }
 
 
-def answer(error: Exception) -> JSONResponse:
-    error = refusal(error)
+def error_response(error: Exception) -> JSONResponse:
+    """Return the whole response for an exception."""
+    error = as_http_error(error)
     return JSONResponse({"error": describe(error)}, error.status_code, error.headers)

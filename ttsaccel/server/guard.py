@@ -1,4 +1,4 @@
-"""Decides who may ask, before any body is read, and then bounds the body."""
+"""Access control, which runs before any body is read, and the limits on a body's size and time."""
 
 import asyncio
 import ipaddress
@@ -8,7 +8,7 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ttsaccel.server import limits
-from ttsaccel.server.errors import ApiError, answer
+from ttsaccel.server.errors import ApiError, error_response
 
 # Nobody else can register these, and so nobody can point one at this machine.
 LOCAL_NAMES = ("localhost", "host.docker.internal", "host.containers.internal")
@@ -16,45 +16,75 @@ REMEDY = "Start the server with an API key to allow this."
 
 
 def is_local_name(host: str) -> bool:
-    """`host` is the header. A page that rebinds its DNS name to this machine still sends that name."""
-    name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
+    """Tell whether a Host header is safe from DNS rebinding.
+
+    A web page that rebinds its DNS name to this machine still sends that name, and never an address.
+    """
+    name = host.partition(":")[0]
+    if host.startswith("["):  # an IPv6 address
+        name = host[1:].partition("]")[0]
     try:
-        return bool(ipaddress.ip_address(name))
+        ipaddress.ip_address(name)
     except ValueError:
         return name.lower() in LOCAL_NAMES
+    return True
+
+
+def is_from_web_page(headers: Headers) -> bool:
+    """Browsers put Origin on all but GET and HEAD, and Sec-Fetch-Site on those too."""
+    return "origin" in headers or headers.get("sec-fetch-site", "none") != "none"
+
+
+def has_key(headers: Headers, key: str) -> bool:
+    scheme, _, given = headers.get("authorization", "").partition(" ")
+    return scheme.lower() == "bearer" and secrets.compare_digest(given.strip().encode(), key.encode())
 
 
 class AccessMiddleware:
+    """Refuses the requests that may not reach the routes, and limits the bodies of the others.
+
+    Args:
+        app: The routes.
+        key: The API key that clients must send. With None, web pages are refused instead.
+        loopback: Whether the server listens on a loopback address only.
+    """
+
     def __init__(self, app: ASGIApp, key: str | None, loopback: bool) -> None:
-        self.app, self.key, self.loopback = app, key, loopback
+        self.app = app
+        self.key = key
+        self.loopback = loopback
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        headers = Headers(scope=scope)
-        if refused := self.refusal(scope["path"], headers):
-            await answer(refused)(scope, receive, send)
+        try:
+            self.check(scope["path"], Headers(scope=scope))
+        except ApiError as error:
+            response = error_response(error)
+            await response(scope, receive, send)
         else:
-            await self.app(scope, bounded(receive), send)
+            await self.app(scope, limit_body(receive), send)
 
-    def refusal(self, path: str, headers: Headers) -> ApiError | None:
+    def check(self, path: str, headers: Headers) -> None:
+        """Raise `ApiError` if the request is refused."""
         if self.key is not None:
-            scheme, _, given = headers.get("authorization", "").partition(" ")
-            right = scheme.lower() == "bearer" and secrets.compare_digest(given.strip().encode(), self.key.encode())
-            if not right and path != "/health":
-                return ApiError(401, "Send the API key as 'Authorization: Bearer KEY'.", code="invalid_api_key")
-        # We serve no pages, so every page is a foreign one. Browsers put Origin on all but GET and HEAD.
-        elif "origin" in headers or headers.get("sec-fetch-site", "none") != "none":
-            return ApiError(403, f"Requests from web pages are refused. {REMEDY}", code="origin_refused")
+            if path != "/health" and not has_key(headers, self.key):
+                raise ApiError(401, "Send the API key as 'Authorization: Bearer KEY'.", code="invalid_api_key")
+        elif is_from_web_page(headers):  # we serve no pages, so every page is a foreign one
+            raise ApiError(403, f"Requests from web pages are refused. {REMEDY}", code="origin_refused")
         elif self.loopback and not is_local_name(headers.get("host", "localhost")):
-            return ApiError(403, f"Call this server by its address or as localhost. {REMEDY}", code="host_refused")
-        return too_large() if int(headers.get("content-length", 0)) > limits.BODY else None
+            raise ApiError(403, f"Call this server by its address or as localhost. {REMEDY}", code="host_refused")
+        if int(headers.get("content-length", 0)) > limits.BODY:
+            raise too_large()
 
 
 def too_large() -> ApiError:
     return ApiError(413, f"The body is over the limit of {limits.BODY // limits.MIB} MiB.", code="too_large")
 
 
-def bounded(receive: Receive) -> Receive:
-    """A chunked body declares no length, and one that never ends would keep its place in the queue."""
+def limit_body(receive: Receive) -> Receive:
+    """Wrap `receive` so that it raises `ApiError` once a body is too large or too slow.
+
+    A chunked body declares no length, and one that never ends would keep its place in the queue.
+    """
     size = 0
     deadline: float | None = asyncio.get_running_loop().time() + limits.SENDING
 

@@ -1,4 +1,4 @@
-"""The socket, and how serving stops."""
+"""The listening socket, and graceful shutdown."""
 
 import asyncio
 import ipaddress
@@ -16,12 +16,25 @@ from ttsaccel.errors import UnavailableError
 from ttsaccel.server.limits import Queue
 
 LAST_READ = 30  # seconds that clients have, when the server stops, to read audio that is already made
+POLL_SECONDS = 0.1
 
 
 def listen(host: str, port: int) -> socket.socket:
+    """Open the server's socket.
+
+    Args:
+        host: A name or an address. A name that has both kinds of address stands for its IPv4 one.
+        port: The port, or 0 for any free one.
+
+    Returns:
+        The socket, which is already listening.
+
+    Raises:
+        UnavailableError: The host is unknown, or the port is in use or forbidden.
+    """
     try:
-        found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
-        family, *_, address = min(found, key=lambda entry: entry[0])  # IPv4, for a name that has both
+        candidates = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+        family, *_, address = min(candidates, key=lambda candidate: candidate[0])  # AF_INET is below AF_INET6
         listener = socket.create_server(address, family=family, backlog=2048)
     except (OSError, UnicodeError) as error:
         raise UnavailableError(f"Cannot listen on {host} port {port}: {error}. Change --host or --port.") from error
@@ -30,48 +43,85 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def is_loopback(listener: socket.socket) -> bool:
-    return ipaddress.ip_address(listener.getsockname()[0]).is_loopback
+    host = listener.getsockname()[0]
+    return ipaddress.ip_address(host).is_loopback
 
 
 def url(listener: socket.socket) -> str:
     host, port = listener.getsockname()[:2]
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    if ":" in host:  # an IPv6 address
+        host = f"[{host}]"
+    return f"http://{host}:{port}"
+
+
+def stop_signals() -> list[signal.Signals]:
+    """Return the signals that stop the server. Only the main thread can handle any."""
+    if threading.current_thread() is not threading.main_thread():
+        return []
+    names = ("SIGINT", "SIGTERM", "SIGBREAK")
+    return [getattr(signal, name) for name in names if hasattr(signal, name)]
 
 
 class GracefulServer(uvicorn.Server):
-    """SIGTERM (Ctrl-Break on Windows) finishes what is in flight. Ctrl-C, or a second signal, cancels it."""
+    """A server on which SIGTERM (Ctrl-Break on Windows) finishes the speech in flight.
+
+    Ctrl-C, or a second signal, cancels that speech.
+
+    Args:
+        app: The application.
+        queue: The application's queue, which tells when all speech is made.
+        log_level: For uvicorn's own messages.
+
+    Attributes:
+        at_once: Whether the server was told to stop without finishing.
+    """
 
     def __init__(self, app: ASGIApp, queue: Queue, log_level: str = "info") -> None:
-        # Longer than clients keep an idle connection, so that they never reuse one as it closes.
-        super().__init__(uvicorn.Config(app, lifespan="off", ws="none", timeout_keep_alive=75, log_level=log_level))
-        self.queue, self.at_once = queue, False
+        config = uvicorn.Config(
+            app,
+            lifespan="off",
+            ws="none",
+            timeout_keep_alive=75,  # longer than clients keep an idle connection, so none reuses one as it closes
+            log_level=log_level,
+        )
+        super().__init__(config)
+        self.queue = queue
+        self.at_once = False
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """uvicorn's own raises the signal again at the end, which would end the process before Ray is stopped."""
-        names = ("SIGINT", "SIGTERM", "SIGBREAK") if threading.current_thread() is threading.main_thread() else ()
-        numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
-        before = {number: signal.signal(number, self.handle_exit) for number in numbers}
+        """Handle the stop signals within a `with` block.
+
+        uvicorn's own method raises the signal again at the end, which would end the process before Ray is stopped.
+        """
+        previous_handlers = {}
+        for number in stop_signals():
+            previous_handlers[number] = signal.signal(number, self.handle_exit)
         try:
             yield
         finally:
-            for number, handler in before.items():
+            for number, handler in previous_handlers.items():
                 signal.signal(number, handler or signal.SIG_DFL)
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        self.at_once = self.should_exit or sig == signal.SIGINT
+        is_second_signal = self.should_exit
+        self.at_once = is_second_signal or sig == signal.SIGINT
         self.should_exit = True
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        cutting = asyncio.create_task(self.cut_off())
+        aborting = asyncio.create_task(self.abort_late_connections())
         await super().shutdown(sockets)  # stops listening, and waits for every connection
-        cutting.cancel()
+        aborting.cancel()
 
-    async def cut_off(self) -> None:
-        idle = 0.0
+    async def abort_late_connections(self) -> None:
+        """Cut the connections that shutdown should wait for no longer."""
+        idle_seconds = 0.0
         while True:
-            if self.at_once or idle >= LAST_READ:
+            if self.at_once or idle_seconds >= LAST_READ:
                 for connection in list(self.server_state.connections):
                     connection.transport.abort()  # to the app, a client that has left
-            await asyncio.sleep(0.1)
-            idle = 0 if self.queue.length else idle + 0.1
+            await asyncio.sleep(POLL_SECONDS)
+            if self.queue.length:
+                idle_seconds = 0.0
+            else:
+                idle_seconds += POLL_SECONDS

@@ -10,8 +10,15 @@ SECONDS = (0.025, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 1, 2, 4, 8, 15, 30, 60, 120, 
 
 
 class Metrics:
+    """The server's Prometheus metrics.
+
+    Args:
+        queue: The queue whose length and depth are reported.
+    """
+
     def __init__(self, queue: Queue) -> None:
-        self.registry = registry = CollectorRegistry()
+        registry = CollectorRegistry()
+        self.registry = registry
         ProcessCollector(registry=registry)
         self.responses = Counter("ttsaccel_responses", "By HTTP status.", ["status"], registry=registry)
         self.speeches = Counter("ttsaccel_speeches", "By how speaking ended.", ["outcome"], registry=registry)
@@ -20,25 +27,31 @@ class Metrics:
         self.first_audio = Histogram("ttsaccel_first_audio_seconds", "To audio.", buckets=SECONDS, registry=registry)
         self.speaking = Histogram("ttsaccel_speech_seconds", "To the last audio.", buckets=SECONDS, registry=registry)
         self.engines = Gauge("ttsaccel_engines", "Engines running.", registry=registry)
-        self.free = Gauge("ttsaccel_cache_pages_free", "Of all engines.", registry=registry)
+        self.free_pages = Gauge("ttsaccel_cache_pages_free", "Of all engines.", registry=registry)
         self.pages = Gauge("ttsaccel_cache_pages", "Of all engines.", registry=registry)
-        Gauge("ttsaccel_queue_length", "Being spoken or waiting.", registry=registry).set_function(lambda: queue.length)
-        Gauge("ttsaccel_queue_depth", "The most that the queue holds.", registry=registry).set(queue.depth)
 
-    async def report(self, speaker: EngineClient) -> bytes:
-        pages = await speaker.pages()
-        self.engines.set(await speaker.engines())
-        self.free.set(sum(free for free, _ in pages))
+        queue_length = Gauge("ttsaccel_queue_length", "Being spoken or waiting.", registry=registry)
+        queue_length.set_function(lambda: queue.length)
+        queue_depth = Gauge("ttsaccel_queue_depth", "The most that the queue holds.", registry=registry)
+        queue_depth.set(queue.depth)
+
+    async def report(self, engines: EngineClient) -> bytes:
+        """Ask the engines for their state, and return every metric in Prometheus's text format."""
+        pages = await engines.pages()
+        self.engines.set(await engines.engines())
+        self.free_pages.set(sum(free for free, _ in pages))
         self.pages.set(sum(total for _, total in pages))
         return generate_latest(self.registry)
 
-    def counting(self, app: ASGIApp) -> ASGIApp:
-        async def counted(scope: Scope, receive: Receive, send: Send) -> None:
-            async def note(message: Message) -> None:
+    def count_responses(self, app: ASGIApp) -> ASGIApp:
+        """Wrap an application so that its responses are counted by status."""
+
+        async def counted_app(scope: Scope, receive: Receive, send: Send) -> None:
+            async def count_and_send(message: Message) -> None:
                 if message["type"] == "http.response.start":
                     self.responses.labels(message["status"]).inc()
                 await send(message)
 
-            await app(scope, receive, note)
+            await app(scope, receive, count_and_send)
 
-        return counted
+        return counted_app

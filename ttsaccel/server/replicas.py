@@ -1,7 +1,7 @@
-"""Engines as replicas on Ray Serve, which places them, balances orders among them and replaces those that die.
+"""Engines as replicas on Ray Serve, which places them, balances requests among them and replaces those that die.
 
 HTTP stays in this process. So keys, limits, metrics and the voice folder are one each, and a voice travels with
-its order. Serve's own HTTP proxy is not used: it would hold a body of any size before the app saw it.
+its request. Serve's own HTTP proxy is not used: it would hold a body of any size before the app saw it.
 """
 
 import asyncio
@@ -20,26 +20,33 @@ from ttsaccel.tts.indextts import IndexTTS
 from ttsaccel.tts.voice import Voice
 from ttsaccel.util import heap
 
-ATTEMPTS = 3  # an order that itself kills replicas must not do so for ever
+ATTEMPTS = 3  # a request that itself kills replicas must not do so for ever
 QUIET = {"log_level": "WARNING", "enable_access_log": False}
 
 
 class Replica:
-    """Returns our errors as values: raised, each would be wrapped, and logged with a traceback."""
+    """One engine, in a process of Ray's.
+
+    Its methods return our errors as values, since Ray would wrap a raised one and log it with a traceback.
+
+    Args:
+        settings: The keywords of `IndexTTS`.
+        threads: The most requests that are spoken at once.
+    """
 
     def __init__(self, settings: dict[str, Any], threads: int) -> None:
-        keep_to_node_address()
+        cluster.keep_replica_to_node_address()
         self.local = LocalClient(IndexTTS(**settings), threads)
         self.local.warm()
 
     async def about(self) -> ModelInfo:
         return self.local.about
 
-    async def speak(self, order: SpeechRequest) -> AsyncGenerator[AudioChunk | Error, None]:
+    async def speak(self, request: SpeechRequest) -> AsyncGenerator[AudioChunk | Error, None]:
         try:
-            async with aclosing(self.local.speak(order)) as pieces:
-                async for piece in pieces:
-                    yield piece
+            async with aclosing(self.local.speak(request)) as chunks:
+                async for chunk in chunks:
+                    yield chunk
         except Error as error:
             yield error
 
@@ -53,62 +60,63 @@ class Replica:
         return await self.local.pages()
 
 
-def keep_to_node_address() -> None:
-    """After our constructor, Serve opens a gRPC port on every interface, even on a local Ray. No setting stops it."""
-    import ray
-    from ray._common.network_utils import build_address
-    from ray.serve._private import replica
-
-    bind, address = replica.add_port_to_grpc_server, build_address(ray.util.get_node_ip_address(), 0)
-    replica.add_port_to_grpc_server = lambda server, _: bind(server, address)
-
-
 class RayClient:
+    """An `EngineClient` for the replicas of a Serve deployment.
+
+    Args:
+        handle: The deployment's handle.
+    """
+
     def __init__(self, handle: Any) -> None:
-        self.handle, self.streaming = handle, handle.options(stream=True)
+        self.handle = handle
+        self.streaming_handle = handle.options(stream=True)
         self.about: ModelInfo = handle.about.remote().result()
 
-    async def speak(self, order: SpeechRequest) -> AsyncGenerator[AudioChunk, None]:
-        """An order whose replica dies goes to another, unless some of its audio has gone out."""
-        begun = False
+    async def speak(self, request: SpeechRequest) -> AsyncGenerator[AudioChunk, None]:
+        """A request whose replica dies goes to another, unless some of its audio has gone out."""
+        has_sent_audio = False
         for _ in range(ATTEMPTS):
-            pieces = self.streaming.speak.remote(order)
+            chunks = self.streaming_handle.speak.remote(request)
             try:
-                async for piece in pieces:
-                    if isinstance(piece, Error):
-                        raise piece
-                    begun = True
-                    yield piece
+                async for chunk in chunks:
+                    if isinstance(chunk, Error):
+                        raise chunk
+                    has_sent_audio = True
+                    yield chunk
                 return
             except Exception as error:
-                if not is_loss(error):
+                if not is_replica_loss(error):
                     raise
-                if begun:
+                if has_sent_audio:
                     break
             except (asyncio.CancelledError, GeneratorExit):
-                pieces.cancel()
+                chunks.cancel()
                 raise
-        raise lost()
+        raise engine_lost()
 
     async def voice(self, clip: bytes) -> Voice:
         for _ in range(ATTEMPTS):
             try:
                 voice = await self.handle.voice.remote(clip)
             except Exception as error:
-                if not is_loss(error):
+                if not is_replica_loss(error):
                     raise
                 continue
             if isinstance(voice, Error):
                 raise voice
             return voice
-        raise lost()
+        raise engine_lost()
 
     async def engines(self) -> int:
         from ray import serve
         from ray.serve.schema import ReplicaState
 
-        app = (await asyncio.to_thread(serve.status)).applications.get(self.handle.app_name)
-        return sum(d.replica_states.get(ReplicaState.RUNNING, 0) for d in app.deployments.values()) if app else 0
+        status = await asyncio.to_thread(serve.status)
+        application = status.applications.get(self.handle.app_name)
+        if application is None:
+            return 0
+        deployments = application.deployments.values()
+        return sum(deployment.replica_states.get(ReplicaState.RUNNING, 0) for deployment in deployments)
 
     async def pages(self) -> list[tuple[int, int]]:
         from ray.serve.exceptions import RayServeException
@@ -117,50 +125,65 @@ class RayClient:
             answers = await self.handle.broadcast("pages").results_async(timeout_s=5, return_exceptions=True)
         except (TimeoutError, RayServeException):
             return []
-        return [pages for answer in answers if isinstance(answer, list) for pages in answer]
+        pages = []
+        for answer in answers:
+            if isinstance(answer, list):  # otherwise it is the error of a replica that has died
+                pages.extend(answer)
+        return pages
 
 
-def is_loss(error: Exception) -> bool:
-    """Of a replica, its machine or the whole deployment, as opposed to an exception in our code there."""
+def is_replica_loss(error: Exception) -> bool:
+    """Tell the loss of a replica, its machine or the whole deployment from an exception in our code there."""
     from ray.exceptions import RayError, RayTaskError
     from ray.serve.exceptions import RayServeException
 
     return isinstance(error, RayError | RayServeException) and not isinstance(error, RayTaskError)
 
 
-def lost() -> ApiError:
+def engine_lost() -> ApiError:
     return ApiError(503, "The engine stopped in the middle of this request. Send it again.", code="engine_lost")
 
 
 @contextmanager
 def deployed(name: str, count: int, address: str | None, depth: int, settings: dict[str, Any]) -> Iterator[RayClient]:
-    """`settings` are keywords of `IndexTTS`. On a cluster, other applications are left as they were."""
+    """Run engines on Ray Serve for the length of a `with` block.
+
+    Args:
+        name: The Serve application's name. On a cluster, other applications are left as they were.
+        count: The number of replicas.
+        address: The cluster to join, or None for a local Ray.
+        depth: The most requests that one replica may be given at once.
+        settings: The keywords of `IndexTTS`.
+
+    Yields:
+        The client, once every replica has loaded its model.
+
+    Raises:
+        InputError: A setting is bad, or the model is missing.
+        UnavailableError: The replicas do not fit, or Ray or the replicas did not start.
+    """
     model = loader.resolve(settings["model"])  # left to choose, some replicas might fall back to nano
     loader.outline(model)  # refuses a bad model before Ray starts
     with cluster.connect(count, address, settings["device"]) as share:
         from ray import serve
 
+        runtime_env = {"env_vars": heap.one_heap_environment()}
         deployment = serve.deployment(
             Replica,
             num_replicas=count,
-            ray_actor_options=share.options | {"runtime_env": {"env_vars": heap.one_heap_environment()}},
+            ray_actor_options=share.options | {"runtime_env": runtime_env},
             max_ongoing_requests=depth,  # the app's queue is the only one
             max_constructor_retry_count=3,
             health_check_period_s=2,
             graceful_shutdown_wait_loop_s=0.1,
             logging_config=QUIET,
         )
-        application = deployment.bind(settings | {"model": model, "device": share.device}, depth)
+        replica_settings = settings | {"model": model, "device": share.device}
+        application = deployment.bind(replica_settings, depth)
         logging.getLogger("ray.serve").setLevel(logging.WARNING)
         serve.start(proxy_location="Disabled", logging_config=QUIET)
         try:
-            try:
-                handle = serve.run(application, name=name, route_prefix=None)
-            except RuntimeError as error:
-                status = serve.status().applications.get(name)
-                reports = [part.message for part in status.deployments.values()] if status else []
-                raise cause("\n".join([str(error), *reports])) from error
-            yield RayClient(handle)
+            yield RayClient(run_application(application, name))
         finally:
             if address:
                 serve.delete(name)
@@ -168,9 +191,25 @@ def deployed(name: str, count: int, address: str | None, depth: int, settings: d
                     serve.shutdown()  # or whoever comes next would inherit a Serve with no HTTP proxy
 
 
-def cause(report: str) -> Error:
-    """Serve reports a constructor's failure as the text of a traceback."""
-    if ours := re.findall(r"^ttsaccel\.errors\.(\w+): (.*)", report, re.MULTILINE):
-        kind, message = ours[-1]
-        return getattr(errors, kind)(message)
-    return UnavailableError(f"The replicas did not start. {report}")
+def run_application(application: Any, name: str) -> Any:
+    """Start a Serve application, wait for its replicas, and return its handle."""
+    from ray import serve
+
+    try:
+        return serve.run(application, name=name, route_prefix=None)
+    except RuntimeError as error:
+        reports = [str(error)]
+        status = serve.status().applications.get(name)
+        if status is not None:
+            reports.extend(deployment.message for deployment in status.deployments.values())
+        raise startup_error("\n".join(reports)) from error
+
+
+def startup_error(report: str) -> Error:
+    """Recover our own error from Serve's report of a failed constructor, which is the text of a traceback."""
+    our_errors = re.findall(r"^ttsaccel\.errors\.(\w+): (.*)", report, re.MULTILINE)
+    if not our_errors:
+        return UnavailableError(f"The replicas did not start. {report}")
+    class_name, message = our_errors[-1]
+    error_class = getattr(errors, class_name)
+    return error_class(message)

@@ -1,4 +1,4 @@
-"""The body of a speech request, checked and turned into an `SpeechRequest`."""
+"""The body of a speech request, checked and turned into a `SpeechRequest`."""
 
 import base64
 import json
@@ -15,6 +15,7 @@ from ttsaccel.server.engine_client import ModelInfo, SpeechRequest
 from ttsaccel.server.errors import ApiError
 from ttsaccel.server.voices import Store
 from ttsaccel.text.clean import split_at_pauses
+from ttsaccel.tts.voice import Voice
 
 OPENAI_MODELS = ("tts-1", "tts-1-hd", "gpt-4o-mini-tts")
 Text = Annotated[str, Field(max_length=limits.TEXT)]
@@ -78,7 +79,7 @@ Extra: Any = extra_params_model()
 
 
 class Body(Strict):
-    """Null stands for the default."""
+    """The JSON body of `POST /v1/audio/speech`. Null stands for the default."""
 
     model: Name
     input: Text
@@ -96,36 +97,58 @@ class Body(Strict):
 
     @property
     def whole(self) -> bool:
-        """Many programs cannot open a FLAC file whose header lacks the length, so FLAC streams only if asked."""
+        """Whether to send one whole file.
+
+        Many programs cannot open a FLAC file whose header lacks the length, so FLAC streams only if asked.
+        """
         if self.stream is None:
             return self.response_format == "flac" and self.stream_format is None
         return not self.stream
 
 
 def parse(data: bytes) -> Body:
+    """Read the body of a speech request.
+
+    Args:
+        data: The JSON, in UTF-8, UTF-16 or UTF-32.
+
+    Returns:
+        The fields, with their types checked.
+
+    Raises:
+        ApiError: A 400 that names the field at fault.
+    """
     if data.count(b",") > 4 * limits.TEXT:  # millions of tiny values would take gigabytes to parse
         raise ApiError(400, f"The body holds too many values, or a text of over {limits.TEXT} characters.")
     try:
-        return Body.model_validate_json(data.decode(json.detect_encoding(data)))  # Windows saves with a BOM
+        text = data.decode(json.detect_encoding(data))  # Windows saves with a BOM
+        return Body.model_validate_json(text)
     except UnicodeError as error:
         raise ApiError(400, f"The body must be a JSON object in UTF-8: {error}.") from error
     except ValidationError as error:
-        first = error.errors(include_input=False)[0]
-    path = [str(part) for part in first["loc"]]
+        raise field_error(error) from None
+
+
+def field_error(error: ValidationError) -> ApiError:
+    """Describe the first fault that pydantic found."""
+    fault = error.errors(include_input=False)[0]
+    path = [str(part) for part in fault["loc"]]
     if not path:
-        raise ApiError(400, f"The body must be a JSON object in UTF-8. {first['msg']}.")
+        return ApiError(400, f"The body must be a JSON object in UTF-8. {fault['msg']}.")
     if path[0] == "voice":
-        raise ApiError(400, 'voice must be a name or {"id": name}.', "voice")
+        return ApiError(400, 'voice must be a name or {"id": name}.', "voice")
     param = ".".join(path)
-    if first["type"] == "extra_forbidden":
-        known = ", ".join((Extra if len(path) > 1 else Body).model_fields)
-        raise ApiError(400, f"Unknown field {param[:80]!r}. Known: {known}.", param, "unknown_parameter")
-    raise ApiError(400, f"{param}: {first['msg']}.", param)
+    if fault["type"] == "extra_forbidden":
+        parent = Extra if len(path) > 1 else Body
+        known = ", ".join(parent.model_fields)
+        return ApiError(400, f"Unknown field {param[:80]!r}. Known: {known}.", param, "unknown_parameter")
+    return ApiError(400, f"{param}: {fault['msg']}.", param)
 
 
 def check_model(name: str, about: ModelInfo) -> None:
-    """Any of OpenAI's names, dated or not, means the loaded model. Another model of ours does not."""
-    if re.sub(r"-\d{4}-\d\d-\d\d$", "", name) not in (about.model, REPOS.get(about.model), *OPENAI_MODELS):
+    """Refuse a name that does not stand for the loaded model. Any of OpenAI's names does, dated or not."""
+    undated = re.sub(r"-\d{4}-\d\d-\d\d$", "", name)
+    if undated not in (about.model, REPOS.get(about.model), *OPENAI_MODELS):
         names = ", ".join((about.model, *OPENAI_MODELS))
         raise ApiError(404, f"This server has no model {name!r}. Ask for one of {names}.", "model", "model_not_found")
 
@@ -136,48 +159,94 @@ def check_clip(size: int, param: str) -> None:
         raise ApiError(413, message, param, "too_large")
 
 
-def data_url(url: str, param: str) -> bytes:
-    head, _, payload = url.partition(",")
-    if not (head.lower().startswith("data:") and head.lower().endswith(";base64")):
+def decode_data_url(url: str, param: str) -> bytes:
+    """Return the clip in a base64 `data:` URL. `param` is the field that it came in."""
+    header, _, payload = url.partition(",")
+    header = header.lower()
+    if not (header.startswith("data:") and header.endswith(";base64")):
         raise ApiError(400, f"{param} must be like data:audio/wav;base64,... The server opens no path or URL.", param)
+    unwrapped = payload.replace("\n", "").replace("\r", "")
     try:
-        clip = base64.b64decode(payload.replace("\n", "").replace("\r", ""), validate=True)
+        clip = base64.b64decode(unwrapped, validate=True)
     except ValueError as error:
         raise ApiError(400, f"{param} is not valid base64.", param) from error
     check_clip(len(clip), param)
     return clip
 
 
-def order(body: Body, about: ModelInfo, store: Store, quality: str = "exact") -> SpeechRequest:
-    """A field that OpenAI's clients send as a matter of course, and that cannot be used, earns a warning."""
+def speech_request(body: Body, about: ModelInfo, store: Store, quality: str = "exact") -> SpeechRequest:
+    """Turn a body into a request for the engines.
+
+    OpenAI's clients send some fields as a matter of course. If one of those cannot be used, it earns a warning and
+    not an error.
+
+    Args:
+        body: The parsed body.
+        about: The loaded model.
+        store: The voices that the body may name.
+        quality: The quality, if the body names none.
+
+    Returns:
+        The request. The model checks the values of its options.
+
+    Raises:
+        ApiError: The model or the voice is unknown, a clip is not a data URL, or fields conflict.
+        InputError: A pause tag or the voice's stored files cannot be read.
+    """
     check_model(body.model, about)
     if body.stream is False and body.stream_format == "sse":
         raise ApiError(400, "stream_format 'sse' cannot be used with stream=false.", "stream")
-    if sum(pause or 0 for _, pause in split_at_pauses(body.input)) > limits.SILENCE:
+    pause_seconds = sum(pause or 0 for _, pause in split_at_pauses(body.input))
+    if pause_seconds > limits.SILENCE:
         raise ApiError(400, f"The pauses in input add up to over {limits.SILENCE} s.", "input")
-    options, warnings = keywords(body), []
+
+    options = stream_keywords(body)
     options.setdefault("quality", quality)
+    warnings = []
     if body.instructions and body.instructions.strip():
-        if "emo_text" not in about.keywords:
-            warnings.append(f"instructions was not used: model {about.model} has no emotion control.")
-        elif options.keys() & {"emo_audio_prompt", "emo_vector", "emo_text"} or options.get("use_emo_text") is False:
-            warnings.append("instructions was not used: extra_params sets the emotion.")
-        else:
+        obstacle = instructions_obstacle(options, about)
+        if obstacle is None:
             options["emo_text"] = body.instructions
-    if body.ref_audio is None and body.voice is None:
-        raise ApiError(400, "Give voice, or ref_audio.", "voice")
+        else:
+            warnings.append(f"instructions was not used: {obstacle}.")
     if body.ref_audio is not None and body.voice:
         warnings.append("voice was not used: ref_audio takes its place.")
-    name = body.voice.id if isinstance(body.voice, VoiceId) else body.voice or ""
-    voice = store.source(name) if body.ref_audio is None else data_url(body.ref_audio, "ref_audio")
-    return SpeechRequest(body.input, voice, options, body.response_format or "mp3", body.whole, warnings)
+
+    voice = voice_source(body, store)
+    audio_format = body.response_format or "mp3"
+    return SpeechRequest(body.input, voice, options, audio_format, body.whole, warnings)
 
 
-def keywords(body: Body) -> dict[str, Any]:
-    options = (body.extra_params or Extra()).model_dump()
-    if (emotion := options.pop("emo_audio")) is not None:
-        options["emo_audio_prompt"] = data_url(emotion, "extra_params.emo_audio")
+def instructions_obstacle(options: dict[str, Any], about: ModelInfo) -> str | None:
+    """Return why `instructions` cannot set the emotion, or None if it can."""
+    if "emo_text" not in about.keywords:
+        return f"model {about.model} has no emotion control"
+    has_emotion = any(keyword in options for keyword in ("emo_audio_prompt", "emo_vector", "emo_text"))
+    if has_emotion or options.get("use_emo_text") is False:
+        return "extra_params sets the emotion"
+    return None
+
+
+def voice_source(body: Body, store: Store) -> Voice | bytes | str:
+    """Return the body's inline clip, or else the voice that it names."""
+    if body.ref_audio is not None:
+        return decode_data_url(body.ref_audio, "ref_audio")
+    if body.voice is None:
+        raise ApiError(400, "Give voice, or ref_audio.", "voice")
+    if isinstance(body.voice, VoiceId):
+        return store.source(body.voice.id)
+    return store.source(body.voice)
+
+
+def stream_keywords(body: Body) -> dict[str, Any]:
+    """Return the keywords of `IndexTTS.stream` that the body sets, and a seed in any case."""
+    extra_params = body.extra_params or Extra()
+    options = extra_params.model_dump()
+    emotion_url = options.pop("emo_audio")
+    if emotion_url is not None:
+        options["emo_audio_prompt"] = decode_data_url(emotion_url, "extra_params.emo_audio")
     options["seed"] = secrets.randbits(32) if body.seed is None else body.seed
-    options["speed"] = None if body.speed == 1 else body.speed  # clients send 1 unasked
+    if body.speed != 1:  # clients send 1 unasked
+        options["speed"] = body.speed
     options["max_mel_tokens"] = body.max_new_tokens
     return {name: value for name, value in options.items() if value is not None}

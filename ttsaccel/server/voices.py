@@ -24,9 +24,13 @@ from ttsaccel.tts.voice import Voice
 from ttsaccel.tts.voice_cache import BUILT_IN
 from ttsaccel.util.files import atomic, writable
 
-FORMAT, VERSION = "ttsaccel.server.voice", 1
+logger = logging.getLogger(__name__)
+
+FORMAT = "ttsaccel.server.voice"
+VERSION = 1
 FIELDS = ("name", "created_at", "consent", "seconds")
 ID = re.compile(r"voice_[0-9a-f]{24}")
+# The names that need no upload, and the built-in voice that each stands for.
 STOCK = {name: name for name in BUILT_IN}
 STOCK |= dict.fromkeys("alloy coral marin nova sage shimmer".split(), "alto")
 STOCK |= dict.fromkeys("ash ballad cedar echo fable onyx verse".split(), "baritone")
@@ -35,27 +39,51 @@ Record = dict[str, Any]
 
 
 def folded(name: str) -> str:
+    """Return the form in which names are compared."""
     return unicodedata.normalize("NFC", name.strip().casefold())
 
 
 def identify(name: str) -> str:
-    """The id for a name or an id. Stored files depend on this, so it must never change."""
+    """Return the id for a name or an id. Stored files depend on this, so it must never change."""
     name = folded(name)
-    return name if ID.fullmatch(name) else "voice_" + hashlib.sha256(name.encode()).hexdigest()[:24]
+    if ID.fullmatch(name):
+        return name
+    digest = hashlib.sha256(name.encode()).hexdigest()
+    return f"voice_{digest[:24]}"
 
 
 def check_label(param: str, text: str) -> None:
-    if not 0 < len(text.strip()) <= LONGEST_NAME or any(unicodedata.category(c) in ("Cc", "Cs") for c in text):
+    """Refuse a name or a consent that is not one short line."""
+    has_control_characters = any(unicodedata.category(character) in ("Cc", "Cs") for character in text)
+    if has_control_characters or not 0 < len(text.strip()) <= LONGEST_NAME:
         raise ApiError(400, f"{param} must be one line of 1 to {LONGEST_NAME} characters.", param)
 
 
-def unknown(status: int, name: str) -> ApiError:
+def unknown_voice(status: int, name: str) -> ApiError:
     message = f"There is no voice {name[:LONGEST_NAME]!r}. GET /v1/audio/voices lists them."
     return ApiError(status, message, "voice", "voice_not_found")
 
 
+def stock_record(name: str) -> Record:
+    return {
+        "id": name,
+        "object": "audio.voice",
+        "type": "audio_sample",
+        "name": name,
+        "created_at": 0,
+        "builtin": STOCK[name],
+    }
+
+
 class Store:
-    """Nothing is cached, so several servers may share a folder. It is made at the first upload."""
+    """The server's voices. Nothing is cached, so several servers may share a folder.
+
+    Args:
+        folder: Where uploads are kept. It is made at the first upload.
+
+    Raises:
+        InputError: The path exists and is not a folder.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.folder = Path(os.path.expanduser(folder)).absolute()
@@ -63,22 +91,31 @@ class Store:
             raise InputError(f"{self.folder} is not a folder, so voices cannot be kept there.")
 
     def listing(self) -> list[Record]:
+        """Return the record of each voice: the built-in ones, and then the uploads from oldest to newest."""
         uploads = []
         for path in self.folder.glob("voice_*.json"):
             try:
                 uploads.append(self._record(path))
             except (InputError, FileNotFoundError) as error:  # one bad file must not hide the others
-                logging.getLogger(__name__).warning("%s", error)
-        taken = {folded(record["name"]) for record in uploads}
-        stock = [
-            {"id": name, "object": "audio.voice", "type": "audio_sample", "name": name, "created_at": 0, "builtin": to}
-            for name, to in STOCK.items()
-            if name not in taken
-        ]
-        return stock + sorted(uploads, key=lambda record: (record["created_at"], record["name"]))
+                logger.warning("%s", error)
+        uploads.sort(key=lambda record: (record["created_at"], record["name"]))
+        uploaded_names = {folded(record["name"]) for record in uploads}
+        stock = [stock_record(name) for name in STOCK if name not in uploaded_names]
+        return stock + uploads
 
     def source(self, name: str) -> Voice | str:
-        """An upload, or else a built-in voice's name."""
+        """Find the voice that a request names.
+
+        Args:
+            name: A name or an id.
+
+        Returns:
+            The uploaded voice, or else a built-in voice's name.
+
+        Raises:
+            ApiError: There is no such voice.
+            InputError: Its files are damaged, or of a newer format.
+        """
         path = self._path(name)
         try:
             self._record(path)
@@ -86,36 +123,70 @@ class Store:
         except FileNotFoundError:
             if folded(name) in STOCK:
                 return STOCK[folded(name)]
-            raise unknown(400, name) from None
+            raise unknown_voice(400, name) from None
 
     def check_new(self, name: str) -> None:
+        """Raise `ApiError` if no upload can be stored under this name."""
         check_label("name", name)
         if folded(name) in BUILT_IN or ID.fullmatch(folded(name)):
             raise ApiError(400, f"The name {name!r} is reserved. Choose another.", "name")
         if self._path(name).exists():
             raise ApiError(400, f"There is already a voice {name!r}. Delete it first.", "name", "voice_exists")
-        if sum(1 for _ in self.folder.glob("voice_*.json")) >= limits.VOICES:
+        stored = list(self.folder.glob("voice_*.json"))
+        if len(stored) >= limits.VOICES:
             raise ApiError(400, f"The server keeps at most {limits.VOICES} voices. Delete some first.")
 
     def add(self, name: str, voice: Voice, consent: str | None) -> Record:
-        path, seconds = self._path(name), round(len(voice.clip.samples) / voice.clip.rate, 2)
-        record = {"name": name.strip(), "created_at": int(time.time()), "consent": consent, "seconds": seconds}
+        """Store an upload.
+
+        Args:
+            name: What requests will call it.
+            voice: The encoded clip.
+            consent: The uploader's note of consent, which is stored and not verified.
+
+        Returns:
+            The voice's record.
+
+        Raises:
+            ApiError: The name is bad or taken, the store is full, or the files cannot be written.
+        """
+        path = self._path(name)
+        seconds = len(voice.clip.samples) / voice.clip.rate
+        record = {
+            "format": FORMAT,
+            "version": VERSION,
+            "name": name.strip(),
+            "created_at": int(time.time()),
+            "consent": consent,
+            "seconds": round(seconds, 2),
+        }
         try:
             with self._lock():
                 self.check_new(name)
                 voice.save(path.with_suffix(".voice"))
                 with atomic(path) as file:
-                    file.write(json.dumps({"format": FORMAT, "version": VERSION} | record).encode())
+                    file.write(json.dumps(record).encode())
                 return self._record(path)
         except (InputError, OSError) as error:  # the disk's fault, not the client's
             raise ApiError(500, f"The voice was not stored. {error}") from error
 
     def delete(self, name: str) -> str:
+        """Delete an upload.
+
+        Args:
+            name: Its name or id.
+
+        Returns:
+            Its id.
+
+        Raises:
+            ApiError: There is no such voice, or it is built in.
+        """
         path = self._path(name)
         if not path.exists():
             if folded(name) in STOCK:
                 raise ApiError(400, f"{name!r} is built in, and cannot be deleted.", "voice")
-            raise unknown(404, name)
+            raise unknown_voice(404, name)
         with self._lock():
             path.unlink(missing_ok=True)
             path.with_suffix(".voice").unlink(missing_ok=True)
@@ -128,16 +199,17 @@ class Store:
         return FileLock(writable(self.folder / ".lock"))
 
     def _record(self, path: Path) -> Record:
+        """Read and check an upload's record, and return it as the API shows it."""
         try:
             record = json.loads(path.read_bytes())
-            newer = record["version"] > VERSION
-            if not newer:
+            is_newer = record["version"] > VERSION
+            if not is_newer:
                 public = {name: record[name] for name in FIELDS}
                 if record["format"] != FORMAT or not isinstance(record["created_at"], int):
                     raise ValueError("it is not a voice's record")
                 check_label("name", record["name"])
         except (ValueError, KeyError, TypeError, AttributeError, ApiError) as error:
             raise InputError(f"{path.name} is damaged ({error}). Delete the voice and upload it again.") from error
-        if newer:
+        if is_newer:
             raise InputError(f"{path.name} has format {record['version']}; upgrade ttsaccel to read it.")
         return {"id": path.stem, "object": "audio.voice", "type": "audio_sample"} | public
