@@ -10,13 +10,17 @@ from transformers.modeling_outputs import CausalLMOutput
 
 from tests.support.models import STOP, tiny
 
-WIDTH, CODES, START, POSITIONS = 48, 50, 48, 30
+WIDTH = 48
+CODES = 50
+START = 48
+POSITIONS = 30
 
 
 class Speaker(GPT2PreTrainedModel, GenerationMixin):
     """Keeps no cache. With `kv_cache`, the codes that it makes skip `skip` positions, as IndexTTS's do."""
 
-    table_name, prefix_name = "text_pos_embedding", "cached_mel_emb"
+    table_name = "text_pos_embedding"
+    prefix_name = "cached_mel_emb"
 
     def __init__(self, skip=0):
         parts = copy.deepcopy(tiny())
@@ -24,9 +28,12 @@ class Speaker(GPT2PreTrainedModel, GenerationMixin):
         table = nn.ModuleDict({"emb": nn.Embedding.from_pretrained(parts.transformer.wpe.weight[:POSITIONS].clone())})
         setattr(self, self.table_name, table)
         parts.transformer.wpe.weight.zero_()
-        self.transformer, self.embeddings = parts.transformer, parts.transformer.wte
+        self.transformer = parts.transformer
+        self.embeddings = parts.transformer.wte
         self.lm_head = nn.Sequential(copy.deepcopy(parts.transformer.h[0].ln_1), parts.lm_head)
-        self.skip, self.kv_cache, self.given = skip, True, 1
+        self.skip = skip
+        self.kv_cache = True
+        self.given = 1  # the codes in the prompt, the start token included
         self.eval()
 
     def prepare_inputs_for_generation(self, input_ids, attention_mask=None, **_):
@@ -53,7 +60,8 @@ class Mel(Speaker):
 
 
 class Prefixed(Speaker):
-    table_name, prefix_name = "pos_embedding", "cached_prefix_emb"
+    table_name = "pos_embedding"
+    prefix_name = "cached_prefix_emb"
 
     def store_prefix_emb(self, vectors):
         self.cached_prefix_emb = vectors
@@ -61,9 +69,14 @@ class Prefixed(Speaker):
 
 def pipeline(family):
     """The object that a user holds, and the module in it that generates."""
-    gpt = Prefixed() if family == "xtts" else Mel(skip=int(family == "indextts"))
-    holder = SimpleNamespace(gpt=gpt.transformer, **{"gpt_inference" if family == "xtts" else "inference_model": gpt})
-    return SimpleNamespace(**{"autoregressive" if family == "tortoise" else "gpt": holder}), gpt
+    if family == "xtts":
+        gpt = Prefixed()
+        return SimpleNamespace(gpt=SimpleNamespace(gpt=gpt.transformer, gpt_inference=gpt)), gpt
+    gpt = Mel(skip=1 if family == "indextts" else 0)
+    holder = SimpleNamespace(gpt=gpt.transformer, inference_model=gpt)
+    if family == "tortoise":
+        return SimpleNamespace(autoregressive=holder), gpt
+    return SimpleNamespace(gpt=holder), gpt
 
 
 def prepare(gpt, padding=(0,), codes=()):

@@ -86,7 +86,8 @@ def test_prompts_and_defaults(ours, call):
 
 @pytest.mark.parametrize("shift", [0, 2], ids=["left", "right"])
 def test_a_padded_row_decodes_as_if_alone(ours, shift):
-    call, alone = {"max_new_tokens": 4, "repetition_penalty": 50.0}, torch.tensor([prompt(4)])
+    call = {"max_new_tokens": 4, "repetition_penalty": 50.0}
+    alone = torch.tensor([prompt(4)])
     expected = tiny().generate(alone, **call)[0, 4:]
     ids = torch.cat([expected[None, :2], alone], 1)  # padded with what it will say, which must not be penalised
     mask = BATCH["attention_mask"][1:]
@@ -147,9 +148,11 @@ def test_refuses_by_name(ours, call, cause):
 
 @pytest.fixture(scope="module")
 def distilgpt2():
-    """The model, an accelerated twin on the same weights, and a left-padded batch."""
-    model, tokenizer = (pretrained(kind.from_pretrained, NAME) for kind in (GPT2LMHeadModel, AutoTokenizer))
-    tokenizer.pad_token, tokenizer.padding_side = tokenizer.eos_token, "left"
+    """The model, an accelerated copy on the same weights, a left-padded batch and the tokenizer."""
+    model = pretrained(GPT2LMHeadModel.from_pretrained, NAME)
+    tokenizer = pretrained(AutoTokenizer.from_pretrained, NAME)
+    tokenizer.pad_token = tokenizer.eos_token
+    tokenizer.padding_side = "left"
     batch = tokenizer(["The old lighthouse keeper said that", "My dog"], padding=True, return_tensors="pt")
     return model, accelerate(copy.copy(model), max_rows=8), batch, tokenizer
 
@@ -184,8 +187,9 @@ def test_distilgpt2_config_outputs_pipeline_and_undo(distilgpt2, monkeypatch):
         config = GenerationConfig(max_new_tokens=4, num_beams=beams, eos_token_id=13, return_dict_in_generate=True)
         for model in (theirs, ours):
             monkeypatch.setattr(model, "generation_config", config)
-        output, expected = ours.generate(**batch), theirs.generate(**batch)
+        output = ours.generate(**batch)
+        expected = theirs.generate(**batch)
         assert type(output) is type(expected)
         torch.testing.assert_close(output["sequences"], expected.sequences)
-    twin = restore(accelerate(copy.copy(theirs)))
-    assert len(twin.generate(**batch, output_scores=True).scores) == 4
+    restored = restore(accelerate(copy.copy(theirs)))
+    assert len(restored.generate(**batch, output_scores=True).scores) == 4

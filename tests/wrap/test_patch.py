@@ -36,7 +36,9 @@ def greedy(model, ids=IDS):
 
 def test_restore_leaves_no_trace(model):
     model.train().transformer.h[0].eval()
-    names, modes, random = set(vars(model)), [m.training for m in model.modules()], torch.get_rng_state()
+    names = set(vars(model))
+    modes = [m.training for m in model.modules()]
+    random = torch.get_rng_state()
     state = copy.deepcopy(model.state_dict())
     held = weakref.ref(engine(accelerate(accelerate(model))))
     assert "generate" not in vars(tiny())
@@ -86,7 +88,8 @@ def test_captured_steps(model, graphs):
 
 
 def test_follows_the_weights(model):
-    first, before = engine(accelerate(model)), greedy(model)
+    first = engine(accelerate(model))
+    before = greedy(model)
     assert engine(model) is first
     other = copy.deepcopy(tiny())
     other.transformer.ln_f.weight.neg_()
@@ -104,11 +107,11 @@ def test_weights_made_in_inference_mode():
 
 
 def test_copies_and_saves(model, tmp_path):
-    twin = copy.deepcopy(accelerate(model))
-    assert Patch.on(twin).gpt is twin and engine(twin) is not engine(model)
-    assert greedy(twin) == greedy(restore(model))
-    torch.save(twin, io.BytesIO())
-    twin.save_pretrained(tmp_path)
+    copied = copy.deepcopy(accelerate(model))
+    assert Patch.on(copied).gpt is copied and engine(copied) is not engine(model)
+    assert greedy(copied) == greedy(restore(model))
+    torch.save(copied, io.BytesIO())
+    copied.save_pretrained(tmp_path)
     assert greedy(type(model).from_pretrained(tmp_path)) == greedy(model)
 
 
@@ -122,7 +125,8 @@ def test_threads_share_the_engine(model):
 def test_the_example_runs():
     page = (Path(__file__).parents[2] / "docs" / "accelerate.md").read_text("utf-8")
     [example] = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    exec(example, names := {})
+    names = {}
+    exec(example, names)
     assert names["tokens"].shape == (1, 10) and Patch.on(names["model"]) is None
 
 

@@ -40,14 +40,16 @@ def test_same_codes(family, monkeypatch):
 
 @pytest.mark.parametrize("skip", [0, 1])
 def test_goes_on_from_given_codes(skip):
-    theirs, ours = Mel(skip), accelerate(Mel(skip))
+    theirs = Mel(skip)
+    ours = accelerate(Mel(skip))
     theirs.given = 4
     results = [gpt.generate(**prepare(gpt, codes=(11, 12, 13)), repetition_penalty=5.0) for gpt in (ours, theirs)]
     torch.testing.assert_close(*results)
 
 
 def test_follows_the_cache_setting():
-    theirs, ours = Mel(1), accelerate(Mel(1))
+    theirs = Mel(1)
+    ours = accelerate(Mel(1))
     cached = ours.generate(**prepare(ours))
     with pytest.raises(InputError, match="use_cache=False"):
         ours.generate(**prepare(ours), use_cache=False)
@@ -75,7 +77,8 @@ def test_stream_gives_codes_and_their_states():
 
 def test_closing_a_stream_cancels_it(monkeypatch):
     gpt = accelerate(Prefixed())
-    engine, requests = Patch.on(gpt).current()[0], []
+    engine = Patch.on(gpt).current()[0]
+    requests = []
     submit = engine.submit_rows
     monkeypatch.setattr(engine, "submit_rows", lambda *given: requests.extend(submit(*given)) or requests)
     stream = gpt.generate_stream(**prepare(gpt))
@@ -86,7 +89,8 @@ def test_closing_a_stream_cancels_it(monkeypatch):
 
 
 def test_a_limit_past_the_positions_matters_only_when_reached():
-    theirs, ours = Mel(1), accelerate(Mel(1))
+    theirs = Mel(1)
+    ours = accelerate(Mel(1))
     endless = {"eos_token_id": None, "max_length": 10 + POSITIONS - 1}
     full = theirs.generate(**prepare(theirs) | endless)
     torch.testing.assert_close(ours.generate(**prepare(ours) | endless), full)

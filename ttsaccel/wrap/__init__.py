@@ -12,11 +12,19 @@ Model = TypeVar("Model")
 
 
 def accelerate(model: Model, *, precision: str | None = None, **options: Any) -> Model:
-    """Replaces the `generate` of the GPT in `model` with the engine, and returns `model`.
+    """Replace the `generate` of the GPT in `model` with the engine.
 
-    model: IndexTTS's, XTTS's or Tortoise's own object or its GPT, or a `GPT2LMHeadModel`.
-    precision: as for `Engine`; by default the model's own dtype.
-    options: the engine's `backend`, `graphs`, `max_rows` and `cache_bytes`.
+    Args:
+        model: IndexTTS's, XTTS's or Tortoise's own object or its GPT, or a `GPT2LMHeadModel`.
+        precision: As for `Engine`. Defaults to the model's own dtype.
+        **options: The engine's `backend`, `graphs`, `max_rows` and `cache_bytes`.
+
+    Returns:
+        `model`, changed in place.
+
+    Raises:
+        InputError: An option is unknown or invalid, or the model is not a GPT-2 that the engine can run.
+        UnavailableError: The chosen backend cannot run here.
     """
     checks.known_keywords(options, ["precision", "backend", "graphs", "max_rows", "cache_bytes"])
     owner, gpt = locate(model)
@@ -25,7 +33,19 @@ def accelerate(model: Model, *, precision: str | None = None, **options: Any) ->
 
 
 def restore(model: Model) -> Model:
-    """Undoes `accelerate`, and returns `model`. One that is not accelerated is left as it is."""
-    if patch := Patch.on(locate(model)[1]):
+    """Undo `accelerate`. A model that is not accelerated is left as it is.
+
+    Args:
+        model: Anything that `accelerate` takes.
+
+    Returns:
+        `model`, changed in place.
+
+    Raises:
+        InputError: There is no GPT in `model`.
+    """
+    _, gpt = locate(model)
+    patch = Patch.on(gpt)
+    if patch is not None:
         patch.undo()
     return model

@@ -11,7 +11,10 @@ from ttsaccel.accel.sampling import biases, token_ids
 from ttsaccel.errors import InputError
 from ttsaccel.util import checks, typical
 
-NEW_TOKENS, TOP_K = 20, 50  # transformers' defaults
+# transformers' defaults
+DEFAULT_NEW_TOKENS = 20
+DEFAULT_TOP_K = 50
+
 FILTERS = ("temperature", "top_k", "top_p", "typical_p")  # these apply only when sampling
 HONOURED = {
     *FILTERS,
@@ -21,6 +24,7 @@ HONOURED = {
     "typical_sampling",  # these two are IndexTTS's own
     "typical_mass",
 }
+# Arguments of `generate` that are not fields of `GenerationConfig`. They are known, so not taken for typos.
 ARGUMENTS = """stopping_criteria prefix_allowed_tokens_fn assistant_model synced_gpus custom_generate tokenizer
 negative_prompt_ids negative_prompt_attention_mask cache past_key_values position_ids token_type_ids""".split()
 OUTPUTS = ("output_scores", "output_logits", "output_attentions", "output_hidden_states")
@@ -28,34 +32,58 @@ OFF_AT_ONE = ("num_beam_groups", "encoder_repetition_penalty", "guidance_scale")
 
 
 def resolve(defaults: Any, given: Mapping[str, Any]) -> dict[str, Any]:
-    """The model's `generation_config`, under the call's, under the call's keywords. None turns one off."""
+    """Merge a call's settings: its keywords override its `generation_config`, which overrides the model's.
+
+    Args:
+        defaults: The model's `generation_config`, or None.
+        given: The call's keywords. A value of None turns a setting off.
+
+    Returns:
+        The settings that have a value, by name.
+
+    Raises:
+        InputError: A keyword is unknown, or a config is not a `GenerationConfig`.
+    """
     from transformers import GenerationConfig
 
     given = dict(given)
-    configs = [config for config in (defaults, given.pop("generation_config", None)) if config is not None]
-    fields = {name for name in vars(GenerationConfig()) if name[0] != "_"} - {"transformers_version"}
+    call_config = given.pop("generation_config", None)
+    fields = {name for name in vars(GenerationConfig()) if not name.startswith("_")}
+    fields.discard("transformers_version")
     checks.known_keywords(given, sorted({*HONOURED, *ARGUMENTS, *fields}))
-    settings: dict[str, Any] = {"top_k": TOP_K}
-    for config in configs:
+
+    settings: dict[str, Any] = {"top_k": DEFAULT_TOP_K}
+    for config in (defaults, call_config):
+        if config is None:
+            continue
         if not hasattr(config, "to_diff_dict"):
             raise InputError(f"generation_config must be a GenerationConfig, not {type(config).__name__}.")
         settings |= {name: getattr(config, name) for name in config.to_diff_dict() if name in fields}
-    return {name: value for name, value in (settings | given).items() if value is not None}
+    settings |= given
+    return {name: value for name, value in settings.items() if value is not None}
 
 
-def refuse_the_rest(settings: Mapping[str, Any]) -> None:
-    """All that the engine lacks, unless it would have no effect in transformers either."""
-    idle = set() if settings.get("return_dict_in_generate") else set(OUTPUTS)
+def is_off(name: str, value: Any) -> bool:
+    """Whether this value turns the setting off in transformers."""
+    if isinstance(value, list | tuple):
+        return not value
+    if name.endswith("_id"):  # 0 is a token like any other
+        return False
+    off_value = 1 if name in OFF_AT_ONE else 0
+    return isinstance(value, int | float) and value == off_value
+
+
+def refuse_unsupported(settings: Mapping[str, Any]) -> None:
+    """Raise `InputError` for a setting that the engine lacks, unless it has no effect in transformers either."""
+    without_effect: set[str] = set()
+    if not settings.get("return_dict_in_generate"):
+        without_effect.update(OUTPUTS)
     if settings.get("num_beams", 1) == 1:
-        idle.add("early_stopping")
+        without_effect.add("early_stopping")
     for name, value in settings.items():
-        if name in HONOURED or name in idle:
+        if name in HONOURED or name in without_effect:
             continue
-        if isinstance(value, list | tuple):
-            off = not value
-        else:
-            off = isinstance(value, int | float) and value == (name in OFF_AT_ONE) and not name.endswith("_id")
-        if not off:
+        if not is_off(name, value):
             raise InputError(
                 f"The accelerated generate cannot honour {name}. Leave it out of the call and of the model's "
                 "generation_config, or call ttsaccel.restore(model) first."
@@ -66,52 +94,101 @@ def stop_ids(settings: Mapping[str, Any]) -> tuple[int, ...]:
     return token_ids("eos_token_id", settings.get("eos_token_id", ()), True)
 
 
-def typical_mass(processors: Any, beams: int) -> float | None:
-    """IndexTTS and Tortoise ask for typical sampling with a processor of their own."""
+def pad_id(settings: Mapping[str, Any]) -> int:
+    """The id that fills a finished row: `pad_token_id`, else the first stop id, else 0."""
+    stops = stop_ids(settings)
+    default = stops[0] if stops else 0
+    pad = settings.get("pad_token_id", default)
+    if isinstance(pad, torch.Tensor):
+        pad = pad.item()
+    checks.number("pad_token_id", pad, -(2**63), whole=True)
+    return pad
+
+
+def processor_mass(processors: Any, beams: int) -> float | None:
+    """The mass of a `TypicalLogitsWarper`, with which IndexTTS and Tortoise ask for typical sampling."""
+    tokens_to_keep = min(beams, 2)
     for index, processor in enumerate(processors):
         name = type(processor).__name__
-        if index or name != "TypicalLogitsWarper":
+        if index > 0 or name != "TypicalLogitsWarper":
             raise InputError(f"logits_processor may hold one TypicalLogitsWarper and no more, so not this {name}.")
-        if (processor.min_tokens_to_keep, processor.filter_value) != (min(beams, 2), -inf):
-            raise InputError(f"logits_processor: the {name} must keep {min(beams, 2)} at least, and filter with -inf.")
+        if processor.min_tokens_to_keep != tokens_to_keep or processor.filter_value != -inf:
+            raise InputError(f"logits_processor: the {name} must keep {tokens_to_keep} at least, and filter with -inf.")
     return processors[0].mass if processors else None
 
 
-def sampling(settings: Mapping[str, Any], length: int, vocab: int) -> Sampling:
-    """For a batch `length` wide, padding included. It has no seed yet."""
-    for name in ("max_length", "min_length", "num_beams", "num_return_sequences"):
-        checks.number(name, settings.get(name, 1), int(name != "min_length"), whole=True)
-    most = settings.get("max_length", length + NEW_TOKENS) - length
-    if most < 1 and "max_new_tokens" not in settings:
-        raise InputError(f"max_length={length + most} leaves no room after a prompt of {length}. Set max_new_tokens.")
-    sampled, beams = settings.get("do_sample", False), settings.get("num_beams", 1)
-    names = ["repetition_penalty", "bad_words_ids", "sequence_bias", *(FILTERS if sampled else ())]
-    if beams > 1:
-        names += ["length_penalty", "num_return_sequences"]
-    elif not sampled and settings.get("num_return_sequences", 1) > 1:
-        raise InputError("num_return_sequences above 1 needs do_sample=True or num_beams above 1.")
-    fields = {name: settings[name] for name in names if name in settings}
-
-    fields["eos_token_id"] = [each for each in stop_ids(settings) if each < vocab]  # a small model may name GPT-2's
-    if suppressed := [
-        each for each in token_ids("suppress_tokens", settings.get("suppress_tokens", ())) if each < vocab
-    ]:
-        given = biases(fields.get("sequence_bias", ()))  # not as bad words, which spare a stop token
-        fields["sequence_bias"] = dict(given) | {(each,): -inf for each in suppressed}
-    if mass := typical_mass(settings.get("logits_processor", ()), beams):
-        fields["typical_mass"] = mass
-    asked_mass = typical.mass_of(settings)
-    if asked_mass < 1:
-        if mass:
+def typical_mass(settings: Mapping[str, Any], beams: int) -> float | None:
+    """The mass of typical sampling, whether a processor or IndexTTS's keywords ask for it."""
+    from_processor = processor_mass(settings.get("logits_processor", ()), beams)
+    from_keywords = typical.mass_of(settings)
+    if from_keywords < 1:
+        if from_processor:
             raise InputError("Give typical_sampling or a TypicalLogitsWarper, not both.")
-        fields["typical_mass"] = asked_mass
-    most = settings.get("max_new_tokens", most)
-    checks.number("max_new_tokens", most, 1, whole=True)
-    fewest = settings.get("min_new_tokens", max(0, settings.get("min_length", 0) - length))
-    checks.number("min_new_tokens", fewest, 0, whole=True)
-    return Sampling(max_new_tokens=most, min_new_tokens=min(fewest, most), do_sample=sampled, num_beams=beams, **fields)
+        return from_keywords
+    return from_processor or None
+
+
+def sampling(settings: Mapping[str, Any], prompt_length: int, vocab_size: int) -> Sampling:
+    """Translate transformers' settings into the engine's.
+
+    Args:
+        settings: The result of `resolve`.
+        prompt_length: The width of the batch, padding included.
+        vocab_size: The number of token ids. Stop ids and suppressed ids past it are dropped,
+            since a small model's config may name GPT-2's.
+
+    Returns:
+        A `Sampling` that has no seed yet.
+
+    Raises:
+        InputError: A value is out of range, or two settings conflict.
+    """
+    for name, minimum in {"max_length": 1, "min_length": 0, "num_beams": 1, "num_return_sequences": 1}.items():
+        checks.number(name, settings.get(name, 1), minimum, whole=True)
+    max_length = settings.get("max_length", prompt_length + DEFAULT_NEW_TOKENS)
+    room = max_length - prompt_length
+    if room < 1 and "max_new_tokens" not in settings:
+        raise InputError(
+            f"max_length={max_length} leaves no room after a prompt of {prompt_length}. Set max_new_tokens."
+        )
+
+    do_sample = settings.get("do_sample", False)
+    beams = settings.get("num_beams", 1)
+    applicable = ["repetition_penalty", "bad_words_ids", "sequence_bias"]
+    if do_sample:
+        applicable += FILTERS
+    if beams > 1:
+        applicable += ["length_penalty", "num_return_sequences"]
+    elif not do_sample and settings.get("num_return_sequences", 1) > 1:
+        raise InputError("num_return_sequences above 1 needs do_sample=True or num_beams above 1.")
+    fields = {name: settings[name] for name in applicable if name in settings}
+
+    fields["eos_token_id"] = [token for token in stop_ids(settings) if token < vocab_size]
+    suppressed = token_ids("suppress_tokens", settings.get("suppress_tokens", ()))
+    bans = {(token,): -inf for token in suppressed if token < vocab_size}
+    if bans:  # as biases, because bad words spare a stop token
+        given_biases = dict(biases(fields.get("sequence_bias", ())))
+        fields["sequence_bias"] = given_biases | bans
+    mass = typical_mass(settings, beams)
+    if mass is not None:
+        fields["typical_mass"] = mass
+
+    max_new_tokens = settings.get("max_new_tokens", room)
+    checks.number("max_new_tokens", max_new_tokens, 1, whole=True)
+    short_of_min_length = max(0, settings.get("min_length", 0) - prompt_length)
+    min_new_tokens = settings.get("min_new_tokens", short_of_min_length)
+    checks.number("min_new_tokens", min_new_tokens, 0, whole=True)
+    return Sampling(
+        max_new_tokens=max_new_tokens,
+        min_new_tokens=min(min_new_tokens, max_new_tokens),
+        do_sample=do_sample,
+        num_beams=beams,
+        **fields,
+    )
 
 
 def seeds(sampling: Sampling, count: int) -> list[int]:
-    """From torch's generator, so that `torch.manual_seed` repeats a run. Like transformers, greedy draws none."""
-    return [0] * count if sampling.greedy else torch.randint(2**62, (count,), device="cpu").tolist()
+    """Draw seeds from torch's generator, so that `torch.manual_seed` repeats a run."""
+    if sampling.greedy:  # like transformers, leave the generator untouched
+        return [0] * count
+    return torch.randint(2**62, (count,), device="cpu").tolist()

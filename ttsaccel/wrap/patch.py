@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -21,97 +21,131 @@ POSITIONAL = ("input_ids", "generation_config", "logits_processor", "stopping_cr
 METHODS = ("generate", "generate_stream")
 
 
+class BuiltEngine(NamedTuple):
+    engine: RowEngine
+    decoder: Decoder
+    fingerprint: list[Any]  # of the weights that it was built from
+
+
 class Patch:
-    """Lives in the instance's own attributes, so its class and other instances are untouched."""
+    """The replacement of one GPT's `generate`.
+
+    It lives in the instance's own attributes, so the class and its other instances are untouched.
+
+    Args:
+        gpt: The module that generates.
+        precision: The engine's precision, or None for the model's own dtype.
+        options: The engine's other keywords.
+    """
 
     def __init__(self, gpt: Any, precision: str | None, options: dict[str, Any]) -> None:
-        self.gpt, self.precision, self.options = gpt, precision, options
+        self.gpt = gpt
+        self.precision = precision
+        self.options = options
+        # What `undo` puts back: the instance's own methods, and IndexTTS 2's (owner, accel_engine).
+        self.originals: dict[str, Any] = {name: vars(gpt)[name] for name in METHODS if name in vars(gpt)}
+        self.displaced_engine: tuple[Any, Any] | None = None
         earlier = Patch.on(gpt)
-        self.theirs: dict[str, Any] = (
-            earlier.theirs if earlier else {n: vars(gpt)[n] for n in METHODS if n in vars(gpt)}
-        )
-        self.rival: tuple[Any, Any] | None = earlier.rival if earlier else None
+        if earlier is not None:
+            self.originals = earlier.originals
+            self.displaced_engine = earlier.displaced_engine
         self._lock = threading.Lock()
-        self._built: tuple[list[Any], RowEngine, Decoder] | None = None
+        self._built: BuiltEngine | None = None
 
     @staticmethod
     def on(gpt: Any) -> "Patch | None":
+        """Return the patch that is applied to `gpt`, if any."""
         return vars(gpt).get("_ttsaccel")
 
     def apply(self, owner: Any) -> None:
-        """Changes nothing unless the engine starts."""
+        """Start the engine, then replace the GPT's methods. If the engine cannot start, nothing changes."""
         self.current()
-        self.gpt._ttsaccel, self.gpt.generate = self, self.generate
+        self.gpt._ttsaccel = self
+        self.gpt.generate = self.generate
         if structure.prefix_name(self.gpt) == "cached_prefix_emb":  # XTTS
             self.gpt.generate_stream = self.generate_stream
         if getattr(owner, "accel_engine", None) is not None:  # IndexTTS 2 would call it instead of `generate`
-            self.rival, owner.accel_engine = (owner, owner.accel_engine), None
+            self.displaced_engine = (owner, owner.accel_engine)
+            owner.accel_engine = None
 
     def undo(self) -> None:
-        """Calls under way finish, and then the engine is freed."""
+        """Put back what `apply` replaced. Calls under way finish, and then the engine is freed."""
         for name in (*METHODS, "_ttsaccel"):
             vars(self.gpt).pop(name, None)
-        vars(self.gpt).update(self.theirs)
-        if self.rival:
-            self.rival[0].accel_engine = self.rival[1]
+        vars(self.gpt).update(self.originals)
+        if self.displaced_engine is not None:
+            owner, accel_engine = self.displaced_engine
+            owner.accel_engine = accel_engine
         self._built = None
 
     def generate(self, *arguments: Any, **given: Any) -> Any:
-        return self._call(self._settings(arguments, given)).output(inspect.getmodule(type(self.gpt).generate))
+        """Stand in for transformers' `generate`. docs/accelerate.md lists the keywords."""
+        settings = self._settings(arguments, given)
+        home = inspect.getmodule(type(self.gpt).generate)
+        return self._call(settings).output(home)
 
     def generate_stream(self, *arguments: Any, **given: Any) -> Iterator[tuple[Tensor, Tensor]]:
+        """Stand in for XTTS's `generate_stream`."""
         given.pop("do_stream", None)  # XTTS's older releases pass it, always as True
         settings = self._settings(arguments, given)
         settings.pop("output_hidden_states", None)  # a stream always has them
         return self._call(settings).stream()
 
     def current(self) -> tuple[RowEngine, Decoder]:
-        """Starts a new engine if the model has been moved, cast, loaded or trained since the last."""
+        """Return the engine and its weights, built anew if the model has been moved, cast, loaded or trained."""
         with self._lock:
-            if self._built is None or self._built[0] != self._fingerprint():
+            if self._built is None or self._built.fingerprint != self._fingerprint():
                 self._built = None  # frees its memory first
-                built = self._build()
-                self._built = (self._fingerprint(), *built)
-            return self._built[1:]
+                self._built = self._build()
+            return self._built.engine, self._built.decoder
 
-    def _build(self) -> tuple[RowEngine, Decoder]:
+    def _build(self) -> BuiltEngine:
         decoder = structure.read_decoder(self.gpt)
-        device, own = decoder.tokens.device, str(decoder.layers[0].qkv.weight.dtype).removeprefix("torch.")
-        if self.precision is None and own not in PRECISIONS:
-            raise structure.refusal(self.gpt, f"the engine has no {own}; pass precision='float32'")
-        with torch.autocast(device.type, enabled=False):  # a caller's would be captured in the graphs
-            generate = self.theirs.get("generate") or partial(type(self.gpt).generate, self.gpt)
-            seen = trial.run(self.gpt, decoder, generate)
-            decoder = replace(decoder, position_offset=seen.position_offset)
-            precision = own if self.precision is None else self.precision
+        device = decoder.tokens.device
+        precision = self.precision
+        if precision is None:
+            precision = str(decoder.layers[0].qkv.weight.dtype).removeprefix("torch.")
+            if precision not in PRECISIONS:
+                raise structure.refusal(self.gpt, f"the engine has no {precision}; pass precision='float32'")
+        own_generate = self.originals.get("generate") or partial(type(self.gpt).generate, self.gpt)
+        with torch.autocast(device.type, enabled=False):  # a caller's autocast would be captured in the graphs
+            observed = trial.run(self.gpt, decoder, own_generate)
+            decoder = replace(decoder, position_offset=observed.position_offset)
             engine = RowEngine(decoder, device=device, precision=precision, **self.options)
-            trial.compare(self.gpt, decoder, engine, seen)
-        return engine, decoder
+            trial.compare(self.gpt, decoder, engine, observed)
+        return BuiltEngine(engine, decoder, self._fingerprint())
 
     def _fingerprint(self) -> list[Any]:
-        """torch counts a tensor's changes in place, unless it was made in inference mode."""
-        weights = [(w.data_ptr(), w.dtype, w.shape, w.is_inference() or w._version) for w in self.gpt.parameters()]
-        return [getattr(self.gpt, "kv_cache", None), *weights]
+        """Return a value that changes when the weights or the model's `kv_cache` setting do."""
+        fingerprint = [getattr(self.gpt, "kv_cache", None)]
+        for weight in self.gpt.parameters():
+            # torch counts a tensor's changes in place, unless it was made in inference mode.
+            version = None if weight.is_inference() else weight._version
+            fingerprint.append((weight.data_ptr(), weight.dtype, weight.shape, version))
+        return fingerprint
 
     def _settings(self, arguments: tuple[Any, ...], given: dict[str, Any]) -> dict[str, Any]:
         if len(arguments) > len(POSITIONAL):
             raise InputError(f"Pass what follows {POSITIONAL[-1]} by keyword.")
-        named = [*zip(POSITIONAL, arguments, strict=False), ("input_ids", given.pop("inputs", None))]
+        named = list(zip(POSITIONAL, arguments, strict=False))
+        named.append(("input_ids", given.pop("inputs", None)))
         for name, value in named:
-            if value is not None:
-                if given.get(name) is not None:
-                    raise InputError(f"Got {name} twice.")
-                given[name] = value
+            if value is None:
+                continue
+            if given.get(name) is not None:
+                raise InputError(f"Got {name} twice.")
+            given[name] = value
         return keywords.resolve(getattr(self.gpt, "generation_config", None), given)
 
     def _call(self, settings: dict[str, Any]) -> Call:
         name = structure.prefix_name(self.gpt)
         prefix = getattr(self.gpt, name, None) if name else None
-        return Call(*self.current(), settings, prefix)
+        engine, decoder = self.current()
+        return Call(engine, decoder, settings, prefix)
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy of the model starts an engine of its own, when first used."""
-        return {name: value for name, value in vars(self).items() if name[0] != "_"}
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=threading.Lock(), _built=None)

@@ -18,10 +18,12 @@ class UnpaddedPrompt(NamedTuple):
     codes: int = 0  # how many follow a speech prompt's start token
 
     def room(self, decoder: Decoder) -> int:
-        """For new tokens. The last is never fed back, so it needs no position."""
+        """Return how many new tokens fit. The last is never fed back, so it needs no position."""
         offset = decoder.position_offset
-        taken = len(self.prompt) if offset is None else 1 + self.codes + offset
-        return 1 + min(decoder.context - len(self.prompt), len(decoder.positions) - taken)
+        positions_used = len(self.prompt) if offset is None else 1 + self.codes + offset
+        free_positions = len(decoder.positions) - positions_used
+        free_context = decoder.context - len(self.prompt)
+        return 1 + min(free_context, free_positions)
 
 
 class RowEngine(Engine):
@@ -40,31 +42,38 @@ class RowEngine(Engine):
 
 
 def input_ids(settings: Mapping[str, Any], decoder: Decoder) -> Tensor:
-    """[batch, length]: what the output begins with."""
-    ids, vectors = settings.get("input_ids"), settings.get("inputs_embeds")
+    """Check the prompt, and return the ids that the output begins with, [batch, length]."""
+    ids = settings.get("input_ids")
+    vectors = settings.get("inputs_embeds")
     if vectors is not None:
         if decoder.position_offset is not None:
             raise InputError("A speech GPT takes no inputs_embeds.")
         if not isinstance(vectors, Tensor) or vectors.ndim != 3 or not vectors.is_floating_point():
             raise InputError("inputs_embeds must be a float tensor of [batch, length, width].")
-        ids = vectors.new_zeros(len(vectors), 0, dtype=torch.int64) if ids is None else ids
+        if ids is None:
+            ids = vectors.new_zeros(len(vectors), 0, dtype=torch.int64)
     elif ids is None and "bos_token_id" in settings:
         ids = torch.tensor([[settings["bos_token_id"]]], device=decoder.tokens.device)
     if not isinstance(ids, Tensor) or ids.ndim != 2 or ids.dtype not in (torch.int32, torch.int64) or not len(ids):
         raise InputError("input_ids must be an integer tensor of [batch, length], with one row or more.")
     if vectors is not None and ids.shape not in (vectors.shape[:2], (len(vectors), 0)):
         raise InputError(f"input_ids of {list(ids.shape)} do not fit inputs_embeds of {list(vectors.shape)}.")
-    if len(bad := ids[(ids < 0) | (ids >= len(decoder.tokens))]):
-        raise InputError(f"Token id {int(bad[0])} is outside the vocabulary of {len(decoder.tokens)}.")
+    outside = ids[(ids < 0) | (ids >= len(decoder.tokens))]
+    if len(outside):
+        raise InputError(f"Token id {int(outside[0])} is outside the vocabulary of {len(decoder.tokens)}.")
     return ids
 
 
 def attended(settings: Mapping[str, Any], prompts: Tensor) -> Tensor:
-    """[batch, length] of bool. With no mask, transformers hides a pad id that is not a stop id."""
-    mask, pad = settings.get("attention_mask"), settings.get("pad_token_id")
-    if mask is None:
-        hide = prompts.ndim == 2 and pad is not None and int(pad) not in stop_ids(settings)
-        mask = prompts != int(pad or 0) if hide else torch.ones(prompts.shape[:2])
+    """Return the attention mask, [batch, length] of bool."""
+    mask = settings.get("attention_mask")
+    pad_id = settings.get("pad_token_id")
+    if mask is None:  # transformers then hides a pad id that is not a stop id
+        are_ids = prompts.ndim == 2
+        if are_ids and pad_id is not None and int(pad_id) not in stop_ids(settings):
+            mask = prompts != int(pad_id)
+        else:
+            mask = torch.ones(prompts.shape[:2])
     if not isinstance(mask, Tensor) or mask.shape != prompts.shape[:2] or ((mask != 0) & (mask != 1)).any():
         raise InputError(f"attention_mask must be a tensor of 0 and 1 with the shape {list(prompts.shape[:2])}.")
     if not mask.any(1).all():
@@ -73,9 +82,12 @@ def attended(settings: Mapping[str, Any], prompts: Tensor) -> Tensor:
 
 
 def unpadded(prompts: Tensor, ids: Tensor, masks: Tensor, codes: int = 0) -> list[UnpaddedPrompt]:
-    """`ids` has no columns if embeddings came alone."""
-    each = zip(prompts, ids.cpu(), masks.cpu(), strict=True)
-    return [UnpaddedPrompt(prompt[mask], seen[mask[: len(seen)]].tolist(), codes) for prompt, seen, mask in each]
+    """Split a batch into its rows, without the positions that `masks` hides."""
+    rows = []
+    for prompt, row_ids, mask in zip(prompts, ids.cpu(), masks.cpu(), strict=True):
+        kept_ids = row_ids[mask[: len(row_ids)]]  # there are no ids if embeddings came alone
+        rows.append(UnpaddedPrompt(prompt[mask], kept_ids.tolist(), codes))
+    return rows
 
 
 def text_rows(settings: Mapping[str, Any], ids: Tensor) -> list[UnpaddedPrompt]:
@@ -93,5 +105,6 @@ def speech_rows(
     if len(ids) % len(prefix) or not 0 < length <= len(decoder.positions):
         raise InputError(f"input_ids of {list(ids.shape)} do not fit the stored prompt of {list(prefix.shape[:2])}.")
     codes = decoder.tokens[ids[:, -length:]].float() + decoder.positions[:length].float()
-    vectors = torch.cat([prefix.detach().float().repeat_interleave(len(ids) // len(prefix), 0), codes], 1)
+    prefix_per_row = prefix.detach().float().repeat_interleave(len(ids) // len(prefix), 0)
+    vectors = torch.cat([prefix_per_row, codes], 1)
     return unpadded(vectors, ids, attended(settings, ids), length - 1)

@@ -12,9 +12,16 @@ from ttsaccel.kernels.weights import Linear, Norm
 # Outermost first, the attributes that lead from a pipeline to the module that generates.
 HOLDERS = ("synthesizer", "tts_model", "autoregressive", "gpt", "gpt_inference", "inference_model")
 PREFIX_SETTERS = {"store_mel_emb": "cached_mel_emb", "store_prefix_emb": "cached_prefix_emb"}
-BLOCK = {"ln_1": "LayerNorm", "ln_2": "LayerNorm"} | dict.fromkeys(
-    ["attn.c_attn", "attn.c_proj", "mlp.c_fc", "mlp.c_proj"], "Conv1D"
-)
+# The class of each module in a GPT-2 block.
+BLOCK = {
+    "ln_1": "LayerNorm",
+    "ln_2": "LayerNorm",
+    "attn.c_attn": "Conv1D",
+    "attn.c_proj": "Conv1D",
+    "mlp.c_fc": "Conv1D",
+    "mlp.c_proj": "Conv1D",
+}
+# The values of each config field that the engine implements.
 SETTINGS = {
     "model_type": ("gpt2",),
     "activation_function": ("gelu_new", "gelu_pytorch_tanh", "gelu_fast"),
@@ -30,11 +37,25 @@ def refusal(model: Any, reason: str) -> InputError:
 
 
 def locate(model: Any) -> tuple[Any, Any]:
-    """The object that holds the generating module (None if `model` is that module), and the module."""
-    owner, gpt = None, model
-    for _ in HOLDERS:
-        if held := [inner for name in HOLDERS if (inner := getattr(gpt, name, None)) is not None]:
-            owner, gpt = gpt, held[-1]  # UnifiedVoice also has a `gpt`, which is only the layers
+    """Find the module that generates.
+
+    Args:
+        model: A pipeline, a model, or that module itself.
+
+    Returns:
+        The object that holds the module (None if `model` is the module), and the module.
+
+    Raises:
+        InputError: There is no such module, or it is not set up for inference yet.
+    """
+    owner = None
+    gpt = model
+    for _ in HOLDERS:  # each pass goes one level deeper
+        present = [name for name in HOLDERS if getattr(gpt, name, None) is not None]
+        if not present:
+            break
+        owner = gpt
+        gpt = getattr(owner, present[-1])  # the innermost: UnifiedVoice also has a `gpt`, which is only the layers
     if hasattr(gpt, "_orig_mod"):  # torch.compile's wrapper passes `generate` on to this
         gpt = gpt._orig_mod
     if isinstance(gpt, nn.Module) and all(hasattr(gpt, name) for name in ("generate", "transformer", "lm_head")):
@@ -51,11 +72,14 @@ def locate(model: Any) -> tuple[Any, Any]:
 
 def prefix_name(gpt: Any) -> str | None:
     """Where a speech GPT keeps the vectors of its voice and text. None for a text model."""
-    return next((name for setter, name in PREFIX_SETTERS.items() if hasattr(gpt, setter)), None)
+    for setter, name in PREFIX_SETTERS.items():
+        if hasattr(gpt, setter):
+            return name
+    return None
 
 
 def part(gpt: Any, path: str, kind: str) -> Any:
-    """Of exactly this class: a subclass may be quantised, or carry an adapter."""
+    """Return the submodule at `path`, of exactly the class `kind`: a subclass may be quantised, or carry an adapter."""
     try:
         module = gpt.get_submodule(path)
     except AttributeError:
@@ -69,16 +93,27 @@ def part(gpt: Any, path: str, kind: str) -> Any:
 
 
 def speech_tables(gpt: Any) -> tuple[nn.Embedding, nn.Embedding]:
-    """Of codes and of their positions. IndexTTS and Tortoise name the second after text."""
+    """Return the embeddings of codes and of their positions. IndexTTS and Tortoise name the second after text."""
     positions = "text_pos_embedding" if hasattr(gpt, "text_pos_embedding") else "pos_embedding"
     return part(gpt, "embeddings", "Embedding"), part(gpt, f"{positions}.emb", "Embedding")
 
 
 def read_decoder(gpt: Any) -> Decoder:
-    """Views of the live weights. A speech GPT's position offset is still to be measured."""
+    """Describe a GPT to the engine.
+
+    Args:
+        gpt: The module that `locate` found.
+
+    Returns:
+        Views of its live weights. A speech GPT's position offset is still to be measured, by `trial.run`.
+
+    Raises:
+        InputError: It is not a plain GPT-2 with its weights loaded on one device.
+    """
     config: Any = getattr(gpt.transformer, "config", None)
     for name, values in SETTINGS.items():
-        if (value := getattr(config, name, None)) not in values:
+        value = getattr(config, name, None)
+        if value not in values:
             raise refusal(gpt, f"its {name} is {value!r}, not {values[0]!r}")
     depth = len(part(gpt, "transformer.h", "ModuleList"))
     for index in range(depth):
@@ -91,12 +126,16 @@ def read_decoder(gpt: Any) -> Decoder:
         head = part(gpt, "lm_head.1", "Linear")
         context = config.n_positions + CONDITIONING
     else:
-        tokens, positions = (part(gpt, f"transformer.{name}", "Embedding") for name in ("wte", "wpe"))
+        tokens = part(gpt, "transformer.wte", "Embedding")
+        positions = part(gpt, "transformer.wpe", "Embedding")
         head = part(gpt, "lm_head", "Linear")
         context = len(positions.weight)
-    if len(devices := {str(weight.device) for weight in gpt.parameters()}) > 1:
+    devices = {str(weight.device) for weight in gpt.parameters()}
+    if len(devices) > 1:
         raise refusal(gpt, f"its weights are spread over {' and '.join(sorted(devices))}")
     bias: Tensor = head.weight.new_zeros(len(head.weight)) if head.bias is None else head.bias
+    # IndexTTS keeps a copy of an older beam search, which ends later.
+    standard_beam_search = type(gpt).generate.__module__.startswith("transformers.")
     return Decoder(
         layers=gpt2_layers(gpt.transformer.state_dict(), "h", depth, config.layer_norm_epsilon),
         heads=config.n_head,
@@ -105,7 +144,6 @@ def read_decoder(gpt: Any) -> Decoder:
         tokens=tokens.weight.detach(),
         positions=positions.weight.detach(),
         context=context,
-        # IndexTTS keeps a copy of an older beam search, which ends later.
-        beam_bound="live" if type(gpt).generate.__module__.startswith("transformers.") else "candidates",
+        beam_bound="live" if standard_beam_search else "candidates",
         shared=True,
     )
