@@ -10,7 +10,7 @@ import soundfile
 import torch
 from safetensors.torch import save_file
 
-from training import clips, lessons, lexicon, speller, units, vocoder
+from training import clips, lexicon, speller, train_gpt, units, vocoder
 from training.teacher import VOICES, Teacher
 from ttsaccel.models.nano.phones import DATA, tokens_of
 from ttsaccel.models.nano.timbre import RATE
@@ -47,7 +47,7 @@ def main() -> None:
         "units": lambda: units.train(recorded()),
         "speller": lambda: speller.train(5000),
         "vocoder": lambda: vocoder.train(recorded(), units.Units.restore(result("units")), 6000),
-        "gpt": lambda: lessons.train(recorded(), units.Units.restore(result("units")), 7000),
+        "gpt": lambda: train_gpt.train(recorded(), units.Units.restore(result("units")), 7000),
     }
     if args.only:
         if args.only not in stages:

@@ -16,18 +16,21 @@ from ttsaccel.models.nano.timbre import FFT, RATE, band_means, describe, mel_poi
 from ttsaccel.models.nano.vocoder import CONTOUR_SCALE, FRAME_PARTS, HOP, NOISE_BINS
 
 Clip = dict[str, Tensor]  # ids, durations, frames, timbre, base
-PITCH_RANGES = [(120, 450), (60, 250)]
+PITCH_RANGES = [(120, 450), (60, 250)]  # Hz, by base voice
 
 
 def analyse(audio: np.ndarray, base: int) -> Tensor:
-    """[frames, 70], as `vocoder.FRAME_PARTS` describes."""
-    x, (low, high) = audio.astype(np.float64), PITCH_RANGES[base]
+    """Return a clip's WORLD features, [frames, 70], as `vocoder.FRAME_PARTS` describes."""
+    samples = audio.astype(np.float64)
+    low, high = PITCH_RANGES[base]
     period = 1000 * HOP / RATE
-    f0, times = pyworld.dio(x, RATE, low, high, frame_period=period, speed=4, allowed_range=0.2)
-    f0 = pyworld.stonemask(x, f0, times, RATE)
-    power = pyworld.cheaptrick(x, f0, times, RATE, fft_size=FFT)
-    aperiodicity = pyworld.d4c(x, f0, times, RATE, fft_size=FFT)[:, NOISE_BINS]
-    envelope = np.maximum(0.5 * np.log(power) @ band_means(mel_points(FRAME_PARTS[0])).numpy(), -9)
+    f0, times = pyworld.dio(samples, RATE, low, high, frame_period=period, speed=4, allowed_range=0.2)
+    f0 = pyworld.stonemask(samples, f0, times, RATE)
+    power = pyworld.cheaptrick(samples, f0, times, RATE, fft_size=FFT)
+    aperiodicity = pyworld.d4c(samples, f0, times, RATE, fft_size=FFT)[:, NOISE_BINS]
+    to_mel_bands = band_means(mel_points(FRAME_PARTS[0])).numpy()
+    log_amplitude = 0.5 * np.log(power)
+    envelope = np.maximum(log_amplitude @ to_mel_bands, -9)
     voiced = f0 > 0
     log_f0 = np.log(f0[voiced])
     contour = np.interp(times, times[voiced], log_f0 - np.median(log_f0)).clip(-0.6, 0.6)
@@ -35,8 +38,17 @@ def analyse(audio: np.ndarray, base: int) -> Tensor:
 
 
 def record(base: int, count: int) -> list[Clip]:
-    """Sentences chosen for rare phone pairs, some of them joined, spoken by one teacher."""
-    rng, teacher = random.Random(base), Teacher(VOICES[base])
+    """Have one teacher speak sentences that are chosen for their rare phone pairs.
+
+    Args:
+        base: The teacher's index in `VOICES`.
+        count: The number of sentences.
+
+    Returns:
+        The analysed clips, without those in which no pitch was found.
+    """
+    rng = random.Random(base)
+    teacher = Teacher(VOICES[base])
     sentences = [phrase for phrase in phrases() if 5 <= len(phrase) <= 16]
     seen: Counter[tuple[int, int]] = Counter()
 
@@ -51,12 +63,13 @@ def record(base: int, count: int) -> list[Clip]:
         words = max(rng.sample(sentences, 12), key=rarity)
         if rng.random() < 0.25:
             words = [*rng.choice(phrases()), rng.choice(",,,."), *words]
-        elif rng.random() < 0.08:
-            words = words[: rng.randint(1, 2)] if words[1] != "," else words
+        elif rng.random() < 0.08 and words[1] != ",":
+            words = words[: rng.randint(1, 2)]
         words = [*words, "?" if rng.random() < 0.06 else "."]
         seen.update(pairs(words))
         audio, durations = teacher.speak(words)
-        if not pyworld.dio(audio.astype(np.float64), RATE, *PITCH_RANGES[base], speed=8)[0].any():
+        f0, _ = pyworld.dio(audio.astype(np.float64), RATE, *PITCH_RANGES[base], speed=8)
+        if not f0.any():
             continue
         clips.append(
             {

@@ -13,13 +13,18 @@ JOINERS = "and but or because when while so if that with for in after before as"
 
 @functools.cache
 def phrases() -> list[list[str]]:
+    """Return the phrases whose every word is in the lexicon, as lists of words and marks."""
     found = set()
     for file in WORDNET.glob("data.*"):
         found |= set(re.findall(r'"([A-Za-z\',;\- ]+)[.?!]?"', file.read_text("latin-1")))
     if not found:
         raise FileNotFoundError(f"No WordNet data in {WORDNET}: install wordnet-base.")
-    split = (tokens_of(phrase.lower().strip(",; ")) for phrase in sorted(found))
-    return [p for p in split if p and all(w in lexicon() or w in MARKS for w in p)]
+    known = []
+    for phrase in sorted(found):
+        words = tokens_of(phrase.lower().strip(",; "))
+        if words and all(word in lexicon() or word in MARKS for word in words):
+            known.append(words)
+    return known
 
 
 @functools.cache
@@ -28,21 +33,27 @@ def vocabulary() -> list[str]:
 
 
 def ids_of(words: list[str]) -> list[int]:
-    return phone_ids([w] if w in MARKS else lexicon()[w].split() for w in words)
+    """Return the phone ids of words and marks."""
+    return phone_ids([word] if word in MARKS else lexicon()[word].split() for word in words)
 
 
 def random_text(rng: random.Random, longest: int) -> list[str]:
-    """Phrases joined up to a random number of words."""
+    """Join random phrases into a text of about 1 to `longest` words, with a final mark."""
     length = rng.randint(1, longest)
     words: list[str] = []
     while len(words) < length:
         if words:
             joints = [[","], ["."], ["?"], [rng.choice(JOINERS)], []]
             words += rng.choices(joints, [30, 8, 1, 32, 30])[0]
-        rare = rng.random() < 0.07
-        words += rng.sample(vocabulary(), rng.randint(1, 3)) if rare else rng.choice(phrases())
+        if rng.random() < 0.07:  # words that the phrases may lack
+            words += rng.sample(vocabulary(), rng.randint(1, 3))
+        else:
+            words += rng.choice(phrases())
     words = words[:length]
     if rng.random() < 0.1:  # repeats are where a speech GPT skips
-        at = rng.randrange(len(words))
-        words[at:at] = words[at : at + rng.randint(1, 3)] * rng.randint(1, 2)
-    return [*tokens_of(" ".join(words).rstrip(",.? ")), "?" if rng.random() < 0.08 else "."]
+        start = rng.randrange(len(words))
+        repeated = words[start : start + rng.randint(1, 3)]
+        words[start:start] = repeated * rng.randint(1, 2)
+    text = " ".join(words).rstrip(",.? ")
+    final_mark = "?" if rng.random() < 0.08 else "."
+    return [*tokens_of(text), final_mark]

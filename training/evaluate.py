@@ -10,10 +10,11 @@ SENTENCES = (Path(__file__).parent / "sentences.txt").read_text("utf-8").splitli
 
 
 def error_rate(tts: IndexTTS, texts: list[str], judge: Judge) -> float:
-    """The two built-in voices take turns."""
-    voices = [("alto", "baritone")[i % 2] for i in range(len(texts))]
+    """Speak the texts, with the two built-in voices in turn, and return the judge's word error rate."""
+    voices = [("alto", "baritone")[index % 2] for index in range(len(texts))]
     speeches = tts.infer_batch(texts, [*voices], seed=0)
-    return judge.error_rate(texts, judge.hear([s.audio for s in speeches], tts.sample_rate))
+    heard = judge.hear([speech.audio for speech in speeches], tts.sample_rate)
+    return judge.error_rate(texts, heard)
 
 
 def main() -> None:
@@ -22,8 +23,10 @@ def main() -> None:
 
     parser = argparse.ArgumentParser(prog="python -m training.evaluate", description=__doc__)
     parser.add_argument("--precision", default="auto")
-    tts = IndexTTS("nano", precision=parser.parse_args().precision)
-    if trained := [text for text in SENTENCES if tokens_of(text.lower())[:-1] in phrases()]:
+    args = parser.parse_args()
+    tts = IndexTTS("nano", precision=args.precision)
+    trained = [text for text in SENTENCES if tokens_of(text.lower())[:-1] in phrases()]
+    if trained:
         raise SystemExit(f"These are in the training text: {trained}")
     print(f"{error_rate(tts, SENTENCES, Judge()):.2%} on {len(SENTENCES)} sentences, {tts.precision}")
 

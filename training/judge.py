@@ -16,6 +16,7 @@ class Judge:
 
     @torch.inference_mode()
     def hear(self, clips: Sequence[np.ndarray], rate: int) -> list[str]:
+        """Return a transcript of each clip. All have the sample rate `rate`."""
         heard = []
         for start in range(0, len(clips), 10):
             audio = [soxr.resample(clip, rate, 16000) for clip in clips[start : start + 10]]
@@ -25,5 +26,6 @@ class Judge:
         return heard
 
     def error_rate(self, texts: Sequence[str], heard: Sequence[str]) -> float:
+        """Return the word error rate over all the texts, after Whisper's own normalisation."""
         normalize = self.processor.tokenizer.normalize
         return jiwer.wer([normalize(text) for text in texts], [normalize(text) for text in heard])

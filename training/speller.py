@@ -13,7 +13,16 @@ from ttsaccel.models.nano.phones import SYMBOL_IDS, Speller, lexicon
 
 
 def train(steps: int) -> dict[str, Tensor]:
-    model, rng = Speller(), random.Random(0)
+    """Train the speller with a CTC loss on the lexicon, and print its accuracy on held-out words.
+
+    Args:
+        steps: The number of optimiser steps.
+
+    Returns:
+        The weights of a `Speller`.
+    """
+    model = Speller()
+    rng = random.Random(0)
     held_out = set(rng.sample(vocabulary(), 1000))
     words = [word for word in vocabulary() if word not in held_out]
     by_length = defaultdict(list)
@@ -21,17 +30,21 @@ def train(steps: int) -> dict[str, Tensor]:
         by_length[len(word)].append(word)
 
     def loss_at(step: int) -> Tensor:
-        batch = rng.choices(by_length[len(rng.choice(words))], k=128)
+        length = len(rng.choice(words))  # one length a batch, so there is no padding
+        batch = rng.choices(by_length[length], k=128)
         phones = [[SYMBOL_IDS[p] for p in lexicon()[word].split()] for word in batch]
         scores = model(batch).float().log_softmax(-1).transpose(0, 1)
         targets = torch.tensor([phone for word in phones for phone in word])
-        slots, lengths = torch.full((len(batch),), len(scores)), torch.tensor([*map(len, phones)])
-        return F.ctc_loss(scores, targets, slots, lengths, zero_infinity=True)
+        input_lengths = torch.full((len(batch),), len(scores))
+        target_lengths = torch.tensor([len(word) for word in phones])
+        return F.ctc_loss(scores, targets, input_lengths, target_lengths, zero_infinity=True)
 
     fit(model, loss_at, steps, muon_lr=0.02, adam_lr=5e-3, decay=0.03)
     no_stress = str.maketrans("", "", "012")
-    exact = sum(
-        " ".join(model.guess(word)).translate(no_stress) == lexicon()[word].translate(no_stress) for word in held_out
-    )
+    exact = 0
+    for word in held_out:
+        guessed = " ".join(model.guess(word))
+        if guessed.translate(no_stress) == lexicon()[word].translate(no_stress):
+            exact += 1
     print(f"held-out words exact, ignoring stress: {exact / len(held_out):.1%}")
     return model.state_dict()

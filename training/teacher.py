@@ -28,7 +28,7 @@ UNSTRESSED = set(
 
 
 def spell(word: str) -> list[str]:
-    """The teacher's characters for each phone of a word."""
+    """Return the teacher's IPA characters for each phone of a word."""
     if word == "a":
         return ["ɐ"]
     phones = lexicon()[word].split()
@@ -47,6 +47,8 @@ def spell(word: str) -> list[str]:
 
 
 class Teacher:
+    """One of `VOICES`, downloaded on first use, with its duration predictor exposed as an output."""
+
     def __init__(self, voice: str) -> None:
         name = f"en/en_US/{voice}/medium/en_US-{voice}-medium.onnx"
         model = onnx.load(hf_hub_download("rhasspy/piper-voices", name))
@@ -58,17 +60,31 @@ class Teacher:
             self.ids = json.load(file)["phoneme_id_map"]
 
     def speak(self, words: list[str]) -> tuple[np.ndarray, np.ndarray]:
-        """Samples at RMS 0.08, and the frames of each id in `corpus.ids_of(words)`."""
+        """Speak a sentence.
+
+        Args:
+            words: Its words and marks.
+
+        Returns:
+            The samples at an RMS of 0.08, and the frames of each id in `corpus.ids_of(words)`.
+        """
         pieces = ["^"]
         for word, following in zip(words, [*words[1:], "."], strict=True):
             pieces += [word] if word in MARKS else spell(word)
             if following not in MARKS:
                 pieces[-1] += " "
-        groups = [[self.ids[c][0] for char in piece for c in (char, "_")] for piece in pieces]
+        groups = []
+        for piece in pieces:
+            group = []
+            for char in piece:
+                group += [self.ids[char][0], self.ids["_"][0]]  # Piper follows each symbol with a blank
+            groups.append(group)
         groups.append(self.ids["$"])
         ids = np.concatenate(groups)[None]
         scales = np.array([0.33, 1.05, 0.3], np.float32)  # noise, length, duration noise
         inputs = {"input": ids, "input_lengths": np.array([ids.size]), "scales": scales}
-        audio, frames = (out.ravel() for out in self.session.run(["output", DURATIONS], inputs))
-        starts = np.cumsum([0, *map(len, groups[:-1])])
-        return audio * (0.08 / audio.std()), np.add.reduceat(frames, starts).astype(np.int64)
+        audio, frames = self.session.run(["output", DURATIONS], inputs)
+        audio = audio.ravel()
+        group_starts = np.cumsum([0, *map(len, groups[:-1])])
+        durations = np.add.reduceat(frames.ravel(), group_starts).astype(np.int64)
+        return audio * (0.08 / audio.std()), durations

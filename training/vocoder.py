@@ -14,43 +14,61 @@ from ttsaccel.models.nano.vocoder import FRAME_PARTS, FRAMES_PER_UNIT, NanoVocod
 CROP = 40  # units
 
 
-def frame_loss(guess: Tensor, target: Tensor) -> Tensor:
-    envelope, contour, _, aperiodicity = (guess - target).split(FRAME_PARTS, dim=-1)
-    voicing, voiced = (frames.split(FRAME_PARTS, dim=-1)[2] for frames in (guess, target))
+def frame_loss(predicted: Tensor, target: Tensor) -> Tensor:
+    """Return the weighted errors of the spectral envelope, pitch contour, voicing and aperiodicity."""
+    envelope_error, contour_error, _, aperiodicity_error = (predicted - target).split(FRAME_PARTS, dim=-1)
+    voicing_logits = predicted.split(FRAME_PARTS, dim=-1)[2]
+    voiced = target.split(FRAME_PARTS, dim=-1)[2]
+    cepstrum = dct_matrix(FRAME_PARTS[0])[:, 1:25]
     return (
-        envelope.abs().mean()
-        + (envelope @ dct_matrix(FRAME_PARTS[0])[:, 1:25]).float().abs().mean()
-        + 0.5 * envelope.diff(dim=1).abs().mean()
-        + 0.2 * (contour.abs() * (0.2 + 0.8 * voiced)).mean()
-        + 0.2 * F.binary_cross_entropy_with_logits(voicing, voiced)
-        + 0.5 * (aperiodicity.abs() * voiced).mean()
+        envelope_error.abs().mean()
+        + (envelope_error @ cepstrum).float().abs().mean()
+        + 0.5 * envelope_error.diff(dim=1).abs().mean()
+        + 0.2 * (contour_error.abs() * (0.2 + 0.8 * voiced)).mean()
+        + 0.2 * F.binary_cross_entropy_with_logits(voicing_logits, voiced)
+        + 0.5 * (aperiodicity_error.abs() * voiced).mean()
     )
 
 
 def train(clips: list[Clip], units: Units, steps: int) -> dict[str, Tensor]:
-    model, rng = NanoVocoder(), random.Random(0)
-    table = model.units = Factorised(3 * units.centroids, model.bases.embedding_dim, 0.02, 0.04)
+    """Train the vocoder.
+
+    Args:
+        clips: The teachers' clips.
+        units: The units.
+        steps: The number of optimiser steps.
+
+    Returns:
+        The weights of a `NanoVocoder`.
+    """
+    model = NanoVocoder()
+    rng = random.Random(0)
+    table = Factorised(3 * units.centroids, model.bases.embedding_dim, free=0.02, shared=0.04)
+    model.units = table
     for base in (0, 1):
         own = [clip for clip in clips if clip["base"] == base]
         model.mean_frames[base] = torch.cat([clip["frames"] for clip in own]).float().mean(0)
         model.timbres[base] = torch.stack([clip["timbre"] for clip in own]).mean(0)
 
-    # Every clip at all four grid offsets, as (units, frames, base).
-    takes = [
-        (units.encode(c["ids"], c["durations"], offset)[0][:-1], c["frames"][offset:], c["base"])
-        for c in clips
-        for offset in range(FRAMES_PER_UNIT)
-    ]
-    takes = [take for take in takes if len(take[0]) >= CROP]
+    # A unit can start at any of four frames, so each clip gives four examples.
+    examples = []
+    for clip in clips:
+        for offset in range(FRAMES_PER_UNIT):
+            codes, _ = units.encode(clip["ids"], clip["durations"], offset)
+            codes = codes[:-1]  # the last may be short of frames
+            if len(codes) >= CROP:
+                examples.append((codes, clip["frames"][offset:], clip["base"]))
 
     def crop(codes: Tensor, frames: Tensor, base: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         # Overshooting, then clamping, shows a clip's two ends as often as its middle.
-        at = min(max(rng.randint(-10, len(codes) - CROP + 10), 0), len(codes) - CROP)
-        frames = frames[FRAMES_PER_UNIT * at : FRAMES_PER_UNIT * (at + CROP)]
-        return codes[at : at + CROP], frames.float(), base
+        last_start = len(codes) - CROP
+        start = rng.randint(-10, last_start + 10)
+        start = min(max(start, 0), last_start)
+        end = start + CROP
+        return codes[start:end], frames[FRAMES_PER_UNIT * start : FRAMES_PER_UNIT * end].float(), base
 
     def loss_at(step: int) -> Tensor:
-        crops = (crop(*take) for take in rng.sample(takes, 32))
+        crops = [crop(*example) for example in rng.sample(examples, 32)]
         codes, frames, bases = map(torch.stack, zip(*crops, strict=True))
         return frame_loss(model(codes, bases), frames)
 
