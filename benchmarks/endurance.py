@@ -12,7 +12,8 @@ import psutil
 
 from ttsaccel import IndexTTS
 
-SHORT, LONG = "Right away.", "The ferry was late, so we bought coffee and watched the gulls on the harbour wall. " * 3
+SHORT = "Right away."
+LONG = "The ferry was late, so we bought coffee and watched the gulls on the harbour wall. " * 3
 
 
 def jobs(tts: IndexTTS, count: int) -> None:
@@ -23,10 +24,11 @@ def jobs(tts: IndexTTS, count: int) -> None:
 def voices(tts: IndexTTS, count: int, rng: np.random.Generator) -> None:
     samples, rate = tts.voice().clip
     for seed in range(count):
-        clip = samples + rng.normal(0, 1e-3, len(samples)), rate
-        with tts.stream(LONG if seed % 3 == 0 else SHORT, clip, seed=seed) as stream:
+        noisy = samples + rng.normal(0, 1e-3, len(samples))  # a new voice to the cache
+        cancelled = seed % 3 == 0
+        with tts.stream(LONG if cancelled else SHORT, (noisy, rate), seed=seed) as stream:
             for _ in stream:
-                if seed % 3 == 0:
+                if cancelled:
                     break
 
 
@@ -39,18 +41,22 @@ def latency(tts: IndexTTS, seed: int) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="nano")
-    name, rng, process = parser.parse_args().model, np.random.default_rng(0), psutil.Process()
+    name = parser.parse_args().model
+    rng = np.random.default_rng(0)
+    process = psutil.Process()
     tts = IndexTTS(name)
     jobs(tts, 40)
     voices(tts, 60, rng)  # fills the cache of voices
     warm = process.memory_info().rss
-    for label, work in (("500 jobs", lambda: jobs(tts, 500)), ("1,000 voices", lambda: voices(tts, 1000, rng))):
+    workloads = {"500 jobs": lambda: jobs(tts, 500), "1,000 voices": lambda: voices(tts, 1000, rng)}
+    for label, work in workloads.items():
         work()
         size = process.memory_info().rss
         print(f"After {label}: {size / 1e6:.0f} MB, {size / warm - 1:+.1%} on the warm {warm / 1e6:.0f} MB", flush=True)
     fresh = IndexTTS(name)
     jobs(fresh, 4)
-    print(f"Latency, used over fresh: {median(latency(tts, seed) / latency(fresh, seed) for seed in range(60)):.3f}")
+    ratios = [latency(tts, seed) / latency(fresh, seed) for seed in range(60)]
+    print(f"Latency, used over fresh: {median(ratios):.3f}")
     print("Pages free, of all:", tts.engine and tts.engine.pages)
 
 

@@ -84,12 +84,18 @@ def step_cost(trace: Trace, solver: Solver) -> dict[str, float]:
 def graph_use(solver: PackedSolver) -> dict[str, float]:
     calls = [[problem(*lengths, DEVICE) for lengths in call] for call in book(200)]
     batches = [batch for call in calls for batch in solver.batches(call)]
-    replayed = [(solver.totals(batch), sizes) for batch in batches if (sizes := solver.graph_sizes(batch))]
-    frames = sum(totals[0] for totals, _ in replayed)
-    padded_frames = sum(sizes[0] for _, sizes in replayed)
+    replayed = 0
+    frames = 0
+    padded_frames = 0
+    for batch in batches:
+        sizes = solver.graph_sizes(batch)
+        if sizes:
+            replayed += 1
+            frames += solver.totals(batch)[0]
+            padded_frames += sizes[0]
     return {
         "solves": len(batches),
-        "replayed": len(replayed) / len(batches),
+        "replayed": replayed / len(batches),
         "padding": round(padded_frames / frames - 1, 3),
     }
 

@@ -18,15 +18,20 @@ def divergence() -> tuple[float, float]:
     ids = torch.tensor(AutoTokenizer.from_pretrained(MODEL)(text).input_ids[:1024])
     model = GPT2LMHeadModel.from_pretrained(MODEL).eval()
     backend = NumbaBackend(Decoder.from_transformers(model), torch.device("cpu"), "int8")
-    x, cells = backend.tokens[ids] + backend.positions[: len(ids)], torch.arange(len(ids), dtype=torch.int32)
-    _, logits = backend.model(
-        x, backend.new_cache(1, len(ids)), cells, cells, 0 * cells.numpy(), cells.numpy() + 1, True
-    )
-    ours, exact = logits.log_softmax(1), model(ids[None]).logits[0].log_softmax(1)
-    return float((exact.exp() * (exact - ours)).sum(1).mean()), float(
-        (ours.argmax(1) == exact.argmax(1)).float().mean()
-    )
+    x = backend.tokens[ids] + backend.positions[: len(ids)]
+    # One sequence, whose token i goes to slot i of the KV cache and attends to slots 0 to i.
+    slots = torch.arange(len(ids), dtype=torch.int32)
+    starts = torch.zeros_like(slots).numpy()
+    lengths = slots.numpy() + 1
+    _, logits = backend.model(x, backend.new_cache(1, len(ids)), slots, slots, starts, lengths, True)
+
+    ours = logits.log_softmax(1)
+    exact = model(ids[None]).logits[0].log_softmax(1)
+    kl = (exact.exp() * (exact - ours)).sum(1)
+    agrees = ours.argmax(1) == exact.argmax(1)
+    return float(kl.mean()), float(agrees.float().mean())
 
 
 if __name__ == "__main__":
-    print("mean KL {:.4f}, top-1 agreement {:.1%}".format(*divergence()))
+    mean_kl, agreement = divergence()
+    print(f"mean KL {mean_kl:.4f}, top-1 agreement {agreement:.1%}")

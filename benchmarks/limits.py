@@ -27,7 +27,8 @@ def cost(model: str, text: str) -> str:
     planner = Planner(model)
     for sample in ("Warm up 1.", "热身1 a"):
         planner.preview(sample)
-    process, done = psutil.Process(), threading.Event()
+    process = psutil.Process()
+    done = threading.Event()
     sizes = [process.memory_info().rss]
 
     def watch() -> None:
@@ -46,12 +47,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", nargs="?", default="nano")
     parser.add_argument("--size", type=int, default=1_000_000)
-    given, rng = parser.parse_args(), random.Random(0)
-    texts = {
-        f"{name}, {size:,} characters": "".join(rng.choices(alphabet, k=size))[:size]
-        for name, alphabet in ALPHABETS.items()
-        for size in (given.size // 10, given.size)
-    } | {"Past the limit": "a" * 10 * LONGEST_TEXT}
+    given = parser.parse_args()
+    rng = random.Random(0)
+    texts = {}
+    for name, alphabet in ALPHABETS.items():
+        for size in (given.size // 10, given.size):
+            text = "".join(rng.choices(alphabet, k=size))
+            texts[f"{name}, {size:,} characters"] = text[:size]
+    texts["Past the limit"] = "a" * 10 * LONGEST_TEXT
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:  # memory that one text freed would hide the next one's
         for label, text in texts.items():
             print(f"{label}: {pool.submit(cost, given.model, text).result()}", flush=True)

@@ -28,9 +28,9 @@ def hollow_step(engine: Engine, batch: steps.DecodeCase) -> Figures:
         stages = model.stages.copy()
         stages[:, 2] = 0
         work.y[:] = logits[: work.y.shape[1]]  # so that sampling has its usual work
-        together(
-            kernel, (model._replace(stages=stages), work._replace(lengths=work.lengths.clip(0, 1)), *rest), scratch
-        )
+        no_outputs = model._replace(stages=stages)
+        one_position = work._replace(lengths=work.lengths.clip(0, 1))
+        together(kernel, (no_outputs, one_position, *rest), scratch)
 
     logits = torch.randn(10000).numpy()
     transformer.together = hollow
@@ -49,7 +49,8 @@ def main() -> None:
         batch = steps.DecodeCase(torch.randn(requests, 80, 1280), beams, 24)
         ways = {"whole": steps.engine_step, "rest": hollow_step}
         results = by_turns({label: functools.partial(way, engine, batch) for label, way in ways.items()}, 5)
-        whole, rest = (results[label]["ms"] for label in ways)
+        whole = results["whole"]["ms"]
+        rest = results["rest"]["ms"]
         print(f"{name}: {rest:.2f} of {whole:.1f} ms, {rest / whole:.1%}")
 
 

@@ -46,7 +46,8 @@ BATCHES = {name: steps.BATCHES[name] for name in ("1 row", "3 beams", "8 rows")}
 
 def write_gguf(decoder: Decoder, path: Path) -> None:
     """Every matrix in Q8_0."""
-    (vocab, width), out = decoder.tokens.shape, gguf.GGUFWriter(path, "gpt2")
+    vocab, width = decoder.tokens.shape
+    out = gguf.GGUFWriter(path, "gpt2")
     out.add_block_count(len(decoder.layers))
     out.add_context_length(decoder.context)
     out.add_embedding_length(width)
@@ -66,7 +67,10 @@ def write_gguf(decoder: Decoder, path: Path) -> None:
     q8 = gguf.GGMLQuantizationType.Q8_0
     for name, tensor in tensors.items():
         array = tensor.contiguous().numpy()
-        out.add_tensor(name, gguf.quantize(array, q8), raw_dtype=q8) if array.ndim == 2 else out.add_tensor(name, array)
+        if array.ndim == 2:
+            out.add_tensor(name, gguf.quantize(array, q8), raw_dtype=q8)
+        else:
+            out.add_tensor(name, array)
     out.write_header_to_file()
     out.write_kv_data_to_file()
     out.write_tensors_to_file()

@@ -20,7 +20,8 @@ def main() -> None:
         rows = [row for row in json.loads(path.read_text())["rows"] if row["name"].startswith("step")][:3]
         names = list(rows[0]["values"])
         for index, name in enumerate(names):
-            places = [i + (index - (len(names) - 1) / 2) * 0.8 / len(names) for i in range(len(rows))]
+            shift = (index - (len(names) - 1) / 2) * 0.8 / len(names)  # of this bar within its group
+            places = [group + shift for group in range(len(rows))]
             times = [row["values"][name] for row in rows]
             label = f"{TITLES.get(name, name)}, {rows[0]['precisions'][name]}"
             bars = panel.barh(places, times, 0.75 / len(names), label=label, color=COLOURS.get(name, "#999"))

@@ -24,19 +24,22 @@ TEXT = "The garden gate was left open again, and the geese got out and walked al
 
 
 def distances(audio: np.ndarray, reference: np.ndarray) -> str:
-    mels = [slaney_mel(torch.tensor(samples)) for samples in (audio, reference)]
-    decibels = float((mels[0] - mels[1]).abs().mean()) * 20 / np.log(10)
-    return f"waveform {np.linalg.norm(audio - reference) / np.linalg.norm(reference):.1e}, mel {decibels:.3f} dB"
+    mel_error = slaney_mel(torch.tensor(audio)) - slaney_mel(torch.tensor(reference))
+    decibels = float(mel_error.abs().mean()) * 20 / np.log(10)
+    waveform_error = np.linalg.norm(audio - reference) / np.linalg.norm(reference)
+    return f"waveform {waveform_error:.1e}, mel {decibels:.3f} dB"
 
 
 def measure_distance(given: argparse.Namespace) -> None:
     tts = IndexTTS(given.model, precision=given.precision or "float32")
-    if given.codes and (engine := tts.engine):
+    engine = tts.engine
+    if given.codes and engine is not None:
         submit = engine.submit
         vars(engine)["submit"] = lambda prompt, sampling: submit(prompt, replace(sampling, min_new_tokens=given.codes))
     # Greedy, so that another seed changes only the noise in rendering.
     options: dict[str, Any] = {"do_sample": False, "num_beams": 1, "max_mel_tokens": given.codes}
-    whole, other = (tts.infer(TEXT, given.voice, seed=seed, **options) for seed in (0, 1))
+    whole = tts.infer(TEXT, given.voice, seed=0, **options)
+    other = tts.infer(TEXT, given.voice, seed=1, **options)
     chunks = [chunk.audio for chunk in tts.stream(TEXT, given.voice, seed=0, **options)]
     print(f"Model {tts.model}, {whole.duration:.1f} s in {len(chunks)} chunks")
     print("Streamed:", distances(np.concatenate(chunks), whole.audio))

@@ -10,13 +10,14 @@ from ttsaccel.batch import render
 
 report = render(
     Path(__file__).with_name("book.md"),
-    model=sys.argv[1] if sys.argv[1:] else "nano",
+    model=sys.argv[1] if len(sys.argv) > 1 else "nano",
     output="out/keeper.m4b",
     loudness=-20,
     srt=True,
     progress=lambda done, total: print(f"{done} of {total}", end="\r"),
 )
 for row in report.rows:
-    print(f"{row.where}: {row.error or f'{row.duration:.1f} s, seed {row.seed}'}")
+    outcome = row.error or f"{row.duration:.1f} s, seed {row.seed}"
+    print(f"{row.where}: {outcome}")
 print("Wrote", *report.files)
 sys.exit(bool(report.failures))

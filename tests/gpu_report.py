@@ -64,7 +64,9 @@ def gpu_tests(*folders):
 
 def parts(rehearsal=False):
     """By name. A rehearsal measures nano, since a CPU is too slow for the full size."""
-    bench = ["ttsaccel", "bench", *(["--model", "nano", "--rounds", "1"] if rehearsal else [])]
+    bench = ["ttsaccel", "bench"]
+    if rehearsal:
+        bench += ["--model", "nano", "--rounds", "1"]
     check = ["ttsaccel", "check", "--model", "nano", "--output", "{scratch}"]
     return {
         "check": Part({"ttsaccel doctor": ["ttsaccel", "doctor"], "ttsaccel check": check}),
@@ -148,7 +150,9 @@ def report(chosen, target, processes, seconds=PART_SECONDS, rehearsal=False):
     heading = "# ttsaccel GPU report" + (": a rehearsal" if rehearsal else "")
     with tempfile.TemporaryDirectory() as folder:
         environment = hiding_packages(Path(folder)) if rehearsal else dict(os.environ)
-        groups = [[Command(title, words, folder) for title, words in part.commands.items()] for part in chosen]
+        groups = []
+        for part in chosen:
+            groups.append([Command(title, arguments, folder) for title, arguments in part.commands.items()])
         commands = [command for group in groups for command in group]
 
         def save():
@@ -157,8 +161,9 @@ def report(chosen, target, processes, seconds=PART_SECONDS, rehearsal=False):
 
         for part, group in zip(chosen, groups, strict=True):
             if part.side_by_side:
-                threads = {"OMP_NUM_THREADS": str(max(1, torch.get_num_threads() // min(processes, len(group))))}
-                run_commands(group, processes, seconds, environment | threads, save)
+                running_at_once = min(processes, len(group))
+                threads = max(1, torch.get_num_threads() // running_at_once)
+                run_commands(group, processes, seconds, environment | {"OMP_NUM_THREADS": str(threads)}, save)
             else:
                 run_commands(group, 1, seconds, environment, save)
     return all(command.verdict == "passed" for command in commands)

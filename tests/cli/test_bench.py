@@ -63,7 +63,8 @@ def test_every_figure_is_reported():
 
 
 def test_contestants_take_turns_and_the_median_counts():
-    order, times = [], iter([1, 10, 9, 30, 2, 20])
+    order = []
+    times = iter([1, 10, 9, 30, 2, 20])
     contestants = {name: lambda name=name: order.append(name) or {"ms": next(times)} for name in "ab"}
     assert timing.by_turns(contestants, 3) == {"a": {"ms": 2}, "b": {"ms": 20}}
     assert order == list("ababab")
@@ -185,7 +186,9 @@ def test_windows_does_not_expand_quoted_text(monkeypatch, capsys, tmp_path):
 
 def test_timed_steps_run_the_whole_batch(monkeypatch):
     decoder = replace(Decoder.from_transformers(models.tiny()), stop_id=None)
-    engine, sizes, clock = Engine(decoder, device=CPU), [], []
+    engine = Engine(decoder, device=CPU)
+    sizes = []
+    clock = []
     step = engine._scheduler.runner.step
     monkeypatch.setattr(engine._scheduler.runner, "step", lambda shape: sizes.append(shape.rows) or step(shape))
     monkeypatch.setattr(steps, "now", lambda device: clock.append(len(sizes)) or len(sizes))
@@ -197,10 +200,8 @@ def test_timed_steps_run_the_whole_batch(monkeypatch):
 
 @pytest.mark.parametrize("version", folders.VERSIONS)
 def test_random_weights_have_the_official_sizes(version):
-    official, ours = (
-        Config(folders.whole_kit() / "configs" / f"{version}-full.yaml"),
-        stand_in.RandomModelFiles(version).config,
-    )
+    official = Config(folders.whole_kit() / "configs" / f"{version}-full.yaml")
+    ours = stand_in.RandomModelFiles(version).config
 
     def compare(mine, theirs):
         for key in mine.keys() & theirs.keys():

@@ -65,7 +65,8 @@ def test_long_text_shows_a_progress_bar_on_a_terminal(run, monkeypatch):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
 def test_preview_reads_encodings(run, encoding):
-    data, named = ("It’s €5,\r\nthen.".encode(encoding), ["--encoding", encoding] * (encoding == "cp1252"))
+    data = "It’s €5,\r\nthen.".encode(encoding)
+    named = ["--encoding", encoding] if encoding == "cp1252" else []
     assert run("preview", *named, stdin=data) == (0, "It's five euros, then.\n")
     if named:
         code, output = run("preview", stdin=data)

@@ -23,6 +23,10 @@ def bandwidth_test(device: torch.device) -> Callable[[], Figures]:
 
     def measure() -> Figures:
         # A median, like the step's: the single best try would only catch the machine's quietest moment.
-        return {"GB/s": BYTES / 1e9 / min(median(seconds(way, device) for _ in range(9)) for way in ways)}
+        medians = []
+        for way in ways:
+            times = [seconds(way, device) for _ in range(9)]
+            medians.append(median(times))
+        return {"GB/s": BYTES / 1e9 / min(medians)}
 
     return measure

@@ -28,9 +28,12 @@ def step_batches(decoder: Decoder, on_cpu: bool) -> dict[str, steps.DecodeCase]:
     generator = torch.Generator().manual_seed(0)
     batches = {}
     for label, (requests, beams) in steps.BATCHES.items():
-        # A CPU would spend minutes on the prompts of a wide batch, so there they are shorter.
-        context = min(80, 1024 // requests) if on_cpu else min(400, decoder.context // 2)
-        timed_steps = (16 if requests <= 8 else 4) if on_cpu else 32
+        if on_cpu:  # it would spend minutes on the prompts of a wide batch, so they are shorter
+            context = min(80, 1024 // requests)
+            timed_steps = 16 if requests <= 8 else 4
+        else:
+            context = min(400, decoder.context // 2)
+            timed_steps = 32
         prompts = torch.randn(requests, context, decoder.tokens.shape[1], generator=generator)
         batches[label] = steps.DecodeCase(prompts, beams, timed_steps)
     return batches
@@ -81,16 +84,18 @@ def engines(
 
 
 def bandwidth_share(decoder: Decoder, engine: Engine, batch: steps.DecodeCase, rounds: int) -> Iterator[Measurement]:
-    """The two take many short turns, since a shared machine's bandwidth changes by the second."""
+    """Compare a step's reading with the device's best. They take many short turns, as bandwidth drifts quickly."""
     contestants: dict[str, Any] = {
         "read": bandwidth_test(engine.device),
         "step": functools.partial(steps.engine_step, engine, batch),
     }
     results = by_turns(contestants, 3 * rounds)
-    best, gigabytes = results["read"]["GB/s"], steps.bytes_read(decoder, engine, batch.prompts.shape[1]) / 1e9
+    best = results["read"]["GB/s"]
     yield Measurement("best read bandwidth", "GB/s", {OURS: best})
     if results["step"]:
-        yield Measurement("share of it at 1 row", "%", {OURS: 100 * gigabytes / (results["step"]["ms"] / 1000) / best})
+        gigabytes = steps.bytes_read(decoder, engine, batch.prompts.shape[1]) / 1e9
+        step_seconds = results["step"]["ms"] / 1000
+        yield Measurement("share of it at 1 row", "%", {OURS: 100 * gigabytes / step_seconds / best})
 
 
 def gpt_alone(decoder: Decoder, runtime: Runtime, rounds: int) -> Iterator[Measurement]:

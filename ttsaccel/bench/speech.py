@@ -68,7 +68,7 @@ def round_lengths(middle: int, most: int, rounds: int, on_cpu: bool) -> list[int
 
 
 class StageTimer:
-    """Random weights speak for exactly as long as they are let. Trained ones may stop sooner."""
+    """Times one loaded model. Random weights always speak up to the limit on codes; trained ones may stop sooner."""
 
     def __init__(self, family: Family, runtime: Runtime, reference_seconds: float) -> None:
         self.family = family
@@ -147,14 +147,14 @@ def whole_model(load: Callable[[Runtime], Family], runtime: Runtime, workload: W
 
     theirs = StageTimer(load(baseline_of(runtime)), baseline_of(runtime), workload.reference_seconds)
     theirs.speak(WARM_UP_CODES if on_cpu else warm_up_length, flow_steps=WARM_UP_FLOW_STEPS)
-    speakers = {OURS: ours, FAST: ours, THEIRS: theirs}
+    timers = {OURS: ours, FAST: ours, THEIRS: theirs}
     if workload.quality != "fast":
-        del speakers[FAST]
+        del timers[FAST]
 
     def turn(name: str, measure: Callable[..., Figures], remaining: Iterator[int]) -> Figures:
         if name == FAST:  # it shares a model with the exact side, so it needs a length of its own
-            return measure(speakers[name], next(remaining) + 1, quality="fast")
-        return measure(speakers[name], next(remaining))
+            return measure(timers[name], next(remaining) + 1, quality="fast")
+        return measure(timers[name], next(remaining))
 
     def race(contestants: dict[str, Callable[[], Figures]]) -> Iterator[Measurement]:
         results = by_turns(contestants, workload.rounds)
@@ -163,12 +163,12 @@ def whole_model(load: Callable[[Runtime], Family], runtime: Runtime, workload: W
                 figure,
                 "" if figure == "real-time factor" else "s",
                 {name: found[figure] for name, found in results.items()},
-                {name: speakers[name].precision_of(figure) for name in results},
+                {name: timers[name].precision_of(figure) for name in results},
             )
 
     yield from race({OURS: ours.time_voice, THEIRS: theirs.time_voice})
-    yield from race({name: functools.partial(turn, name, StageTimer.speak, iter(lengths)) for name in speakers})
+    yield from race({name: functools.partial(turn, name, StageTimer.speak, iter(lengths)) for name in timers})
     if not on_cpu:  # every stream's first chunk has the same length, so users do find it prepared
-        for name in speakers:
+        for name in timers:
             turn(name, StageTimer.start_stream, iter([warm_up_length]))
-    yield from race({name: functools.partial(turn, name, StageTimer.start_stream, iter(lengths)) for name in speakers})
+    yield from race({name: functools.partial(turn, name, StageTimer.start_stream, iter(lengths)) for name in timers})

@@ -73,15 +73,29 @@ def cache_bytes(decoder: Decoder, batch: DecodeCase, dtype: torch.dtype, page: i
 
 
 def engine_step(engine: Engine, batch: DecodeCase) -> Figures:
-    """Drives the scheduler as the engine's thread does, and starts the clock once all have joined."""
-    scheduler, burst = engine._scheduler, engine._scheduler.runner.burst
+    """Time the engine's decode step. This drives the scheduler itself, and starts the clock once all requests run.
+
+    Args:
+        engine: An idle engine.
+        batch: The requests.
+
+    Returns:
+        The milliseconds of a step under "ms", or nothing if the KV cache cannot hold the whole batch.
+
+    Raises:
+        RuntimeError: A request ended while it was being timed.
+    """
+    scheduler = engine._scheduler
+    burst = scheduler.runner.burst
     bursts = math.ceil(batch.steps / burst)
+    sampling = batch.sampling(batch.tokens(burst))
     with working_on(engine.device):
-        jobs = [SequenceGroup(prompt, batch.sampling(batch.tokens(burst)), engine._model) for prompt in batch.prompts]
-        if sum(sum(job.pages_short(job.limit)) + SPARE_PAGES * job.beams for job in jobs) > scheduler.pages.count:
-            return {}  # they would not all run at once
-        for job in jobs:
-            scheduler.add(job)
+        groups = [SequenceGroup(prompt, sampling, engine._model) for prompt in batch.prompts]
+        pages_needed = sum(sum(group.pages_short(group.limit)) + SPARE_PAGES * group.beams for group in groups)
+        if pages_needed > scheduler.pages.count:
+            return {}
+        for group in groups:
+            scheduler.add(group)
         for _ in range(batch.joining):
             scheduler.step()
         # A CPU's steps are timed singly, and the median counts, as for the baseline. A GPU's overlap the host's work.
@@ -90,19 +104,20 @@ def engine_step(engine: Engine, batch: DecodeCase) -> Figures:
             scheduler.step()
             if burst == 1 or index == bursts - 1:
                 times.append(now(engine.device))
-        finished = len(jobs) - len(scheduler.running)
-        for job in jobs:
-            job.request.cancel()
+        finished = len(groups) - len(scheduler.running)
+        for group in groups:
+            group.request.cancel()
         scheduler.step()
     if finished:
-        jobs[0].request.result()  # raises the cause, if it was an error
+        groups[0].request.result()  # raises the cause, if it was an error
         raise RuntimeError("a request ended while it was being timed")
     elapsed = median(later - earlier for earlier, later in pairwise(times))
-    return {"ms": 1000 * elapsed / (1 if burst == 1 else bursts * burst)}
+    steps_per_interval = 1 if burst == 1 else bursts * burst
+    return {"ms": 1000 * elapsed / steps_per_interval}
 
 
 def baseline_step(baseline: Baseline, batch: DecodeCase) -> Figures:
-    """transformers waits for the device at every token, so the host's clock is the step's."""
+    """Time transformers' decode step. It waits for the device at every token, so the host's clock is the step's."""
     times = []
 
     def note(ids: Tensor, scores: Tensor) -> Tensor:
@@ -121,10 +136,12 @@ def prefill(contestant: Engine | Baseline, prompt: Tensor) -> Figures:
 
 
 def bytes_read(decoder: Decoder, engine: Engine, context: int) -> int:
-    """By a step of one row: the layers, the head in at least 16 bits, and the cache."""
-    size = 1 if engine.precision == "int8" else getattr(torch, engine.precision).itemsize
-    matrices = sum(
-        m.weight.numel() for layer in decoder.layers for m in (layer.qkv, layer.project, layer.up, layer.down)
-    )
-    cache = context * 2 * len(decoder.layers) * decoder.tokens.shape[1] * engine._model.cache_dtype.itemsize
-    return matrices * size + decoder.head.weight.numel() * max(size, 2) + cache
+    """Count the bytes that a step of one row reads: the layers, the head in at least 16 bits, and the KV cache."""
+    weight_size = 1 if engine.precision == "int8" else getattr(torch, engine.precision).itemsize
+    layer_bytes = 0
+    for layer in decoder.layers:
+        for linear in (layer.qkv, layer.project, layer.up, layer.down):
+            layer_bytes += linear.weight.numel() * weight_size
+    head_bytes = decoder.head.weight.numel() * max(weight_size, 2)
+    slot_bytes = 2 * len(decoder.layers) * decoder.tokens.shape[1] * engine._model.cache_dtype.itemsize
+    return layer_bytes + head_bytes + context * slot_bytes

@@ -53,7 +53,7 @@ def time_speech(speak: Callable[[], Iterable[Speech]]) -> TimedSpeech:
 
 
 def now(device: torch.device) -> float:
-    """Once the device has done all that it was given."""
+    """Read the clock, once the device has done all that it was given."""
     if device.type != "cpu":
         torch.accelerator.synchronize(device)
     return time.perf_counter()
@@ -66,7 +66,15 @@ def seconds(run: Callable[[], object], device: torch.device) -> float:
 
 
 def by_turns(contestants: Mapping[str, Callable[[], Figures]], rounds: int) -> dict[str, Figures]:
-    """The median of each figure. Turns spread a machine's drift over everyone."""
+    """Run the contestants in turn, which spreads a machine's drift over all of them.
+
+    Args:
+        contestants: By name, functions that each take one measurement.
+        rounds: The turns of each.
+
+    Returns:
+        For each contestant, the median of each figure.
+    """
     results: dict[str, list[Figures]] = {name: [] for name in contestants}
     for _ in range(rounds):
         for name, measure in contestants.items():
@@ -88,4 +96,5 @@ def peak_memory(device: torch.device) -> float | None:
         return None
     import resource
 
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+    unit_bytes = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit_bytes / 1e9

@@ -48,7 +48,7 @@ class Decoded(NamedTuple):
 
 
 class StageCall(NamedTuple):
-    """Of an audio stage."""
+    """One call of an audio stage."""
 
     arguments: tuple[Any, ...]
     keywords: dict[str, Any]
@@ -72,7 +72,8 @@ def snapshot(value: Any) -> Any:
         if isinstance(leaf, torch.Generator):
             return torch.Generator().set_state(leaf.get_state())
         if isinstance(leaf, Tensor):
-            return leaf.to("cpu", torch.float32 if leaf.is_floating_point() else leaf.dtype, copy=True)
+            dtype = torch.float32 if leaf.is_floating_point() else leaf.dtype
+            return leaf.to("cpu", dtype, copy=True)
         return leaf
 
     return tree_map(copied, value)
@@ -160,10 +161,13 @@ def gpt_errors(reference: Family, decoded: list[Decoded]) -> GptErrors:
     ours = log_distribution([each.hidden_states for each in decoded])
     chosen = torch.cat([each.codes for each in decoded])
     logprobs = torch.cat([each.logprobs for each in decoded])
+    kl = (exact.exp() * (exact - ours)).sum(1)
+    agrees = ours.argmax(1) == exact.argmax(1)
+    exact_logprobs = exact.gather(1, chosen[:, None])[:, 0]
     return GptErrors(
-        divergence=float((exact.exp() * (exact - ours)).sum(1).mean()),
-        agreement=float((ours.argmax(1) == exact.argmax(1)).double().mean()),
-        logprob_error=float((exact.gather(1, chosen[:, None])[:, 0] - logprobs).abs().mean()),
+        divergence=float(kl.mean()),
+        agreement=float(agrees.double().mean()),
+        logprob_error=float((exact_logprobs - logprobs).abs().mean()),
     )
 
 

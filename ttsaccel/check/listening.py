@@ -53,10 +53,10 @@ def listen(whisper: str, planner: Planner, runtime: Runtime, report: CheckReport
     Raises:
         MissingError: Whisper cannot be loaded.
     """
-    listener = Transcriber(whisper, runtime.device, planner)
+    transcriber = Transcriber(whisper, runtime.device, planner)
     takes = report.results.takes
     clips = [Clip(speech.audio, speech.sample_rate) for speech in report.results.speeches]
-    transcripts = listener.transcribe((clip, take.lang) for clip, take in zip(clips, takes, strict=True))
+    transcripts = transcriber.transcribe((clip, take.lang) for clip, take in zip(clips, takes, strict=True))
     for take, heard in zip(takes, transcripts, strict=True):
         take.heard = report.redact(heard)
         take.error_rate = error_rate(take.text, heard, take.lang)

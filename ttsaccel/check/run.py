@@ -96,7 +96,7 @@ def check_kernels(tts: IndexTTS, runtime: Runtime, report: CheckReport) -> None:
 def check_engine(
     tts: IndexTTS, runtime: Runtime, clip: Clip, plan: CheckPlan, report: CheckReport
 ) -> accuracy.Recording:
-    """All that needs the model under test."""
+    """Run every step that needs the model under test, and return what is to be compared with float32."""
     check_kernels(tts, runtime, report)
     recording = accuracy.Recording(stages.precisions(tts._family, runtime))
     workaround = workarounds.for_accuracy(runtime)
@@ -113,7 +113,8 @@ def check_engine(
     if peak is None:
         report.note("This system does not report peak memory.")
     else:
-        report.figure(f"peak GB of {'GPU' if tts.device.type == 'cuda' else 'host'} memory with the engine", peak)
+        memory = "GPU" if tts.device.type == "cuda" else "host"
+        report.figure(f"peak GB of {memory} memory with the engine", peak)
     return recording
 
 
@@ -173,7 +174,8 @@ def run_check(
         **describe(runtime),
     }
     folder = new_folder(output)
-    report = CheckReport(folder, Results(about), show, Redactor(filter(None, [model, voice, whisper, str(folder)])))
+    private_names = [name for name in (model, voice, whisper, str(folder)) if name]
+    report = CheckReport(folder, Results(about), show, Redactor(private_names))
     report.save()
     show(", ".join(f"{name} {value}" for name, value in about.items()))
     show(f"Writing the report to {folder}")

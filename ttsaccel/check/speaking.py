@@ -40,7 +40,7 @@ def warm_up(tts: IndexTTS, clip: Clip) -> None:
 
 
 def speakable(tts: IndexTTS, plan: CheckPlan, report: CheckReport) -> list[tuple[str, str]]:
-    """Each language and sentence, but for a language that lacks its package, or that a fine-tune's tokenizer lacks."""
+    """List each (language, sentence). A language is skipped if its package or a fine-tune's tokens are missing."""
     found = []
     for lang, texts in plan.sentences.items():
         try:
@@ -60,12 +60,13 @@ def speak_all(tts: IndexTTS, runtime: Runtime, clip: Clip, plan: CheckPlan, repo
         runtime: What it was loaded with.
         clip: The voice.
         plan: The sentences.
-        report: Takes the takes. A mode that fails is named there once, and is not tried again.
+        report: Receives the takes. A mode that fails is named there once, and is not tried again.
     """
     precision = stages.overall_precision(stages.precisions(tts._family, runtime))
     most_codes = round(plan.longest_seconds * tts._family.codes_per_second)
     sentences = speakable(tts, plan, report)
-    for mode in ENGINE_MODES if runtime.accel else [BASELINE_MODE]:
+    modes = ENGINE_MODES if runtime.accel else (BASELINE_MODE,)
+    for mode in modes:
         with report.attempt("speech", mode, workarounds.for_mode(mode, runtime)):
             for lang, text in sentences:
                 timed = speak(tts, text, clip, mode, {"lang": lang, "seed": 0, "max_mel_tokens": most_codes})

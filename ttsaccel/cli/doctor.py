@@ -30,10 +30,8 @@ def doctor(
         typer.echo(f"{name + ':':<15}{value}")
 
     show("ttsaccel", f"{__version__}, Python {platform.python_version()}, {platform.platform()}")
-    show(
-        "packages",
-        ", ".join(f"{name} {installed(name)}" for name in ("torch", "transformers", "numba", "triton", "flash-attn")),
-    )
+    packages = ("torch", "transformers", "numba", "triton", "flash-attn")
+    show("packages", ", ".join(f"{name} {installed(name)}" for name in packages))
 
     import torch
 
