@@ -49,7 +49,7 @@ class Pool:
             address, room = min(fitting, key=lambda block: block[1])
             free.remove((address, room))
         else:
-            room = 2 * MIB if is_small else 20 * MIB if size < 10 * MIB else round_up(size, 2 * MIB)
+            room = segment_size(size)
             address = 2 * self.reserved  # with a gap, since segments never merge
             self.reserved += room
         if room - size <= (0 if is_small else MIB):
@@ -60,8 +60,10 @@ class Pool:
     def release(self, is_small: bool, address: int, size: int) -> None:
         merged: list[tuple[int, int]] = []
         for start, length in sorted([*self.free_blocks[is_small], (address, size)]):
-            if merged and sum(merged[-1]) == start:
-                merged[-1] = (merged[-1][0], merged[-1][1] + length)
+            follows_on = merged and sum(merged[-1]) == start
+            if follows_on:
+                previous_start, previous_length = merged.pop()
+                merged.append((previous_start, previous_length + length))
             else:
                 merged.append((start, length))
         self.free_blocks[is_small] = merged
@@ -69,6 +71,15 @@ class Pool:
 
 def round_up(size: int, step: int) -> int:
     return -(-size // step) * step
+
+
+def segment_size(size: int) -> int:
+    """Return the bytes that the allocator reserves when no free block holds `size`."""
+    if size <= MIB:
+        return 2 * MIB
+    if size < 10 * MIB:
+        return 20 * MIB
+    return round_up(size, 2 * MIB)
 
 
 class Trace(TorchDispatchMode):

@@ -21,8 +21,12 @@ class Redactor:
 
     def __init__(self, paths: Iterable[str | os.PathLike[str]]) -> None:
         named = [os.path.expanduser(path) for path in [*paths, "~", os.getcwd(), sys.prefix]]
-        forms = {form for path in named if os.path.exists(path) for form in (path, os.path.realpath(path))}
-        self.paths = sorted((form for form in forms if form.strip("./\\")), key=len, reverse=True)
+        forms = set()
+        for path in named:
+            if os.path.exists(path):
+                forms.update((path, os.path.realpath(path)))
+        revealing = [form for form in forms if form.strip("./\\")]  # "." and "/" say nothing of the user
+        self.paths = sorted(revealing, key=len, reverse=True)
         self.user = None
         with suppress(KeyError, OSError):  # a container's user may have no name
             self.user = getpass.getuser()
