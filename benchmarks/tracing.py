@@ -182,7 +182,7 @@ def tracing() -> Iterator[Trace]:
         stack.enter_context(mock.patch.object(JITFunction, "run", trace.triton_launch))
         stack.enter_context(mock.patch.object(InterpretedFunction, "run", trace.triton_launch))
         stack.enter_context(mock.patch.object(packed_solver, "capture_checked", trace.capture))
-        stack.enter_context(mock.patch.object(packed_solver, "Recorder"))
+        stack.enter_context(mock.patch.object(packed_solver, "GraphCapturer"))
         stack.enter_context(torch.inference_mode())
         stack.enter_context(FakeTensorMode(allow_non_fake_inputs=True))
         stack.enter_context(trace)
