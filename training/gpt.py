@@ -67,7 +67,7 @@ class Block(nn.Module):
             "attn.c_attn.weight": torch.cat([f.weight for f in qkv]).T,
             "attn.c_attn.bias": torch.cat([f.bias for f in qkv]),
         }
-        parts = {
+        parts: dict[str, nn.Linear | nn.LayerNorm] = {
             "attn.c_proj": self.out,
             "mlp.c_fc": self.up,
             "mlp.c_proj": self.down,

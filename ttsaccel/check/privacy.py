@@ -21,7 +21,7 @@ class Redactor:
 
     def __init__(self, paths: Iterable[str | os.PathLike[str]]) -> None:
         named = [os.path.expanduser(path) for path in [*paths, "~", os.getcwd(), sys.prefix]]
-        forms = set()
+        forms: set[str] = set()
         for path in named:
             if os.path.exists(path):
                 forms.update((path, os.path.realpath(path)))
