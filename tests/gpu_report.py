@@ -72,7 +72,7 @@ def parts(rehearsal=False):
         "check": Part({"ttsaccel doctor": ["ttsaccel", "doctor"], "ttsaccel check": check}),
         "kernels": Part(gpu_tests("kernels", "support"), side_by_side=True),
         "engine": Part(gpu_tests("accel"), side_by_side=True),
-        "models": Part(gpu_tests("official"), side_by_side=True),
+        "models": Part(gpu_tests("models/indextts"), side_by_side=True),
         "bench-gpt": Part({"Benchmark of the GPT": [*bench, "--only", "gpt"]}),
         "bench-speech": Part({"Benchmark of speech": [*bench, "--only", "speech", "--quality", "fast"]}),
     }

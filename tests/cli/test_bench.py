@@ -108,15 +108,15 @@ def test_no_model_is_timed_at_a_length_that_it_has_spoken(monkeypatch):
 
 def test_the_reference_has_the_length_asked_for():
     runtime = Runtime(CPU, "float32")
-    speaker = speech.StageTimer(Nano(runtime), runtime, reference_seconds=9)
-    assert len(speaker.clip.samples) == 9 * speaker.clip.rate
-    assert speaker.speak(8).keys() == {"gpt", "vocoder", "audio", "total", "real-time factor"}
-    assert not isinstance(speaker.family.vocoder, stages.ObservedStage)
+    timer = speech.StageTimer(Nano(runtime), runtime, reference_seconds=9)
+    assert len(timer.clip.samples) == 9 * timer.clip.rate
+    assert timer.speak(8).keys() == {"gpt", "vocoder", "audio", "total", "real-time factor"}
+    assert not isinstance(timer.family.vocoder, stages.ObservedStage)
 
 
 def test_rows_are_shown_and_saved_before_a_stop(monkeypatch, capsys, tmp_path):
     def stopped(*_):
-        yield run.Row("voice", "s", {"engine": 0.5})
+        yield run.Measurement("voice", "s", {"engine": 0.5})
         raise KeyboardInterrupt
 
     monkeypatch.setattr(speech, "whole_model", stopped)
