@@ -26,9 +26,16 @@ def parts(stop):
     return NumbaBackend(decoder, CPU, "int8"), Engine(decoder, device="cpu")
 
 
-def small_scheduler(stop, runs_ahead, pages=13, draft=()):
+def small_scheduler(stop, runs_ahead, pages=13, draft=(), spare=0):
     model = parts(stop)[0]
-    runner = ModelRunner(model, 6, (pages + 1) * ModelRunner(model, 1, None, False, *draft).page_bytes, False, *draft)
+    runner = ModelRunner(
+        model,
+        6,
+        (pages + 1) * ModelRunner(model, 1, None, False, *draft).page_bytes,
+        False,
+        *draft,
+        spare_sequences=spare,
+    )
     runner.kv[:, :, :, model.page :] = torch.nan  # reading an unwritten slot must show
     if runs_ahead:  # as on a GPU
         runner.runs_ahead = True
@@ -51,7 +58,7 @@ def drain(scheduler):
             break
     assert not scheduler.busy
     assert scheduler.pages.free == scheduler.pages.count
-    assert sorted(scheduler.free_sequence_ids) == list(range(6))
+    assert sorted(scheduler.free_sequence_ids) == sorted(scheduler.runner.usable_sequence_ids)
 
 
 def assert_as_alone(group, stop):

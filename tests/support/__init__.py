@@ -1,4 +1,5 @@
 import os
+import time
 from types import SimpleNamespace
 
 import pytest
@@ -24,6 +25,14 @@ def error(ours, theirs):
     ours, theirs = (torch.as_tensor(t).detach().cpu().double() for t in (ours, theirs))
     assert ours.shape == theirs.shape
     return float((ours - theirs).norm() / theirs.norm())
+
+
+def eventually(condition):
+    """Waits for another thread to make `condition()` true."""
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.002)
 
 
 def intercept(monkeypatch, tts, answer):

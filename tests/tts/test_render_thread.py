@@ -4,7 +4,6 @@ import asyncio
 import gc
 import signal
 import threading
-import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
@@ -14,6 +13,7 @@ import numpy as np
 import pytest
 import torch
 
+from tests.support import eventually
 from ttsaccel import IndexTTS, SynthesisError
 from ttsaccel.accel import forks
 from ttsaccel.accel.devices import SideStream
@@ -39,13 +39,6 @@ def threaded(tts, cuda_side, monkeypatch):
     monkeypatch.setattr(tts._family, "side", cuda_side())
     yield tts
     tts._family.side.close()
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.001)
 
 
 def test_every_kind_of_caller_renders_on_the_one_thread(threaded, monkeypatch):
@@ -114,10 +107,10 @@ def test_ctrl_c_drops_waiting_work_and_outlasts_running_work(cuda_side, started)
 
     def interrupt():
         running.set()
-        wait_until(lambda: started or not side._thread._calls.empty())
+        eventually(lambda: started or not side._thread._calls.empty())
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
         interrupted.wait(60)
-        wait_until(lambda: started or events)
+        eventually(lambda: started or events)
         events.append("finished")
 
     earlier = signal.signal(signal.SIGINT, on_interrupt)
@@ -146,7 +139,7 @@ def test_closing_finishes_the_running_stage_and_fails_the_rest(cuda_side):
         first = pool.submit(side.run, until_closed)
         running.wait(60)
         second = pool.submit(side.run, list)
-        wait_until(lambda: not side._thread._calls.empty())
+        eventually(lambda: not side._thread._calls.empty())
         side.close()
     assert first.result()
     for late in (second.result, lambda: side.run(list)):
@@ -166,5 +159,5 @@ def test_the_thread_ends_with_its_model(cuda_side, closed):
         tts.close()
         assert not thread.is_alive() and family() is None
     del tts, side
-    wait_until(lambda: gc.collect() >= 0 and not thread.is_alive())
+    eventually(lambda: gc.collect() >= 0 and not thread.is_alive())
     assert family() is None

@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support import error, intercept
+from tests.support import error, eventually, intercept
 from ttsaccel import IndexTTS, InputError
 from ttsaccel.text import sentences
 
@@ -27,13 +27,6 @@ LONG = "[pause:0.1s]The ferry was late, so we bought coffee and watched the gull
 
 def joined(chunks):
     return np.concatenate([chunk.audio for chunk in chunks])
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 @pytest.fixture

@@ -41,6 +41,7 @@ class ModelRunner:
         use_graphs: Whether to capture decode steps as CUDA graphs.
         draft_model: A smaller model for speculative decoding.
         draft_tokens: How many tokens it guesses in a step.
+        spare_sequences: Sequences beyond the batch's own, in which preempted requests wait without being copied.
 
     Raises:
         InputError: `cache_bytes` is too little.
@@ -54,6 +55,7 @@ class ModelRunner:
         use_graphs: bool,
         draft_model: Backend | None = None,
         draft_tokens: int = 0,
+        spare_sequences: int = 0,
     ) -> None:
         self.model = model
         self.draft_model = draft_model
@@ -76,7 +78,9 @@ class ModelRunner:
         most_pages = max_rows * math.ceil(model.context / model.page)
         self.page_count = min(affordable(cache_bytes, self.page_bytes, self.device), most_pages)
         slot_count = (self.page_count + 1) * model.page
-        sequence_count = max_rows + 1  # the last stays idle, and padding rows point at it
+        sequence_count = max_rows + 1 + spare_sequences
+        # Sequence `max_rows` stays idle, and padding rows point at it.
+        self.usable_sequence_ids = [*range(max_rows + 1, sequence_count), *range(max_rows)]
 
         self.kv = model.new_cache(model.depth, slot_count)
         self.hidden = torch.empty(slot_count, model.width, dtype=torch.float32, device=self.device)

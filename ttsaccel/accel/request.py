@@ -10,6 +10,7 @@ from typing import Literal
 from torch import OutOfMemoryError, Tensor
 
 from ttsaccel.accel import device_lock
+from ttsaccel.accel.deadlines import Deadline
 from ttsaccel.accel.devices import hand_over
 from ttsaccel.errors import SynthesisError, UnavailableError
 from ttsaccel.util import cancellation
@@ -60,6 +61,7 @@ class Request:
 
     def __init__(self, seed: int) -> None:
         self.cancelled = False
+        self._deadline: Deadline | None = None  # the speech pipeline sets it, and moves it as sound is delivered
         self._final = Result([], [], None, seed)
         self._others: list[Request] = []  # further samples of the same prompt
         self._wanted: list[int] = []  # the counts that callers of `so_far` wait for

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from ttsaccel.accel.beam_history import Hypothesis
+from ttsaccel.accel.deadlines import DeadlinePolicy
 from ttsaccel.accel.devices import AsyncHostCopy
 from ttsaccel.accel.kv_cache import PageAllocator
 from ttsaccel.accel.model_runner import ModelRunner
@@ -23,11 +24,23 @@ MAX_WAITING = 10_000  # each holds its prompt on the device
 ADMISSION_STEPS = 32  # with pages for fewer steps than this, a newcomer would be preempted at once
 
 
-class Scheduler:
-    """Runs sequence groups first come, first served.
+def _due_time(group: SequenceGroup) -> float:
+    return group.deadline.time
 
-    The oldest group is never preempted, so every group finishes. Any thread may call `add`, but only one at a
-    time may call `step`.
+
+def _due_last(groups: list[SequenceGroup]) -> SequenceGroup:
+    """Of groups that are due together, the newest."""
+    return max(reversed(groups), key=_due_time)
+
+
+class Scheduler:
+    """Runs sequence groups, the earliest deadline first.
+
+    A preempted group goes back to the queue. It keeps its sequences and pages until another needs them, and only
+    then is it swapped out to CPU memory.
+
+    The group that is due first is never preempted, and new deadlines are never in the past, so every group
+    finishes. Any thread may call `add`, but only one at a time may call `step`.
 
     Args:
         runner: Owns the model and the KV cache.
@@ -36,10 +49,11 @@ class Scheduler:
     def __init__(self, runner: ModelRunner) -> None:
         self.runner = runner
         self.pages = PageAllocator(runner.page_count)
-        self.free_sequence_ids = list(range(runner.max_rows))
+        self.free_sequence_ids = list(runner.usable_sequence_ids)
         self.waiting: deque[SequenceGroup] = deque()
         self.running: list[SequenceGroup] = []
         self.preemptions = 0
+        self.policy = DeadlinePolicy()
         # The groups and the output of the last burst, until the host has read it.
         self._unread: tuple[list[SequenceGroup], AsyncHostCopy] | None = None
 
@@ -74,7 +88,7 @@ class Scheduler:
             raise UnavailableError(f"At most {MAX_WAITING} sequences may wait, not {total}. Submit fewer at a time.")
 
     def add(self, group: SequenceGroup) -> None:
-        """Put a group at the end of the queue."""
+        """Put a group in the queue."""
         self.waiting.append(group)
 
     def step(self) -> None:
@@ -83,9 +97,11 @@ class Scheduler:
             if group.request.cancelled:
                 self._finish(group, Result([], [], "cancelled", group.seed))
         try:
+            first_waiting = self._first_waiting()
+            self.policy.begin_step(first_waiting.deadline if first_waiting else None)
             self._make_room()
             self._admit()
-            groups = [group for group in self.running if group.launched < group.limit]
+            groups = self._batch()
             burst = None
             if groups:
                 burst = (groups, self.runner.launch(groups))
@@ -102,50 +118,118 @@ class Scheduler:
         for group in list(groups):
             self._finish(group, error)
 
+    def _first_waiting(self) -> SequenceGroup | None:
+        """The waiting group that is due first."""
+        return min(self.waiting.copy(), key=_due_time, default=None)
+
+    def _batch(self) -> list[SequenceGroup]:
+        """The running groups that take part in this burst. Off a CPU more rows cost little, so there they all do."""
+        groups = [group for group in self.running if group.launched < group.limit]
+        if self.runner.device.type != "cpu":
+            return groups
+        deadlines = [group.deadline for group in groups]
+        rows = [group.beams for group in groups]
+        return [groups[index] for index in self.policy.choose_batch(deadlines, rows)]
+
     def _fits(self, groups: Iterable[SequenceGroup], steps: int) -> bool:
         """Whether there are enough free pages for these groups to take that many more steps."""
         needed = sum(sum(group.pages_short(steps)) for group in groups)
         return needed <= self.pages.free
 
     def _make_room(self) -> None:
-        """Give the running groups pages for the next burst, preempting the newest groups if pages are short."""
+        """Give the running groups pages for the next burst, preempting those due last if pages are short."""
         burst = self.runner.burst
-        if not self._fits(self.running, burst):
-            self._read()  # some may have finished, and a group must be up to date to be swapped out
         while not self._fits(self.running, burst):
-            self._preempt(self.running[-1])
+            if self._unread is not None:
+                self._read()  # some may have finished, and a group must be up to date to be swapped out
+            elif self._resident_waiting():
+                self._swap_out(_due_last(self._resident_waiting()))
+            else:
+                self._preempt(_due_last(self.running))
         for group in self.running:
             self._grow(group, burst)
 
+    def _resident_waiting(self) -> list[SequenceGroup]:
+        """The preempted groups that still hold their sequences and pages."""
+        return [group for group in self.waiting.copy() if group.sequence_ids]
+
     def _preempt(self, group: SequenceGroup) -> None:
-        """Copy a group's state and pages to CPU memory, and put it at the head of the queue."""
-        logger.debug("Preempted a request after %d steps, which frees %d pages", group.launched, len(group.held))
-        self.runner.swap_out(group)
-        self._release(group)
+        """Move a group from the batch back to the queue."""
+        logger.debug("Preempted a request after %d steps", group.launched)
         self.waiting.appendleft(group)
+        self.running.remove(group)
         self.preemptions += 1
 
-    def _can_admit(self, group: SequenceGroup) -> bool:
-        if group.beams > len(self.free_sequence_ids):
+    def _swap_out(self, group: SequenceGroup) -> None:
+        """Copy a preempted group's state and pages to CPU memory, and free them."""
+        logger.debug("Swapped out a request, which frees %d pages", len(group.held))
+        try:
+            self.runner.swap_out(group)
+        except Exception as error:  # left as it is, it would fail again at every step
+            self._finish(group, error)
+        else:
+            self._release(group)
+
+    def _has_rows_for(self, group: SequenceGroup) -> bool:
+        rows = sum(running.beams for running in self.running)
+        return rows + group.beams <= self.runner.max_rows
+
+    def _has_memory_for(self, group: SequenceGroup) -> bool:
+        if not group.sequence_ids and group.beams > len(self.free_sequence_ids):
             return False
         return self._fits([*self.running, group], ADMISSION_STEPS)
+
+    def _make_way_for(self, group: SequenceGroup, unstarted: list[SequenceGroup]) -> bool:
+        """Swap out and preempt others until a waiting group fits, as far as the policy allows.
+
+        Args:
+            group: The waiting group that is due first.
+            unstarted: Groups that have been admitted and not yet prefilled, and so cannot be preempted.
+
+        Returns:
+            Whether it now fits.
+        """
+        while True:
+            if self._has_rows_for(group):
+                if self._has_memory_for(group):
+                    return True
+                resident = [other for other in self._resident_waiting() if other is not group]
+                if resident:
+                    self._swap_out(_due_last(resident))
+                    continue
+
+            deadline = group.request._deadline
+            started = [other for other in self.running if other not in unstarted]
+            if deadline is None or not started:
+                return False
+            victim = _due_last(started)
+            if not self.policy.may_preempt(deadline, victim.deadline):
+                return False
+            if self._unread is not None:
+                self._read()  # as in `_make_room`
+            else:
+                self._preempt(victim)
 
     def _admit(self) -> None:
         """Move groups from the queue to the batch. New ones are prefilled together, and preempted ones resume."""
         new_groups: list[SequenceGroup] = []
         prefill_positions = 0
-        while self.waiting and prefill_positions < PREFILL_POSITIONS:
-            group = self.waiting[0]
-            if not self._can_admit(group):
+        while prefill_positions < PREFILL_POSITIONS:
+            group = self._first_waiting()
+            if group is None or not self._make_way_for(group, new_groups):
                 break
-            self.running.append(self.waiting.popleft())
-            group.sequence_ids = [self.free_sequence_ids.pop() for _ in range(group.beams)]
-            if group.swapped:
+            self.waiting.remove(group)
+            self.running.append(group)
+            if group.sequence_ids:
                 logger.debug("Resumed a request at step %d", group.launched)
+            elif group.swapped:
+                logger.debug("Resumed a request at step %d, from CPU memory", group.launched)
+                self._take_sequences(group)
                 self._grow(group, 0)
                 self.runner.swap_in(group)
             else:
                 logger.debug("Admitted a request: %d prompt positions, num_beams=%d", len(group.prompt), group.beams)
+                self._take_sequences(group)
                 new_groups.append(group)
                 prefill_positions += group.prefilled
             self._grow(group, self.runner.burst)
@@ -155,6 +239,9 @@ class Scheduler:
             self.runner.start(new_groups)
         except Exception as error:
             self.fail(new_groups, error)
+
+    def _take_sequences(self, group: SequenceGroup) -> None:
+        group.sequence_ids = [self.free_sequence_ids.pop() for _ in range(group.beams)]
 
     def _grow(self, group: SequenceGroup, steps: int) -> None:
         """Allocate the pages that a group lacks for that many more steps."""
@@ -226,19 +313,19 @@ class Scheduler:
         )
 
     def _release(self, group: SequenceGroup) -> None:
-        """Free a running group's sequences and pages.
+        """Free a group's sequences and pages.
 
         A burst under way may still write to them, but any new owner's work comes after it.
         """
-        self.running.remove(group)
         self.pages.give_back(group.held)
         self.free_sequence_ids += group.sequence_ids
         group.sequence_ids = []
         group.pages = [[] for _ in range(group.beams)]
 
     def _finish(self, group: SequenceGroup, outcome: Result | BaseException) -> None:
-        if group.sequence_ids:
-            self._release(group)
+        self._release(group)
+        if group in self.running:
+            self.running.remove(group)
         else:
             self.waiting.remove(group)
         group.request._publish(outcome)

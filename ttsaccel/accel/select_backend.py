@@ -132,7 +132,9 @@ def start(
             try:
                 model = BACKENDS[name](decoder, device, precision)
                 draft_model = BACKENDS[name](draft, device, precision) if draft else None
-                runner = ModelRunner(model, max_rows, cache_bytes, use_graphs, draft_model, draft_tokens)
+                # A CPU's batch is small, so a server's requests often take turns in it.
+                spare = 3 * max_rows if device.type == "cpu" else 0
+                runner = ModelRunner(model, max_rows, cache_bytes, use_graphs, draft_model, draft_tokens, spare)
                 if use_graphs or name not in ("numba", "torch"):
                     selfcheck.check(runner)
                 return runner, fallbacks

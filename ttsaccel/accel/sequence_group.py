@@ -2,6 +2,7 @@
 
 import math
 import secrets
+import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from torch import Tensor
 
 from ttsaccel.accel.backends import Backend
 from ttsaccel.accel.beam_history import BeamHistory
+from ttsaccel.accel.deadlines import Deadline
 from ttsaccel.accel.logits_config import LogitsConfig
 from ttsaccel.accel.prompts import Prompt, embed_prompt
 from ttsaccel.accel.request import Request
@@ -61,6 +63,7 @@ class SequenceGroup:
         self.seed = secrets.randbits(32) if sampling.seed is None else int(sampling.seed)
         self.beam_history = BeamHistory(self.limit, self.beams)
         self.request = Request(self.seed)
+        self._arrival = Deadline(time.monotonic())
         self.launched = 0  # steps sent to the device; `beam_history` may lag behind
         self.sequence_ids: list[int] = []  # one for each beam, while it runs
         self.pages: list[list[int]] = [[] for _ in range(self.beams)]
@@ -88,6 +91,11 @@ class SequenceGroup:
                 f"max_new_tokens={self.limit} is too many: after a prompt of {len(self.prompt)} "
                 f"this model has room for {room}. Lower it, or set on_overflow='truncate'."
             )
+
+    @property
+    def deadline(self) -> Deadline:
+        """A request that was given no deadline is due when it arrives, so such requests are served in that order."""
+        return self.request._deadline or self._arrival
 
     @property
     def held(self) -> list[int]:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ttsaccel.accel.devices import SideStream
+from ttsaccel.accel.render_queue import RenderQueue
 from ttsaccel.audio.reader import Clip
 from ttsaccel.models.gpt import Runtime, SpeechGPT
 from ttsaccel.options import EXPRESSIVE, Options
@@ -56,6 +57,7 @@ class Family:
 
     def __init__(self, runtime: Runtime) -> None:
         self.device, self.side = runtime.device, SideStream(runtime.device)
+        self.renders = RenderQueue(one_at_a_time=runtime.device.type != "cpu")
         self.overlaps = runtime.accel and runtime.device.type != "cpu"  # rendering, with decoding
 
     def encode_voice(self, clip: Clip) -> Features:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from ttsaccel.accel import Result, Sampling
+from ttsaccel.accel.deadlines import Deadline
 from ttsaccel.errors import Error, SynthesisError
 from ttsaccel.models.family import Family, SegmentState
 from ttsaccel.options import SAMPLING, Options
@@ -17,14 +18,21 @@ from ttsaccel.util.request_warnings import warn
 logger = logging.getLogger(__name__)
 
 MAX_RETRIES = 2
+LETTERS_PER_SECOND = 18  # of brisk speech, so that an estimated deadline is early rather than late
+
+
+def spoken_length(text: str) -> int:
+    """Measure a text in letters. Any other character, such as a Chinese one or a comma, takes as long as three."""
+    letters = 0
+    for character in text:
+        is_letter_or_space = character.isascii() and (character.isalpha() or character == " ")
+        letters += 1 if is_letter_or_space else 3
+    return letters
 
 
 def code_budget(family: Family, text: str) -> int:
     """Return about three times the codes that slow speech needs. A segment that uses them all is babbling."""
-    seconds = 3.0
-    for character in text:
-        is_letter_or_space = character.isascii() and (character.isalpha() or character == " ")
-        seconds += 0.25 if is_letter_or_space else 0.75
+    seconds = 3 + 0.25 * spoken_length(text)
     return min(int(seconds * family.codes_per_second), family.gpt.most_codes)
 
 
@@ -47,12 +55,7 @@ class SegmentDecoder:
         utterance: The utterance that the segment belongs to.
         index: Its place in that utterance, from which its seed is derived.
         segment: Its text.
-
-    Attributes:
-        state: Its prompt, and the codes that `advance` has fetched. `submit` makes it.
     """
-
-    state: SegmentState
 
     def __init__(self, utterance: Utterance, index: int, segment: TextSegment) -> None:
         self.utterance = utterance
@@ -60,6 +63,9 @@ class SegmentDecoder:
         self.index = index
         self.segment = segment
         self._request: Any = None  # the engine's, or the baseline's imitation of one
+        self._state: SegmentState | None = None
+        self._deadline: Deadline | None = None
+        self._expected_seconds = 0.0
         self._cancelled = False
         self._submit_error: Error | None = None
 
@@ -68,11 +74,34 @@ class SegmentDecoder:
         """The rows that it takes in the engine's batch."""
         return self.utterance.options.num_beams
 
+    @property
+    def state(self) -> SegmentState:
+        """Its prompt, and the codes that `advance` has fetched. It raises the error that `submit` met, if any."""
+        if self._submit_error is not None:
+            raise self._submit_error
+        assert self._state is not None
+        return self._state
+
+    @property
+    def seconds_left(self) -> float:
+        """An estimate of the sound that `advance` has yet to fetch."""
+        if self._state is None or self._state.finish_reason:
+            return 0.0
+        fetched = len(self._state.codes) / self.family.codes_per_second
+        return max(self._expected_seconds - fetched, 0.0) / self._state.speed
+
+    def set_deadline(self, deadline: Deadline) -> None:
+        """Tell the engine when this segment's next codes are due."""
+        self._deadline = deadline
+        if self._request is not None:
+            self._request._deadline = deadline
+
     def submit(self) -> None:
-        """Start decoding. A failure is kept for `advance`, so that it is raised in the segment's turn."""
+        """Start decoding. A failure is kept, so that it is raised in the segment's turn."""
+        self._expected_seconds = spoken_length(self.segment.text) / LETTERS_PER_SECOND
         try:
             with self.utterance.stage("gpt"):
-                self.state = self.utterance.segment_state(self.index, self.segment)
+                self._state = self.utterance.segment_state(self.index, self.segment)
                 self._submit_attempt()
         except Error as error:
             self._submit_error = error
@@ -96,17 +125,16 @@ class SegmentDecoder:
         Raises:
             SynthesisError: Decoding failed, or gave no codes.
         """
-        if self._submit_error is not None:
-            raise self._submit_error
+        state = self.state
         with self.utterance.stage("gpt"):
             result = self._wait(count)
             while may_retry and self._needs_retry(result):
-                self.state.retries += 1
-                logger.debug("Segment %d ran away or was empty; retry %d.", self.index, self.state.retries)
+                state.retries += 1
+                logger.debug("Segment %d ran away or was empty; retry %d.", self.index, state.retries)
                 self._submit_attempt()
                 result = self._wait(count)
             self._keep(result, count)
-        return self.state
+        return state
 
     def _submit_attempt(self) -> None:
         state = self.state
@@ -117,6 +145,7 @@ class SegmentDecoder:
             output_hidden_states=self.family.wants_hidden_states,
         )
         self._request = self.family.gpt.engine.submit(state.prompt, sampling)
+        self._request._deadline = self._deadline
         if self._cancelled:  # by another thread, just now
             self._request.cancel()
 
@@ -193,6 +222,13 @@ class SegmentQueue:
                 decoder.cancel()
             decoder.submit()
             rows += decoder.rows
+
+    def set_deadlines(self, first: Deadline) -> None:
+        """Give the oldest segment a deadline. Each later one is due when those before it have been played."""
+        deadline = first
+        for decoder in self._decoders:
+            decoder.set_deadline(deadline)
+            deadline = Deadline(deadline.time + decoder.seconds_left)
 
     def pop(self) -> None:
         """Drop the oldest segment, and cancel it if it is unfinished."""

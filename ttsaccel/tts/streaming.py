@@ -10,9 +10,10 @@ from typing import Any, Self
 import numpy as np
 from torch import Tensor
 
+from ttsaccel.accel.deadlines import Deadline
 from ttsaccel.errors import Error, NothingToSpeakError, SynthesisError
-from ttsaccel.models.family import SegmentState
 from ttsaccel.tts.decoding import SegmentDecoder, SegmentQueue
+from ttsaccel.tts.playback import Playback
 from ttsaccel.tts.speech import Segment, Speech
 from ttsaccel.tts.stream_input import ArrivingText, AsyncTextReader, SegmentSource
 from ttsaccel.tts.timeline import Timeline
@@ -40,6 +41,7 @@ class StreamRenderer:
         self._source = SegmentSource(utterance, arriving, self._closed)
         self._queue = SegmentQueue(self._source.next_segment)
         self._timeline = Timeline(utterance)
+        self._playback = Playback()
         self._chunk_seconds = self.family.first_chunk
 
     def cancel(self) -> None:
@@ -75,22 +77,36 @@ class StreamRenderer:
             self._source.sentence_starts.remove(decoder.index)
             self._chunk_seconds = self.family.first_chunk
 
-        code_count = self.family.lookahead + self._next_chunk_codes()
-        state = self._decode(decoder, code_count, may_retry=True)
-        parts = self.family.parts(state)
-        post_process = post_processor(self.family, state)
-        while not self._closed.is_set():
-            if state.codes:
-                with self.utterance.stage("audio"):
-                    samples = post_process(self._render(parts), last=bool(state.finish_reason))
-                self._timeline.add_sound(samples)
-                if state.finish_reason:
-                    yield self._chunk(samples, [self._timeline.end_segment(state)])
-                    return
-                if len(samples):
-                    yield self._chunk(samples, [])
+        family = self.family
+        state = decoder.state
+        parts = family.parts(state)
+        post_process = post_processor(family, state)
+        code_count = family.lookahead
+        while not state.finish_reason and not self._closed.is_set():
+            if self._exact or self._timeline.position > 0:  # the first sound waits for no other segment
+                self._fill_queue(MAX_SEGMENTS)
+            deadline = self._update_deadlines(live=True)
             code_count += self._next_chunk_codes()
-            state = self._decode(decoder, code_count, may_retry=not state.codes)
+            with family.renders.listening(deadline):
+                decoder.advance(None if self._exact else code_count, may_retry=not state.codes)
+                if not state.codes:
+                    continue
+                with self.utterance.stage("audio"):
+                    samples = post_process(self._render(parts, deadline), last=bool(state.finish_reason))
+            self._timeline.add_sound(samples)
+            if state.finish_reason:
+                yield self._chunk(samples, [self._timeline.end_segment(state)])
+            elif len(samples):
+                yield self._chunk(samples, [])
+
+    def _update_deadlines(self, live: bool) -> Deadline:
+        """Work out when the next chunk is due, and tell the engine. `live` says that the reader has asked for it."""
+        seconds = self._chunk_seconds
+        if self._exact and self._queue:
+            seconds = self._queue.first.seconds_left
+        deadline = self._playback.deadline(seconds, live)
+        self._queue.set_deadlines(deadline)
+        return deadline
 
     def _next_chunk_codes(self) -> int:
         """Return how many codes the next chunk adds. Sizes never depend on timing, so a seed keeps its sound."""
@@ -98,14 +114,10 @@ class StreamRenderer:
         self._chunk_seconds = min(self.family.chunk_growth * self._chunk_seconds, MAX_CHUNK_SECONDS)
         return codes
 
-    def _decode(self, decoder: SegmentDecoder, code_count: int, may_retry: bool) -> SegmentState:
-        if self._exact or self._timeline.position > 0:  # the first sound waits for no other segment
-            self._fill_queue(MAX_SEGMENTS)
-        return decoder.advance(None if self._exact else code_count, may_retry)
-
-    def _render(self, parts: Iterator[Tensor]) -> np.ndarray:
+    def _render(self, parts: Iterator[Tensor], deadline: Deadline) -> np.ndarray:
         is_first_sound = self._timeline.position == 0
-        with self.family.gpt.resting() if is_first_sound else nullcontext():
+        resting = self.family.gpt.resting() if is_first_sound else nullcontext()
+        with self.family.renders.turn(deadline), resting:
             return self.family.side.run(lambda: next(parts).cpu().numpy())
 
     def _silence_chunks(self, length: int) -> Iterator[Speech]:
@@ -116,6 +128,8 @@ class StreamRenderer:
 
     def _chunk(self, samples: np.ndarray, ended_segments: list[Segment]) -> Speech:
         chunk = self._timeline.speech(samples, ended_segments)
+        self._playback.add(chunk.duration)
+        self._update_deadlines(live=False)
         for message in chunk.warnings:
             request_warnings.show(message)
         return chunk

@@ -7,13 +7,14 @@ from contextlib import closing
 
 import numpy as np
 
+from ttsaccel.accel.deadlines import Deadline
 from ttsaccel.errors import Error
 from ttsaccel.models.family import Family, SegmentState
 from ttsaccel.tts.decoding import SegmentDecoder, SegmentQueue
+from ttsaccel.tts.playback import Playback
 from ttsaccel.tts.speech import Speech
 from ttsaccel.tts.timeline import Timeline
 from ttsaccel.tts.utterance import Utterance, post_processor
-from ttsaccel.util import cancellation
 
 logger = logging.getLogger(__name__)
 
@@ -184,6 +185,9 @@ def speak(
     read_ahead = 2 * family.gpt.engine.max_rows
     reader = UtteranceReader(utterances, read_ahead)
     decoded: deque[DecodedSegment] = deque()
+    # On a CPU decoding runs a whole queue ahead of rendering, so each is paced by the sound that it has made.
+    decoding_pace = Playback()
+    rendering_pace = Playback()
     with closing(SegmentQueue(reader.next_segment)) as queue:
         while queue or decoded or not reader.ended:
             queue.fill(read_ahead)
@@ -193,14 +197,20 @@ def speak(
             # cores, so everything in the queue is decoded to its end first.
             count = min(len(queue), 1) if family.overlaps else len(queue)
             for _ in range(count):
+                seconds = queue.first.seconds_left
+                queue.set_deadlines(decoding_pace.deadline(seconds))
                 decoded.extend(finish_decoding(queue.first, reader))
+                decoding_pace.add(seconds)
                 queue.pop()
             yield from reader.finished()
 
             while len(decoded) >= min_group:
                 group_size = min(len(decoded), family.render_batch)
                 group = [decoded.popleft() for _ in range(group_size)]
-                for _ in range(render(family, group)):
+                seconds = sum(len(state.codes) for _, state in group) / family.codes_per_second
+                rendered = render(family, group, rendering_pace.deadline(seconds))
+                rendering_pace.add(seconds)
+                for _ in range(rendered):
                     on_rendered()
                 yield from reader.finished()
     if reader.source_error is not None:
@@ -220,7 +230,7 @@ def finish_decoding(decoder: SegmentDecoder, reader: UtteranceReader) -> list[De
     return [(builder, ready) for ready in builder.add_decoded(state)]
 
 
-def render(family: Family, group: list[DecodedSegment]) -> int:
+def render(family: Family, group: list[DecodedSegment], deadline: Deadline) -> int:
     """Render segments together, and give each sound to its builder.
 
     If a group fails, each segment is tried alone, since less memory may be enough.
@@ -231,11 +241,10 @@ def render(family: Family, group: list[DecodedSegment]) -> int:
     group = [(builder, state) for builder, state in group if builder.error is None]
     if not group:
         return 0
-    cancellation.checkpoint()
     first_builder = group[0][0]
     states = [state for _, state in group]
     try:
-        with first_builder.utterance.stage("audio"):
+        with first_builder.utterance.stage("audio"), family.renders.turn(deadline):
             sounds = render_sounds(family, states)
     except Error as error:
         if len(group) == 1:
@@ -248,7 +257,7 @@ def render(family: Family, group: list[DecodedSegment]) -> int:
 
     # Outside the `except`, so that the error and the memory that it holds have gone.
     logger.debug("Rendering %d segments together failed; trying each alone.", len(group))
-    return sum(render(family, [segment]) for segment in group)
+    return sum(render(family, [segment], deadline) for segment in group)
 
 
 def render_sounds(family: Family, states: list[SegmentState]) -> list[np.ndarray]:
