@@ -65,6 +65,8 @@ def metal():
 
     class Watched(TorchFunctionMode):
         def __torch_function__(self, func, types, args=(), kwargs=None):
+            if func is torch.device:  # choosing a device comes before its lock, and does no work on it
+                return func(*args, **kwargs or {})
             if not busy.acquire(blocking=False):
                 clashes.append(func)
                 return func(*args, **kwargs or {})
