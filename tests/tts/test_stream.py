@@ -190,15 +190,19 @@ def test_an_async_iterator_keeps_its_own_task_and_timeout(tts):
     assert len(heard) == 1
 
 
-def test_a_runaway_is_retried_only_before_it_is_heard(tts, monkeypatch):
+@pytest.mark.filterwarnings("ignore:.*was cut off")
+@pytest.mark.parametrize(("runaway", "exact", "retries"), [(1, True, [1, 0]), (1, False, [0, 0]), (2, False, [0, 1])])
+def test_whether_a_runaway_is_retried_does_not_depend_on_how_soon_it_ends(tts, monkeypatch, runaway, exact, retries):
+    """Here every segment is decoded at once. The first is still heard as it would be from a slow engine."""
     asked = []
 
     def babble(decode, sampling):
         asked.append(sampling)
-        return replace(decode(sampling), finish_reason="length" if len(asked) == 1 else "stop")
+        return replace(decode(sampling), finish_reason="length" if len(asked) == runaway else "stop")
 
     intercept(monkeypatch, tts, babble)
-    assert list(tts.stream("Right you are.", seed=0))[-1].segments[0].retries == 1
+    chunks = tts.stream("Right you are, then. [pause:0.1s] Go on.", seed=0, exact=exact)
+    assert [segment.retries for chunk in chunks for segment in chunk.segments] == retries
 
 
 def test_bad_input_is_refused_before_the_first_chunk(tts):

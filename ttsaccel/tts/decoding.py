@@ -112,29 +112,45 @@ class SegmentDecoder:
         if self._request is not None:
             self._request.cancel()
 
-    def advance(self, count: int | None = None, may_retry: bool = True) -> SegmentState:
-        """Wait for the segment's codes.
+    def wait(self, count: int | None = None, may_retry: bool = True) -> Result:
+        """Wait for the segment's codes, and leave `state`'s as they are.
 
         Args:
             count: How many codes to wait for. By default, all of them.
-            may_retry: Whether a runaway may be decoded again. It may not once part of it has been heard.
+            may_retry: Whether a segment that ends badly within those codes may be decoded again. What the engine
+                happens to know beyond them is ignored, so that retries never depend on the schedule.
 
         Returns:
-            `state`, with its codes. Its `finish_reason` is set if no more will come.
+            What the engine has so far.
+
+        Raises:
+            SynthesisError: Decoding failed.
+        """
+        state = self.state
+        with self.utterance.stage("gpt"):
+            while True:
+                # One token more than `count`, to learn whether the segment ends there.
+                result = self._request.result() if count is None else self._request.so_far(count + 1)
+                is_within_count = count is None or len(result.tokens) <= count
+                if not (may_retry and is_within_count and self._needs_retry(result)):
+                    return result
+                state.retries += 1
+                logger.debug("Segment %d ran away or was empty; retry %d.", self.index, state.retries)
+                self._submit_attempt()
+
+    def advance(self, count: int | None = None, may_retry: bool = True) -> SegmentState:
+        """Wait as `wait` does, and put exactly those codes in `state`.
+
+        Returns:
+            `state`. Its `finish_reason` is set if no more codes will come.
 
         Raises:
             SynthesisError: Decoding failed, or gave no codes.
         """
-        state = self.state
+        result = self.wait(count, may_retry)
         with self.utterance.stage("gpt"):
-            result = self._wait(count)
-            while may_retry and self._needs_retry(result):
-                state.retries += 1
-                logger.debug("Segment %d ran away or was empty; retry %d.", self.index, state.retries)
-                self._submit_attempt()
-                result = self._wait(count)
             self._keep(result, count)
-        return state
+        return self.state
 
     def _submit_attempt(self) -> None:
         state = self.state
@@ -148,11 +164,6 @@ class SegmentDecoder:
         self._request._deadline = self._deadline
         if self._cancelled:  # by another thread, just now
             self._request.cancel()
-
-    def _wait(self, count: int | None) -> Result:
-        if count is None:
-            return self._request.result()
-        return self._request.so_far(count + 1)  # one more, to learn whether the segment ends at `count`
 
     def _needs_retry(self, result: Result) -> bool:
         options = self.state.options

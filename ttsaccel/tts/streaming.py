@@ -85,9 +85,15 @@ class StreamRenderer:
         while not state.finish_reason and not self._closed.is_set():
             if self._exact or self._timeline.position > 0:  # the first sound waits for no other segment
                 self._fill_queue(MAX_SEGMENTS)
-            deadline = self._update_deadlines(live=True)
-            code_count += self._next_chunk_codes()
+            # If this chunk would be most of the segment anyway, waiting for the rest lets a runaway be retried.
+            is_mostly_covered = self._chunk_seconds >= min(decoder.seconds_left, MAX_CHUNK_SECONDS)
+            decode_whole = self._exact or (is_mostly_covered and not state.codes)
+            deadline = self._set_deadlines(decoder.seconds_left if decode_whole else self._chunk_seconds, live=True)
+            code_count += self._chunk_codes()
+            self._chunk_seconds = min(family.chunk_growth * self._chunk_seconds, MAX_CHUNK_SECONDS)
             with family.renders.listening(deadline):
+                if decode_whole:
+                    decoder.wait()
                 decoder.advance(None if self._exact else code_count, may_retry=not state.codes)
                 if not state.codes:
                     continue
@@ -99,20 +105,15 @@ class StreamRenderer:
             elif len(samples):
                 yield self._chunk(samples, [])
 
-    def _update_deadlines(self, live: bool) -> Deadline:
-        """Work out when the next chunk is due, and tell the engine. `live` says that the reader has asked for it."""
-        seconds = self._chunk_seconds
-        if self._exact and self._queue:
-            seconds = self._queue.first.seconds_left
+    def _set_deadlines(self, seconds: float, live: bool) -> Deadline:
+        """Tell the engine when the next `seconds` of sound are due. `live` says that the reader has asked for them."""
         deadline = self._playback.deadline(seconds, live)
         self._queue.set_deadlines(deadline)
         return deadline
 
-    def _next_chunk_codes(self) -> int:
+    def _chunk_codes(self) -> int:
         """Return how many codes the next chunk adds. Sizes never depend on timing, so a seed keeps its sound."""
-        codes = round(self._chunk_seconds * self.family.codes_per_second * self.utterance.options.speed)
-        self._chunk_seconds = min(self.family.chunk_growth * self._chunk_seconds, MAX_CHUNK_SECONDS)
-        return codes
+        return round(self._chunk_seconds * self.family.codes_per_second * self.utterance.options.speed)
 
     def _render(self, parts: Iterator[Tensor], deadline: Deadline) -> np.ndarray:
         is_first_sound = self._timeline.position == 0
@@ -129,7 +130,7 @@ class StreamRenderer:
     def _chunk(self, samples: np.ndarray, ended_segments: list[Segment]) -> Speech:
         chunk = self._timeline.speech(samples, ended_segments)
         self._playback.add(chunk.duration)
-        self._update_deadlines(live=False)
+        self._set_deadlines(self._chunk_seconds, live=False)
         for message in chunk.warnings:
             request_warnings.show(message)
         return chunk
