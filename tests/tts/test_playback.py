@@ -6,6 +6,7 @@ from unittest.mock import Mock
 
 import numpy as np
 
+from ttsaccel.accel import Request
 from ttsaccel.accel.deadlines import Deadline
 from ttsaccel.tts.playback import MAX_WAIT_SECONDS, Playback
 
@@ -17,7 +18,7 @@ def test_work_is_due_before_the_listener_runs_dry_and_never_in_the_past():
     playback = Playback(clock)
     assert playback.deadline(0.2, live=True) == Deadline(100, live=True)
     playback.add(6)
-    assert playback.deadline(8).time == 104
+    assert playback.deadline(6).time == 105
     clock.return_value = 200
     assert playback.deadline(8).time == 200
     playback.add(3)
@@ -44,6 +45,26 @@ def test_a_stream_s_segments_are_due_in_order_and_later_as_its_listener_holds_mo
         assert not first.live  # nobody is waiting for a chunk now
         next(stream)
         assert requests[0]._deadline.time > first.time
+
+
+def test_in_a_crowd_the_first_sound_waits_for_the_second_chunk_s_codes(tts, monkeypatch):
+    so_far = Request.so_far
+    counts = []
+
+    def recorded(request, count):
+        counts.append(count)
+        return so_far(request, count)
+
+    monkeypatch.setattr(Request, "so_far", recorded)
+    with tts.stream(BOOK, seed=0) as stream:
+        alone = next(stream)
+        next(stream)
+    two_chunks = counts.copy()
+    counts.clear()
+    renders = tts._family.renders
+    with renders.listening(Deadline(0)), renders.listening(Deadline(0)), tts.stream(BOOK, seed=0) as stream:
+        assert np.array_equal(next(stream).audio, alone.audio)
+    assert counts == two_chunks
 
 
 def test_a_seed_s_audio_does_not_depend_on_the_schedule(tts, monkeypatch):

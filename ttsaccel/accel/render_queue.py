@@ -41,6 +41,12 @@ class RenderQueue:
                 self._listeners.remove(deadline)
                 self._changed.notify_all()
 
+    def urgent_listeners(self) -> int:
+        """Return how many streams' readers are waiting for urgent sound."""
+        now = self._clock()
+        with self._changed:
+            return sum(listener.is_urgent(now) for listener in self._listeners)
+
     @contextmanager
     def turn(self, deadline: Deadline) -> Iterator[None]:
         """Surround a render, and wait until it may start."""
@@ -70,5 +76,4 @@ class RenderQueue:
     def _may_start(self, deadline: Deadline) -> bool:
         if self._one_at_a_time:
             return self._rendering == 0 and deadline == min(self._waiting)
-        now = self._clock()
-        return deadline.is_urgent(now) or not any(listener.is_urgent(now) for listener in self._listeners)
+        return deadline.is_urgent(self._clock()) or self.urgent_listeners() == 0

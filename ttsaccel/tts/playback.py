@@ -4,7 +4,7 @@ import time
 
 from ttsaccel.accel.deadlines import Clock, Deadline
 
-ASSUMED_SPEED = 4  # times real time. Work is due early enough to finish at this speed
+ASSUMED_SPEED = 6  # times real time. Work is due early enough to finish at this speed
 MAX_WAIT_SECONDS = 10.0  # however much sound a caller holds, its next work is due within this time
 
 

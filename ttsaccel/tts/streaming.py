@@ -22,6 +22,7 @@ from ttsaccel.util import cancellation, request_warnings
 
 MAX_CHUNK_SECONDS = 8.0  # chunks grow up to this, since each one renders its context again
 MAX_SEGMENTS = 3  # in the engine at once: the one that is being heard, and those that decode ahead
+CROWD = 3  # urgent listeners at once, from which on a CPU's decode steps are much slower
 
 
 class StreamRenderer:
@@ -97,6 +98,8 @@ class StreamRenderer:
                 decoder.advance(None if self._exact else code_count, may_retry=not state.codes)
                 if not state.codes:
                     continue
+                if self._needs_head_start():
+                    decoder.wait(code_count + self._chunk_codes(), may_retry=False)
                 with self.utterance.stage("audio"):
                     samples = post_process(self._render(parts, deadline), last=bool(state.finish_reason))
             self._timeline.add_sound(samples)
@@ -114,6 +117,12 @@ class StreamRenderer:
     def _chunk_codes(self) -> int:
         """Return how many codes the next chunk adds. Sizes never depend on timing, so a seed keeps its sound."""
         return round(self._chunk_seconds * self.family.codes_per_second * self.utterance.options.speed)
+
+    def _needs_head_start(self) -> bool:
+        """Whether the first sound should wait for the second chunk's codes, which a busy CPU would bring too late."""
+        if self._timeline.position > 0 or self.family.overlaps:
+            return False
+        return self.family.renders.urgent_listeners() >= CROWD
 
     def _render(self, parts: Iterator[Tensor], deadline: Deadline) -> np.ndarray:
         is_first_sound = self._timeline.position == 0
