@@ -5,6 +5,7 @@ hypothesis, and no network. Each part is stopped after nine minutes, and the rep
 """
 
 import argparse
+import importlib.util
 import math
 import os
 import re
@@ -20,12 +21,13 @@ import torch
 from ttsaccel.util.files import atomic, writable
 
 ROOT = Path(__file__).parents[1]
+STAND_IN_PACKAGES = ROOT / "tests" / "support" / "stand_in_packages"
 PART_SECONDS = 540
 SAVE_SECONDS = 5
 PROCESS_BYTES = 4 << 30  # of GPU memory: a CUDA context, a small model and its KV cache
 LONGEST_OUTPUT = 20_000  # characters
 PYTEST = ["pytest", "-q", "--tb=short", "-p", "no:cacheprovider"]
-# Left out: what needs a download, and the recordings of 2 and 2.5, which need soxr.
+# Left out: what needs a download, and the recordings of 2 and 2.5, which need the real soxr.
 OFFLINE = ["-k", "not distilgpt2 and (not lower_precision or 1.5)"]
 USES_GPU = re.compile(r"^from tests\.support import .*\bGPU\b|\bkernel_sets\(", re.MULTILINE)
 # Of these files, only the named tests run on a GPU without an audio package.
@@ -36,9 +38,9 @@ IN_PART = {
     ],
     "tests/models/indextts/test_streaming.py": ["test_chunks_of_1_5_join_to_the_unstreamed_speech"],
 }
-# What a rehearsal hides: all that we use and a bare GPU machine lacks.
+# What a rehearsal hides: all that we use and a bare GPU machine lacks, but for soxr, which it replaces.
 ABSENT = (
-    "soundfile soxr av gradio wetext unicode_rbnf jiwer fugashi flash_attn pyloudnorm pysubs2 chardet "
+    "soundfile av gradio wetext unicode_rbnf jiwer fugashi flash_attn pyloudnorm pysubs2 chardet "
     "fastapi ray psutil matplotlib"
 ).split()
 
@@ -87,6 +89,13 @@ def hiding_packages(folder):
     """An environment in which nothing in ABSENT can be imported."""
     (folder / "sitecustomize.py").write_text(f"import sys; sys.modules.update(dict.fromkeys({ABSENT}))")
     return os.environ | {"PYTHONPATH": str(folder), "HF_HUB_OFFLINE": "1"}
+
+
+def with_stand_in_soxr(environment):
+    folders = [str(STAND_IN_PACKAGES)]
+    if environment.get("PYTHONPATH"):
+        folders.append(environment["PYTHONPATH"])
+    return environment | {"PYTHONPATH": os.pathsep.join(folders)}
 
 
 class Command:
@@ -150,6 +159,8 @@ def report(chosen, target, processes, seconds=PART_SECONDS, rehearsal=False):
     heading = "# ttsaccel GPU report" + (": a rehearsal" if rehearsal else "")
     with tempfile.TemporaryDirectory() as folder:
         environment = hiding_packages(Path(folder)) if rehearsal else dict(os.environ)
+        if rehearsal or importlib.util.find_spec("soxr") is None:
+            environment = with_stand_in_soxr(environment)
         groups = []
         for part in chosen:
             groups.append([Command(title, arguments, folder) for title, arguments in part.commands.items()])

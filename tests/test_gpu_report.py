@@ -49,6 +49,7 @@ def test_its_parts_need_only_the_listed_packages(tmp_path):
     sample = "(every_stage and 1.5) or (several_segments and 2.5) or (half_precision_renders and 2.5) or chunks_of_1_5"
     commands = {
         "Hidden": script("import importlib.util; assert not importlib.util.find_spec('soundfile')"),
+        "Replaced": script("import soxr; assert 'stand_in' in soxr.__file__"),
         **parts["check"].commands,
         **parts["bench-speech"].commands,
         "Tests": [*gpu_report.PYTEST, *tests, "-k", sample],

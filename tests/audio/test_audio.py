@@ -41,7 +41,8 @@ def tone(seconds, rate):
     ],
 )
 def test_one_clip_in_any_format(tts, tmp_path, name, rate, channels, subtype):
-    samples, path = reader.resample(ALTO, rate)[: 3 * rate], tmp_path / name
+    samples = reader.resample(ALTO, rate)[: 3 * rate]
+    path = tmp_path / name
     if name.endswith("m4a"):
         speech_of(samples, rate).save(path)
     else:
@@ -53,6 +54,29 @@ def test_one_clip_in_any_format(tts, tmp_path, name, rate, channels, subtype):
         assert voice.clip.samples.std() == pytest.approx(samples.std(), rel=0.05)
         assert voice.features["timbre"][0].item() == pytest.approx(expected, abs=0.05)
     assert tts.infer("Hello.", path).duration > 0.3
+
+
+@pytest.mark.parametrize("channels", [1, 2, 8])
+@pytest.mark.parametrize("kind", ["WAV", "WAVEX", "RF64", "W64", "AIFF", "AU", "CAF", "FLAC"])
+def test_a_lossless_file_gives_the_samples_that_libsndfile_reads(kind, channels):
+    file = io.BytesIO()
+    soundfile.write(file, tone(0.5, 16000)[:, None] * np.linspace(1, 0.5, channels), 16000, "PCM_16", format=kind)
+    expected, rate = soundfile.read(io.BytesIO(file.getvalue()), dtype="float32", always_2d=True)
+    clip = reader.read(file.getvalue(), 30)
+    assert clip.rate == rate
+    assert np.array_equal(clip.samples, expected.mean(1))
+
+
+def test_tags_and_a_cut_off_end_do_not_spoil_a_clip(tmp_path):
+    path = tmp_path / "tagged.wav"
+    with soundfile.SoundFile(path, "w", 16000, 1) as file:
+        file.title = "title!"
+        file.write(tone(2, 16000))
+    tagged_in_chinese = path.read_bytes().replace(b"title!", "录音机".encode("gbk"))
+    mp3, flac = (speech_of(tone(2, 16000), 16000).save(tmp_path / name).read_bytes() for name in ("a.mp3", "a.flac"))
+    for data in (tagged_in_chinese, tagged_in_chinese[:-501], mp3 + b"APETAGEX" + bytes(2000), mp3[:-50], flac[:-50]):
+        clip = reader.read(data, 30)
+        assert len(clip.samples) / clip.rate == pytest.approx(2, abs=0.3)
 
 
 def test_arrays_of_any_layout(tts):
@@ -77,14 +101,12 @@ def test_a_long_reference_is_trimmed_without_reading_it_all(tts, tmp_path, suffi
         total = 0
 
         def read(self, size=-1):
-            self.total += len(data := super().read(size))
+            data = super().read(size)
+            self.total += len(data)
             return data
 
-        def readinto(self, buffer):
-            self.total += (count := super().readinto(buffer))
-            return count
-
-    reader.decode(file := Counted(path.read_bytes()), "clip", 30)
+    file = Counted(path.read_bytes())
+    reader.decode(file, "clip", 30)
     assert 0 < file.total < path.stat().st_size / 3
 
 
@@ -100,7 +122,8 @@ def test_a_long_reference_is_trimmed_without_reading_it_all(tts, tmp_path, suffi
     ids=["empty", "silent", "offset", "short", "nan"],
 )
 def test_an_unusable_reference_says_why(tts, tmp_path, samples, cause):
-    soundfile.write(path := tmp_path / "clip.wav", np.array(samples), 16000, "FLOAT")
+    path = tmp_path / "clip.wav"
+    soundfile.write(path, np.array(samples), 16000, "FLOAT")
     for source in (path, (np.array(samples), 16000)):
         with pytest.raises(InputError, match=cause):
             tts.voice(source)
@@ -147,13 +170,15 @@ def test_the_output_never_replaces_the_reference(tts, tmp_path, monkeypatch):
 
 
 def test_a_replaced_file_keeps_its_permissions(tmp_path):
-    (path := tmp_path / "speech.wav").touch(0o600)
+    path = tmp_path / "speech.wav"
+    path.touch(0o600)
     mode = path.stat().st_mode
     assert speech_of(*ALTO).save(path).stat().st_mode == mode
 
 
 def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
-    (path := tmp_path / "speech.wav").write_bytes(b"old")
+    path = tmp_path / "speech.wav"
+    path.write_bytes(b"old")
 
     def full(descriptor):
         raise OSError(28, "No space left on device")

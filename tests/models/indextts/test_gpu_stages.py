@@ -84,7 +84,7 @@ def test_the_vocoder_in_parts_equals_the_whole(load, monkeypatch, version):
     assert vocoder.sizes.reach < 60 and error(vocoder(x), whole) < 1e-5
 
 
-@pytest.mark.filterwarnings("ignore:.*was cut off", "ignore:soxr")
+@pytest.mark.filterwarnings("ignore:.*was cut off")
 @pytest.mark.parametrize("version", ["1.5", "2", "2.5"])
 def test_default_settings_speak_several_segments(small, version):
     tts = IndexTTS(small(version), device=GPU, cache_bytes=2**28)
@@ -97,7 +97,6 @@ def test_default_settings_speak_several_segments(small, version):
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:soxr")
 @pytest.mark.parametrize("version", ["2", "2.5"])
 def test_half_precision_renders_as_float32_does(load, small, quick_halves, version):
     exact, half = load(version), IndexTTS(small(version), device=GPU, precision="float16", cache_bytes=2**28)
@@ -168,7 +167,7 @@ def test_by_estimate_it_fits_a_6_gb_card(triton, counted, monkeypatch, version):
 
 @pytest.mark.slow
 @pytest.mark.skipif(GPU == CPU, reason="it needs a CUDA GPU")
-@pytest.mark.filterwarnings("ignore:.*was cut off", "ignore:soxr")
+@pytest.mark.filterwarnings("ignore:.*was cut off")
 @pytest.mark.parametrize("version", ["2", "2.5"])
 def test_it_speaks_at_full_size_within_6_gb(monkeypatch, version):
     """torch's allocator is held to what a 6 GB card would leave it, and the cache is sized from that."""

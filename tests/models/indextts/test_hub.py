@@ -1,6 +1,7 @@
 """Downloads, by the real client from a stand-in hub on loopback."""
 
 import hashlib
+import json
 import os
 import re
 import shutil
@@ -18,26 +19,64 @@ from ttsaccel.models.indextts.folder import AUXILIARY, QWEN, QWEN_FILES
 pytestmark = pytest.mark.slow
 
 
+def etag(repo, name):
+    return hashlib.sha1(f"{repo}/{name}".encode()).hexdigest()
+
+
+def sizes_in(folder):
+    """The size of each file, leaving out the records that the hub's client keeps in .cache."""
+    files = [path.relative_to(folder) for path in folder.rglob("*") if path.is_file()]
+    return {name: (folder / name).stat().st_size for name in files if ".cache" not in name.parts}
+
+
 class Handler(BaseHTTPRequestHandler):
+    """Serves a repository's commit, its listing and its files."""
+
     def do_HEAD(self):
-        hub = self.server
-        hub.requests.append((self.command, unquote(self.path)))
-        self.path = urlsplit(self.path).path  # a proxy is given the whole URL
-        match = re.fullmatch(r"/([^/]+/[^/]+)/resolve/[^/]+/([^?]+).*", unquote(self.path))
-        path = match and hub.files.get(match.groups())
-        self.send_response(hub.status or (200 if path else 404))
-        self.send_header("Content-Length", str(path.stat().st_size if path and not hub.status else 0))
-        if path:
-            self.send_header("X-Repo-Commit", hub.latest if "/resolve/main/" in self.path else self.path.split("/")[4])
-            self.send_header("ETag", hashlib.sha1(repr(match.groups()).encode()).hexdigest())
-        self.end_headers()
-        return None if hub.status else path
+        self.answer()
 
     def do_GET(self):
-        if path := self.do_HEAD():
-            with path.open("rb") as file:
-                if path.name != self.server.cut:
-                    shutil.copyfileobj(file, self.wfile)
+        self.wfile.write(self.answer())
+
+    def answer(self):
+        """Send the headers, and return the body."""
+        hub = self.server
+        hub.requests.append((self.command, unquote(self.path)))
+        route = unquote(urlsplit(self.path).path)  # a proxy is given the whole URL
+        api = re.fullmatch(r"/api/models/([^/]+/[^/]+)(/tree/)?.*", route)
+        file = re.fullmatch(r"/([^/]+/[^/]+)/resolve/([^/]+)/(.+)", route)
+        if hub.status:
+            return self.send(hub.status, b"")
+        if api:
+            repo, wants_listing = api.groups()
+            content = self.listing(repo) if wants_listing else self.about(repo)
+            return self.send(200, json.dumps(content).encode())
+        if not file or (file[1], file[3]) not in hub.files:
+            return self.send(404, b"")
+        repo, revision, name = file.groups()
+        headers = {"X-Repo-Commit": hub.latest if revision == "main" else revision, "ETag": etag(repo, name)}
+        body = self.send(200, hub.files[repo, name].read_bytes(), headers)
+        return b"" if name == hub.cut else body
+
+    def listing(self, repo):
+        return [
+            {"type": "file", "path": name, "size": path.stat().st_size, "oid": etag(repo, name)}
+            for (owner, name), path in self.server.files.items()
+            if owner == repo
+        ]
+
+    def about(self, repo):
+        revision = re.search(r"/revision/([0-9a-f]{40})", self.path)
+        siblings = [{"rfilename": entry["path"]} for entry in self.listing(repo)]
+        return {"id": repo, "sha": revision[1] if revision else self.server.latest, "siblings": siblings}
+
+    def send(self, status, body, headers=None):
+        self.send_response(status)
+        self.send_header("Content-Length", str(len(body)))
+        for name, value in (headers or {}).items():
+            self.send_header(name, value)
+        self.end_headers()
+        return body
 
     def log_message(self, *args):
         pass
@@ -46,11 +85,15 @@ class Handler(BaseHTTPRequestHandler):
 @pytest.fixture
 def hub(small, tmp_path):
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    server.requests, server.files, server.status, server.cut = [], {}, None, None
+    server.requests = []
+    server.files = {}
+    server.status = None  # to answer every request with
+    server.cut = None  # the file whose body never comes
     server.latest = "a" * 40
 
     def publish(version):
-        folder, repo = small(version), f"IndexTeam/IndexTTS-{version}"
+        folder = small(version)
+        repo = f"IndexTeam/IndexTTS-{version}"
         server.files |= {(repo, path.name): path for path in folder.iterdir() if path.is_file()}
         server.files |= {
             (repo, name): folder / "config.yaml" for name in ["dvae.pth", *(f"{QWEN}/{n}" for n in QWEN_FILES)]
@@ -78,7 +121,8 @@ def hub(small, tmp_path):
         assert "Traceback" not in done.stderr, done.stderr
         return done.returncode, done.stdout + done.stderr
 
-    server.publish, server.run = publish, run
+    server.publish = publish
+    server.run = run
     server.fetched = lambda: {
         path.rpartition("/")[2] for method, path in server.requests if method == "GET" and "/resolve/" in path
     }
@@ -114,18 +158,30 @@ def test_download_to_a_folder_in_upstreams_layout(hub, small, tmp_path):
     hub.publish("2.5")
     hub.publish("1.5")
     assert hub.run("download", "2.5", "--dir", "my models")[0] == 0
-
-    def listing(folder):
-        return {path.relative_to(folder): path.stat().st_size for path in folder.rglob("*") if path.is_file()}
-
-    assert listing(tmp_path / "my models") == listing(small("2.5"))
+    assert sizes_in(tmp_path / "my models") == sizes_in(small("2.5"))
     code, output = hub.run("download", "1.5", "--dir", "my models")
     assert code == 1 and "holds IndexTTS 2.5" in output
     (tmp_path / "my models" / "feat1.pt").write_bytes(b"version https://git-lfs.github.com/spec/v1\n")
     (tmp_path / "my models" / "feat2.pt").unlink()
     assert hub.run("download", "2.5", "--dir", "my models")[0] == 0
     assert hub.fetched() == {"feat1.pt", "feat2.pt"}
-    assert listing(tmp_path / "my models") == listing(small("2.5"))
+    assert sizes_in(tmp_path / "my models") == sizes_in(small("2.5"))
+
+
+def test_a_fine_tune_is_kept_and_a_file_that_the_hub_lacks_is_an_error(hub, small, tmp_path):
+    hub.publish("2")
+    tuned = tmp_path / "model" / "gpt.pth"
+    tuned.parent.mkdir()
+    tuned.write_bytes(b"a fine-tune")
+    withheld = hub.files.pop(("funasr/campplus", "campplus_cn_common.bin"))
+    code, output = hub.run("download", "2", "--dir", "model")
+    assert code == 2 and "Could not download campplus_cn_common.bin" in output
+    assert tuned.read_bytes() == b"a fine-tune"
+
+    hub.files["funasr/campplus", "campplus_cn_common.bin"] = withheld
+    hub.latest = "b" * 40
+    assert hub.run("download", "2", "--dir", "model", "--force")[0] == 0
+    assert sizes_in(tmp_path / "model") == sizes_in(small("2"))  # with MaskGCT's codec under upstream's name
 
 
 def test_a_refusal_says_what_to_do_and_only_the_default_falls_back(hub):
@@ -143,7 +199,8 @@ def test_a_broken_download_leaves_no_bad_file_and_can_be_repeated(hub, small, tm
     hub.cut = "gpt.pth"
     code, output = hub.run("download", "1.5", "--dir", "model")
     assert code == 2 and "gpt.pth" in output and "try again" in output
-    assert {path.name for path in (tmp_path / "model").iterdir()} == {"config.yaml", "bpe.model"}
+    assert sizes_in(tmp_path / "model").items() < sizes_in(small("1.5")).items()
+    assert not (tmp_path / "model" / "gpt.pth").exists()
     hub.cut = None
     assert hub.run("download", "1.5", "--dir", "model")[0] == 0
     assert (tmp_path / "model" / "gpt.pth").read_bytes() == (small("1.5") / "gpt.pth").read_bytes()

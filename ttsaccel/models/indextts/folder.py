@@ -50,6 +50,9 @@ class Auxiliary(NamedTuple):
     name: str
     kept_as: str
 
+    def path_in(self, model_folder: Path) -> Path:
+        return model_folder / "hf_cache" / self.kept_as
+
 
 W2V_CONFIG, W2V_FEATURES, W2V = (
     Auxiliary("facebook/w2v-bert-2.0", name, f"w2v-bert-2.0/{name}")

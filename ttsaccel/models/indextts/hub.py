@@ -1,11 +1,15 @@
 """Files from the Hugging Face hub. Its client honours HF_ENDPOINT, HF_HOME and offline mode."""
 
+import glob
 import os
 import queue
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from ttsaccel.errors import MissingError
+from ttsaccel.models.checkpoint import check_file
 
 PROBE_SECONDS = 5
 # Where ModelScope's id differs from the hub's.
@@ -94,18 +98,69 @@ def download_error(repo: str, name: str, why: str, remedy: str) -> DownloadError
     )
 
 
-def fetch(repo: str, name: str, folder: Path | None = None, force: bool = False, revision: str | None = None) -> Path:
-    """Into `folder`, or else the hub's cache. A cached file costs no request.
+def fetch(repo: str, name: str, force: bool = False, revision: str | None = None) -> Path:
+    """Find a file in the hub's cache, or download it there. A cached file costs no request.
 
-    Without `revision`, a request moves the cache on to the latest commit, which hides the files of the last one.
+    Args:
+        repo: A hub id.
+        name: The file's path in the repository.
+        force: Whether to download a cached file again.
+        revision: A commit. Without it, a download moves the cache on to the latest commit, which hides the files
+            of the last one.
+
+    Returns:
+        The file's path in the cache.
+
+    Raises:
+        DownloadError: The hub could not serve the file.
     """
-    from huggingface_hub import constants, hf_hub_download
+    from huggingface_hub import hf_hub_download
 
-    try:
-        if not (folder or force) and (path := cached(repo, name, revision)):
+    with download_errors(repo, name):
+        path = None if force else cached(repo, name, revision)
+        if path is not None:
             return path
         probe(repo, name)
-        return Path(hf_hub_download(repo, name, revision=revision, local_dir=folder, force_download=force))
+        return Path(hf_hub_download(repo, name, revision=revision, force_download=force))
+
+
+def fetch_all(repo: str, names: list[str], folder: Path | None, force: bool, revision: str | None = None) -> None:
+    """Download several files of one repository side by side.
+
+    Args:
+        repo: A hub id.
+        names: The files' paths in the repository. If there are none, no request is sent.
+        folder: Where they go, or None for the hub's cache.
+        force: Whether to download files that the client already has.
+        revision: As for `fetch`.
+
+    Raises:
+        DownloadError: The hub could not serve one of the files.
+    """
+    from huggingface_hub import snapshot_download
+
+    if not names:
+        return
+    patterns = [glob.escape(name) for name in names]
+    with download_errors(repo, ", ".join(names)):
+        probe(repo, names[0])
+        root = snapshot_download(
+            repo, revision=revision, allow_patterns=patterns, local_dir=folder, force_download=force
+        )
+    # The client raises nothing for a name that the repository lacks, or when it falls back on what is in `folder`.
+    for name in names:
+        if not Path(root, name).is_file():
+            raise download_error(repo, name, "the hub did not list it", "Check the name and the connection")
+        check_file(Path(root, name))
+
+
+@contextmanager
+def download_errors(repo: str, name: str) -> Iterator[None]:
+    """Turn whatever the hub's client raises into a `DownloadError` that says what to do."""
+    from huggingface_hub import constants
+
+    try:
+        yield
     except DownloadError:
         raise
     except Exception as error:  # the client, its HTTP library and the disk each have their own
