@@ -24,8 +24,10 @@ def download(
 
     if model == "nano":
         raise InputError("nano is part of the package and needs no download.")
-    if not isinstance(repo := locate(model), str):
+    repo = locate(model)
+    if isinstance(repo, Path):
         raise InputError(f"{model} is a folder. Name a model, and give the folder with --dir.")
     if folder is not None:
         folder = Path(os.path.expanduser(folder))
-    typer.echo(download.download(repo, folder, emotion_text, force))
+    downloaded = download.download(repo, folder, emotion_text, force)
+    typer.echo(downloaded)

@@ -15,71 +15,129 @@ from ttsaccel.accel.cuda_graphs import CAPTURING
 from ttsaccel.errors import SynthesisError
 from ttsaccel.util import cancellation
 
-LOCK = threading.Lock()  # generate draws from torch's global generator, and `Positions` has state
+LOCK = threading.Lock()  # generate draws from torch's global generator, and `CodePositions` has state
+# GPT-2's names for the parts of a decoder layer, in their order.
+LAYER_PARTS = ("ln_1", "attn.c_attn", "attn.c_proj", "ln_2", "mlp.c_fc", "mlp.c_proj")
 
 
-class Positions(nn.Module):
-    """Stands in for GPT-2's table: nothing inside the prompt, then the codes' own positions."""
+class CodePositions(nn.Module):
+    """Replaces GPT-2's position embedding. It adds nothing inside the prompt, and then the codes' own positions."""
 
     def __init__(self, table: Tensor, offset: int) -> None:
         super().__init__()
-        self.table, self.offset, self.prompt_length = table, offset, 0
+        self.table = table
+        self.offset = offset
+        self.prompt_length = 0
 
-    def forward(self, at: Tensor) -> Tensor:
-        code = at - self.prompt_length + 1
-        return self.table[(code + self.offset).clamp_min(0)] * (code > 0)[..., None]
+    def forward(self, positions: Tensor) -> Tensor:
+        code_index = positions - self.prompt_length + 1
+        embeddings = self.table[(code_index + self.offset).clamp_min(0)]
+        is_code = code_index > 0
+        return embeddings * is_code[..., None]
+
+
+def gpt2_state_dict(decoder: Decoder) -> dict[str, Any]:
+    """Return a decoder's weights under the names, and in the layout, of `GPT2LMHeadModel`."""
+    parts: dict[str, Any] = {}
+    for index, norm in enumerate(decoder.final_norms):
+        parts[f"ln_f.{index}"] = norm
+    for index, layer in enumerate(decoder.layers):
+        for name, part in zip(LAYER_PARTS, layer, strict=True):
+            parts[f"h.{index}.{name}"] = part
+
+    state = {
+        "lm_head.weight": decoder.head.weight,
+        "lm_head.bias": decoder.head.bias,
+        "transformer.wte.weight": decoder.tokens,
+    }
+    for name, part in parts.items():
+        state[f"transformer.{name}.weight"] = part.weight.t()
+        state[f"transformer.{name}.bias"] = part.bias
+    return state
+
+
+def generation_settings(sampling: Sampling) -> dict[str, Any]:
+    """Return the keywords of `transformers.generate` that mean the same as `sampling`."""
+    from transformers import LogitsProcessorList, TypicalLogitsWarper
+
+    has_beams = sampling.num_beams > 1
+    settings: dict[str, Any] = {
+        "do_sample": not sampling.greedy,
+        "num_beams": int(sampling.num_beams),
+        "max_new_tokens": int(sampling.max_new_tokens),
+        "repetition_penalty": float(sampling.repetition_penalty),
+    }
+    if not sampling.greedy:
+        settings["temperature"] = float(sampling.temperature)
+        settings["top_k"] = int(sampling.top_k)
+        settings["top_p"] = sampling.top_p
+    if sampling.typical_mass < 1:
+        # As a processor it comes before the temperature, and narrows greedy decoding too.
+        typical = TypicalLogitsWarper(float(sampling.typical_mass), min_tokens_to_keep=2 if has_beams else 1)
+        settings["logits_processor"] = LogitsProcessorList([typical])
+    if has_beams:
+        settings["length_penalty"] = sampling.length_penalty
+    return settings
 
 
 class Baseline:
-    """Has the calls of `Engine` that speech needs. It reports no log-probabilities."""
+    """Offers the calls of `Engine` that speech needs, on transformers. It reports no log-probabilities.
 
-    max_rows, closed = 1, False
+    Args:
+        decoder: The weights.
+        device: Where they run.
+        dtype: Their type, and that of the activations.
+    """
+
+    max_rows = 1
+    closed = False
 
     def __init__(self, decoder: Decoder, device: torch.device, dtype: torch.dtype) -> None:
         from transformers import GPT2Config, GPT2LMHeadModel
 
+        self.device = device
+        self.dtype = dtype
+        self.stop_id = decoder.stop_id
+        self.penalised_ids = list(decoder.penalised_ids)
+        self.positions = CodePositions(decoder.positions.to(device, dtype), decoder.position_offset or 0)
+
         vocab, width = decoder.tokens.shape
         config = GPT2Config(
-            vocab_size=vocab, n_positions=decoder.context, n_embd=width,
+            vocab_size=vocab,
+            n_positions=decoder.context,
+            n_embd=width,
             n_layer=len(decoder.layers),
-            n_head=decoder.heads, bos_token_id=None, eos_token_id=decoder.stop_id,
-            pad_token_id=decoder.stop_id, tie_word_embeddings=False,
-        )  # fmt: skip
+            n_head=decoder.heads,
+            bos_token_id=None,
+            eos_token_id=decoder.stop_id,
+            pad_token_id=decoder.stop_id,
+            tie_word_embeddings=False,
+        )
         with torch.device("meta"):
-            self.model = model = GPT2LMHeadModel(config).eval()
-            model.transformer.ln_f = nn.Sequential(*(nn.LayerNorm(width) for _ in decoder.final_norms))
-            model.lm_head = nn.Linear(width, vocab)
-        self.positions = Positions(decoder.positions.to(device, dtype), decoder.position_offset or 0)
-        model.transformer.wpe = self.positions
-
-        parts: dict[str, Any] = {f"ln_f.{i}": n for i, n in enumerate(decoder.final_norms)}
-        names = ("ln_1", "attn.c_attn", "attn.c_proj", "ln_2", "mlp.c_fc", "mlp.c_proj")
-        for index, layer in enumerate(decoder.layers):
-            parts |= {f"h.{index}.{name}": part for name, part in zip(names, layer, strict=True)}
-        state = {"lm_head.weight": decoder.head.weight, "lm_head.bias": decoder.head.bias}
-        state["transformer.wte.weight"] = decoder.tokens
-        for name, part in parts.items():
-            state |= {f"transformer.{name}.weight": part.weight.t(), f"transformer.{name}.bias": part.bias}
-        model.load_state_dict({name: t.to(device, dtype) for name, t in state.items()}, assign=True)
-        self.device, self.dtype = device, dtype
-        self.stop_id, self.penalised_ids = decoder.stop_id, list(decoder.penalised_ids)
+            self.model = GPT2LMHeadModel(config).eval()
+            self.model.transformer.ln_f = nn.Sequential(*(nn.LayerNorm(width) for _ in decoder.final_norms))
+            self.model.lm_head = nn.Linear(width, vocab)
+        self.model.transformer.wpe = self.positions
+        state = {name: tensor.to(device, dtype) for name, tensor in gpt2_state_dict(decoder).items()}
+        self.model.load_state_dict(state, assign=True)
 
     def submit(self, prompt: Tensor, sampling: Sampling) -> SimpleNamespace:
-        """The work is done when the result is asked for."""
+        """Return a stand-in for a `Request`, which decodes when its result is first asked for."""
         cancelled = threading.Event()
+        seed = sampling.seed or 0
 
-        def stops(ids: Tensor, scores: Tensor) -> Tensor:
+        def should_stop(ids: Tensor, scores: Tensor) -> Tensor:
             cancellation.checkpoint()
             return torch.full((len(ids),), cancelled.is_set() or self.closed, device=ids.device)
 
         @functools.cache
         def result() -> Result:
-            [tokens] = self.generate(prompt[None], sampling, stopping_criteria=[stops])
+            [tokens] = self.generate(prompt[None], sampling, stopping_criteria=[should_stop])
             if self.closed:
                 raise SynthesisError("Decoding failed: it was closed")
             if cancelled.is_set():
-                return Result([], [], "cancelled", sampling.seed or 0)
-            return Result(tokens, [], "stop" if tokens[-1] == self.stop_id else "length", sampling.seed or 0)
+                return Result([], [], "cancelled", seed)
+            return Result(tokens, [], "stop" if tokens[-1] == self.stop_id else "length", seed)
 
         return SimpleNamespace(result=result, so_far=lambda count: result(), cancel=cancelled.set)
 
@@ -88,40 +146,41 @@ class Baseline:
 
     @torch.inference_mode()
     def encode(self, prompts: Sequence[Tensor]) -> list[Tensor]:
+        """Return the final hidden states of each prompt, [length, width] in float32."""
         states = []
         for prompt in prompts:
+            embeddings = prompt[None].to(self.device, self.dtype)
             with LOCK:
                 self.positions.prompt_length = len(prompt)
-                x = prompt[None].to(self.device, self.dtype)
-                states.append(self.model.transformer(inputs_embeds=x, use_cache=False)[0][0].float())
+                output = self.model.transformer(inputs_embeds=embeddings, use_cache=False)
+            states.append(output.last_hidden_state[0].float())
         return states
 
     @torch.inference_mode()
-    def generate(self, prompts: Tensor, s: Sampling, **options: Any) -> list[list[int]]:
-        """For prompts of one length, [batch, length, width]. `options` go to transformers."""
-        from transformers import LogitsProcessorList, TypicalLogitsWarper
+    def generate(self, prompts: Tensor, sampling: Sampling, **options: Any) -> list[list[int]]:
+        """Decode a batch of prompts of one length.
 
+        Args:
+            prompts: Their embeddings, [batch, length, width].
+            sampling: How to decode them.
+            **options: Further keywords of `transformers.generate`.
+
+        Returns:
+            The new tokens of each prompt.
+        """
         batch, length, _ = prompts.shape
-        # The ids are never embedded. They give the prompt's length, and what the penalty has seen.
-        ids = torch.tensor([(self.penalised_ids * length)[:length]] * batch, device=self.device)
-        options |= {"do_sample": not s.greedy, "num_beams": int(s.num_beams), "max_new_tokens": int(s.max_new_tokens)}
-        options |= {"repetition_penalty": float(s.repetition_penalty), "attention_mask": torch.ones_like(ids)}
-        if not s.greedy:
-            options |= {"temperature": float(s.temperature), "top_k": int(s.top_k), "top_p": s.top_p}
-        if s.typical_mass < 1:
-            # As a processor it comes before the temperature, and narrows greedy decoding too.
-            typical = TypicalLogitsWarper(float(s.typical_mass), min_tokens_to_keep=2 if s.num_beams > 1 else 1)
-            options["logits_processor"] = LogitsProcessorList([typical])
-        if s.num_beams > 1:
-            options["length_penalty"] = s.length_penalty
-        with (
-            LOCK,
-            CAPTURING if self.device.type == "cuda" else nullcontext(),  # the generator refuses to draw during one
-            torch.random.fork_rng([] if self.device.type == "cpu" else [self.device], device_type=self.device.type),
-        ):
-            torch.manual_seed(s.seed or 0)
+        embeddings = prompts.to(self.device, self.dtype)
+        # The ids are never embedded. They give the prompt's length, and what the repetition penalty has seen.
+        prompt_ids = (self.penalised_ids * length)[:length]
+        ids = torch.tensor([prompt_ids] * batch, device=self.device)
+        options |= generation_settings(sampling)
+        options["attention_mask"] = torch.ones_like(ids)
+
+        # torch's generator refuses to draw while a CUDA graph is being captured.
+        no_capture = CAPTURING if self.device.type == "cuda" else nullcontext()
+        devices = [] if self.device.type == "cpu" else [self.device]
+        with LOCK, no_capture, torch.random.fork_rng(devices, device_type=self.device.type):
+            torch.manual_seed(sampling.seed or 0)
             self.positions.prompt_length = length
-            output = self.model.generate(
-                ids, inputs_embeds=prompts.to(self.device, self.dtype), use_cache=True, **options
-            )
+            output = self.model.generate(ids, inputs_embeds=embeddings, use_cache=True, **options)
         return output[:, length:].tolist()

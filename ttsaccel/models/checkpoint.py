@@ -34,6 +34,7 @@ class Mixed(nn.Module):
 
 
 def check_file(path: Path) -> Path:
+    """Return `path`, or raise `MissingError` if the file is absent, empty or a Git LFS pointer."""
     try:
         with path.open("rb") as file:
             start = file.read(40)
@@ -122,6 +123,7 @@ def diagnose(path: Path, error: Exception) -> Error:
 
 
 def flatten(content: Mapping[Any, Any], prefix: str = "") -> dict[str, Tensor]:
+    """Return the tensors of nested mappings by dotted name, without the optimizer and any `module.` prefix."""
     tensors = {}
     for key, value in content.items():
         name = prefix + str(key).removeprefix("module.")
@@ -139,41 +141,67 @@ def refuse_adapters(path: Path, names: Iterable[str]) -> None:
             raise MissingError(f"{path} holds an unmerged LoRA adapter ({name}). {MERGE_FIRST}")
 
 
+def unwrap(content: Mapping[Any, Any]) -> Mapping[Any, Any]:
+    """Return the weights from inside keys such as "model" or "state_dict", however deeply they are nested."""
+    for key in WRAPPERS:
+        if isinstance(content.get(key), Mapping):
+            return unwrap(content[key])
+    return content
+
+
 class Checkpoint:
+    """The tensors of one weights file, by name. A file that holds a bare tensor calls it "tensor".
+
+    Args:
+        path: The file.
+
+    Raises:
+        MissingError: The file cannot be loaded, or holds an unmerged LoRA adapter.
+    """
+
     def __init__(self, path: Path) -> None:
         self.path = path
         content = read(path)
-        if isinstance(content, Mapping):
-            refuse_adapters(path, flatten(content))
-        while isinstance(content, Mapping) and (inner := [k for k in WRAPPERS if isinstance(content.get(k), Mapping)]):
-            content = content[inner[0]]
-        self.tensors = flatten(content if isinstance(content, Mapping) else {"tensor": content})
+        if not isinstance(content, Mapping):
+            content = {"tensor": content}
+        refuse_adapters(path, flatten(content))
+        self.tensors = flatten(unwrap(content))
 
     def again(self) -> "Checkpoint":
-        """A second mapping of the file, whose pages are let go with it."""
+        """Map the file a second time. The pages read through that mapping are freed along with it."""
         return Checkpoint(self.path)
 
     def get(self, name: str, *shape: int) -> Tensor:
-        """Folds weight norm, and takes a convolution of width 1 as a matrix."""
-        if name in self.tensors:
-            tensor = self.tensors[name]
-        elif f"{name}_v" in self.tensors and shape:
-            direction = self.get(f"{name}_v", *shape).float()
-            gain = self.get(f"{name}_g", shape[0], *[1] * (len(shape) - 1)).float()
-            return direction * (
-                gain / torch.linalg.vector_norm(direction, dim=tuple(range(1, len(shape))), keepdim=True)
-            )
-        else:
+        """Return a tensor, with weight norm folded in. A convolution of width 1 may be asked for as a matrix.
+
+        Args:
+            name: The tensor's name.
+            *shape: The shape that it must have.
+
+        Raises:
+            MissingError: There is no such tensor, or it has another shape.
+        """
+        if name not in self.tensors:
+            if f"{name}_v" in self.tensors and shape:
+                return self._fold_weight_norm(name, shape)
             raise MissingError(f"{self.path} has no tensor {name}. Is it from another version? {REMEDY}")
+        tensor = self.tensors[name]
         if len(shape) == 2 and tensor.shape[2:] == (1,):
             tensor = tensor[..., 0]
         if tensor.shape != shape:
             raise MissingError(
-                f"{name} in {self.path} has shape {list(tensor.shape)}, and the config calls "
-                f"for {list(shape)}. "
+                f"{name} in {self.path} has shape {list(tensor.shape)}, and the config calls for {list(shape)}. "
                 f"Is one of them from another version? {REMEDY}"
             )
         return tensor
+
+    def _fold_weight_norm(self, name: str, shape: tuple[int, ...]) -> Tensor:
+        inner_dims = tuple(range(1, len(shape)))
+        gain_shape = [shape[0]] + [1] * len(inner_dims)
+        direction = self.get(f"{name}_v", *shape).float()
+        gain = self.get(f"{name}_g", *gain_shape).float()
+        norm = torch.linalg.vector_norm(direction, dim=inner_dims, keepdim=True)
+        return direction * (gain / norm)
 
     def build(
         self,
@@ -185,29 +213,49 @@ class Checkpoint:
         whole: bool = False,
         copy: bool = False,
     ) -> Module:
-        """Reads only what the module has. `rename` turns its names into the file's.
+        """Build a module and fill it from this file. Tensors that the module lacks are not read.
 
-        `dtype` goes to the `Mixed` layers, or with `whole` to all. Where most weights are folded, `copy`
-        takes the rest as well, so that the file's pages can be let go.
+        Args:
+            make: Constructs the module. It runs on the meta device, so it allocates nothing.
+            prefix: What the file puts before each of the module's names.
+            device: Where the weights go.
+            dtype: The type of the `Mixed` layers. The others are float32.
+            rename: Pairs for `re.sub`, applied in order, that turn the module's names into the file's.
+            whole: Whether every layer takes `dtype`.
+            copy: Whether to copy the tensors that could stay mapped. Where most are folded, and so copied anyway,
+                this lets the file's pages be freed.
+
+        Returns:
+            The module, ready for inference.
+
+        Raises:
+            MissingError: A tensor is absent or has another shape.
         """
         with torch.device("meta"):
             module = make()
         state = {}
-        loaded: dict[str, Tensor] = {}  # tied weights stay one tensor
-        for name, empty in module.state_dict().items():
-            owner, stored = module.get_submodule(name.rpartition(".")[0]), name
+        loaded: dict[str, Tensor] = {}  # by the file's name, so that tied weights stay one tensor
+        for name, placeholder in module.state_dict().items():
+            stored_name = name
             for pattern, replacement in rename:
-                stored = re.sub(pattern, replacement, stored)
-            kind = dtype if whole or isinstance(owner, Mixed) else torch.float32
-            if stored not in loaded:
-                loaded[stored] = self.get(prefix + stored, *empty.shape).to(device, kind, copy=copy)
-            state[name] = loaded[stored]
+                stored_name = re.sub(pattern, replacement, stored_name)
+            if stored_name not in loaded:
+                layer = module.get_submodule(name.rpartition(".")[0])
+                layer_dtype = dtype if whole or isinstance(layer, Mixed) else torch.float32
+                tensor = self.get(prefix + stored_name, *placeholder.shape)
+                loaded[stored_name] = tensor.to(device, layer_dtype, copy=copy)
+            state[name] = loaded[stored_name]
         module.load_state_dict(state, assign=True)
         return module.eval().requires_grad_(False)
 
     def fingerprint(self, pattern: str) -> str:
-        """Tells a fine-tune from its base by the start of each matching tensor."""
+        """Hash the start of each tensor whose name begins with a match, which tells a fine-tune from its base.
+
+        Saved voices and batch journals hold these hashes, so the recipe must not change.
+        """
         digest = hashlib.sha256()
-        for name in sorted(filter(re.compile(pattern).match, self.tensors)):
-            digest.update(self.tensors[name].flatten()[:64].float().numpy().tobytes())
+        for name in sorted(self.tensors):
+            if re.match(pattern, name):
+                start = self.tensors[name].flatten()[:64]
+                digest.update(start.float().numpy().tobytes())
         return digest.hexdigest()[:16]

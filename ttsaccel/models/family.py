@@ -38,51 +38,72 @@ class SegmentState:
 
 
 class Family:
+    """A loaded model: its text front end, its speech GPT, and the stages before and after them.
+
+    A subclass sets the attributes that have no default here, and implements `encode_voice` and `parts`.
+
+    Args:
+        runtime: Where and how the model runs.
+    """
+
     name: str
     sample_rate: int
     codes_per_second: float
     clip_seconds: float = 30  # of a reference
     defaults = Options()
-    refused: tuple[str, ...] = EXPRESSIVE
+    refused: tuple[str, ...] = EXPRESSIVE  # the options that it cannot honour
     wants_hidden_states = False
-    sets_speed = False  # whether rendering follows `take.speed`; if not, its sound is stretched
-    render_batch = 1  # takes that `render_all` is given at once
+    sets_speed = False  # whether rendering follows `state.speed`; if not, its sound is stretched
+    render_batch = 1  # segments that `render_all` is given at once
     first_chunk = 0.2  # seconds, in a stream
     chunk_growth = 2  # how many times longer each chunk is than the last
     lookahead: int  # how many codes `parts` trails by
     encoder: str  # identifies the weights behind `encode_voice`
-    weights: str  # and the others
+    weights: str  # identifies the other weights
     text: Frontend
     gpt: SpeechGPT
 
     def __init__(self, runtime: Runtime) -> None:
-        self.device, self.side = runtime.device, SideStream(runtime.device)
+        self.device = runtime.device
+        self.side = SideStream(runtime.device)  # for voice encoding and rendering
         self.renders = RenderQueue(one_at_a_time=runtime.device.type != "cpu")
-        self.overlaps = runtime.accel and runtime.device.type != "cpu"  # rendering, with decoding
+        self.overlaps = runtime.accel and runtime.device.type != "cpu"  # whether it renders while it decodes
 
     def encode_voice(self, clip: Clip) -> Features:
+        """Compute all that the model needs of a reference clip. A saved voice stores these tensors."""
         raise NotImplementedError
 
     def condition(self, voice: Features, emotion: Features | None, text: str, options: Options) -> Tensor:
         """The vectors that go ahead of every segment's text, on the CPU."""
         return voice["conditioning"]
 
-    def prompt(self, conditioning: Tensor, piece: TextSegment) -> Tensor:
-        return self.gpt.prompt(conditioning, piece.ids)
+    def prompt(self, conditioning: Tensor, segment: TextSegment) -> Tensor:
+        """Embed the GPT's prompt for one segment, as [length, width]."""
+        return self.gpt.prompt(conditioning, segment.ids)
 
-    def length(self, take: SegmentState) -> int:
+    def length(self, state: SegmentState) -> int:
         """How many samples its codes make at speed 1."""
-        return round(len(take.codes) * self.sample_rate / self.codes_per_second)
+        return round(len(state.codes) * self.sample_rate / self.codes_per_second)
 
-    def parts(self, take: SegmentState) -> Iterator[Tensor]:
-        """[samples] in float32: each time, what the codes that `take` has gained have made final."""
+    def parts(self, state: SegmentState) -> Iterator[Tensor]:
+        """Render a segment while it is being decoded.
+
+        Args:
+            state: The segment. The caller adds codes to it between one part and the next.
+
+        Yields:
+            The samples that have become final since the last part, in float32. Once the segment has a
+            `finish_reason`, that is all the rest.
+        """
         raise NotImplementedError
 
-    def render(self, take: SegmentState) -> Tensor:
-        return next(self.parts(take))
+    def render(self, state: SegmentState) -> Tensor:
+        """Render a finished segment."""
+        return next(self.parts(state))
 
-    def render_all(self, takes: list[SegmentState]) -> list[Tensor]:
-        return [self.render(take) for take in takes]
+    def render_all(self, states: list[SegmentState]) -> list[Tensor]:
+        """Render finished segments, as a batch where the model can."""
+        return [self.render(state) for state in states]
 
 
 class ModelConfig(NamedTuple):

@@ -1,4 +1,4 @@
-"""The speech GPT that every family has: its prompt, and who decodes it."""
+"""The speech GPT that every family has: its prompt, and the engine that decodes it."""
 
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
@@ -14,7 +14,8 @@ from ttsaccel.kernels.weights import Linear
 from ttsaccel.models.baseline import Baseline
 from ttsaccel.models.checkpoint import Checkpoint
 
-TEXT_START, TEXT_STOP = 0, 1
+TEXT_START = 0
+TEXT_STOP = 1
 
 
 @dataclass(frozen=True)
@@ -35,12 +36,15 @@ class Runtime:
         """The settings that would save memory here, as a sentence."""
         if not self.accel:
             return "Lower max_text_tokens_per_segment."
-        also = ", or use precision='int8'" if int8_helps(self.device, self.precision, self.backend) else ""
-        return f"Lower cache_bytes or max_text_tokens_per_segment{also}."
+        if int8_helps(self.device, self.precision, self.backend):
+            return "Lower cache_bytes or max_text_tokens_per_segment, or use precision='int8'."
+        return "Lower cache_bytes or max_text_tokens_per_segment."
 
 
 @dataclass(frozen=True, kw_only=True)
 class Sizes:
+    """The dimensions of a speech GPT."""
+
     layers: int
     width: int
     heads: int
@@ -58,14 +62,25 @@ class Sizes:
 
 
 def read_decoder(file: Checkpoint, sizes: Sizes) -> Decoder:
+    """Read the weights that the engine needs, checking every shape."""
     width = sizes.width
+    layer_shapes = {
+        "ln_1": [width],
+        "attn.c_attn": [width, 3 * width],
+        "attn.c_proj": [width, width],
+        "ln_2": [width],
+        "mlp.c_fc": [width, 4 * width],
+        "mlp.c_proj": [4 * width, width],
+    }
     shapes = {"gpt.ln_f": [width], "final_norm": [width]}
     for index in range(sizes.layers):
-        matrices = {"attn.c_attn": (1, 3), "attn.c_proj": (1, 1), "mlp.c_fc": (1, 4), "mlp.c_proj": (4, 1)}
-        shapes |= {f"gpt.h.{index}.{name}": [width * n for n in pair] for name, pair in matrices.items()}
-        shapes |= {f"gpt.h.{index}.{name}": [width] for name in ("ln_1", "ln_2")}
-    state = {f"{name}.weight": file.get(f"{name}.weight", *shape) for name, shape in shapes.items()}
-    state |= {f"{name}.bias": file.get(f"{name}.bias", shape[-1]) for name, shape in shapes.items()}
+        for name, shape in layer_shapes.items():
+            shapes[f"gpt.h.{index}.{name}"] = shape
+
+    state = {}
+    for name, shape in shapes.items():
+        state[f"{name}.weight"] = file.get(f"{name}.weight", *shape)
+        state[f"{name}.bias"] = file.get(f"{name}.bias", shape[-1])
     return Decoder(
         layers=gpt2_layers(state, "gpt.h", sizes.layers),
         heads=sizes.heads,
@@ -81,10 +96,20 @@ def read_decoder(file: Checkpoint, sizes: Sizes) -> Decoder:
 
 
 class SpeechGPT:
-    """Prompts are put together on the CPU: their large tables need no device memory."""
+    """Builds prompts, and holds the engine that decodes them.
+
+    Prompts are put together on the CPU, so that their large embedding tables need no device memory.
+
+    Args:
+        file: The GPT's weights.
+        sizes: Its dimensions.
+        runtime: Where and how it runs.
+    """
 
     def __init__(self, file: Checkpoint, sizes: Sizes, runtime: Runtime) -> None:
-        self.sizes, self.start, self.stop = sizes, sizes.codes - 2, sizes.codes - 1
+        self.sizes = sizes
+        self.start = sizes.codes - 2
+        self.stop = sizes.codes - 1
         self.most_codes = sizes.most_codes
         self._text = file.get("text_embedding.weight", sizes.text_ids, sizes.width)
         self._text_positions = file.get("text_pos_embedding.emb.weight", sizes.text_positions, sizes.width)
@@ -106,11 +131,11 @@ class SpeechGPT:
             self.engine = Baseline(decoder, runtime.device, runtime.dtype)
 
     def read_decoder(self) -> Decoder:
-        """From a mapping of its own, which is let go once the engine has made its copy."""
+        """Read the decoder through a mapping of its own, which is freed once the engine has made its copy."""
         return read_decoder(self._file.again(), self.sizes)
 
     def prompt(self, conditioning: Tensor, ids: list[int], language: Tensor | float = 0.0) -> Tensor:
-        """[conditioning, start-text, text, stop-text, start], as [length, width]."""
+        """Embed [conditioning, start of text, text, end of text, start of speech], as [length, width]."""
         ids = [TEXT_START, *ids, TEXT_STOP]
         text = self._text[ids].float() + self._text_positions[: len(ids)].float() + language
         return torch.cat([conditioning, text, self._embed([self.start])])
@@ -122,14 +147,14 @@ class SpeechGPT:
         return self._runtime.memory_advice()
 
     def resting(self) -> AbstractContextManager[object]:
-        """Leaves a CPU's cores to work that someone is waiting for."""
+        """Pause decoding on a CPU, to leave its cores to work that someone is waiting for."""
         on_cpu = self.engine.device.type == "cpu"
         return self.engine._rest if on_cpu and isinstance(self.engine, Engine) else nullcontext()
 
     def latents(self, prompt: Tensor, codes: list[int]) -> Tensor:
-        """The second pass: for each code, the state that predicts it, with no position skipped."""
-        x = torch.cat([prompt[:-1], self._embed([self.start, *codes[:-1]])])
-        [states] = self.engine.encode([x])
+        """Run the GPT again, with no position skipped, and return the hidden state that predicts each code."""
+        speech = self._embed([self.start, *codes[:-1]])
+        [states] = self.engine.encode([torch.cat([prompt[:-1], speech])])
         return states[-len(codes) :]
 
     def _embed(self, codes: list[int]) -> Tensor:

@@ -13,7 +13,16 @@ MODULES = {
 
 
 def need(extra: str, purpose: str) -> None:
-    if missing := [name for name in MODULES[extra] if importlib.util.find_spec(name) is None]:
-        raise UnavailableError(
-            f'{purpose} needs {", ".join(missing)}. In ttsaccel\'s folder, run: pip install ".[{extra}]"'
-        )
+    """Require the packages of an optional extra, without importing them.
+
+    Args:
+        extra: The extra's name in pyproject.toml.
+        purpose: What needs it, as the subject of a sentence.
+
+    Raises:
+        UnavailableError: A package is not installed.
+    """
+    missing = [name for name in MODULES[extra] if importlib.util.find_spec(name) is None]
+    if missing:
+        command = f'pip install ".[{extra}]"'
+        raise UnavailableError(f"{purpose} needs {', '.join(missing)}. In ttsaccel's folder, run: {command}")

@@ -14,7 +14,17 @@ PathLike = str | os.PathLike[str]
 
 
 def writable(path: PathLike) -> Path:
-    """Checks ahead of long work, and makes the folder."""
+    """Check, ahead of long work, that a file can be written, and make its folder.
+
+    Args:
+        path: The file. It may start with `~`.
+
+    Returns:
+        The expanded path.
+
+    Raises:
+        InputError: The path is invalid, is a folder, or lies in a read-only one.
+    """
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"The output must be a path, not {type(path).__name__}.")
     target = Path(os.path.expanduser(path))  # pathlib's own raises for a name such as ~draft.wav
@@ -22,8 +32,10 @@ def writable(path: PathLike) -> Path:
         if "\0" in str(target):
             raise ValueError("it holds a null character")
         target.parent.mkdir(parents=True, exist_ok=True)
-        if target.is_dir() or not os.access(target.parent, os.W_OK):
-            raise OSError("it is a folder" if target.is_dir() else "the folder is read-only")
+        if target.is_dir():
+            raise OSError("it is a folder")
+        if not os.access(target.parent, os.W_OK):
+            raise OSError("the folder is read-only")
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot write {target}: {error}") from error
     return target
@@ -31,17 +43,28 @@ def writable(path: PathLike) -> Path:
 
 @contextmanager
 def atomic(path: PathLike) -> Iterator[BinaryIO]:
+    """Write to a temporary file, which replaces `path` only if the block ends without an error.
+
+    Args:
+        path: The file to write. One that exists keeps its permissions.
+
+    Yields:
+        The temporary file, open for writing bytes.
+
+    Raises:
+        InputError: The file cannot be written.
+    """
     target = writable(path).resolve()  # through a link, not over it
-    draft = target.with_name(f".{secrets.token_hex(8)}.part")
+    temporary = target.with_name(f".{secrets.token_hex(8)}.part")
     try:
-        with draft.open("xb") as file:
+        with temporary.open("xb") as file:
             with suppress(OSError):  # a private file stays private
-                shutil.copymode(target, draft)
+                shutil.copymode(target, temporary)
             yield file
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(target)
+        temporary.replace(target)
     except OSError as error:
         raise InputError(f"Cannot write {target}: {error}") from error
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)

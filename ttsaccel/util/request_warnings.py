@@ -6,26 +6,31 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-_collected: ContextVar[list[str] | None] = ContextVar("notices", default=None)
+MOST_REMEMBERED = 1000
+
+_collected: ContextVar[list[str] | None] = ContextVar("request_warnings", default=None)
 _shown: dict[Any, Any] = {}
 
 
 def warn(message: str) -> None:
-    """Goes to whoever is collecting, or else is shown."""
-    if (collected := _collected.get()) is None:
+    """Add a warning to the list that `collect` was given, or show it if nothing is collecting."""
+    collected = _collected.get()
+    if collected is None:
         show(message)
     elif message not in collected:
         collected.append(message)
 
 
 def show(message: str) -> None:
-    if len(_shown) > 1000:  # messages quote users' text, and a server would remember every one
+    """Issue a Python warning, once for each distinct message."""
+    if len(_shown) > MOST_REMEMBERED:  # messages quote users' text, and a server would remember every one
         _shown.clear()
     warnings.warn_explicit(message, UserWarning, "ttsaccel", 0, "ttsaccel", _shown)
 
 
 @contextmanager
 def collect(into: list[str]) -> Iterator[None]:
+    """Gather the warnings of the block in `into`, and show none. Other threads are not affected."""
     token = _collected.set(into)
     try:
         yield

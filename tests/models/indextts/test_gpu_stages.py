@@ -151,7 +151,8 @@ def test_by_estimate_it_fits_a_6_gb_card(triton, counted, monkeypatch, version):
         most = family.gpt.most_codes
         voice = {"content": torch.zeros(1, 1291, 512), "mel": torch.zeros(1, 80, 1291), "style": torch.zeros(1, 192)}
         problems = [
-            family.problem(SegmentState("", None, voice, 0, family.defaults, 1, [0] * most)) for _ in range(FLOW_BATCH)
+            family.flow_input(SegmentState("", None, voice, 0, family.defaults, 1, [0] * most))
+            for _ in range(FLOW_BATCH)
         ]
         assert max(family.flow.totals(problems[:1])) <= family.flow.capacity  # so it is solved within the pool
         [mel] = family.flow(problems[:1], 1)

@@ -14,20 +14,39 @@ REQUIRED = object()
 
 
 def read_settings(path: Path, remedy: str = REMEDY) -> Any:
-    data = path.read_bytes()
+    """Parse a JSON or YAML file. If it is damaged, raise a `MissingError` that ends with `remedy`."""
+    data = path.read_bytes()  # from bytes, both parsers follow a byte-order mark
     try:
         if path.suffix == ".json":
             return json.loads(data)
-        return yaml.safe_load(data)  # from bytes, both follow a byte-order mark
+        return yaml.safe_load(data)
     except (ValueError, yaml.YAMLError) as error:
-        raise MissingError(f"{path} is damaged, or not UTF-8 ({' '.join(str(error).split())}). {remedy}") from error
+        cause = " ".join(str(error).split())
+        raise MissingError(f"{path} is damaged, or not UTF-8 ({cause}). {remedy}") from error
+
+
+def dotted(section: str, name: str) -> str:
+    """Return the key of a setting. The top level's section is the empty string."""
+    return f"{section}.{name}" if section else name
 
 
 class Config:
+    """One settings file.
+
+    Args:
+        path: The file.
+        values: The settings, if they are not to be read from it.
+
+    Raises:
+        MissingError: The file is absent or damaged.
+    """
+
     def __init__(self, path: Path, values: Any = None) -> None:
-        self.path, self.values = path, values or read_settings(check_file(path))
+        self.path = path
+        self.values = values or read_settings(check_file(path))
 
     def get(self, key: str, default: Any = REQUIRED) -> Any:
+        """Return the setting at a dotted key. Without a default, an absent or null one is a `MissingError`."""
         value = self.values
         for part in key.split("."):
             value = value.get(part, default) if isinstance(value, Mapping) else default
@@ -35,16 +54,16 @@ class Config:
             raise MissingError(f"{self.path} has no {key}: it is cut short, or another model's. {REMEDY}")
         return value
 
-    def sizes(self, section: str, names: str) -> list[int]:
-        values = {key: self.get(key) for key in (f"{section}.{name}".lstrip(".") for name in names.split())}
-        for key, value in values.items():
-            if type(value) is not int or value < 1:
-                raise MissingError(f"{key} in {self.path} must be a positive whole number, not {value!r}.")
-        return list(values.values())
+    def size(self, key: str) -> int:
+        """Return a setting that must be a positive integer."""
+        value = self.get(key)
+        if type(value) is not int or value < 1:
+            raise MissingError(f"{key} in {self.path} must be a positive whole number, not {value!r}.")
+        return value
 
     def expect(self, section: str, **supported: Any) -> None:
-        """Settings that change no tensor's shape, so a wrong one would otherwise go unnoticed."""
+        """Refuse other values of settings that change no tensor's shape, and so would go unnoticed."""
         for name, value in supported.items():
-            key = f"{section}.{name}".lstrip(".")
+            key = dotted(section, name)
             if self.get(key, value) != value:
                 raise MissingError(f"{self.path} has {key}: {self.get(key)!r}. Only {value!r} is supported.")

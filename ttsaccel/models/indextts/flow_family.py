@@ -23,18 +23,26 @@ from ttsaccel.options import Options
 MELS = 80
 FLOW_BATCH = 4  # segments
 MEL_FRAMES_PER_FEATURE = 1.72
-FEATURES_PER_SECOND, HOP = 50, 256
+FEATURES_PER_SECOND = 50
+HOP = 256  # samples in a mel frame
+SEMANTIC_RATE = 16000  # what w2v-BERT and CAM++ state
 UNSETTLED = 24  # mel frames at a stream's end, made without knowing what follows, and made again next time
 CARRIED = 128  # mel frames, 1.5 s, of a stream's own speech in the prompt of its next chunk
 
 
 def flow_sizes(config: Config) -> flow.FlowSizes:
+    """Read the flow model's dimensions, and refuse the variants that we do not implement."""
     config.expect(
-        "s2mel.DiT", final_layer_type="wavenet", is_causal=False, long_skip_connection=True,
+        "s2mel.DiT",
+        final_layer_type="wavenet",
+        is_causal=False,
+        long_skip_connection=True,
         uvit_skip_connection=True,
-        style_condition=True, time_as_token=False, style_as_token=False,
+        style_condition=True,
+        time_as_token=False,
+        style_as_token=False,
         zero_prompt_speech_token=False,
-    )  # fmt: skip
+    )
     config.expect("s2mel.wavenet", dilation_rate=1)
     config.expect("s2mel.length_regulator", is_discrete=False, vector_quantize=False, f0_condition=False)
     config.expect("s2mel.preprocess_params", sr=22050)
@@ -47,12 +55,16 @@ def flow_sizes(config: Config) -> flow.FlowSizes:
         fmin=0,
         fmax="None",
     )
-    keys = (
-        "DiT.content_dim style_encoder.dim DiT.hidden_dim DiT.num_heads DiT.depth "
-        "wavenet.num_layers wavenet.kernel_size"
+    return flow.FlowSizes(
+        mels=MELS,
+        content=config.size("s2mel.DiT.content_dim"),
+        style=config.size("s2mel.style_encoder.dim"),
+        width=config.size("s2mel.DiT.hidden_dim"),
+        heads=config.size("s2mel.DiT.num_heads"),
+        depth=config.size("s2mel.DiT.depth"),
+        wavenet_depth=config.size("s2mel.wavenet.num_layers"),
+        wavenet_kernel=config.size("s2mel.wavenet.kernel_size"),
     )
-    names = "content style width heads depth wavenet_depth wavenet_kernel".split()
-    return flow.FlowSizes(mels=MELS, **dict(zip(names, config.sizes("s2mel", keys), strict=True)))
 
 
 def continuation(whole: FlowInput, mel: Tensor) -> FlowInput:
@@ -72,6 +84,8 @@ def continuation(whole: FlowInput, mel: Tensor) -> FlowInput:
 
 
 class FlowFamily(Family):
+    """The base of 2 and 2.5. Each implements `load_own`, `reference` and `content`."""
+
     sample_rate = 22050
     clip_seconds = 15
     refused = ()
@@ -85,102 +99,131 @@ class FlowFamily(Family):
     def __init__(self, folder: ModelFiles, runtime: Runtime) -> None:
         super().__init__(runtime)
         config = folder.config
-        gpt, s2mel = folder.weights("gpt.pth"), folder.weights("s2mel.pth")
-        sizes, shapes = (shared.gpt_sizes(config, gpt, self.speaker_vectors + 2, position_offset=1), flow_sizes(config))
+        gpt = folder.weights("gpt.pth")
+        s2mel = folder.weights("s2mel.pth")
+        sizes = shared.gpt_sizes(config, gpt, self.speaker_vectors + 2, position_offset=1)
+        s2mel_sizes = flow_sizes(config)
+        style = s2mel_sizes.style
+
+        # The stages before the GPT.
         self.text = folder.frontend(sizes)
-        self.load_own(folder, runtime, gpt, s2mel, sizes, shapes.style)
-        self.emotion = Emotion(folder, gpt, runtime, sizes.width, shapes.style)
+        self.load_own(folder, runtime, gpt, s2mel, sizes, style)
+        self.emotion = Emotion(folder, gpt, runtime, sizes.width, style)
         self.semantic = semantic.Semantic(folder, runtime)
         self.campplus = folder.weights(files.CAMPPLUS).build(
-            lambda: campplus.CamPlus(shapes.style), "", self.device, rename=campplus.NAMES
+            lambda: campplus.CamPlus(style), "", self.device, rename=campplus.NAMES
         )
-        where = (self.device, shared.audio_dtype(runtime))
-        depth = len(config.get("s2mel.length_regulator.sampling_ratios"))
+
+        # The stages after it.
+        regulator_depth = len(config.get("s2mel.length_regulator.sampling_ratios"))
         self.regulator = s2mel.build(
-            lambda: flow.LengthRegulator(semantic.WIDTH, shapes.content, depth), "length_regulator.", *where
+            lambda: flow.LengthRegulator(semantic.WIDTH, s2mel_sizes.content, regulator_depth),
+            "length_regulator.",
+            self.device,
+            shared.audio_dtype(runtime),
         )
-        self.flow = shared.flow_solver(shapes, s2mel, runtime)
+        self.flow = shared.flow_solver(s2mel_sizes, s2mel, runtime)
         self.render_batch = FLOW_BATCH if self.overlaps else 1  # on a CPU one segment fills the cores
         self.vocoder = shared.vocoder(
             folder.settings(files.BIGVGAN_CONFIG), "", folder.weights(files.BIGVGAN), runtime, MELS
         )
-        heard = (folder.weights(file) for file in (files.W2V, "wav2vec2bert_stats.pt", files.CAMPPLUS, self.codec_file))
-        own = gpt.fingerprint("conditioning|perceiver|emo|spk") + s2mel.fingerprint("length_regulator")
-        self.encoder = own + "".join(file.fingerprint("") for file in heard)
-        others = (folder.weights(file) for file in (files.BIGVGAN, "feat1.pt", "feat2.pt"))
-        self.weights = "".join(file.fingerprint("") for file in (gpt, s2mel, *others))
-        trail = (UNSETTLED + self.vocoder.sizes.reach) * HOP / self.sample_rate
-        self.lookahead = math.ceil(trail * self.codes_per_second)
-        self.gpt = SpeechGPT(gpt, sizes, runtime)  # last: its cache is sized from what is left
+        lookahead_seconds = (UNSETTLED + self.vocoder.sizes.reach) * HOP / self.sample_rate
+        self.lookahead = math.ceil(lookahead_seconds * self.codes_per_second)
+
+        self.encoder = gpt.fingerprint("conditioning|perceiver|emo|spk") + s2mel.fingerprint("length_regulator")
+        for file in (files.W2V, "wav2vec2bert_stats.pt", files.CAMPPLUS, self.codec_file):
+            self.encoder += folder.weights(file).fingerprint("")
+        self.weights = gpt.fingerprint("") + s2mel.fingerprint("")
+        for file in (files.BIGVGAN, "feat1.pt", "feat2.pt"):
+            self.weights += folder.weights(file).fingerprint("")
+
+        self.gpt = SpeechGPT(gpt, sizes, runtime)  # last: its KV cache is sized from the memory that is left
         self.flow.prepare()  # after the cache is sized: a GPU's graphs take the memory left for activations
 
     def load_own(
         self, folder: ModelFiles, runtime: Runtime, gpt: Checkpoint, s2mel: Checkpoint, sizes: Sizes, style: int
     ) -> None:
+        """Load the parts that differ between the versions, and set `suffix`."""
         raise NotImplementedError
 
-    def reference(self, heard: Tensor, style: Tensor) -> tuple[Tensor, Tensor]:
-        """From w2v-BERT's features and CAM++'s: the speaker's vectors, and the prompt's content."""
+    def reference(self, semantic_features: Tensor, style: Tensor) -> tuple[Tensor, Tensor]:
+        """From w2v-BERT's features and CAM++'s, compute the speaker's vectors and the flow prompt's content."""
         raise NotImplementedError
 
-    def content(self, take: SegmentState) -> Tensor:
-        """[1, frames, semantic.WIDTH]"""
+    def content(self, state: SegmentState) -> Tensor:
+        """Turn a segment's codes into semantic features, [1, frames, semantic.WIDTH]."""
         raise NotImplementedError
 
     def encode_voice(self, clip: Clip) -> Features:
-        # Upstream reaches 16 kHz by two routes, and the features differ enough to matter.
-        at_22k, as_clip = (
-            torch.tensor(resample(clip, rate)[: int(self.clip_seconds * rate)]) for rate in (self.sample_rate, 16000)
-        )
-        at_16k = features.sinc_resample(at_22k, self.sample_rate, 16000)
-        heard, mel = self.semantic(at_16k), features.slaney_mel(at_22k)
-        style = self.campplus(features.kaldi_fbank(at_16k).to(self.device))
-        speaker, content = self.reference(heard, style)
+        # Upstream reaches 16 kHz by way of 22 kHz for a speaker, and directly for an emotion clip.
+        # The features differ enough to matter.
+        at_22k = self._resampled(clip, self.sample_rate)
+        as_speaker = features.sinc_resample(at_22k, self.sample_rate, SEMANTIC_RATE)
+        as_emotion_clip = self._resampled(clip, SEMANTIC_RATE)
+
+        semantic_features = self.semantic(as_speaker)
+        mel = features.slaney_mel(at_22k)
+        style = self.campplus(features.kaldi_fbank(as_speaker).to(self.device))
+        speaker, content = self.reference(semantic_features, style)
         return {
             "speaker": speaker,
             "style": style,
             "mel": mel,
             "content": self.regulator(content, mel.shape[2]),
-            "emotion_as_speaker": self.emotion.encode(heard)[0],
-            "emotion_as_clip": self.emotion.encode(self.semantic(as_clip))[0],
+            "emotion_as_speaker": self.emotion.encode(semantic_features)[0],
+            "emotion_as_clip": self.emotion.encode(self.semantic(as_emotion_clip))[0],
         }
 
+    def _resampled(self, clip: Clip, rate: int) -> Tensor:
+        samples = resample(clip, rate)
+        return torch.tensor(samples[: int(self.clip_seconds * rate)])
+
     def condition(self, voice: Features, emotion: Features | None, text: str, options: Options) -> Tensor:
-        return torch.cat([voice["speaker"] + self.emotion.choose(voice, emotion, text, options), self.suffix])
+        emotion_vector = self.emotion.choose(voice, emotion, text, options)
+        return torch.cat([voice["speaker"] + emotion_vector, self.suffix])
 
-    def frames(self, take: SegmentState) -> float:
-        return len(take.codes) * FEATURES_PER_SECOND / self.codes_per_second * MEL_FRAMES_PER_FEATURE
+    def frames(self, state: SegmentState) -> float:
+        """How many mel frames a segment's codes make at speed 1."""
+        return len(state.codes) * FEATURES_PER_SECOND / self.codes_per_second * MEL_FRAMES_PER_FEATURE
 
-    def length(self, take: SegmentState) -> int:
-        return math.ceil(self.frames(take) * HOP)
+    def length(self, state: SegmentState) -> int:
+        return math.ceil(self.frames(state) * HOP)
 
-    def problem(self, take: SegmentState) -> FlowInput:
-        frames = max(1, int(self.frames(take) * take.options.duration_factor / take.speed))
-        known, prompt, style = (take.voice[name].to(self.device) for name in ("content", "mel", "style"))
-        if take.options.quality == "fast":
-            span = flow_prompt.short_span(take.voice["mel"])
-            known = known[:, span]
-            prompt = prompt[:, :, span]
-        noise = torch.randn(1, frames, MELS, generator=take.generator()).mT  # a frame's is the same at any length
-        content = torch.cat([known, self.regulator(self.content(take), frames)], 1)
-        return FlowInput(content, prompt, style, noise.to(self.device))
+    def flow_input(self, state: SegmentState) -> FlowInput:
+        """Gather what the flow model needs to make the mel of a segment's codes so far."""
+        frames = max(1, int(self.frames(state) * state.options.duration_factor / state.speed))
+        prompt_content = state.voice["content"].to(self.device)
+        prompt_mel = state.voice["mel"].to(self.device)
+        style = state.voice["style"].to(self.device)
+        if state.options.quality == "fast":
+            span = flow_prompt.short_span(state.voice["mel"])
+            prompt_content = prompt_content[:, span]
+            prompt_mel = prompt_mel[:, :, span]
+        # Drawn frame by frame, so that a frame's noise is the same at any length.
+        noise = torch.randn(1, frames, MELS, generator=state.generator()).mT
+        new_content = self.regulator(self.content(state), frames)
+        content = torch.cat([prompt_content, new_content], 1)
+        return FlowInput(content, prompt_mel, style, noise.to(self.device))
 
-    def render_all(self, takes: list[SegmentState]) -> list[Tensor]:
+    def render_all(self, states: list[SegmentState]) -> list[Tensor]:
         sounds = []
-        for steps, group in groupby(takes, lambda take: take.options.flow_steps):
-            sounds += [self.vocoder(mel) for mel in self.flow([self.problem(take) for take in group], steps)]
+        for steps, group in groupby(states, lambda state: state.options.flow_steps):
+            inputs = [self.flow_input(state) for state in group]
+            for mel in self.flow(inputs, steps):
+                sounds.append(self.vocoder(mel))
         return sounds
 
-    def parts(self, take: SegmentState) -> Iterator[Tensor]:
-        mel = torch.zeros(1, MELS, 0, device=self.device)
-        end = 0
+    def parts(self, state: SegmentState) -> Iterator[Tensor]:
+        mel = torch.zeros(1, MELS, 0, device=self.device)  # the frames that are final
+        end = 0  # the frames that have been vocoded
         while True:
-            whole = self.problem(take)
-            unsettled = 0 if take.finish_reason else UNSETTLED
-            fresh = whole.noise.shape[2] - mel.shape[2] - unsettled
-            if fresh > 0:
-                [solved] = self.flow([continuation(whole, mel)], take.options.flow_steps)
-                mel = torch.cat([mel, solved[..., :fresh]], 2)
+            whole = self.flow_input(state)
+            unsettled = 0 if state.finish_reason else UNSETTLED
+            new_frames = whole.noise.shape[2] - mel.shape[2] - unsettled
+            if new_frames > 0:
+                [solved] = self.flow([continuation(whole, mel)], state.options.flow_steps)
+                mel = torch.cat([mel, solved[..., :new_frames]], 2)
+            held_back = 0 if state.finish_reason else self.vocoder.sizes.reach
             start = end
-            end = max(end, mel.shape[2] - (0 if take.finish_reason else self.vocoder.sizes.reach))
+            end = max(end, mel.shape[2] - held_back)
             yield self.vocoder(mel, None, start, end)

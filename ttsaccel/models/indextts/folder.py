@@ -14,6 +14,7 @@ from ttsaccel.text.frontend import Frontend
 
 REPOS = {version: f"IndexTeam/IndexTTS-{version}" for version in ("1.5", "2", "2.5")}
 TIKTOKEN = "multilingual_zh_ja_yue_char_del.tiktoken"
+MULTILINGUAL_TEXT_TOKENS = 60509  # the vocabulary of 2.5
 ADAPTER_CONFIG = "adapter_config.json"  # PEFT writes it into every adapter's folder
 QWEN = "qwen0.6bemo4-merge"
 QWEN_FILES = (
@@ -54,14 +55,13 @@ class Auxiliary(NamedTuple):
         return model_folder / "hf_cache" / self.kept_as
 
 
-W2V_CONFIG, W2V_FEATURES, W2V = (
-    Auxiliary("facebook/w2v-bert-2.0", name, f"w2v-bert-2.0/{name}")
-    for name in ("config.json", "preprocessor_config.json", "model.safetensors")
-)
-BIGVGAN_CONFIG, BIGVGAN = (
-    Auxiliary("nvidia/bigvgan_v2_22khz_80band_256x", name, f"bigvgan/{name}")
-    for name in ("config.json", "bigvgan_generator.pt")
-)
+W2V_REPO = "facebook/w2v-bert-2.0"
+W2V_CONFIG = Auxiliary(W2V_REPO, "config.json", "w2v-bert-2.0/config.json")
+W2V_FEATURES = Auxiliary(W2V_REPO, "preprocessor_config.json", "w2v-bert-2.0/preprocessor_config.json")
+W2V = Auxiliary(W2V_REPO, "model.safetensors", "w2v-bert-2.0/model.safetensors")
+BIGVGAN_REPO = "nvidia/bigvgan_v2_22khz_80band_256x"
+BIGVGAN_CONFIG = Auxiliary(BIGVGAN_REPO, "config.json", "bigvgan/config.json")
+BIGVGAN = Auxiliary(BIGVGAN_REPO, "bigvgan_generator.pt", "bigvgan/bigvgan_generator.pt")
 CAMPPLUS = Auxiliary("funasr/campplus", "campplus_cn_common.bin", "campplus_cn_common.bin")
 MASKGCT = Auxiliary("amphion/MaskGCT", "semantic_codec/model.safetensors", "semantic_codec_model.safetensors")
 SHARED = (W2V_CONFIG, W2V_FEATURES, W2V, BIGVGAN_CONFIG, BIGVGAN, CAMPPLUS)
@@ -91,8 +91,24 @@ def warn_of_unused_tuning(folder: Path, gpt: Checkpoint) -> None:
         )
 
 
+def detect_version(config: Config) -> str:
+    """Judge by the sizes. The `version` key cannot be trusted: 1.0 has none, and some uploads of 2.5 say 2.0."""
+    if config.size("gpt.number_text_tokens") == MULTILINGUAL_TEXT_TOKENS:
+        return "2.5"
+    if config.get("s2mel", None) or config.get("gpt.emo_condition_module", None):
+        return "2"
+    return "1.5"
+
+
 class ModelFiles:
-    """A local folder, or a hub repository whose files are fetched as they are needed."""
+    """A local folder, or a hub repository whose files are fetched as they are needed.
+
+    Args:
+        source: A folder, or a hub id.
+
+    Raises:
+        MissingError: Its config.yaml is absent or damaged, or cannot be downloaded.
+    """
 
     def __init__(self, source: Path | str) -> None:
         self.repo = source if isinstance(source, str) else None
@@ -102,26 +118,28 @@ class ModelFiles:
             raise MissingError(
                 f"{path} is missing, so {source} is not a model. Fill it with `ttsaccel download --dir`."
             )
-        self.path, self.config = path.parent, Config(path)
+        self.path = path.parent
+        self.config = Config(path)
         self.commit = self.path.name if self.repo else None  # the config's, so that all its files come from one
-        # `version` cannot be trusted: 1.0 has none, and some uploads of 2.5 say 2.0.
-        multilingual = self.config.sizes("gpt", "number_text_tokens") == [60509]
-        expressive = self.config.get("s2mel", None) or self.config.get("gpt.emo_condition_module", None)
-        self.version = "2.5" if multilingual else "2" if expressive else "1.5"
+        self.version = detect_version(self.config)
 
     def name_of(self, usual: str) -> str:
-        """The config may name a fine-tuned file.
+        """Return the name that the config gives a file, which may be a fine-tune's.
 
-        A path on its author's machine means the usual one.
+        A path that exists only on the config author's machine means the file of that name here, or the usual one.
         """
-        name = str(self.config.get(KEYS.get(usual, usual), None) or usual).strip()
-        foreign = PureWindowsPath(name).anchor or ".." in PureWindowsPath(name).parts
-        if not foreign or (not self.repo and (self.path / name).exists()):
+        key = KEYS.get(usual, usual)
+        name = str(self.config.get(key, None) or usual).strip()
+        written = PureWindowsPath(name)  # which reads both kinds of separator
+        is_outside = bool(written.anchor) or ".." in written.parts
+        if not is_outside or (not self.repo and (self.path / name).exists()):
             return name.rstrip("/")
-        beside = PureWindowsPath(name).name
-        return beside if (self.path / beside).exists() else usual
+        if (self.path / written.name).exists():
+            return written.name
+        return usual
 
     def file(self, usual: str, inner: str = "") -> Path:
+        """Find or fetch one of the model's own files, by its usual name. If that is a folder, `inner` is the file."""
         name = f"{self.name_of(usual)}/{inner}".rstrip("/")
         path = hub.fetch(self.repo, name, revision=self.commit) if self.repo else self.path / name
         if usual == "gpt.pth" and not path.is_file():
@@ -134,15 +152,19 @@ class ModelFiles:
         return check_file(path)
 
     def find(self, file: Auxiliary) -> Path | None:
-        cache = self.path / "hf_cache"
-        snapshots = cache.glob(f"models--{file.repo.replace('/', '--')}/snapshots/*/{file.name}")
-        return next((path for path in (cache / file.kept_as, *sorted(snapshots)) if path.exists()), None)
+        """Look under hf_cache/, in both layouts that upstream has used."""
+        pattern = f"hf_cache/models--{file.repo.replace('/', '--')}/snapshots/*/{file.name}"
+        for path in (file.path_in(self.path), *sorted(self.path.glob(pattern))):
+            if path.exists():
+                return path
+        return None
 
     def auxiliary(self, file: Auxiliary) -> Path:
+        """Find another publisher's file in the folder, else in the hub's cache, else on the hub."""
         try:
             return check_file(self.find(file) or hub.fetch(file.repo, file.name))
         except hub.DownloadError as error:
-            place = "" if self.repo else f" The file can also be put at {self.path / 'hf_cache' / file.kept_as}."
+            place = "" if self.repo else f" The file can also be put at {file.path_in(self.path)}."
             raise hub.DownloadError(f"{error}{place}") from error
 
     def weights(self, file: str | Auxiliary) -> Checkpoint:
@@ -168,4 +190,6 @@ class ModelFiles:
             self.auxiliary(file)
 
     def qwen(self) -> Path:
-        return [self.file(QWEN, name) for name in QWEN_FILES][-1].parent
+        """Find or fetch the model that reads emotion from text, and return its folder."""
+        paths = [self.file(QWEN, name) for name in QWEN_FILES]
+        return paths[-1].parent

@@ -23,15 +23,20 @@ def mixed_precision_model(config: Wav2Vec2BertConfig) -> Wav2Vec2BertModel:
 
 
 class Semantic:
+    """w2v-BERT up to the layer that IndexTTS reads, and the statistics that normalise its output."""
+
     def __init__(self, folder: ModelFiles, runtime: Runtime) -> None:
-        self.device, self.dtype = runtime.device, audio_dtype(runtime)
+        self.device = runtime.device
+        self.dtype = audio_dtype(runtime)
         settings = folder.settings(W2V_CONFIG)
-        settings.sizes("", "hidden_size intermediate_size")
+        for key in ("hidden_size", "intermediate_size"):  # transformers would take its default for a missing one
+            settings.size(key)
         config = Wav2Vec2BertConfig.from_dict(settings.values | {"num_hidden_layers": LAYERS, "mask_time_prob": 0.0})
         self.extractor = SeamlessM4TFeatureExtractor.from_dict(folder.settings(W2V_FEATURES).values)
         self.model = folder.weights(W2V).build(lambda: mixed_precision_model(config), "", self.device, self.dtype)
         statistics = folder.weights("wav2vec2bert_stats.pt")
-        self.mean, self.variance = (statistics.get(name, WIDTH).to(self.device) for name in ("mean", "var"))
+        self.mean = statistics.get("mean", WIDTH).to(self.device)
+        self.variance = statistics.get("var", WIDTH).to(self.device)
 
     def __call__(self, samples: Tensor) -> Tensor:
         """16 kHz to [1, frames, WIDTH], at 50 frames a second."""

@@ -8,13 +8,25 @@ from ttsaccel.models.family import SegmentState
 from ttsaccel.models.gpt import Runtime, Sizes
 from ttsaccel.models.indextts import folder as files
 from ttsaccel.models.indextts import semantic, shared
+from ttsaccel.models.indextts.config import Config
 from ttsaccel.models.indextts.flow_family import FlowFamily
 from ttsaccel.models.indextts.folder import ModelFiles
 from ttsaccel.models.indextts.nets import codec
 from ttsaccel.models.indextts.text import LANGUAGE_IDS
 from ttsaccel.text.frontend import TextSegment
 
-CODEC_SIZES = "hidden_size codebook_size codebook_dim vocos_dim vocos_intermediate_dim vocos_num_layers"
+LANGUAGE_SLOTS = 107  # the rows of 2.5's language embedding
+
+
+def codec_sizes(config: Config) -> codec.CodecSizes:
+    return codec.CodecSizes(
+        features=config.size("semantic_codec.hidden_size"),
+        codes=config.size("semantic_codec.codebook_size"),
+        code_width=config.size("semantic_codec.codebook_dim"),
+        vocos_width=config.size("semantic_codec.vocos_dim"),
+        vocos_inner=config.size("semantic_codec.vocos_intermediate_dim"),
+        vocos_depth=config.size("semantic_codec.vocos_num_layers"),
+    )
 
 
 class V2(FlowFamily):
@@ -30,22 +42,26 @@ class V2(FlowFamily):
         self.speaker = shared.clip_encoder(
             folder.config, gpt, runtime, "", semantic.WIDTH, self.speaker_vectors, sizes.width
         )
-        shapes = folder.config.sizes("semantic_codec", CODEC_SIZES)
+        dimensions = codec_sizes(folder.config)
         # In float32: more rounding would flip more of the reference's codes.
         self.codec = folder.weights(self.codec_file).build(
-            lambda: codec.Quantiser(*shapes), "", self.device, rename=codec.NAMES
+            lambda: codec.Quantiser(dimensions), "", self.device, rename=codec.NAMES
         )
-        widths = [(sizes.width, 256), (256, 128), (128, semantic.WIDTH)]
         self.project = s2mel.build(
-            lambda: nn.Sequential(*(nn.Linear(*pair) for pair in widths)), "gpt_layer.", self.device
+            lambda: nn.Sequential(nn.Linear(sizes.width, 256), nn.Linear(256, 128), nn.Linear(128, semantic.WIDTH)),
+            "gpt_layer.",
+            self.device,
         )
 
-    def reference(self, heard: Tensor, style: Tensor) -> tuple[Tensor, Tensor]:
-        return self.speaker(heard)[0], self.codec.embed(self.codec(heard))
+    def reference(self, semantic_features: Tensor, style: Tensor) -> tuple[Tensor, Tensor]:
+        speaker = self.speaker(semantic_features)[0]
+        codes = self.codec(semantic_features)
+        return speaker, self.codec.embed(codes)
 
-    def content(self, take: SegmentState) -> Tensor:
-        codes = torch.tensor([take.codes], device=self.device)
-        return self.codec.embed(codes) + self.project(self.gpt.latents(take.prompt, take.codes))
+    def content(self, state: SegmentState) -> Tensor:
+        codes = torch.tensor([state.codes], device=self.device)
+        latents = self.gpt.latents(state.prompt, state.codes)
+        return self.codec.embed(codes) + self.project(latents)
 
 
 class V25(FlowFamily):
@@ -58,18 +74,19 @@ class V25(FlowFamily):
         self, folder: ModelFiles, runtime: Runtime, gpt: Checkpoint, s2mel: Checkpoint, sizes: Sizes, style: int
     ) -> None:
         self.suffix = torch.zeros(2, sizes.width)
-        self.languages = gpt.get("lang_embedding.weight", 107, sizes.width).float()
+        self.languages = gpt.get("lang_embedding.weight", LANGUAGE_SLOTS, sizes.width).float()
         self.speaker = gpt.build(lambda: nn.Linear(style, sizes.width), "spk_emb_proj.", self.device)
-        shapes = folder.config.sizes("semantic_codec", CODEC_SIZES)
+        dimensions = codec_sizes(folder.config)
         self.codec = folder.weights(self.codec_file).build(
-            lambda: codec.Dequantiser(*shapes), "", self.device, shared.audio_dtype(runtime), codec.NAMES
+            lambda: codec.Dequantiser(dimensions), "", self.device, shared.audio_dtype(runtime), codec.NAMES
         )
 
-    def reference(self, heard: Tensor, style: Tensor) -> tuple[Tensor, Tensor]:
-        return self.speaker(style), heard
+    def reference(self, semantic_features: Tensor, style: Tensor) -> tuple[Tensor, Tensor]:
+        return self.speaker(style), semantic_features
 
-    def prompt(self, conditioning: Tensor, piece: TextSegment) -> Tensor:
-        return self.gpt.prompt(conditioning, piece.ids, self.languages[LANGUAGE_IDS[piece.lang]])
+    def prompt(self, conditioning: Tensor, segment: TextSegment) -> Tensor:
+        language = self.languages[LANGUAGE_IDS[segment.lang]]
+        return self.gpt.prompt(conditioning, segment.ids, language)
 
-    def content(self, take: SegmentState) -> Tensor:
-        return self.codec(torch.tensor([take.codes], device=self.device))
+    def content(self, state: SegmentState) -> Tensor:
+        return self.codec(torch.tensor([state.codes], device=self.device))

@@ -16,9 +16,16 @@ from ttsaccel.models.nano.vocoder import FRAMES_PER_UNIT, HOP, REACH, UNITS, Nan
 from ttsaccel.options import Options
 
 SIZES = Sizes(
-    layers=6, width=192, heads=3, text_ids=TEXT_IDS, text_positions=256, codes=UNITS + 2,
-    code_positions=512, conditioning=2, position_offset=0,
-)  # fmt: skip
+    layers=6,
+    width=192,
+    heads=3,
+    text_ids=TEXT_IDS,
+    text_positions=256,
+    codes=UNITS + 2,
+    code_positions=512,
+    conditioning=2,
+    position_offset=0,
+)
 
 
 def read_frontend() -> Phones:
@@ -39,7 +46,8 @@ class Nano(Family):
         super().__init__(runtime)
         file = Checkpoint(DATA / "gpt.safetensors")
         self.gpt = SpeechGPT(file, SIZES, runtime)
-        self.encoder, self.weights = file.fingerprint("voice"), file.fingerprint("")
+        self.encoder = file.fingerprint("voice")
+        self.weights = file.fingerprint("")
         outputs = SIZES.conditioning * SIZES.width
         self.voice_weight = file.get("voice.weight", outputs, 1 + timbre.BANDS).float()
         self.voice_bias = file.get("voice.bias", outputs).float()
@@ -54,9 +62,12 @@ class Nano(Family):
         conditioning = self.voice_weight @ timbre.prompt_features(described) + self.voice_bias
         return {"timbre": described, "conditioning": conditioning.view(SIZES.conditioning, -1)}
 
-    def parts(self, take: SegmentState) -> Iterator[Tensor]:
+    def parts(self, state: SegmentState) -> Iterator[Tensor]:
         end = 0
         while True:
-            start, end = end, max(end, len(take.codes) - (0 if take.finish_reason else REACH))
-            samples = self.vocoder.speak(torch.tensor(take.codes), take.voice["timbre"], take.generator(), start, end)
+            held_back = 0 if state.finish_reason else REACH
+            start = end
+            end = max(end, len(state.codes) - held_back)
+            units = torch.tensor(state.codes)
+            samples = self.vocoder.speak(units, state.voice["timbre"], state.generator(), start, end)
             yield torch.tanh(samples)  # rounds off the rare pulse that would clip

@@ -18,7 +18,8 @@ CONSONANTS = "B CH D DH F G HH JH K L M N NG P R S SH T TH V W Y Z ZH".split()
 VOWELS = "AA AE AH AO AW AY EH ER EY IH IY OW OY UH UW".split()
 SYMBOLS = ["^", "$", *MARKS, *CONSONANTS, *(v + stress for v in VOWELS for stress in "012")]
 SYMBOL_IDS = {symbol: index for index, symbol in enumerate(SYMBOLS)}
-START, STOP = 0, 1
+START = 0
+STOP = 1
 WORD_END = len(SYMBOLS)  # added to a word's last phone, in place of a space token
 TEXT_IDS = 2 * len(SYMBOLS)
 LETTERS = " 'abcdefghijklmnopqrstuvwxyz"
@@ -48,6 +49,10 @@ def phone_ids(words: Iterable[Sequence[str]]) -> list[int]:
     return [*ids, STOP]
 
 
+def letter_ids(word: str) -> list[int]:
+    return [LETTERS.index(letter) for letter in f" {word} "]
+
+
 class Speller(nn.Module):
     """Guesses phones from letters. CTC with two slots a letter; symbol 0 is the blank."""
 
@@ -60,7 +65,7 @@ class Speller(nn.Module):
 
     def forward(self, words: Sequence[str]) -> Tensor:
         """Words of one length to logits, [words, slots, symbols]."""
-        ids = torch.tensor([[LETTERS.index(c) for c in f" {word} "] for word in words])
+        ids = torch.tensor([letter_ids(word) for word in words])
         logits = self.head(self.norm(self.blocks(self.letters(ids))))
         return logits.view(len(words), -1, len(SYMBOLS))
 

@@ -9,7 +9,8 @@ from torch.nn import functional as F
 RATE = 22050
 FFT = 1024
 BANDS = 16
-LOWEST_HZ, HIGHEST_HZ = 60, 440
+LOWEST_HZ = 60
+HIGHEST_HZ = 440
 NEUTRAL_HZ = 155.0  # between the two base voices; also the pitch of a clip that has none
 
 
@@ -42,15 +43,18 @@ def band_centres() -> Tensor:
 def pitch_track(frames: Tensor) -> Tensor:
     """Hz for each of [frames, FFT], 0 where unvoiced, by window-corrected autocorrelation."""
     window = torch.hann_window(FFT)
-    power = torch.fft.rfft((frames - frames.mean(1, keepdim=True)) * window, 2 * FFT).abs() ** 2
-    power[:, round(1200 * 2 * FFT / RATE) :] = 0
+    centred = frames - frames.mean(1, keepdim=True)
+    power = torch.fft.rfft(centred * window, 2 * FFT).abs() ** 2
+    power[:, round(1200 * 2 * FFT / RATE) :] = 0  # keep what is below 1,200 Hz
     correlation = torch.fft.irfft(power)
     taper = torch.fft.irfft(torch.fft.rfft(window, 2 * FFT).abs() ** 2)
     lags = torch.arange(RATE // HIGHEST_HZ, RATE // LOWEST_HZ)
     energy = correlation[:, :1].clamp_min(1e-12)
     strength = correlation[:, lags] / energy / (taper[lags] / taper[0])
     best = (strength - 0.06 * torch.log2(lags / lags[0])).argmax(1)  # against octave errors
-    voiced = (strength.gather(1, best[:, None]) > 0.7) & (energy > 0.01 * energy.max())
+    is_periodic = strength.gather(1, best[:, None]) > 0.7
+    is_audible = energy > 0.01 * energy.max()
+    voiced = is_periodic & is_audible
     return torch.where(voiced[:, 0], RATE / lags[best], 0)
 
 
@@ -60,7 +64,8 @@ def describe(samples: Tensor) -> Tensor:
     pitch = pitch_track(frames)
     voiced = pitch > 0
     if voiced.any():
-        frames, median = frames[voiced], pitch[voiced].median()
+        frames = frames[voiced]
+        median = pitch[voiced].median()
     else:  # a whisper still has a timbre
         median = torch.tensor(NEUTRAL_HZ)
     power = torch.fft.rfft(frames * torch.hann_window(FFT)).abs() ** 2

@@ -60,33 +60,64 @@ class NanoVocoder(nn.Module):
     def speak(
         self, units: Tensor, timbre: Tensor, generator: torch.Generator, start: int = 0, end: int | None = None
     ) -> Tensor:
-        """1,024 samples for each of the units from `start` to `end`."""
-        base, end = int(timbre[0] < math.log(NEUTRAL_HZ)), len(units) if end is None else end
-        frames = spread(self(units[None], torch.tensor([base]))[0].T, 2)[:, 1:-1].T  # 8 a unit, and one more
-        # The pulses' phase needs every pitch so far. The filters ring on for a unit.
+        """Synthesise a range of units.
+
+        Args:
+            units: All the units so far.
+            timbre: The reference's, from `timbre.describe`.
+            generator: The source of noise.
+            start: The first unit to synthesise.
+            end: The unit after the last. By default the end of `units`.
+
+        Returns:
+            1,024 samples for each unit of the range.
+        """
+        if end is None:
+            end = len(units)
+        base = int(timbre[0] < math.log(NEUTRAL_HZ))
+        predicted = self(units[None], torch.tensor([base]))[0]
+        frames = spread(predicted.T, 2)[:, 1:-1].T  # 8 a unit, and one more
+        per_unit = 2 * FRAMES_PER_UNIT
+
+        # The pulses' phase needs every pitch so far. The filters ring on for a unit, so start one early.
+        first = max(start - 1, 0)
         pitch = (timbre[0] + frames[:, FRAME_PARTS[0]] / CONTOUR_SCALE).exp()
-        per_unit, first = 2 * FRAMES_PER_UNIT, max(start - 1, 0)
         sources = excitation(pitch[: end * per_unit + 2], generator, first * FRAMES_PER_UNIT * HOP)
         frames = frames[first * per_unit : end * per_unit + 1]
         envelope, _, voicing, aperiodicity = frames.split(FRAME_PARTS, dim=1)
 
+        log_gain = self.spectral_gain(envelope, timbre, base)
+        samples = synthesise(log_gain, noise_share_of(voicing, aperiodicity), sources)
+        return samples[(start - first) * FRAMES_PER_UNIT * HOP :]
+
+    def spectral_gain(self, envelope: Tensor, timbre: Tensor, base: int) -> Tensor:
+        """Bend a base voice's envelope towards the reference, and return its log gain, [frames, bins]."""
+        points = FRAME_PARTS[0]
+        mean_envelope = self.mean_frames[base, :points]
+        bins = bin_frequencies()
+
         # Regression blurs the formants, so sharpen everything but the overall slope.
-        detail = dct_matrix(FRAME_PARTS[0])[:, 3:]
-        envelope = envelope + 0.15 * (envelope - self.mean_frames[base, :64]) @ detail @ detail.T
-        shift, bins = timbre - self.timbres[base], bin_frequencies()
-        warp = (0.2 * shift[0]).exp().clamp(0.9, 1.15)
-        log_gain = envelope @ interpolation(mel_points(FRAME_PARTS[0]), bins / warp)
+        detail = dct_matrix(points)[:, 3:]
+        envelope = envelope + 0.15 * (envelope - mean_envelope) @ detail @ detail.T
+
+        shift = timbre - self.timbres[base]
+        warp = (0.2 * shift[0]).exp().clamp(0.9, 1.15)  # formants follow the pitch a little
+        log_gain = envelope @ interpolation(mel_points(points), bins / warp)
         equaliser = shift[1:].clamp(-1.2, 1.2) @ interpolation(band_centres(), bins)
         # Keep the base voice's loudness, whatever the equaliser does.
-        usual = self.mean_frames[base, :64] @ interpolation(mel_points(FRAME_PARTS[0]), bins)
+        usual = mean_envelope @ interpolation(mel_points(points), bins)
         equaliser -= 0.5 * (2 * equaliser + (2 * usual).log_softmax(0)).logsumexp(0)
+        return log_gain + equaliser
 
-        voiced = torch.sigmoid(3 * voicing)
-        breath = F.pad(aperiodicity.clamp(0, 1), (1, 0))
-        breath = F.pad(breath, (0, 1), value=1.0)
-        breath = breath @ interpolation(bins[[0, *NOISE_BINS, -1]], bins)
-        samples = synthesise(log_gain + equaliser, voiced * breath**2 + 1 - voiced, sources)
-        return samples[(start - first) * FRAMES_PER_UNIT * HOP :]
+
+def noise_share_of(voicing: Tensor, aperiodicity: Tensor) -> Tensor:
+    """Return the share of noise in each frame's power, [frames, bins]."""
+    bins = bin_frequencies()
+    voiced = torch.sigmoid(3 * voicing)
+    breath = F.pad(aperiodicity.clamp(0, 1), (1, 0))  # none at 0 Hz
+    breath = F.pad(breath, (0, 1), value=1.0)  # all at the top
+    breath = breath @ interpolation(bins[[0, *NOISE_BINS, -1]], bins)
+    return voiced * breath**2 + 1 - voiced
 
 
 def spread(x: Tensor, factor: int) -> Tensor:

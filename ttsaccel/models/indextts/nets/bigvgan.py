@@ -1,10 +1,8 @@
 """BigVGAN: from GPT latents and a speaker in 1.5, and from a mel spectrogram in 2 and 2.5."""
 
 import math
-import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 
 import torch
 from torch import Tensor, nn
@@ -38,17 +36,28 @@ class VocoderSizes:
     @property
     def reach(self) -> int:
         """No sample depends on an input frame further away than this."""
-        pairs = zip(self.kernels, self.dilations, strict=True)
-        block = max(sum((kernel // 2) * (d + 1) + 2 * SNAKE_REACH for d in dilations) for kernel, dilations in pairs)
-        levels = zip(self.rate_kernels, accumulate(self.rates, operator.mul), strict=True)
-        return 4 + math.ceil(sum((block + kernel) / rate for kernel, rate in levels))
+        block_reach = 0  # of the widest AMP block, in its own samples
+        for kernel, dilations in zip(self.kernels, self.dilations, strict=True):
+            reach = sum((kernel // 2) * (dilation + 1) + 2 * SNAKE_REACH for dilation in dilations)
+            block_reach = max(block_reach, reach)
+
+        frames = 0.0
+        samples_per_frame = 1
+        for kernel, rate in zip(self.rate_kernels, self.rates, strict=True):
+            samples_per_frame *= rate
+            frames += (block_reach + kernel) / samples_per_frame
+        return 4 + math.ceil(frames)  # 4 for the first and last convolutions
 
 
 class Snake(nn.Module):
+    """The anti-aliased activation: upsample, add a squared sine, and downsample."""
+
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.alpha, self.beta = parameter(channels), parameter(channels)  # logarithms
-        self.up, self.down = parameter(1, 1, 12), parameter(1, 1, 12)
+        self.alpha = parameter(channels)  # the log of the frequency
+        self.beta = parameter(channels)  # the log of the inverse gain
+        self.up = parameter(1, 1, 12)  # low-pass filters
+        self.down = parameter(1, 1, 12)
         self.kernel: Callable[..., Tensor] = snake
 
     def constants(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -62,13 +71,15 @@ class Snake(nn.Module):
 class AMPBlock(nn.Module):
     def __init__(self, channels: int, kernel: int, dilations: Sequence[int]) -> None:
         super().__init__()
-        self.convs1 = nn.ModuleList(Conv(channels, channels, kernel, d) for d in dilations)
+        self.convs1 = nn.ModuleList(Conv(channels, channels, kernel, dilation) for dilation in dilations)
         self.convs2 = nn.ModuleList(Conv(channels, channels, kernel) for _ in dilations)
         self.activations = nn.ModuleList(Snake(channels) for _ in range(2 * len(dilations)))
 
     def forward(self, x: Tensor) -> Tensor:
-        for i, (first, second) in enumerate(zip(self.convs1, self.convs2, strict=True)):
-            x = x + second(self.activations[2 * i + 1](first(self.activations[2 * i](x))))
+        for index, (first, second) in enumerate(zip(self.convs1, self.convs2, strict=True)):
+            hidden = first(self.activations[2 * index](x))
+            hidden = second(self.activations[2 * index + 1](hidden))
+            x = x + hidden
         return x
 
 
@@ -86,13 +97,28 @@ class Vocoder(nn.Module):
         raise NotImplementedError
 
     def forward(self, x: Tensor, speaker: Tensor | None = None, start: int = 0, end: int | None = None) -> Tensor:
-        """The frames from `start` to `end`. Long input goes in overlapping parts, which changes nothing."""
-        hop, reach, parts = math.prod(self.sizes.rates), self.sizes.reach, [x.new_zeros(0, dtype=torch.float32)]
-        most, end = max(1, PART // hop), x.shape[2] if end is None else end
-        for at in range(start, end, most):
-            lead, frames = min(at, reach), min(most, end - at)
-            samples = self.part(x[..., at - lead : at + frames + reach], speaker)
-            parts.append(samples[lead * hop : (lead + frames) * hop])
+        """Vocode a range of frames. A long one goes in overlapping parts, which changes nothing.
+
+        Args:
+            x: The input, [1, inputs, frames]. Frames outside the range serve as context.
+            speaker: The speaker's embedding, in 1.5.
+            start: The first frame.
+            end: The frame after the last. By default the end of `x`.
+
+        Returns:
+            The range's samples, in float32.
+        """
+        if end is None:
+            end = x.shape[2]
+        hop = math.prod(self.sizes.rates)
+        reach = self.sizes.reach
+        frames_per_part = max(1, PART // hop)
+        parts = [x.new_zeros(0, dtype=torch.float32)]
+        for first in range(start, end, frames_per_part):
+            context = min(first, reach)
+            frames = min(frames_per_part, end - first)
+            samples = self.part(x[..., first - context : first + frames + reach], speaker)
+            parts.append(samples[context * hop : (context + frames) * hop])
         return torch.cat(parts)
 
     def part(self, x: Tensor, speaker: Tensor | None) -> Tensor:
@@ -114,8 +140,10 @@ class BigVGAN(Vocoder):
             Upsample(2 * width, width, kernel, rate, (kernel - rate) // 2)
             for width, rate, kernel in zip(widths, sizes.rates, sizes.rate_kernels, strict=True)
         )
-        shapes = list(zip(sizes.kernels, sizes.dilations, strict=True))
-        self.resblocks = nn.ModuleList(AMPBlock(width, *shape) for width in widths for shape in shapes)
+        self.resblocks = nn.ModuleList()
+        for width in widths:
+            for kernel, dilations in zip(sizes.kernels, sizes.dilations, strict=True):
+                self.resblocks.append(AMPBlock(width, kernel, dilations))
         self.activation_post = Snake(widths[-1])
         self.conv_post = nn.Conv1d(widths[-1], 1, 7, padding=3, bias=sizes.last_bias)
         if sizes.speaker:
@@ -123,7 +151,7 @@ class BigVGAN(Vocoder):
             self.conds = nn.ModuleList(nn.Conv1d(sizes.speaker, width, 1) for width in widths)
 
     def use(self, kernel: Callable[..., Tensor]) -> None:
-        """Takes a fused kernel in place of `plain.snake`."""
+        """Run every activation with `kernel`, in place of `reference.snake`."""
         for module in self.modules():
             if isinstance(module, Snake):
                 module.kernel = kernel
@@ -135,11 +163,18 @@ class BigVGAN(Vocoder):
         check_close("The snake", activation(x), snake(x, *activation.constants()), bound=1e-3)
 
     def part(self, x: Tensor, speaker: Tensor | None) -> Tensor:
-        count = len(self.sizes.kernels)
-        x = self.conv_pre(x) + (0 if speaker is None else self.cond_layer(speaker))
-        for level, up in enumerate(self.ups):
+        count = len(self.sizes.kernels)  # AMP blocks at each level, whose outputs are averaged
+        x = self.conv_pre(x)
+        if speaker is not None:
+            x = x + self.cond_layer(speaker)
+        for level, upsample in enumerate(self.ups):
             cancellation.checkpoint()
-            x = up(x) if speaker is None else up(x) + self.conds[level](speaker)
-            first, *others = (self.resblocks[level * count + i](x) for i in range(count))
-            x = sum(others, first) / count
-        return self.limit(self.conv_post(self.activation_post(x)).flatten())
+            x = upsample(x)
+            if speaker is not None:
+                x = x + self.conds[level](speaker)
+            total = self.resblocks[level * count](x)
+            for index in range(1, count):
+                total = total + self.resblocks[level * count + index](x)
+            x = total / count
+        samples = self.conv_post(self.activation_post(x))
+        return self.limit(samples.flatten())

@@ -1,5 +1,7 @@
 """The semantic codecs. Version 2 uses its codec's encoder, and 2.5 its decoder."""
 
+from dataclasses import dataclass
+
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -12,56 +14,82 @@ NAMES = [
 ]
 
 
+@dataclass(frozen=True, kw_only=True)
+class CodecSizes:
+    features: int
+    codes: int
+    code_width: int
+    vocos_width: int
+    vocos_inner: int
+    vocos_depth: int
+
+
 class ConvNext(nn.Module):
     def __init__(self, width: int, inner: int) -> None:
         super().__init__()
-        self.dwconv, self.norm = Conv(width, width, 7, groups=width), nn.LayerNorm(width, 1e-6)
-        self.pwconv1, self.pwconv2 = MixedLinear(width, inner), MixedLinear(inner, width)
+        self.dwconv = Conv(width, width, 7, groups=width)
+        self.norm = nn.LayerNorm(width, eps=1e-6)
+        self.pwconv1 = MixedLinear(width, inner)
+        self.pwconv2 = MixedLinear(inner, width)
         self.gamma = parameter(width)
 
     def forward(self, x: Tensor) -> Tensor:
-        return x + self.gamma * self.pwconv2(F.gelu(self.pwconv1(self.norm(self.dwconv(x.mT).mT))))
+        hidden = self.norm(self.dwconv(x.mT).mT)
+        hidden = self.pwconv2(F.gelu(self.pwconv1(hidden)))
+        return x + self.gamma * hidden
 
 
 class Vocos(nn.Module):
     """[1, frames, features] to the same."""
 
-    def __init__(self, features: int, width: int, inner: int, depth: int) -> None:
+    def __init__(self, sizes: CodecSizes) -> None:
         super().__init__()
-        self.embed, self.out = Conv(features, width, 7), MixedLinear(width, features)
-        self.norm, self.final_layer_norm = nn.LayerNorm(width, 1e-6), nn.LayerNorm(width, 1e-6)
-        self.convnext = nn.Sequential(*(ConvNext(width, inner) for _ in range(depth)))
+        width = sizes.vocos_width
+        self.embed = Conv(sizes.features, width, 7)
+        self.norm = nn.LayerNorm(width, eps=1e-6)
+        self.convnext = nn.Sequential(*(ConvNext(width, sizes.vocos_inner) for _ in range(sizes.vocos_depth)))
+        self.final_layer_norm = nn.LayerNorm(width, eps=1e-6)
+        self.out = MixedLinear(width, sizes.features)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.out(self.final_layer_norm(self.convnext(self.norm(self.embed(x.mT).mT))))
+        hidden = self.norm(self.embed(x.mT).mT)
+        hidden = self.convnext(hidden)
+        return self.out(self.final_layer_norm(hidden))
 
 
 class Codebook(nn.Module):
-    def __init__(self, features: int, codes: int, size: int) -> None:
+    def __init__(self, sizes: CodecSizes) -> None:
         super().__init__()
-        self.codebook, self.out_project = Table(codes, size), nn.Linear(size, features)
+        self.codebook = Table(sizes.codes, sizes.code_width)
+        self.out_project = nn.Linear(sizes.code_width, sizes.features)
 
     def embed(self, codes: Tensor) -> Tensor:
         return self.out_project(self.codebook.weight[codes])
 
 
 class Quantiser(Codebook):
-    """Features to their codes, by cosine."""
+    """Features to their nearest codes, by cosine similarity."""
 
-    def __init__(self, features: int, codes: int, size: int, *vocos: int) -> None:
-        super().__init__(features, codes, size)
-        self.encoder, self.in_project = Vocos(features, *vocos), nn.Linear(features, size)
+    def __init__(self, sizes: CodecSizes) -> None:
+        super().__init__(sizes)
+        self.encoder = Vocos(sizes)
+        self.in_project = nn.Linear(sizes.features, sizes.code_width)
 
     def forward(self, x: Tensor) -> Tensor:
-        return (self.in_project(self.encoder(x)) @ F.normalize(self.codebook.weight).T).argmax(2)
+        latents = self.in_project(self.encoder(x))
+        similarity = latents @ F.normalize(self.codebook.weight).T
+        return similarity.argmax(2)
 
 
 class Dequantiser(Codebook):
     """Codes to twice as many frames of features."""
 
-    def __init__(self, features: int, codes: int, size: int, *vocos: int) -> None:
-        super().__init__(features, codes, size)
-        self.decoder, self.up = Vocos(features, *vocos), Conv(features, features, 3)
+    def __init__(self, sizes: CodecSizes) -> None:
+        super().__init__(sizes)
+        self.decoder = Vocos(sizes)
+        self.up = Conv(sizes.features, sizes.features, 3)
 
     def forward(self, codes: Tensor) -> Tensor:
-        return self.up(self.decoder(self.embed(codes)).mT.repeat_interleave(2, 2)).mT
+        features = self.decoder(self.embed(codes))
+        doubled = features.mT.repeat_interleave(2, dim=2)
+        return self.up(doubled).mT

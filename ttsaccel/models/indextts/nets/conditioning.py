@@ -15,32 +15,56 @@ CONFORMER_NAMES = [
     (r"\.(pointwise|depthwise|norm\.)", r".conv_module.\1"),
 ]
 PERCEIVER_NAMES = [(r"\.to_", ".0.to_"), (r"\.up\.", ".1.0."), (r"\.down\.", ".1.2."), ("^gain", "norm.gamma")]
+SUBSAMPLED_AT_ONCE = 64  # frames, each of which is 1 MB at full size
+PERCEIVER_HEAD_SIZE = 64
 
 
 class ConformerLayer(nn.Module):
+    """Attention with relative positions, a convolution, and a feed-forward network."""
+
     def __init__(self, width: int, heads: int, inner: int) -> None:
         super().__init__()
-        self.norm_mha, self.norm_conv, self.norm, self.norm_ff, self.norm_final = (
-            nn.LayerNorm(width) for _ in range(5)
-        )
-        self.linear_q, self.linear_k, self.linear_v, self.linear_out = (MixedLinear(width, width) for _ in range(4))
+        self.norm_mha = nn.LayerNorm(width)
+        self.linear_q = MixedLinear(width, width)
+        self.linear_k = MixedLinear(width, width)
+        self.linear_v = MixedLinear(width, width)
         self.linear_pos = MixedLinear(width, width, bias=False)
-        self.pos_bias_u, self.pos_bias_v = (parameter(heads, width // heads) for _ in range(2))
-        self.pointwise_conv1, self.pointwise_conv2 = MixedLinear(width, 2 * width), MixedLinear(width, width)
+        self.pos_bias_u = parameter(heads, width // heads)
+        self.pos_bias_v = parameter(heads, width // heads)
+        self.linear_out = MixedLinear(width, width)
+
+        self.norm_conv = nn.LayerNorm(width)
+        self.pointwise_conv1 = MixedLinear(width, 2 * width)
         self.depthwise_conv = Conv(width, width, 15, groups=width)
-        self.w_1, self.w_2 = MixedLinear(width, inner), MixedLinear(inner, width)
+        self.norm = nn.LayerNorm(width)
+        self.pointwise_conv2 = MixedLinear(width, width)
+
+        self.norm_ff = nn.LayerNorm(width)
+        self.w_1 = MixedLinear(width, inner)
+        self.w_2 = MixedLinear(inner, width)
+        self.norm_final = nn.LayerNorm(width)
 
     def forward(self, x: Tensor, positions: Tensor) -> Tensor:
-        # A score is content . key + content' . position, so lay the two side by side in each head.
-        y, (heads, size) = self.norm_mha(x), self.pos_bias_u.shape
-        q, k, p = (
-            t.unflatten(2, (heads, size)) for t in (self.linear_q(y), self.linear_k(y), self.linear_pos(positions))
-        )
-        q, k = torch.cat([q + self.pos_bias_u, q + self.pos_bias_v], 3), torch.cat([k, p], 3)
-        x = x + self.linear_out(attend(q.flatten(2), k.flatten(2), self.linear_v(y), heads, torch.float32, size**-0.5))
-        y = self.depthwise_conv(F.glu(self.pointwise_conv1(self.norm_conv(x))).mT).mT
-        x = x + self.pointwise_conv2(F.silu(self.norm(y)))
-        return self.norm_final(x + self.w_2(F.silu(self.w_1(self.norm_ff(x)))))
+        x = x + self.attention(self.norm_mha(x), positions)
+        x = x + self.convolution(self.norm_conv(x))
+        x = x + self.w_2(F.silu(self.w_1(self.norm_ff(x))))
+        return self.norm_final(x)
+
+    def attention(self, x: Tensor, positions: Tensor) -> Tensor:
+        heads, head_size = self.pos_bias_u.shape
+        query = self.linear_q(x).unflatten(2, (heads, head_size))
+        key = self.linear_k(x).unflatten(2, (heads, head_size))
+        position_key = self.linear_pos(positions).unflatten(2, (heads, head_size))
+        value = self.linear_v(x)
+        # A score is (query + u) . key + (query + v) . position_key. Side by side in a head, that is one product.
+        query = torch.cat([query + self.pos_bias_u, query + self.pos_bias_v], 3).flatten(2)
+        key = torch.cat([key, position_key], 3).flatten(2)
+        return self.linear_out(attend(query, key, value, heads, torch.float32, scale=head_size**-0.5))
+
+    def convolution(self, x: Tensor) -> Tensor:
+        gated = F.glu(self.pointwise_conv1(x))
+        mixed = self.depthwise_conv(gated.mT).mT
+        return self.pointwise_conv2(F.silu(self.norm(mixed)))
 
 
 class Conformer(nn.Module):
@@ -55,9 +79,12 @@ class Conformer(nn.Module):
         self.after_norm = nn.LayerNorm(width)
 
     def forward(self, x: Tensor) -> Tensor:
-        # A subsampled frame is 1 MB at full size, so take 64 at a time.
-        parts = (self.subsample(x[:, None, at : at + 129]).relu_() for at in range(0, x.shape[1] - 2, 128))
-        x = torch.cat([self.merge(part.transpose(1, 2).flatten(2)) for part in parts], 1)
+        step = 2 * SUBSAMPLED_AT_ONCE
+        parts = []
+        for start in range(0, x.shape[1] - 2, step):
+            planes = self.subsample(x[:, None, start : start + step + 1]).relu_()  # [1, width, frames, features]
+            parts.append(self.merge(planes.transpose(1, 2).flatten(2)))
+        x = torch.cat(parts, 1)
         x = x * x.shape[2] ** 0.5
         for layer in self.encoders:
             x = layer(x, self.positions[:, : x.shape[1]])
@@ -68,13 +95,17 @@ class PerceiverLayer(nn.Module):
     def __init__(self, width: int, heads: int, inner: int) -> None:
         super().__init__()
         self.heads = heads
-        self.to_q, self.to_kv = (MixedLinear(width, n * 64 * heads, bias=False) for n in (1, 2))
-        self.to_out = MixedLinear(64 * heads, width, bias=False)
-        self.up, self.down = MixedLinear(width, 2 * inner), MixedLinear(inner, width)
+        attention_width = heads * PERCEIVER_HEAD_SIZE
+        self.to_q = MixedLinear(width, attention_width, bias=False)
+        self.to_kv = MixedLinear(width, 2 * attention_width, bias=False)
+        self.to_out = MixedLinear(attention_width, width, bias=False)
+        self.up = MixedLinear(width, 2 * inner)
+        self.down = MixedLinear(inner, width)
 
     def forward(self, x: Tensor, context: Tensor) -> Tensor:
-        k, v = self.to_kv(torch.cat([x, context], 1)).chunk(2, 2)
-        x = x + self.to_out(attend(self.to_q(x), k, v, self.heads, torch.float32))
+        keys, values = self.to_kv(torch.cat([x, context], 1)).chunk(2, 2)
+        attended = attend(self.to_q(x), keys, values, self.heads, torch.float32)
+        x = x + self.to_out(attended)
         value, gate = self.up(x).chunk(2, 2)
         return x + self.down(value * F.gelu(gate))
 
@@ -84,12 +115,15 @@ class Perceiver(nn.Module):
 
     def __init__(self, features: int, width: int, heads: int, expansion: float, count: int) -> None:
         super().__init__()
-        self.latents, self.gain = parameter(count, width), parameter(width)
+        inner = int(width * expansion * 2 / 3)
+        self.latents = parameter(count, width)
+        self.gain = parameter(width)
         self.proj_context = nn.Identity() if features == width else MixedLinear(features, width)
-        self.layers = nn.ModuleList(PerceiverLayer(width, heads, int(width * expansion * 2 / 3)) for _ in range(2))
+        self.layers = nn.ModuleList(PerceiverLayer(width, heads, inner) for _ in range(2))
 
     def forward(self, context: Tensor) -> Tensor:
-        x, context = self.latents[None], self.proj_context(context)
+        context = self.proj_context(context)
+        x = self.latents[None]
         for layer in self.layers:
             x = layer(x, context)
         return F.rms_norm(x, self.gain.shape, self.gain, 1e-24)

@@ -8,19 +8,32 @@ from torch import Tensor
 from torch.nn import functional as F
 from transformers.audio_utils import mel_filter_bank
 
+ZERO_CROSSINGS = 6
+SAMPLES_AT_ONCE = 65536  # which bounds the resampler's memory
+
 
 def sinc_resample(x: Tensor, rate: int, new_rate: int) -> Tensor:
     """torchaudio's default filter: a Hann-windowed sinc of 6 zero crossings, cut off at 0.99."""
     if rate == new_rate:
         return x
     cutoff = 0.99 * min(1, new_rate / rate)
-    reach = math.ceil(6 / cutoff)
-    windows, phases = (F.pad(x, (reach, reach + 1)).unfold(0, 2 * reach + 2, 1), new_rate // math.gcd(rate, new_rate))
+    reach = math.ceil(ZERO_CROSSINGS / cutoff)  # input samples on each side
+    windows = F.pad(x, (reach, reach + 1)).unfold(0, 2 * reach + 2, 1)
+
+    # An output sample falls at one of a few phases between two input samples, and each phase has its own taps.
+    phases = new_rate // math.gcd(rate, new_rate)
     fractions = (torch.arange(phases) * rate % new_rate).double() / new_rate
-    t = ((torch.arange(-reach, reach + 2) - fractions[:, None]) * cutoff).clamp(-6, 6)
-    taps = (cutoff * t.sinc() * (t * math.pi / 12).cos() ** 2).float()  # [phases, window]
-    outputs = torch.arange(-(-len(x) * new_rate // rate)).split(65536)
-    return torch.cat([(windows[n * rate // new_rate] * taps[n % phases]).sum(1) for n in outputs])
+    offsets = torch.arange(-reach, reach + 2) - fractions[:, None]
+    t = (offsets * cutoff).clamp(-ZERO_CROSSINGS, ZERO_CROSSINGS)
+    hann = (t * math.pi / (2 * ZERO_CROSSINGS)).cos() ** 2
+    taps = (cutoff * t.sinc() * hann).float()  # [phases, window]
+
+    length = math.ceil(len(x) * new_rate / rate)
+    parts = []
+    for indices in torch.arange(length).split(SAMPLES_AT_ONCE):
+        inputs = windows[indices * rate // new_rate]
+        parts.append((inputs * taps[indices % phases]).sum(1))
+    return torch.cat(parts)
 
 
 def mel_bank(bins: int, mels: int, lowest: float, rate: int, **kind: object) -> Tensor:
@@ -36,21 +49,25 @@ def power_spectrum(x: Tensor, padding: int) -> Tensor:
 
 def htk_mel(x: Tensor) -> Tensor:
     """1.5's: 24 kHz to [1, 100, frames]."""
-    return (mel_bank(513, 100, 0, 24000, mel_scale="htk") @ power_spectrum(x, 512).sqrt()).clamp_min(1e-7).log()
+    bank = mel_bank(513, 100, 0, 24000, mel_scale="htk")
+    magnitude = power_spectrum(x, 512).sqrt()
+    return (bank @ magnitude).clamp_min(1e-7).log()
 
 
 def slaney_mel(x: Tensor) -> Tensor:
     """That of 2 and 2.5: 22.05 kHz to [1, 80, frames]."""
     bank = mel_bank(513, 80, 0, 22050, mel_scale="slaney", norm="slaney")
-    return (bank @ (power_spectrum(x, 384) + 1e-9).sqrt()).clamp_min(1e-5).log()
+    magnitude = (power_spectrum(x, 384) + 1e-9).sqrt()
+    return (bank @ magnitude).clamp_min(1e-5).log()
 
 
 def kaldi_fbank(x: Tensor) -> Tensor:
     """CAM++'s: 16 kHz to [1, frames, 80], with the mean over time removed."""
-    frames = x.unfold(0, 400, 160)
+    frames = x.unfold(0, 400, 160)  # 25 ms every 10 ms
     frames = frames - frames.mean(1, keepdim=True)
-    frames = frames - 0.97 * F.pad(frames, (1, 0), "replicate")[:, :-1]
-    power = torch.fft.rfft(frames * torch.hann_window(400, periodic=False) ** 0.85, 512).abs() ** 2
+    frames = frames - 0.97 * F.pad(frames, (1, 0), "replicate")[:, :-1]  # pre-emphasis
+    povey_window = torch.hann_window(400, periodic=False) ** 0.85
+    power = torch.fft.rfft(frames * povey_window, 512).abs() ** 2
     bank = mel_bank(257, 80, 20, 16000, mel_scale="kaldi", triangularize_in_mel_space=True)
     energies = (power @ bank.T).clamp_min(torch.finfo().eps).log()
     return (energies - energies.mean(0))[None]

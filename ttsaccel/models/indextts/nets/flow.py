@@ -1,5 +1,6 @@
 """From semantic features to a mel spectrogram: the length regulator and flow matching."""
 
+import math
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -26,11 +27,15 @@ class LengthRegulator(nn.Module):
     def __init__(self, features: int, width: int, depth: int) -> None:
         super().__init__()
         self.content_in_proj = MixedLinear(features, width)
-        stages = [(Conv(width, width, 3), nn.GroupNorm(1, width), nn.Mish()) for _ in range(depth)]
-        self.model = nn.Sequential(*(part for stage in stages for part in stage), Conv(width, width, 1))
+        layers: list[nn.Module] = []
+        for _ in range(depth):
+            layers += [Conv(width, width, 3), nn.GroupNorm(1, width), nn.Mish()]
+        self.model = nn.Sequential(*layers, Conv(width, width, 1))
 
     def forward(self, x: Tensor, length: int) -> Tensor:
-        return self.model(F.interpolate(self.content_in_proj(x).mT, length, mode="nearest")).mT
+        projected = self.content_in_proj(x).mT
+        stretched = F.interpolate(projected, length, mode="nearest")
+        return self.model(stretched).mT
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,94 +90,130 @@ class TimestepEmbedding(nn.Module):
 class AdaptiveNorm(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.gain, self.project_layer = parameter(width), nn.Linear(width, 2 * width)
+        self.gain = parameter(width)
+        self.project_layer = nn.Linear(width, 2 * width)
 
-    def table(self, clock: Tensor) -> Tensor:
+    def table(self, time_embedding: Tensor) -> Tensor:
         """[steps, scale and shift, width], for `adaptive_norm`."""
-        scale, shift = self.project_layer(clock).chunk(2, 1)
+        scale, shift = self.project_layer(time_embedding).chunk(2, 1)
         return torch.stack([scale * self.gain, shift], 1)
 
 
-def adaptive_norm(x: Tensor, row: Tensor) -> Tensor:
-    return F.rms_norm(x, x.shape[-1:], row[0], 1e-5) + row[1]
+def adaptive_norm(x: Tensor, scale_and_shift: Tensor) -> Tensor:
+    scale, shift = scale_and_shift
+    return F.rms_norm(x, x.shape[-1:], scale, 1e-5) + shift
 
 
 class DiTBlock(nn.Module):
+    """Attention with rotary positions and a SwiGLU feed-forward network, each after a norm that follows the time."""
+
     def __init__(self, width: int, heads: int, takes_skip: bool) -> None:
         super().__init__()
-        self.heads, inner = heads, -(-(8 * width // 3) // 256) * 256
-        self.attention_norm, self.ffn_norm = AdaptiveNorm(width), AdaptiveNorm(width)
-        self.wqkv, self.wo = MixedLinear(width, 3 * width, bias=False), MixedLinear(width, width, bias=False)
-        self.w1, self.w3 = (MixedLinear(width, inner, bias=False) for _ in range(2))
+        self.heads = heads
+        inner = 256 * math.ceil((8 * width // 3) / 256)
+        # `Flow.timetable` lists the norms in this order.
+        self.attention_norm = AdaptiveNorm(width)
+        self.ffn_norm = AdaptiveNorm(width)
+        self.wqkv = MixedLinear(width, 3 * width, bias=False)
+        self.wo = MixedLinear(width, width, bias=False)
+        self.w1 = MixedLinear(width, inner, bias=False)
+        self.w3 = MixedLinear(width, inner, bias=False)
         self.w2 = MixedLinear(inner, width, bias=False)
         if takes_skip:
             self.skip_in_linear = MixedLinear(2 * width, width)
 
     def forward(self, x: Tensor, norms: Tensor, turns: Tensor, mask: Tensor | None) -> Tensor:
-        qkv = self.wqkv(adaptive_norm(x, norms[0])).unflatten(2, (3, -1))
+        qkv = self.wqkv(adaptive_norm(x, norms[0])).unflatten(2, (3, -1))  # [batch, frames, 3, width]
         pairs = torch.view_as_complex(qkv[:, :, :2].unflatten(3, (self.heads, -1, 2)))
-        q, k = torch.view_as_real(pairs * turns[:, None, None]).flatten(3).unbind(2)
-        x = x + self.wo(attend(q, k, qkv[:, :, 2], self.heads, self.wo.weight.dtype, mask=mask))
-        y = adaptive_norm(x, norms[1])
-        return x + self.w2(F.silu(self.w1(y)) * self.w3(y))
+        rotated = torch.view_as_real(pairs * turns[:, None, None])
+        query, key = rotated.flatten(3).unbind(2)
+        value = qkv[:, :, 2]
+        x = x + self.wo(attend(query, key, value, self.heads, self.wo.weight.dtype, mask=mask))
+
+        hidden = adaptive_norm(x, norms[1])
+        return x + self.w2(F.silu(self.w1(hidden)) * self.w3(hidden))
 
 
 class WaveNet(nn.Module):
+    """Gated convolutions on [batch, width, frames]. The result is the sum of the layers' skip outputs."""
+
     def __init__(self, width: int, depth: int, kernel: int) -> None:
         super().__init__()
-        self.reach = depth * (kernel // 2)
+        self.reach = depth * (kernel // 2)  # frames on each side
         self.cond_layer = nn.Linear(width, 2 * width * depth)
         self.in_layers = nn.ModuleList(Conv(width, 2 * width, kernel, mode="reflect") for _ in range(depth))
-        self.res_skip_layers = nn.ModuleList(Conv(width, width * (1 + (i < depth - 1)), 1) for i in range(depth))
+        # Each layer gives a residual and a skip output, but the last needs only the skip.
+        self.res_skip_layers = nn.ModuleList(Conv(width, 2 * width, 1) for _ in range(depth - 1))
+        self.res_skip_layers.append(Conv(width, width, 1))
 
     def forward(self, x: Tensor, biases: Tensor) -> Tensor:
-        out, width = torch.zeros_like(x), x.shape[1]
+        width = x.shape[1]
+        skips = torch.zeros_like(x)
         for conv, mix, bias in zip(self.in_layers, self.res_skip_layers, biases.view(-1, 2 * width, 1), strict=True):
             value, gate = (conv(x) + bias).chunk(2, 1)
-            y = mix(value.tanh() * gate.sigmoid())
-            x, out = x + y[:, :width], out + y[:, -width:]
-        return out
+            output = mix(value.tanh() * gate.sigmoid())
+            x = x + output[:, :width]
+            skips = skips + output[:, -width:]
+        return skips
 
 
 class Flow(nn.Module):
-    """The state, the times, the norms, the rotations and the first and last layers stay float32."""
+    """Predicts the velocity of flow matching: a diffusion transformer with U-Net skips, and then a WaveNet.
+
+    The state, the times, the norms, the rotations and the first and last layers stay float32.
+    """
 
     kernels = "torch"  # what runs it, as `doctor` shows it
 
     def __init__(self, sizes: FlowSizes) -> None:
         super().__init__()
-        self.sizes, width, mels = sizes, sizes.width, sizes.mels
+        self.sizes = sizes
+        width = sizes.width
         self.cond_projection = nn.Linear(sizes.content, width)
-        self.cond_x_merge_linear = nn.Linear(2 * mels + width + sizes.style, width)
-        self.t_embedder, self.t_embedder2 = TimestepEmbedding(width), TimestepEmbedding(width)
-        self.layers = nn.ModuleList(DiTBlock(width, sizes.heads, i > sizes.depth // 2) for i in range(sizes.depth))
-        self.norm, self.skip_linear = AdaptiveNorm(width), MixedLinear(width + mels, width)
-        self.conv1, self.res_projection, self.final_linear = (MixedLinear(width, width) for _ in range(3))
+        self.cond_x_merge_linear = nn.Linear(2 * sizes.mels + width + sizes.style, width)
+        self.t_embedder = TimestepEmbedding(width)
+        self.t_embedder2 = TimestepEmbedding(width)
+        self.layers = nn.ModuleList(
+            DiTBlock(width, sizes.heads, takes_skip=index > sizes.depth // 2) for index in range(sizes.depth)
+        )
+        self.norm = AdaptiveNorm(width)
+        self.skip_linear = MixedLinear(width + sizes.mels, width)
+        self.conv1 = MixedLinear(width, width)
+        self.res_projection = MixedLinear(width, width)
+        self.final_linear = MixedLinear(width, width)
         self.wavenet = WaveNet(width, sizes.wavenet_depth, sizes.wavenet_kernel)
-        self.final_modulation, self.conv2 = nn.Linear(width, 2 * width), nn.Linear(width, mels)
+        self.final_modulation = nn.Linear(width, 2 * width)
+        self.conv2 = nn.Linear(width, sizes.mels)
 
     def self_check(self) -> None:
         """Raises if its kernels differ from their reference implementations. Plain torch has none to compare."""
 
     def timetable(self, times: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """What depends on time alone, by step: norms, WaveNet biases, the last modulation."""
-        clock = self.t_embedder(times)
-        norms = [module.table(clock) for module in self.modules() if isinstance(module, AdaptiveNorm)]
+        time_embedding = self.t_embedder(times)
+        norms = [module.table(time_embedding) for module in self.modules() if isinstance(module, AdaptiveNorm)]
         return (
             torch.stack(norms, 1),
             self.wavenet.cond_layer(self.t_embedder2(times)),
-            self.final_modulation(F.silu(clock)),
+            self.final_modulation(F.silu(time_embedding)),
         )
 
     def given(self, content: Tensor, prompt: Tensor, style: Tensor) -> Tensor:
-        """The conditions' share of the input, with them and with zeros: [2, frames, width]."""
-        frames, merge = content.shape[1], self.cond_x_merge_linear
-        prompt, style = (F.pad(prompt, (0, frames - prompt.shape[2])).mT, style[:, None].expand(-1, frames, -1))
-        content, prompt, style = (torch.cat([t, torch.zeros_like(t)]) for t in (content, prompt, style))
-        joined = torch.cat([prompt, self.cond_projection(content), style], 2)
-        return F.linear(joined, merge.weight[:, self.sizes.mels :], merge.bias)
+        """Project the conditions, which are the same at every step.
+
+        Returns:
+            Their share of the transformer's input, [2, frames, width]: with them, and with zeros in their place
+            for classifier-free guidance.
+        """
+        frames = content.shape[1]
+        prompt = F.pad(prompt, (0, frames - prompt.shape[2])).mT
+        style = style[:, None].expand(-1, frames, -1)
+        conditions = [with_zeros(prompt), self.cond_projection(with_zeros(content)), with_zeros(style)]
+        merge = self.cond_x_merge_linear  # its first columns are the state's
+        return F.linear(torch.cat(conditions, 2), merge.weight[:, self.sizes.mels :], merge.bias)
 
     def turns(self, frames: int) -> Tensor:
+        """The rotary position embedding as complex rotations, [frames, head size / 2]."""
         size = self.sizes.width // self.sizes.heads
         rates = 1 / 10000 ** (torch.arange(0, size, 2) / size)
         angles = torch.arange(frames)[:, None] * rates
@@ -188,23 +229,46 @@ class Flow(nn.Module):
         biases: Tensor,
         modulation: Tensor,
     ) -> Tensor:
-        """For x [batch, new, mels]: [2 batch, new, mels], with conditions and then without.
+        """Predict the velocity of the new frames at one step.
 
-        The state of the frames before the new ones is zero.
+        Args:
+            x: Their state, [batch, new, mels]. The state of the prompt's frames is zero.
+            given: From `given`, [2 batch, frames, width].
+            turns: From `turns`.
+            mask: The frames that attention may see, or None for all.
+            norms: This step's row of the first table of `timetable`.
+            biases: Its row of the second.
+            modulation: Its row of the third.
+
+        Returns:
+            [2 batch, new, mels], with the conditions and then without.
         """
         new = x.shape[1]
         x = F.pad(x, (0, 0, given.shape[1] - new, 0))
-        y = given + F.linear(x, self.cond_x_merge_linear.weight[:, : self.sizes.mels]).repeat(2, 1, 1)
+        state_weight = self.cond_x_merge_linear.weight[:, : self.sizes.mels]
+        hidden = given + F.linear(x, state_weight).repeat(2, 1, 1)
+
         skips: list[Tensor] = []
         for index, block in enumerate(self.layers):
-            if isinstance(merge := getattr(block, "skip_in_linear", None), MixedLinear):
-                y = merge(torch.cat([y, skips.pop()], 2))
-            y = block(y, norms[2 * index :], turns, mask)
+            merge_skip = getattr(block, "skip_in_linear", None)
+            if merge_skip is not None:
+                hidden = merge_skip(torch.cat([hidden, skips.pop()], 2))
+            hidden = block(hidden, norms[2 * index :], turns, mask)
             if index < len(self.layers) // 2:
-                skips.append(y)
+                skips.append(hidden)
+
         # From here on nothing looks further than the WaveNet reaches.
-        y, x = (t[:, -(new + self.wavenet.reach) :] for t in (y, x.repeat(2, 1, 1)))
-        y = self.skip_linear(torch.cat([adaptive_norm(y, norms[-1]), x], 2))
-        y = (self.wavenet(self.conv1(y).mT, biases).mT + self.res_projection(y))[:, -new:]
+        window = new + self.wavenet.reach
+        hidden = adaptive_norm(hidden[:, -window:], norms[-1])
+        x = x.repeat(2, 1, 1)[:, -window:]
+        hidden = self.skip_linear(torch.cat([hidden, x], 2))
+        hidden = self.wavenet(self.conv1(hidden).mT, biases).mT + self.res_projection(hidden)
+
         shift, scale = modulation.chunk(2)
-        return self.conv2(self.final_linear(F.layer_norm(y, shift.shape, 1 + scale, shift, 1e-6)))
+        hidden = F.layer_norm(hidden[:, -new:], shift.shape, 1 + scale, shift, 1e-6)
+        return self.conv2(self.final_linear(hidden))
+
+
+def with_zeros(condition: Tensor) -> Tensor:
+    """Double a batch with zeros, for the unconditional half of classifier-free guidance."""
+    return torch.cat([condition, torch.zeros_like(condition)])

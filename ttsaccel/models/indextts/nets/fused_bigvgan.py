@@ -44,7 +44,7 @@ class FusedBigVGAN(BigVGAN):
 
     Args:
         model: The loaded vocoder.
-        ops: `kernels.gpu`, or `kernels.plain` for the reference implementations.
+        ops: `kernels.triton_ops`, or `kernels.reference` for the reference implementations.
     """
 
     kernels = "triton"

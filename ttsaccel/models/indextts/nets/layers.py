@@ -11,12 +11,14 @@ from torch.nn import functional as F
 from ttsaccel.models.checkpoint import Mixed
 
 ONEDNN = platform.machine().lower() in ("x86_64", "amd64") and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+FEWEST_ROWS = 16  # in a product that goes to oneDNN
 QUERIES_AT_ONCE = 512  # their scores stay in cache
 
 
 def takes_onednn(x: Tensor) -> bool:
     """torch gives float32 products to MKL, which leaves an AMD processor's wide vectors unused."""
-    return ONEDNN and x.is_cpu and x.dtype == torch.float32 and x.numel() >= 16 * x.shape[-1] and not x.requires_grad
+    has_enough_rows = x.numel() >= FEWEST_ROWS * x.shape[-1]
+    return ONEDNN and x.is_cpu and x.dtype == torch.float32 and has_enough_rows and not x.requires_grad
 
 
 def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -42,7 +44,8 @@ class Conv(nn.Conv1d, Mixed):
         groups: int = 1,
         mode: Literal["zeros", "reflect"] = "zeros",
     ) -> None:
-        super().__init__(inputs, outputs, size, 1, dilation * (size // 2), dilation, groups, True, mode)
+        padding = dilation * (size // 2)
+        super().__init__(inputs, outputs, size, padding=padding, dilation=dilation, groups=groups, padding_mode=mode)
 
     def forward(self, input: Tensor) -> Tensor:
         return super().forward(input.to(self.weight.dtype)).float()
@@ -58,8 +61,10 @@ class BatchNorm(nn.Module):
 
     def __init__(self, channels: int, affine: bool = True) -> None:
         super().__init__()
-        self.running_mean, self.running_var = parameter(channels), parameter(channels)
-        self.weight, self.bias = (parameter(channels) if affine else None for _ in range(2))
+        self.running_mean = parameter(channels)
+        self.running_var = parameter(channels)
+        self.weight = parameter(channels) if affine else None
+        self.bias = parameter(channels) if affine else None
 
     def forward(self, x: Tensor) -> Tensor:
         return F.batch_norm(x, self.running_mean, self.running_var, self.weight, self.bias)
@@ -86,16 +91,35 @@ def attend(
     scale: float | None = None,
     mask: Tensor | None = None,
 ) -> Tensor:
-    """On [batch, length, width], with every position looking both ways."""
-    q, k, v = (t.to(dtype).unflatten(2, (heads, -1)).transpose(1, 2) for t in (q, k, v))
+    """Multi-head attention on [batch, length, width], with every position looking both ways."""
+    q = split_heads(q.to(dtype), heads)
+    k = split_heads(k.to(dtype), heads)
+    v = split_heads(v.to(dtype), heads)
     if mask is None and takes_onednn(q) and q.shape[2] > QUERIES_AT_ONCE:
-        q, out = q * (scale or q.shape[3] ** -0.5), v.new_empty(len(q), q.shape[2], heads, v.shape[3])
-        for row, head in np.ndindex(len(q), heads):
-            keys, values = k[row, head].contiguous(), v[row, head].T.contiguous()
-            parts = [product(product(part, keys).softmax(1), values) for part in q[row, head].split(QUERIES_AT_ONCE)]
-            out[row, :, head] = torch.cat(parts)
-        return out.flatten(2)
-    return F.scaled_dot_product_attention(q, k, v, mask, scale=scale).transpose(1, 2).flatten(2)
+        return attend_in_blocks(q, k, v, scale)
+    attended = F.scaled_dot_product_attention(q, k, v, mask, scale=scale)
+    return attended.transpose(1, 2).flatten(2)
+
+
+def split_heads(x: Tensor, heads: int) -> Tensor:
+    """[batch, length, width] to [batch, heads, length, head size]."""
+    return x.unflatten(2, (heads, -1)).transpose(1, 2)
+
+
+def attend_in_blocks(q: Tensor, k: Tensor, v: Tensor, scale: float | None) -> Tensor:
+    """Attend with oneDNN's products, one head and one block of queries at a time."""
+    batch, heads, length, head_size = q.shape
+    q = q * (scale or head_size**-0.5)
+    out = v.new_empty(batch, length, heads, v.shape[3])
+    for row, head in np.ndindex(batch, heads):
+        keys = k[row, head].contiguous()
+        values = v[row, head].T.contiguous()
+        blocks = []
+        for queries in q[row, head].split(QUERIES_AT_ONCE):
+            weights = product(queries, keys).softmax(1)
+            blocks.append(product(weights, values))
+        out[row, :, head] = torch.cat(blocks)
+    return out.flatten(2)
 
 
 def check_close(what: str, ours: Tensor, expected: Tensor, bound: float) -> None:

@@ -20,10 +20,10 @@ from ttsaccel.models.indextts.nets.solver import GUIDANCE, FlowInput
 MOST_SEGMENTS = 7  # in a batch. The padding after them is an eighth segment
 
 
-def window(model: Flow, problem: FlowInput) -> np.ndarray:
+def window(model: Flow, segment: FlowInput) -> np.ndarray:
     """Return the frame of the segment that each row of its window holds."""
-    frames = problem.content.shape[1]
-    first = max(0, frames - problem.noise.shape[2] - model.wavenet.reach)
+    frames = segment.content.shape[1]
+    first = max(0, frames - segment.noise.shape[2] - model.wavenet.reach)
     return np.pad(np.arange(first, frames), model.sizes.wavenet_kernel // 2, mode="reflect")
 
 
@@ -32,7 +32,7 @@ class PackedFlow:
 
     Args:
         model: The loaded flow model, whose layers it shares.
-        ops: `kernels.gpu`, or `kernels.plain` for the reference implementations.
+        ops: `kernels.triton_ops`, or `kernels.reference` for the reference implementations.
         capacity: The most frames, and the most rows of windows, in a batch.
     """
 
@@ -64,18 +64,18 @@ class PackedFlow:
         self.gate_biases = zeros(sizes.wavenet_depth, 2 * sizes.width)
         self.last_norm = zeros(2, sizes.width)
 
-    def load(self, problems: list[FlowInput], frames: int, rows: int) -> tuple[Tensor, Tensor]:
+    def load(self, segments: list[FlowInput], frames: int, rows: int) -> tuple[Tensor, Tensor]:
         """Fill the buffers with a batch.
 
         Args:
-            problems: At most `MOST_SEGMENTS`.
+            segments: At most `MOST_SEGMENTS`.
             frames: Their frames in all, or more for padding.
             rows: The rows of their windows in all, or more for padding.
 
         Returns:
             Where the new frames are in `state`, and where they are in `velocity`, in order.
         """
-        longest = max(problem.content.shape[1] for problem in problems)
+        longest = max(segment.content.shape[1] for segment in segments)
         turns = upload(torch.view_as_real(self.model.turns(longest)), self.device)
         bounds = np.full(len(self.bounds), frames, np.int32)
         window_frames = np.zeros(rows, np.int64)
@@ -86,15 +86,15 @@ class PackedFlow:
         self.state[:frames].zero_()
         start = 0
         first_row = 0
-        for index, problem in enumerate(problems):
-            end = start + problem.content.shape[1]
-            new = problem.noise.shape[2]
+        for index, segment in enumerate(segments):
+            end = start + segment.content.shape[1]
+            new = segment.noise.shape[2]
             bounds[index] = start
-            self.state[end - new : end].copy_(problem.noise[0].T)
-            self.given[start:end].copy_(self.model.given(*problem[:3]).transpose(0, 1))
+            self.state[end - new : end].copy_(segment.noise[0].T)
+            self.given[start:end].copy_(self.model.given(*segment[:3]).transpose(0, 1))
             self.turns[start:end].copy_(turns[: end - start])
 
-            held = window(self.model, problem)
+            held = window(self.model, segment)
             end_row = first_row + len(held)
             window_frames[first_row:end_row] = start + held
             window_sources[first_row:end_row] = first_row + margin + held - held[margin]
@@ -102,7 +102,7 @@ class PackedFlow:
             new_rows.append(torch.arange(end_row - margin - new, end_row - margin))
             start = end
             first_row = end_row
-        bounds[len(problems)] = start
+        bounds[len(segments)] = start
         self.given[start:frames].zero_()
         self.bounds.copy_(upload(torch.from_numpy(bounds), self.device))
         self.window_frames[:rows].copy_(upload(torch.from_numpy(window_frames), self.device))

@@ -25,7 +25,7 @@ class PackedSolver(Solver):
 
     Args:
         model: The loaded flow model.
-        ops: `kernels.gpu`, or `kernels.plain` for the reference implementations.
+        ops: `kernels.triton_ops`, or `kernels.reference` for the reference implementations.
         graphs: Whether to use CUDA graphs.
         capacity: The most frames in a batch. A longer segment is solved alone, and without graphs.
     """
@@ -51,11 +51,11 @@ class PackedSolver(Solver):
         Raises:
             RuntimeError: One differs.
         """
-        problems = [self.random_problem(known, new) for known, new in CHECKED_SEGMENTS]
-        frames, rows = self.totals(problems)
+        segments = [self.random_problem(known, new) for known, new in CHECKED_SEGMENTS]
+        frames, rows = self.totals(segments)
         size = max(frames, rows) + 7  # with padding
         flow = PackedFlow(self.model, CheckedKernels(self.ops), size)
-        flow.load(problems, size, size)
+        flow.load(segments, size, size)
         flow.set_time(*flow.timetable(torch.tensor([0.5]))[0])
         flow.transformer(size)
         flow.wavenet(size)
@@ -83,10 +83,10 @@ class PackedSolver(Solver):
         record = GraphCapturer()
         transformer_graphs = {}
         wavenet_graphs = {}
-        problems = [self.random_problem(20, 20)]
+        segments = [self.random_problem(20, 20)]
         flow.set_time(*flow.timetable(torch.tensor([0.5]))[0])
         for size in reversed(padded_sizes(SMALLEST, self.capacity)):
-            flow.load(problems, size, size)
+            flow.load(segments, size, size)
             transformer_graphs[size] = capture_checked(record, functools.partial(flow.transformer, size))
             wavenet_graphs[size] = capture_checked(record, functools.partial(flow.wavenet, size))
         self.transformer_graphs = transformer_graphs
@@ -98,25 +98,25 @@ class PackedSolver(Solver):
         shapes = [(1, known + new, sizes.content), (1, sizes.mels, known), (1, sizes.style), (1, sizes.mels, new)]
         return FlowInput(*(torch.randn(shape, generator=generator).to(self.flow.device) for shape in shapes))
 
-    def totals(self, problems: list[FlowInput]) -> tuple[int, int]:
+    def totals(self, segments: list[FlowInput]) -> tuple[int, int]:
         """Return the frames that the transformer takes, and the rows that the WaveNet takes."""
-        frames = sum(problem.content.shape[1] for problem in problems)
-        rows = sum(len(window(self.model, problem)) for problem in problems)
+        frames = sum(segment.content.shape[1] for segment in segments)
+        rows = sum(len(window(self.model, segment)) for segment in segments)
         return frames, rows
 
-    def batches(self, problems: list[FlowInput]) -> Iterator[list[FlowInput]]:
+    def batches(self, segments: list[FlowInput]) -> Iterator[list[FlowInput]]:
         batch: list[FlowInput] = []
-        for problem in problems:
-            is_full = len(batch) == MOST_SEGMENTS or max(self.totals([*batch, problem])) > self.capacity
+        for segment in segments:
+            is_full = len(batch) == MOST_SEGMENTS or max(self.totals([*batch, segment])) > self.capacity
             if batch and is_full:
                 yield batch
                 batch = []
-            batch.append(problem)
+            batch.append(segment)
         yield batch
 
-    def graph_sizes(self, problems: list[FlowInput]) -> tuple[int, int] | None:
+    def graph_sizes(self, segments: list[FlowInput]) -> tuple[int, int] | None:
         """Return a batch's totals padded to sizes that have graphs, or None if there are none that large."""
-        frames, rows = self.totals(problems)
+        frames, rows = self.totals(segments)
         if not self.transformer_graphs or max(frames, rows) > self.capacity:
             return None
         padded_frames = min(size for size in self.transformer_graphs if size >= frames)
@@ -124,25 +124,25 @@ class PackedSolver(Solver):
         return padded_frames, padded_rows
 
     @torch.inference_mode()  # the buffers may have been made in it
-    def solve(self, problems: list[FlowInput], steps: int) -> list[Tensor]:
+    def solve(self, segments: list[FlowInput], steps: int) -> list[Tensor]:
         self.prepare()
         flow = self.flow
-        padded = self.graph_sizes(problems)
+        padded = self.graph_sizes(segments)
         if padded is not None:
             frames, rows = padded
             halves = [self.transformer_graphs[frames].replay, self.wavenet_graphs[rows].replay]
         else:
-            frames, rows = self.totals(problems)
+            frames, rows = self.totals(segments)
             if max(frames, rows) > self.capacity:
                 flow = PackedFlow(self.model, self.ops, max(frames, rows))
             halves = [functools.partial(flow.transformer, frames), functools.partial(flow.wavenet, rows)]
 
-        new_frames, new_rows = flow.load(problems, frames, rows)
+        new_frames, new_rows = flow.load(segments, frames, rows)
         times, spans = schedule(steps)
         for span, tables in interruptible_steps(zip(spans, flow.timetable(times), strict=True), flow.state.device):
             flow.set_time(*tables)
             for half in halves:
                 half()
             flow.state.index_add_(0, new_frames, span * flow.velocity.index_select(0, new_rows))
-        mels = flow.state.index_select(0, new_frames).split([problem.noise.shape[2] for problem in problems])
+        mels = flow.state.index_select(0, new_frames).split([segment.noise.shape[2] for segment in segments])
         return [mel.T[None] for mel in mels]

@@ -29,11 +29,16 @@ def pad_to(x: Tensor, frames: int) -> Tensor:
     return F.pad(x, (0, 0, frames - x.shape[1], 0))
 
 
+def unpadded(lengths: list[int], frames: int) -> Tensor:
+    """Mark the frames that are not padding, [batch, frames]."""
+    return torch.arange(frames, 0, -1) <= torch.tensor(lengths)[:, None]
+
+
 def schedule(steps: int) -> tuple[Tensor, Tensor]:
     """Return the time at which each Euler step starts and how long it is, both on the CPU."""
     spans = torch.linspace(0, 1, steps + 1).diff()
     times = [torch.zeros(())]
-    for span in spans[:-1]:  # summed in float32 as upstream does: the clock multiplies errors by 1000
+    for span in spans[:-1]:  # summed in float32 as upstream does: the embedding scales errors by 1000
         times.append(times[-1] + span)
     return torch.stack(times), spans
 
@@ -69,37 +74,44 @@ class Solver:
         Call it once the KV cache has been sized: graphs take the memory that was left for activations.
         """
 
-    def __call__(self, problems: list[FlowInput], steps: int) -> list[Tensor]:
+    def __call__(self, segments: list[FlowInput], steps: int) -> list[Tensor]:
         """The mel that continues each prompt, shaped like its noise."""
-        return [mel for batch in self.batches(problems) for mel in self.solve(batch, steps)]
+        mels = []
+        for batch in self.batches(segments):
+            mels += self.solve(batch, steps)
+        return mels
 
-    def batches(self, problems: list[FlowInput]) -> Iterator[list[FlowInput]]:
-        size = max(1, MOST_FRAMES // max(problem.content.shape[1] for problem in problems))
-        for at in range(0, len(problems), size):
-            yield problems[at : at + size]
+    def batches(self, segments: list[FlowInput]) -> Iterator[list[FlowInput]]:
+        size = max(1, MOST_FRAMES // max(segment.content.shape[1] for segment in segments))
+        for at in range(0, len(segments), size):
+            yield segments[at : at + size]
 
-    def solve(self, problems: list[FlowInput], steps: int) -> list[Tensor]:
-        device = problems[0].noise.device
-        lengths = [p.content.shape[1] for p in problems]
-        fresh = [p.noise.shape[2] for p in problems]
+    def solve(self, segments: list[FlowInput], steps: int) -> list[Tensor]:
+        """Integrate one batch with Euler steps."""
+        device = segments[0].noise.device
+        lengths = [segment.content.shape[1] for segment in segments]
+        new_lengths = [segment.noise.shape[2] for segment in segments]
         frames = max(lengths)
-        new = max(fresh)
-        x = torch.cat([pad_to(p.noise.mT, new) for p in problems])
-        given = torch.stack([pad_to(self.model.given(*p[:3]), frames) for p in problems], 1).flatten(0, 1)
-        is_new = (torch.arange(new, 0, -1) <= torch.tensor(fresh)[:, None])[..., None].to(device)
+        new = max(new_lengths)
+
+        x = torch.cat([pad_to(segment.noise.mT, new) for segment in segments])
+        conditions = [self.model.given(segment.content, segment.prompt, segment.style) for segment in segments]
+        given = torch.stack([pad_to(condition, frames) for condition in conditions], 1).flatten(0, 1)
+        is_new = unpadded(new_lengths, new)[..., None].to(device)
         mask = None  # with none, attention takes its fastest kernel
         if min(lengths) < frames:
-            mask = (torch.arange(frames, 0, -1) <= torch.tensor(2 * lengths)[:, None])[:, None, None].to(device)
+            mask = unpadded(lengths + lengths, frames)[:, None, None].to(device)  # for both halves of the guidance
 
         times, spans = schedule(steps)
         tables = self.model.timetable(times.to(device))
         turns = self.model.turns(frames).to(device)
         for row in interruptible_steps(zip(spans.to(device), *tables, strict=True), device):
             x = self.step(x, is_new, given, turns, mask, *row)
-        return [mel[None, -count:].mT for mel, count in zip(x, fresh, strict=True)]
+        return [mel[None, -count:].mT for mel, count in zip(x, new_lengths, strict=True)]
 
     def step(
         self, x: Tensor, is_new: Tensor, given: Tensor, turns: Tensor, mask: Tensor | None, span: Tensor, *row: Tensor
     ) -> Tensor:
-        guided, free = self.model.velocity(x, given, turns, mask, *row).chunk(2)
-        return torch.where(is_new, x + span * ((1 + GUIDANCE) * guided - GUIDANCE * free), 0)
+        conditional, unconditional = self.model.velocity(x, given, turns, mask, *row).chunk(2)
+        velocity = (1 + GUIDANCE) * conditional - GUIDANCE * unconditional
+        return torch.where(is_new, x + span * velocity, 0)
