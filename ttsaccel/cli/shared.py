@@ -31,6 +31,20 @@ Encoding = Annotated[str | None, Option(help="Of the file or standard input. By 
 
 
 def read_text(text: str | None, file: Path | None, encoding: str | None) -> str:
+    """Get the text to speak from the argument, a file or standard input.
+
+    Args:
+        text: The argument. None or "-" means standard input, unless `file` is given.
+        file: The value of --file.
+        encoding: The value of --encoding, or None to detect it.
+
+    Returns:
+        The text.
+
+    Raises:
+        InputError: There is no source or more than one, or the text is too large or cannot be decoded.
+        MissingError: The file cannot be read.
+    """
     if text is not None and file is not None:
         raise InputError("Give the text or --file, not both.")
     if text not in (None, "-"):
@@ -39,6 +53,7 @@ def read_text(text: str | None, file: Path | None, encoding: str | None) -> str:
         return str(text)
     if text is None and file is None and sys.stdin.isatty():
         raise InputError("Give the text as an argument, with --file, or on standard input.")
+
     try:
         with open(os.path.expanduser(file), "rb") if file else nullcontext(sys.stdin.buffer) as source:
             data = source.read(LARGEST + 1)

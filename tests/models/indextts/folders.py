@@ -38,18 +38,25 @@ def encoder(size, inner, heads):
 
 def vocoder(rates, width):
     return dict(
-        upsample_rates=rates, upsample_kernel_sizes=[8, 8, 4, 4, 4, 4],
+        upsample_rates=rates,
+        upsample_kernel_sizes=[8, 8, 4, 4, 4, 4],
         upsample_initial_channel=width,
-        resblock_kernel_sizes=[3, 7, 11], resblock_dilation_sizes=[[1, 3, 5]] * 3,
-    )  # fmt: skip
+        resblock_kernel_sizes=[3, 7, 11],
+        resblock_dilation_sizes=[[1, 3, 5]] * 3,
+    )
 
 
 def config(version):
     gpt = dict(
-        model_dim=256, heads=4, layers=3, max_text_tokens=600, max_mel_tokens=1815,
-        number_mel_codes=8194, number_text_tokens=60509 if version == "2.5" else 12000,
+        model_dim=256,
+        heads=4,
+        layers=3,
+        max_text_tokens=600,
+        max_mel_tokens=1815,
+        number_mel_codes=8194,
+        number_text_tokens=60509 if version == "2.5" else 12000,
         condition_module=encoder(128, 192, 2),
-    )  # fmt: skip
+    )
     if version == "1.5":
         bigvgan = vocoder([4, 4, 4, 4, 2, 2], 384) | {"speaker_embedding_dim": 96}
         return {"gpt": gpt | {"max_mel_tokens": 800}, "bigvgan": bigvgan}
@@ -80,9 +87,15 @@ def stand_in_files(version):
 
     letters = io.BytesIO()
     sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter(["ABCDEFGHIJKLM NOPQRSTUVWXYZ ,.!?'-"]), model_writer=letters,
-        model_type="char", vocab_size=37, bos_id=0, eos_id=1, unk_id=2, minloglevel=2,
-    )  # fmt: skip
+        sentence_iterator=iter(["ABCDEFGHIJKLM NOPQRSTUVWXYZ ,.!?'-"]),
+        model_writer=letters,
+        model_type="char",
+        vocab_size=37,
+        bos_id=0,
+        eos_id=1,
+        unk_id=2,
+        minloglevel=2,
+    )
     tokens = [bytes([(i + 33) % 256]) for i in range(256)] + [b"\xff%d" % i for i in range(256, 58836)]
     settings = {
         "hf_cache/bigvgan/config.json": vocoder([4, 4, 2, 2, 2, 2], 384)

@@ -35,7 +35,9 @@ def read_case(kit, version, name):
 
 def run(tts, case, recorded, **options):
     """With upstream's ids (less the 0 and 1 that it removes) and upstream's noise."""
-    family, calls, stages = tts._family, defaultdict(list), {}
+    family = tts._family
+    calls = defaultdict(list)
+    stages = {}
     lang = case.get("lang", "en").lower()
     pieces = [TextSegment("x" * 50, [i for i in s["ids"] if i > 1], lang) for s in case["segments"]]
 

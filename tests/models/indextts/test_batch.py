@@ -13,7 +13,8 @@ from ttsaccel.models.indextts.folder import BIGVGAN
 @pytest.mark.slow
 def test_mending_a_glossary_entry_renders_only_the_rows_that_use_it(small, tmp_path):
     folder = shutil.copytree(small("2.5"), tmp_path / "model")
-    (lines := tmp_path / "lines.csv").write_text("text\nAsk SQL.\nAsk again.\n")
+    lines = tmp_path / "lines.csv"
+    lines.write_text("text\nAsk SQL.\nAsk again.\n")
 
     def rendered(glossary):
         (folder / "glossary.yaml").write_text(glossary)

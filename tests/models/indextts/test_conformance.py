@@ -90,7 +90,8 @@ def check_decoding(engine, decoder, prompt, segment, recorded, prefix, version):
     results = dict(zip(DECODING, engine.generate([prompt] * len(settings), settings), strict=True))
     recorded_kinds = segment["decoding"].keys()  # the long cases have two, and no logits
     for kind in {"greedy", "beam"} | (results.keys() & recorded_kinds):
-        result, expected = results[kind], segment["decoding"][kind]
+        result = results[kind]
+        expected = segment["decoding"][kind]
         assert result.tokens == expected["codes"], kind
         if "score" in expected:
             assert result.score == pytest.approx(expected["score"], rel=5e-5, abs=1e-4)

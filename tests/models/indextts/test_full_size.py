@@ -13,7 +13,8 @@ from tests.models.indextts import folders
 @pytest.mark.skipif(sys.platform != "linux", reason="peak memory is read from /proc")
 def test_full_size_folders_load_and_speak():
     """One test, so that only one of these large folders is ever on disk."""
-    kit, script = folders.whole_kit(), Path(__file__).parents[3] / "benchmarks" / "footprint.py"
+    kit = folders.whole_kit()
+    script = Path(__file__).parents[3] / "benchmarks" / "footprint.py"
     for version in folders.VERSIONS:
         with tempfile.TemporaryDirectory() as folder:
             subprocess.run([sys.executable, kit / "make_checkpoint.py", f"{version}-full", folder], check=True)

@@ -89,7 +89,8 @@ def test_the_vocoder_in_parts_equals_the_whole(load, monkeypatch, version):
 def test_default_settings_speak_several_segments(small, version):
     tts = IndexTTS(small(version), device=GPU, cache_bytes=2**28)
     clip = 0.1 * torch.randn(22050, generator=torch.Generator().manual_seed(0)), 22050
-    text, options = "One.[pause:0s]" * 5, {"seed": 0, "max_mel_tokens": 4}
+    text = "One.[pause:0s]" * 5
+    options = {"seed": 0, "max_mel_tokens": 4}
     first, second = (tts.infer(text, clip, **options, flow_steps=None if version == "1.5" else 2) for _ in range(2))
     assert [len(s.codes) for s in first.segments] == [4] * 5 and first.audio.std() > 0
     assert GPU != CPU or (first.audio == second.audio).all()
@@ -99,9 +100,11 @@ def test_default_settings_speak_several_segments(small, version):
 @pytest.mark.slow
 @pytest.mark.parametrize("version", ["2", "2.5"])
 def test_half_precision_renders_as_float32_does(load, small, quick_halves, version):
-    exact, half = load(version), IndexTTS(small(version), device=GPU, precision="float16", cache_bytes=2**28)
+    exact = load(version)
+    half = IndexTTS(small(version), device=GPU, precision="float16", cache_bytes=2**28)
     clip = recorder.read_clip(folders.TRIMMED / "clips" / "english_22k.wav")
-    voice, sounds = exact.voice(clip).features, []
+    voice = exact.voice(clip).features
+    sounds = []
     for name in ("speaker", "emotion_as_clip"):
         assert error(half.voice(clip).features[name], voice[name]) < 0.01
     for family in (half._family, exact._family):

@@ -68,7 +68,8 @@ def codes(tts):
     ids=["flat", "float16", "prefixed", "leftovers", "without-unused"],
 )
 def test_every_nesting_and_dtype(copy, load, change):
-    rewrite((folder := copy("1.5")) / "gpt.pth", change)
+    folder = copy("1.5")
+    rewrite(folder / "gpt.pth", change)
     assert codes(quick(folder)) == codes(load("1.5"))
 
 
@@ -100,7 +101,8 @@ def test_a_fine_tuned_gpt_is_used_and_never_replaced_by_the_base(copy, load):
     content["model"]["mel_head.bias"][77] = 1e4
     content["model"]["perceiver_encoder.latents"] += 1
     torch.save(content, folder / "tuned.pth")
-    tuned, base_voice = (quick(folder), load("1.5").voice(folders.TRIMMED / "clips" / "excited_24k.wav"))
+    tuned = quick(folder)
+    base_voice = load("1.5").voice(folders.TRIMMED / "clips" / "excited_24k.wav")
     assert codes(tuned)[0] == 77
     assert not torch.allclose(
         tuned.voice(base_voice).features["conditioning"], base_voice.features["conditioning"], atol=1e-3
@@ -190,7 +192,8 @@ def test_an_empty_folder(tmp_path):
     [("2.5", "2", "gpt.pth"), ("1.5", "2.5", "gpt.pth"), ("2", "2.5", "feat2.pt"), ("2", "2.5", "config.yaml")],
 )
 def test_mixed_versions(small, copy, version, other, name):
-    (path := copy(version) / name).unlink()
+    path = copy(version) / name
+    path.unlink()
     os.link(small(other) / name, path)
     with pytest.raises(MissingError, match=f"(?s){name}.*ttsaccel download"):
         quick(path.parent)
@@ -211,25 +214,29 @@ def test_a_missing_or_misshapen_tensor_is_named(copy, name):
     ("section", "key", "value"), [("gpt", "layers", 2), ("gpt", "heads", "four"), ("bigvgan", "snake_logscale", False)]
 )
 def test_a_config_that_disagrees_is_refused(copy, section, key, value):
-    rewrite((folder := copy("1.5")) / "config.yaml", lambda config: config | {section: config[section] | {key: value}})
+    folder = copy("1.5")
+    rewrite(folder / "config.yaml", lambda config: config | {section: config[section] | {key: value}})
     with pytest.raises(MissingError, match=key):
         quick(folder)
 
 
 def test_pickled_objects_are_refused(copy):
-    rewrite((folder := copy("1.5")) / "gpt.pth", lambda content: content | {"where": PurePosixPath("a")})
+    folder = copy("1.5")
+    rewrite(folder / "gpt.pth", lambda content: content | {"where": PurePosixPath("a")})
     with pytest.raises(MissingError, match="unsafe"):
         quick(folder)
 
 
 def test_weights_are_mapped_and_each_is_read_once(small, monkeypatch):
-    reads, get = [], checkpoint.Checkpoint.get
+    reads = []
+    get = checkpoint.Checkpoint.get
     monkeypatch.setattr(
         checkpoint.Checkpoint,
         "get",
         lambda self, name, *shape: reads.append((self.path.name, name)) or get(self, name, *shape),
     )
-    real_load, options = torch.load, []
+    real_load = torch.load
+    options = []
     monkeypatch.setattr(torch, "load", lambda *args, **kwargs: options.append(kwargs) or real_load(*args, **kwargs))
     tts = quick(small("2.5"))
     assert all(option["mmap"] and option["weights_only"] for option in options)

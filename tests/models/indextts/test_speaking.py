@@ -57,7 +57,9 @@ def test_duration_factor_and_flow_steps(load, version):
 
 
 def test_each_emotion_mode_gives_its_own_conditioning(load, monkeypatch):
-    tts, seen, asked = load("2.5"), [], []
+    tts = load("2.5")
+    seen = []
+    asked = []
     condition = tts._family.condition
     monkeypatch.setattr(tts._family, "condition", lambda *args: seen.append(condition(*args)) or seen[-1])
     monkeypatch.setattr(tts._family.emotion, "reader", lambda text: asked.append(text) or HAPPY)
@@ -105,7 +107,8 @@ def test_qwen_replies_are_read_as_upstream_reads_them():
 @pytest.mark.slow
 def test_qwen_loads_on_first_use_and_matches_the_recording(load, monkeypatch):
     tts = load("2.5", whole=True)
-    reader, hidden = (tts._family.emotion.reader, load_file(folders.WHOLE / "recordings" / "qwen-small.safetensors"))
+    reader = tts._family.emotion.reader
+    hidden = load_file(folders.WHOLE / "recordings" / "qwen-small.safetensors")
     assert reader.model is None
     monkeypatch.setattr(emotion_text, "REPLY_TOKENS", 4)
     assert tts.infer("Hello.", VOICE, emo_text="I am so glad!", **QUICK).duration > 0
@@ -123,7 +126,9 @@ def test_silence_is_shortened_as_upstream_does():
 
 def test_ten_paragraphs_on_1_5_have_no_long_gap(load, monkeypatch):
     """The worst cases: much silence, and just too little to be cut, meeting at a join."""
-    tts, quiet, rendered = load("1.5"), [SILENCE], []
+    tts = load("1.5")
+    quiet = [SILENCE]
+    rendered = []
     takes = [[7, *quiet * 30], [*quiet * 30, 9], [7, *quiet * 200, 9], [7, *quiet * 30, 9], [*quiet * 25, 7]] * 2
     results = (Result([*codes, 8193], [], "stop", 0, None, torch.zeros(len(codes) + 1, 256)) for codes in takes)
     intercept(monkeypatch, tts, lambda decode, sampling: next(results))

@@ -36,10 +36,8 @@ def joined(chunks):
 
 
 def test_chunks_of_1_5_join_to_the_unstreamed_speech(load):
-    tts, options = (
-        load("1.5"),
-        {"seed": 0, "max_mel_tokens": 70, "num_beams": 1, "top_k": 0, "top_p": 1, "temperature": 9},
-    )
+    tts = load("1.5")
+    options = {"seed": 0, "max_mel_tokens": 70, "num_beams": 1, "top_k": 0, "top_p": 1, "temperature": 9}
     voice = recorder.read_clip(VOICE)
     chunks = list(tts.stream("Hello.", voice, **options))
     assert len(chunks) == 3 and chunks[0].duration < 0.5
@@ -47,7 +45,8 @@ def test_chunks_of_1_5_join_to_the_unstreamed_speech(load):
 
 
 def test_a_stream_of_1_5_shortens_silence_as_infer_does(load, monkeypatch):
-    tts, codes = load("1.5"), [*range(45), *[SILENCE] * 20, 3, *[SILENCE] * 15, *range(20)]
+    tts = load("1.5")
+    codes = [*range(45), *[SILENCE] * 20, 3, *[SILENCE] * 15, *range(20)]
     intercept(monkeypatch, tts, lambda *_: Result(codes, [], "stop", 0))
     whole = tts.infer("Hello.", VOICE)
     assert len(whole.audio) == 1024 * (len(codes) - 15)
@@ -65,8 +64,10 @@ def test_settled_codes_are_never_taken_back(runs):
 @pytest.mark.parametrize("version", [pytest.param("2", marks=pytest.mark.slow), "2.5"])
 def test_a_flow_stream_is_the_vocoder_s_reading_of_one_mel(load, version, monkeypatch):
     """So no join has a step, although the mel differs from the unstreamed one."""
-    tts, mels = endless(monkeypatch, load(version)), []
-    vocoder, forward = tts._family.vocoder, tts._family.vocoder.forward
+    tts = endless(monkeypatch, load(version))
+    mels = []
+    vocoder = tts._family.vocoder
+    forward = tts._family.vocoder.forward
     options = {"seed": 0, "max_mel_tokens": int(2.9 * tts._family.codes_per_second), "flow_steps": 2}
     whole = tts.infer("Hello.", VOICE, **options)
     [exact] = tts.stream("Hello.", VOICE, exact=True, **options)
