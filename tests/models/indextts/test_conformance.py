@@ -108,7 +108,8 @@ def check_decoding(engine, decoder, prompt, segment, recorded, prefix, version):
         sequences = SequenceState(*(field[rows[:1]].repeat_interleave(draws, 0) for field in sequences))
         sequences.seed.copy_(torch.arange(draws))
         sequences.seen.zero_()
-        sequences.seen[:, 0], sequences.seen[:, 256] = 2, 1  # ids 1 and 8192
+        sequences.seen[:, 0] = 2  # id 1
+        sequences.seen[:, 256] = 1  # id 8192
         offers = ops.sample_candidates(logits[:1].repeat(draws, 1), sequences, torch.arange(draws, dtype=torch.int32))
         offered = offers.key > -math.inf
         ours = dict(zip(map(str, offers.token[offered].tolist()), offers.score[offered].tolist(), strict=True))

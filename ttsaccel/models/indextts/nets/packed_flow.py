@@ -5,7 +5,7 @@ The WaveNet takes only each segment's *window*: its new frames, as much of the p
 convolutions' reflected padding on both sides. Where segments begin and end is data on the device.
 """
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -41,9 +41,10 @@ class PackedFlow:
         self.ops = ops
         self.dtype = model.skip_linear.weight.dtype
         self.device = model.skip_linear.weight.device
-        for layer in self.model.wavenet.in_layers:
+        convs = cast(list[Any], self.model.wavenet.in_layers)
+        for layer in convs:
             store_channels_last(layer)
-        self.conv_biases = torch.stack([layer.bias for layer in self.model.wavenet.in_layers]).float()
+        self.conv_biases = torch.stack([layer.bias for layer in convs]).float()
 
         def zeros(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
             return torch.zeros(shape, dtype=dtype, device=self.device)

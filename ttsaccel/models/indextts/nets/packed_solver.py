@@ -2,7 +2,7 @@
 
 import functools
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -128,6 +128,7 @@ class PackedSolver(Solver):
         self.prepare()
         flow = self.flow
         padded = self.graph_sizes(segments)
+        halves: list[Callable[[], object]]
         if padded is not None:
             frames, rows = padded
             halves = [self.transformer_graphs[frames].replay, self.wavenet_graphs[rows].replay]
