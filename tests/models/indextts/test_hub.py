@@ -54,9 +54,13 @@ class Handler(BaseHTTPRequestHandler):
         if not file or (file[1], file[3]) not in hub.files:
             return self.send(404, b"")
         repo, revision, name = file.groups()
-        headers = {"X-Repo-Commit": hub.latest if revision == "main" else revision, "ETag": etag(repo, name)}
+        headers = {"X-Repo-Commit": self.head_of(repo) if revision == "main" else revision, "ETag": etag(repo, name)}
         body = self.send(200, hub.files[repo, name].read_bytes(), headers)
         return b"" if name == hub.cut else body
+
+    def head_of(self, repo):
+        """The latest commit. The client caches listings by commit alone, so no two repositories may share one."""
+        return hashlib.sha1(f"{repo}@{self.server.latest}".encode()).hexdigest()
 
     def listing(self, repo):
         return [
@@ -68,7 +72,7 @@ class Handler(BaseHTTPRequestHandler):
     def about(self, repo):
         revision = re.search(r"/revision/([0-9a-f]{40})", self.path)
         siblings = [{"rfilename": entry["path"]} for entry in self.listing(repo)]
-        return {"id": repo, "sha": revision[1] if revision else self.server.latest, "siblings": siblings}
+        return {"id": repo, "sha": revision[1] if revision else self.head_of(repo), "siblings": siblings}
 
     def send(self, status, body, headers=None):
         self.send_response(status)
@@ -89,7 +93,7 @@ def hub(small, tmp_path):
     server.files = {}
     server.status = None  # to answer every request with
     server.cut = None  # the file whose body never comes
-    server.latest = "a" * 40
+    server.latest = "first commit"
 
     def publish(version):
         folder = small(version)
@@ -147,7 +151,7 @@ def test_download_then_offline_use_of_the_default(hub):
     hub.publish("2.5")
     assert hub.run("download")[0] == 0
     assert "codec.pth" in hub.fetched() and not {"dvae.pth", "tokenizer.json", "bpe.model"} & hub.fetched()
-    hub.latest = "b" * 40  # a later commit must not hide what is already there
+    hub.latest = "second commit"  # a later commit must not hide what is already there
     assert hub.run("download", "--emotion-text")[0] == 0
     assert hub.fetched() == set(QWEN_FILES)
     code, output = hub.run("say", "Hi.", "--max-mel-tokens", "3", "--flow-steps", "1", HF_HUB_OFFLINE="1")
@@ -179,7 +183,7 @@ def test_a_fine_tune_is_kept_and_a_file_that_the_hub_lacks_is_an_error(hub, smal
     assert tuned.read_bytes() == b"a fine-tune"
 
     hub.files["funasr/campplus", "campplus_cn_common.bin"] = withheld
-    hub.latest = "b" * 40
+    hub.latest = "second commit"
     assert hub.run("download", "2", "--dir", "model", "--force")[0] == 0
     assert sizes_in(tmp_path / "model") == sizes_in(small("2"))  # with MaskGCT's codec under upstream's name
 
