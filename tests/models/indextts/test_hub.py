@@ -111,6 +111,7 @@ def hub(small, tmp_path):
             "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
             "HF_HOME": str(tmp_path / "home"),
             "HF_HUB_DISABLE_XET": "1",
+            "HF_HUB_ETAG_TIMEOUT": "60",  # a busy machine must not look like a blocked hub
             "NO_PROXY": "127.0.0.1",
         }
         server.requests.clear()
@@ -184,7 +185,8 @@ def test_a_fine_tune_is_kept_and_a_file_that_the_hub_lacks_is_an_error(hub, smal
 
     hub.files["funasr/campplus", "campplus_cn_common.bin"] = withheld
     hub.latest = "second commit"
-    assert hub.run("download", "2", "--dir", "model", "--force")[0] == 0
+    code, output = hub.run("download", "2", "--dir", "model", "--force")
+    assert code == 0, output[-1000:]
     assert sizes_in(tmp_path / "model") == sizes_in(small("2"))  # with MaskGCT's codec under upstream's name
 
 
