@@ -12,6 +12,7 @@ from ttsaccel.demo import hosting
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 MICROPHONE = ["--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"]
+PATH = os.environ["PATH"]  # `served` empties it
 PATIENCE = 120_000  # ms, for a busy machine
 GRADIO_NOISE = pytest.mark.filterwarnings("ignore:::gradio.queueing")  # of its calls to pandas
 
@@ -39,29 +40,31 @@ def served(tts, baseline=None):
     assert not outbound
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def tts():
     with IndexTTS("nano", device="cpu") as tts:  # a GPU's compilers would need PATH
         yield tts
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def site(tts):
     with served(tts, lambda: IndexTTS("nano", accel=False, device="cpu")) as address:
         yield address
 
 
-@pytest.fixture(scope="module")  # no longer: Playwright keeps an event loop running in this thread
+@pytest.fixture(scope="package")  # no longer: Playwright keeps an event loop running in this thread
 def browser():
     from playwright.sync_api import expect, sync_playwright
 
     expect.set_options(timeout=PATIENCE)
     with sync_playwright() as playwright:
         names = [os.environ.get("TTSACCEL_CHROMIUM") or "chromium", "chromium-browser"]
-        program = next(filter(None, map(shutil.which, [*names, playwright.chromium.executable_path])), None)
+        found = (shutil.which(name, path=PATH) for name in [*names, playwright.chromium.executable_path])
+        program = next(filter(None, found), None)
         if not program:
             unavailable("Chromium is not on PATH, and TTSACCEL_CHROMIUM does not name it")
-        with playwright.chromium.launch(executable_path=program, args=QUIET + MICROPHONE) as browser:
+        environment = os.environ | {"PATH": PATH}
+        with playwright.chromium.launch(executable_path=program, args=QUIET + MICROPHONE, env=environment) as browser:
             yield browser
 
 
@@ -74,11 +77,12 @@ def visit(browser):
         faults.append(f"requested {route.request.url}")
         route.abort()
 
-    def visit(address):
+    def visit(address, goes_offline=False):
         page = context.new_page()
         # What the page's own policy blocks never becomes a request, and shows only here.
-        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-        page.on("pageerror", lambda error: faults.append(error.stack))
+        if not goes_offline:  # every failed request is then an error
+            page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+            page.on("pageerror", lambda error: faults.append(error.stack))
         page.goto(address)
         page.locator("#spoken ol").wait_for()
         return page

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from ttsaccel.demo import batching, controls, markup, page, speaking
+from ttsaccel.demo import controls, markup, page, speaking
+from ttsaccel.demo.batch_tab import form
 from ttsaccel.demo.tasks import PageTasks, UserCancelled
 from ttsaccel.errors import InputError
 from ttsaccel.options import EMOTIONS
@@ -52,7 +53,6 @@ def test_text_is_escaped():
         markup.spoken([text]),
         markup.cautions([text]),
         markup.facts({text: text}),
-        batching.listed([text], "error"),
     )
     for html in pieces:
         assert "<b " not in html and "&lt;b a=&quot;1&quot;&gt;" in html
@@ -69,15 +69,16 @@ def test_the_spectrogram_puts_a_tone_at_its_frequency():
     assert markup.levels(np.zeros(3)).max() < -markup.RANGE
 
 
-def test_stop_ends_only_that_tab_of_that_page():
+def test_stop_ends_only_the_tasks_of_that_page():
     tasks = PageTasks()
-    with tasks.start("a", "speak") as ours, tasks.start("a", "batch") as tab, tasks.start("b", "speak") as other:
-        tasks.stop("a", "speak")
-        assert not tab.stopped and not other.stopped
-        with pytest.raises(UserCancelled):
-            ours.check()
-        tasks.leave("a")
-        assert tab.stopped and not other.stopped
+    with tasks.start("a", "speak") as first, tasks.start("a", "compare") as second, tasks.start("b", "speak") as other:
+        assert second.ahead is first
+        assert other.ahead is None
+        tasks.stop("a")
+        other.check()
+        for task in (first, second):
+            with pytest.raises(UserCancelled):
+                task.wait_for_turn()
 
 
 @pytest.mark.parametrize(
@@ -85,5 +86,5 @@ def test_stop_ends_only_that_tab_of_that_page():
     [("exact", 25, {}), ("fast", 12, {"quality": "fast"}), ("fast", 25, {"quality": "fast", "flow_steps": 25})],
 )
 def test_a_batch_takes_the_quality_and_the_steps_that_the_page_shows(tts, quality, steps, expected):
-    settings = batching.speech_settings(tts, USUAL | {"quality": quality, "flow_steps": steps})
+    settings = form.speech_settings(tts, USUAL | {"quality": quality, "flow_steps": steps})
     assert settings == expected | {"voice": "alto"}

@@ -66,7 +66,8 @@ def render(
 class Job:
     """A job that has been checked, without the model's weights, and has not yet started.
 
-    The arguments and errors are those of `render`; `given` holds its settings.
+    The arguments and errors are those of `render`; `given` holds its settings. `edit` may change the rows'
+    texts once they have been read, before they are checked.
 
     Attributes:
         notes: Remarks from the check, which do not stop the job.
@@ -75,7 +76,13 @@ class Job:
     """
 
     def __init__(
-        self, file: PathLike, given: dict[str, Any], tts: IndexTTS | None = None, root: PathLike | None = None
+        self,
+        file: PathLike,
+        given: dict[str, Any],
+        tts: IndexTTS | None = None,
+        root: PathLike | None = None,
+        *,
+        edit: Callable[[plan.Plan], object] | None = None,
     ) -> None:
         if not isinstance(file, str | os.PathLike) or "\0" in str(file):
             raise InputError(f"The file must be a path, not {file!r:.80}.")
@@ -89,6 +96,8 @@ class Job:
             raise InputError(f"{conflicts[0]} cannot be used with a model that is already loaded.")
 
         self.plan = plan.read(path, self.settings, root)
+        if edit is not None:
+            edit(self.plan)
         self.journal = Journal(self.plan.folder, path, self.settings.takes)
         with disk_errors_named():
             self.journal.load()

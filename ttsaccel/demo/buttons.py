@@ -1,9 +1,7 @@
-"""Makes a tab's buttons start and stop its task."""
+"""Makes the Speak tab's buttons start and stop its tasks."""
 
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -18,15 +16,15 @@ Updates = Iterator[dict[str, Any]]  # new values, by the name of the output
 
 @dataclass(frozen=True)
 class Buttons:
-    """Connects the buttons of one tab to its tasks."""
+    """Connects the buttons to the tasks of whichever page clicks them."""
 
     tasks: PageTasks
-    tab: str
     folder: Path  # of uploads and results
 
     def run(
         self,
         button: gr.Button,
+        task_name: str,
         work: Callable[[PageTask, Values], Updates],
         inputs: Inputs,
         outputs: Inputs,
@@ -36,6 +34,7 @@ class Buttons:
 
         Args:
             button: It is disabled while the work runs.
+            task_name: What another button says that it is waiting for.
             work: Takes the task and the inputs' values, and yields updates.
             inputs: The components that `work` reads, by name.
             outputs: The components that it updates. The one named "status" also reports a failure or a stop.
@@ -44,7 +43,10 @@ class Buttons:
 
         def updates(values: Values, session: str | None) -> Updates:
             try:
-                with self.tasks.start(session, self.tab) as task:
+                with self.tasks.start(session, task_name) as task:
+                    if task.ahead is not None:
+                        yield {"status": markup.note(f"Waiting for {task.ahead.name} to finish…")}
+                    task.wait_for_turn()
                     yield from work(task, values)
             except UserCancelled:
                 yield {"status": markup.note("Stopped.")}
@@ -55,7 +57,7 @@ class Buttons:
             values = {name: by_component[component] for name, component in inputs.items()}
             for update in updates(values, request.session_hash):
                 if "status" in update:
-                    update["status"] = self.hide_folder(update["status"])
+                    update["status"] = markup.hide_folder(update["status"], self.folder)
                 yield {outputs[name]: value for name, value in update.items()}
 
         # Gradio ignores a click while the last one runs, so the button shows that it is busy.
@@ -69,11 +71,6 @@ class Buttons:
         """Gradio's own `cancels` would wait for the next yield, and leave the engine running until then."""
 
         def stop(request: gr.Request) -> None:
-            self.tasks.stop(request.session_hash, self.tab)
+            self.tasks.stop(request.session_hash)
 
         button.click(stop, concurrency_limit=None)
-
-    def hide_folder(self, html: str) -> str:
-        """Users know an upload by its name, not by where it is kept."""
-        folder = re.escape(escape(str(self.folder)))
-        return re.sub(folder + r"[\\/]\w+[\\/]?", "", html)

@@ -21,13 +21,15 @@ from fastapi.responses import StreamingResponse
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 
 from ttsaccel.demo import page
+from ttsaccel.demo.batch_tab import routes
+from ttsaccel.demo.batch_tab.jobs import BrowserJobs
 from ttsaccel.demo.sandbox import SandboxMiddleware
 from ttsaccel.demo.tasks import PageTasks
 from ttsaccel.errors import UnavailableError
 from ttsaccel.tts.indextts import IndexTTS
 
 PORTS = range(7860, 7960)
-LARGEST_UPLOAD = "200mb"
+LARGEST_UPLOAD = "8gb"  # a film
 
 
 class DemoServer(uvicorn.Server):
@@ -83,8 +85,9 @@ def serving(
     address = ipaddress.ip_address(host)
     tasks = PageTasks()
     with own_folder() as folder:
-        blocks = page.build(tts, baseline, tasks, folder, quality)
-        app = application(blocks, tasks, folder)
+        jobs = BrowserJobs(tts, folder)
+        blocks = page.build(tts, baseline, tasks, jobs, folder, quality)
+        app = application(blocks, tasks, jobs, folder)
         if not address.is_loopback:
             warnings.warn(f"The page has no password: anyone who can reach {host} can use it.", stacklevel=3)
         elif address.version == 4:  # another site must not reach it by pointing a name of its own at loopback
@@ -100,6 +103,7 @@ def serving(
             yield page_url(host, port)
         finally:
             tasks.close()
+            jobs.close()
             server.should_exit = True
             thread.join(5)
 
@@ -112,9 +116,10 @@ def page_url(host: str, port: int) -> str:
     return f"http://{host}:{port}"
 
 
-def application(blocks: gr.Blocks, tasks: PageTasks, folder: Path) -> FastAPI:
+def application(blocks: gr.Blocks, tasks: PageTasks, jobs: BrowserJobs, folder: Path) -> FastAPI:
     app = FastAPI(openapi_url=None)
     app.add_middleware(SandboxMiddleware, folder=folder)
+    app.include_router(routes.router(jobs))
 
     @app.get("/sound/{token}")
     def sound(token: str) -> StreamingResponse:

@@ -3,6 +3,7 @@
 import base64
 import io
 import logging
+import re
 from collections.abc import Iterable, Mapping
 from html import escape
 from pathlib import Path
@@ -37,6 +38,11 @@ def failure(error: Exception) -> str:
     return note(f"Something went wrong ({type(error).__name__}). The terminal has the details.", "error")
 
 
+def hide_folder(html: str, folder: Path) -> str:
+    """Users know an upload by its name, not by where it is kept."""
+    return re.sub(re.escape(escape(str(folder))) + r"[\\/]\w+[\\/]?", "", html)
+
+
 def spoken(segments: Iterable[str]) -> str:
     items = "".join(f'<li dir="auto">{escape(text)}</li>' for text in segments)
     return f'<ol class="spoken">{items}</ol>'
@@ -46,14 +52,25 @@ def progress(done: int, total: int) -> str:
     return f'<p class="live"><progress value="{done}" max="{total}"></progress>{done:,} of {total:,} rows</p>'
 
 
+def count(number: int, noun: str) -> str:
+    ending = "" if number == 1 else "s"
+    return f"{number:,} {noun}{ending}"
+
+
+def file_url(path: Path) -> str:
+    """The URL of a file in the demo's folder. It changes with the file, so a browser never plays an older version."""
+    return f"gradio_api/file={quote(str(path))}?version={path.stat().st_mtime_ns}"
+
+
 def files(paths: Iterable[Path]) -> str:
     """With the browser's own players. Gradio's would decode all of an audiobook to draw it."""
     items = ""
     for path in paths:
         name = escape(path.name)
-        url = f"gradio_api/file={quote(str(path))}"
+        url = file_url(path)
+        tag = "video" if path.suffix in (".mp4", ".mkv") else "audio"
         link = f'<a href="{url}" download="{name}">{name}</a>'
-        items += f'<li>{link}<audio controls preload="metadata" src="{url}"></audio></li>'
+        items += f'<li>{link}<{tag} controls preload="metadata" src="{url}"></{tag}></li>'
     return f'<ol class="files">{items}</ol>' if items else ""
 
 

@@ -4,14 +4,17 @@ import json
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import gradio as gr
 
-from ttsaccel import batch
-from ttsaccel.demo import batching, controls, markup, speaking
+from ttsaccel.demo import controls, markup, speaking
+from ttsaccel.demo.batch_tab import form, routes
+from ttsaccel.demo.batch_tab.jobs import BrowserJobs
 from ttsaccel.demo.buttons import Buttons
 from ttsaccel.demo.controls import Inputs
 from ttsaccel.demo.tasks import PageTasks
+from ttsaccel.errors import Error
 from ttsaccel.tts.indextts import IndexTTS
 
 HOUR = 3600
@@ -47,14 +50,20 @@ def theme() -> gr.themes.Base:
 
 
 def build(
-    tts: IndexTTS, baseline: Callable[[], IndexTTS], tasks: PageTasks, folder: Path, quality: str = "exact"
+    tts: IndexTTS,
+    baseline: Callable[[], IndexTTS],
+    tasks: PageTasks,
+    jobs: BrowserJobs,
+    folder: Path,
+    quality: str = "exact",
 ) -> gr.Blocks:
     """Lay out the page for the loaded model.
 
     Args:
         tts: The loaded model, which decides what controls there are.
         baseline: Loads the same model with `accel=False`.
-        tasks: Keeps the work that open pages have under way.
+        tasks: Keeps the Speak tab's work.
+        jobs: Keeps the Batch tab's work.
         folder: Holds uploads and results.
         quality: What the Quality control starts at.
 
@@ -63,16 +72,18 @@ def build(
     """
 
     def leave(request: gr.Request) -> None:
-        tasks.leave(request.session_hash)
+        tasks.stop(request.session_hash)
 
     with gr.Blocks(title="ttsaccel", analytics_enabled=False, delete_cache=(HOUR, DAY)) as blocks:
         name = "nano" if tts.model == "nano" else f"IndexTTS {tts.model}"
         heading = f'<header class="top"><h1>ttsaccel</h1><p>{name} · {tts.device} · {tts.precision}</p></header>'
         panel("heading", heading + (NANO if tts.model == "nano" else ""))
         with gr.Tab("Speak"):
-            inputs = speak_tab(tts, baseline, Buttons(tasks, "speak", folder), quality)
+            inputs = speak_tab(tts, baseline, Buttons(tasks, folder), quality)
         with gr.Tab("Batch"):
-            batch_tab(tts, inputs, Buttons(tasks, "batch", folder))
+            batch_tab(tts, inputs, jobs)
+        keep_across_reloads(blocks, {name: inputs[name] for name in ("text", "lang") if name in inputs})
+        blocks.load(None, js=asset("clips.js"))
         blocks.unload(leave)
     return blocks
 
@@ -83,13 +94,15 @@ def speak_tab(tts: IndexTTS, baseline: Callable[[], IndexTTS], buttons: Buttons,
         with gr.Column(min_width=0):
             text = gr.Textbox(EXAMPLES[0][2], label="Text", lines=3, max_lines=10, elem_id="text")
             with gr.Row(elem_id="examples"):
-                for label, lang, example in EXAMPLES:
-                    if lang in tts.languages:
-                        gr.Button(label, size="sm").click(None, None, text, js=f"() => {json.dumps(example)}")
+                examples = {
+                    gr.Button(label, size="sm"): {"text": example, "lang": lang}
+                    for label, lang, example in EXAMPLES
+                    if lang in tts.languages
+                }
             spoken = panel("spoken", speaking.preview(tts, {"text": text.value}))
             inputs = {"text": text} | controls.voice_inputs()
         with gr.Column(min_width=0, elem_id="results"):
-            speak = start_and_stop("Speak", buttons)
+            speak, stop = start_and_stop("Speak")
             status = panel("status")
             player = gr.HTML(
                 html_template=PLAYER,
@@ -112,10 +125,17 @@ def speak_tab(tts: IndexTTS, baseline: Callable[[], IndexTTS], buttons: Buttons,
     outputs = dict(
         status=status, player=player, audio=audio, download=download, reuse=reuse, seed=seed, figures=figures
     )
-    buttons.run(speak, partial(speaking.speak, tts, buttons.folder), inputs, outputs)
+    buttons.stop(stop)
+    buttons.run(speak, "the speech", partial(speaking.speak, tts, buttons.folder), inputs, outputs)
     # One comparison at a time, as each loads a model.
-    buttons.run(compare, partial(speaking.compare, tts, baseline), inputs, {"status": comparison}, at_once=1)
+    buttons.run(
+        compare, "the comparison", partial(speaking.compare, tts, baseline), inputs, {"status": comparison}, at_once=1
+    )
     reuse.click(lambda seed: seed, seed, inputs["seed"], show_progress="hidden")
+
+    for button, example in examples.items():
+        for name in example.keys() & inputs.keys():
+            button.click(None, None, inputs[name], js=f"() => {json.dumps(example[name])}")
 
     previewed = {name: inputs[name] for name in ("text", "lang") if name in inputs}
 
@@ -127,31 +147,50 @@ def speak_tab(tts: IndexTTS, baseline: Callable[[], IndexTTS], buttons: Buttons,
     return inputs
 
 
-def batch_tab(tts: IndexTTS, settings: Inputs, buttons: Buttons) -> None:
-    kinds = list(batch.SUFFIXES)
+def batch_tab(tts: IndexTTS, speech_inputs: Inputs, jobs: BrowserJobs) -> None:
     with gr.Row(elem_id="batch"):
         with gr.Column(min_width=300):
-            file = gr.File(label="Manifest, book or subtitles", file_types=kinds, elem_id="file")
-            panel("kinds", markup.note(f"Takes {' '.join(kinds)}\nThe voice and settings are those of the Speak tab."))
-            inputs = {
-                "file": file,
-                "named": gr.File(label="Clips and texts that it names, if any", file_count="multiple", elem_id="named"),
-                "format": gr.Radio(batching.FORMATS, value=batching.FORMATS[0], label="Format"),
-                "join": gr.Checkbox(label="Join the rows or chapters into one file"),
-            }
+            inputs = speech_inputs | form.source_inputs()
+            panel("kinds", markup.note(f"Takes {form.KINDS}\nThe voice and settings are those of the Speak tab."))
         with gr.Column(min_width=300):
-            render = start_and_stop("Render", buttons)
-            outputs: Inputs = {"status": panel("progress")}
-            outputs["download"] = gr.DownloadButton("Download all", interactive=False, size="md")
-            outputs["files"] = panel("files")
-    buttons.run(render, partial(batching.render, tts, buttons.folder), settings | inputs, outputs)
+            inputs |= form.output_inputs(tts)
+            render, _ = start_and_stop("Render")  # table.js listens to Stop
+            refusal = panel("refusal")
+    gr.HTML(html_template=asset("table.html"), js_on_load=asset("table.js"), apply_default_css=False, elem_id="job")
+
+    def check_upload(file: str | None) -> str:
+        try:
+            form.check_kind(file)
+        except Error as error:
+            return markup.failure(error)
+        return ""
+
+    def start(by_component: dict[Any, Any], request: gr.Request) -> str:
+        values = {name: by_component[component] for name, component in inputs.items()}
+        try:
+            jobs.start(request.cookies.get(routes.COOKIE), form.read(tts, values))
+        except Error as error:
+            return markup.failure(error)
+        return ""
+
+    inputs["file"].upload(check_upload, inputs["file"], refusal, show_progress="hidden")
+    started = render.click(start, set(inputs.values()), refusal, show_progress="hidden")
+    started.then(None, js="() => { document.dispatchEvent(new Event('batch-started')); }")
 
 
-def start_and_stop(label: str, buttons: Buttons) -> gr.Button:
+def start_and_stop(label: str) -> tuple[gr.Button, gr.Button]:
     with gr.Row():
         start = gr.Button(label, variant="primary", scale=3, min_width=120)
-        buttons.stop(gr.Button("Stop", min_width=80, elem_id=f"stop-{buttons.tab}"))
-    return start
+        stop = gr.Button("Stop", min_width=80, elem_id=f"stop-{label.lower()}")
+    return start, stop
+
+
+def keep_across_reloads(blocks: gr.Blocks, inputs: Inputs) -> None:
+    """Keep the inputs' values in the browser's tab, since Gradio reloads the page when a lost connection returns."""
+    for name, component in inputs.items():
+        key = json.dumps(f"ttsaccel-{name}")
+        component.change(None, component, None, js=f"value => {{ sessionStorage.setItem({key}, value); }}")
+        blocks.load(None, component, component, js=f"value => sessionStorage.getItem({key}) ?? value")
 
 
 def panel(name: str, value: str = "") -> gr.HTML:

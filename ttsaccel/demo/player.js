@@ -11,6 +11,10 @@ function silence() {
   element.dataset.state = "idle";
 }
 
+function pauseReplay() {
+  document.querySelector('#speech button[aria-label="Pause"]')?.click();
+}
+
 function show(playback) {
   if (playback !== playing) return;
   const left = Math.max(0, playback.end / props.rate - context.currentTime);
@@ -37,6 +41,7 @@ function schedule(playback, samples) {
 }
 
 async function play(token) {
+  pauseReplay();
   silence();
   const playback = { abort: new AbortController(), output: new GainNode(context), end: 0, samples: 0, whole: false };
   playback.output.connect(context.destination);
@@ -69,6 +74,7 @@ document.addEventListener(
     context ??= new AudioContext({ sampleRate: props.rate });
     context.resume();
     if (event.target.closest("#stop-speak, #speech button")) silence();
+    if (event.target.closest("#stop-speak")) pauseReplay();
   },
   true,
 );

@@ -16,6 +16,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 API = "/gradio_api/"
 UPLOAD = API + "upload"
 EVENTS = {API + name for name in ("queue/join", "run/predict", "cancel", "reset")}
+EVENTS |= {"/batch/" + name for name in ("stop", "resume", "retake", "edit")}
 FILES = (API + "file=", API + "file/", API + "proxy=")
 LARGEST_EVENT = 4 * 2**20  # bytes
 # Whatever another release of Gradio links to, the browser loads nothing from another host.

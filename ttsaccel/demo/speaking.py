@@ -30,8 +30,8 @@ def speak(tts: IndexTTS, folder: Path, task: PageTask, values: Values) -> Update
     text = controls.text(values)
     voice = controls.voice(values)
     options = controls.keywords(values)
-    idle = gr.update(interactive=False)
-    yield {"status": markup.note("Speaking…"), "player": task.token, "audio": None, "download": idle, "figures": ""}
+    # The last speech stays on the page until there is a new one to replace it.
+    yield {"status": markup.note("Speaking…"), "player": task.token}
     status = markup.note("Stopped.")
 
     def played() -> Iterator[Speech]:
@@ -63,7 +63,7 @@ def speak(tts: IndexTTS, folder: Path, task: PageTask, values: Values) -> Update
     figures += markup.bar("Time to make it", times, sum(times.values()))
     yield {
         "status": status + markup.cautions(speech.warnings),
-        "audio": path,
+        "audio": gr.update(value=path, playback_position=0),
         "download": gr.update(value=path, interactive=True),
         "reuse": gr.update(interactive=True),
         "seed": str(speech.seed),

@@ -1,8 +1,9 @@
 """Checks and plans a request without the model's weights."""
 
+import copy
 import dataclasses
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 from ttsaccel.errors import InputError
 from ttsaccel.models import loader
@@ -81,6 +82,16 @@ class Planner:
         """
         script = self._script(text, self._options(options))
         return [segment.text for segment in script.pieces]
+
+    def _with_glossary(self, glossary: GlossarySource) -> Self:
+        """A copy that also follows this glossary. It shares the loaded model, so it must not be closed."""
+        entries = read_glossary(glossary)
+        frontend = self._outline.text
+        for term, readings in frontend.user_glossary.entries.items():
+            entries[term] = readings | entries.get(term, {})
+        other = copy.copy(self)
+        other._outline = self._outline._replace(text=frontend.with_glossary(entries))
+        return other
 
     def _glossed(self, text: str) -> dict[str, dict[str, str]]:
         return self._outline.text.glossed(text)

@@ -4,17 +4,14 @@ import io
 import json
 import re
 import threading
-import time
 
 import numpy as np
 import pytest
 import soundfile
 from playwright.sync_api import expect
 
-from tests.demo.conftest import GRADIO_NOISE, served
-from tests.models.indextts import folders
-from ttsaccel import IndexTTS
-from ttsaccel.tts.voice_cache import BUILT_IN
+from tests.demo.browsing import button, download, eventually, overflows, press, write
+from tests.demo.conftest import GRADIO_NOISE
 
 pytestmark = [pytest.mark.slow, GRADIO_NOISE]
 TEXT = "It cost $12.50."
@@ -27,28 +24,6 @@ LISTEN = """() => {
     start.call(this, when);
   };
 }"""
-WATCH = """button => {
-  button.wasBusy = false;
-  new MutationObserver(() => (button.wasBusy = true)).observe(button, { attributeFilter: ["disabled"] });
-}"""
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
-def press(page, name):
-    """Returns when the job has ended."""
-    pressed = button(page, name).element_handle()
-    pressed.evaluate(WATCH)
-    pressed.click()
-    page.wait_for_function("button => button.wasBusy && !button.disabled", arg=pressed)
-
-
-def download(page, link):
-    with page.expect_download() as started:
-        link.click()
-    return started.value.path().read_bytes()
 
 
 def speak(page):
@@ -58,26 +33,15 @@ def speak(page):
     return audio, int(page.locator(".facts dd").last.inner_text())
 
 
-def write(page, text, spoken):
-    page.locator("#text textarea").fill(text)
-    expect(page.locator("#spoken")).to_contain_text(spoken)
-
-
 def upload(page, name, data):
     page.locator("#clip input[type=file]").set_input_files({"name": name, "mimeType": "audio/wav", "buffer": data})
     expect(page.get_by_label("my clip", exact=True)).to_be_checked()
 
 
-def eventually(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
-def overflows(page):
-    page.set_viewport_size({"width": 360, "height": 740})
-    return page.evaluate("document.documentElement.scrollWidth > innerWidth")
+def silent_clip():
+    file = io.BytesIO()
+    soundfile.write(file, np.zeros(16000), 16000, format="wav")
+    return file.getvalue()
 
 
 def test_from_upload_to_playable_audio(visit, site, tts, tmp_path):
@@ -103,10 +67,6 @@ def test_from_upload_to_playable_audio(visit, site, tts, tmp_path):
     expect(page.get_by_label("Seed")).to_have_value(str(seed))
     again, same_seed = speak(page)
     assert same_seed == seed and np.array_equal(again, audio)
-
-    write(page, "Yes.", "Yes.")
-    press(page, "Compare accel on and off")
-    expect(page.locator("#comparison figcaption")).to_have_text([re.compile("accel on"), re.compile("accel off")])
     assert not overflows(page)
 
 
@@ -173,9 +133,7 @@ def test_errors_are_plain_sentences_and_a_recording_is_a_voice(visit, site, tts,
         expect(status).to_contain_text(f"The seed must be a whole number, not '{seed}'.")
     page.get_by_label("Seed").fill("")
 
-    silence = io.BytesIO()
-    soundfile.write(silence, np.zeros(16000), 16000, format="wav")
-    upload(page, "Q&A.wav", silence.getvalue())
+    upload(page, "Q&A.wav", silent_clip())
     press(page, "Speak")
     expect(status).to_have_text("Q&A.wav is silent.")
 
@@ -193,45 +151,70 @@ def test_errors_are_plain_sentences_and_a_recording_is_a_voice(visit, site, tts,
     assert soundfile.info(voices[0]).duration > 1
 
 
-@pytest.mark.filterwarnings("ignore:.*was cut off")
-def test_the_controls_of_indextts_2_5(visit, tmp_path, monkeypatch):
-    folders.write_trimmed("2.5", tmp_path)
-    with IndexTTS(tmp_path, device="cpu", precision="float32", cache_bytes=2**26) as tts, served(tts) as address:
-        calls = []
-        stream = tts.stream
+def replay(page):
+    """Plays the finished speech for a moment, and returns its media element."""
+    page.locator("#speech").get_by_label("Play", exact=True).click()
+    media = page.locator("#speech audio").last.element_handle()
+    page.wait_for_function("media => media.currentTime > 0.5", arg=media)
+    return media
 
-        def brief(text, voice, **options):  # random weights never stop by themselves
-            calls.append(options)
-            return stream(
-                text, tts.voice((soundfile.read(BUILT_IN[voice])[0][:12000], 24000)), max_mel_tokens=8, **options
-            )
 
-        monkeypatch.setattr(tts, "stream", brief)
-        page = visit(address)
-        expect(page.locator(".top")).to_contain_text("IndexTTS 2.5")
-        expect(page.locator(".banner")).to_have_count(0)
-        button(page, "Spanish").click()
-        expect(page.locator("#spoken")).to_contain_text(re.compile("veinte", re.IGNORECASE))
-        write(page, "Son 2.", re.compile(r"Son \w+\.", re.IGNORECASE))
-        page.get_by_label("Language").click()
-        page.get_by_role("option", name="Spanish").click()
-        expect(page.locator("#spoken")).to_contain_text(re.compile("dos", re.IGNORECASE))
+def test_stop_pauses_a_replay_and_a_new_take_starts_at_0(visit, site):
+    page = visit(site)
+    write(page, "Yes. [pause:20s] No.", "No.")
+    speak(page)
+    media = replay(page)
+    button(page, "Stop").click()
+    assert media.evaluate("media => media.paused && !media.ended")
 
-        page.get_by_label("Clip", exact=True).check()
-        expect(page.locator("#emotion-clip")).to_be_visible()
-        page.get_by_label("Sliders").check()
-        page.get_by_label("number input for Sad").fill("0.5")
-        page.get_by_role("button", name="Sampling").click()
-        expect(page.get_by_label("number input for Flow steps")).to_have_value("25")
-        page.get_by_label("Fast", exact=True).check()
-        expect(page.get_by_label("number input for Flow steps")).to_have_value("12")
-        page.get_by_label("number input for Flow steps").fill("2")
-        page.get_by_label("number input for Flow steps").blur()
-        assert len(speak(page)[0]) > 0
-        wanted = {"lang": "es", "emo_vector": [0, 0, 0.5, 0, 0, 0, 0, 0], "flow_steps": 2, "temperature": 0.8}
-        assert {name: calls[0][name] for name in wanted} == wanted
-        assert calls[0]["quality"] == "fast"
-        assert calls[0]["emo_alpha"] == 0.65
-        expect(page.locator("#status .caution")).to_contain_text("cut off after 8 codes")
-        assert not overflows(page)
-        page.close()  # or it would report that its server has gone
+    write(page, "No. [pause:30s] Yes.", re.compile("No.*Yes"))
+    speak(page)
+    expect(page.locator("#speech .timestamps")).to_contain_text("0:3")
+    expect(page.locator("#speech .timestamps time").first).to_have_text("0:00")
+    assert page.locator("#speech audio").last.evaluate("media => media.currentTime") == 0
+
+
+def test_a_bad_clip_is_named_and_the_good_take_stays(visit, site):
+    page = visit(site)
+    write(page, "Yes.", "Yes.")
+    audio, seed = speak(page)
+    notes = {"name": "<b>notes.pdf", "mimeType": "application/pdf", "buffer": b"%PDF"}
+    page.locator("#clip input[type=file]").set_input_files(notes)
+    expect(page.locator("#clip .error")).to_contain_text("<b>notes.pdf is not an audio file. Upload a WAV")
+
+    upload(page, "Q&A.wav", silent_clip())
+    expect(page.locator("#clip .note")).to_have_count(0)
+    press(page, "Speak")
+    expect(page.locator("#status .error")).to_have_text("Q&A.wav is silent.")
+    assert "audio/" not in page.locator("body").inner_text()
+    expect(page.locator("#speech").get_by_label("Play", exact=True)).to_be_visible()
+    expect(page.locator(".facts dd").last).to_have_text(str(seed))
+    kept, _ = soundfile.read(io.BytesIO(download(page, page.get_by_text("Download WAV"))))
+    assert np.array_equal(kept, audio)
+
+
+def test_speak_and_compare_wait_for_each_other(visit, site, tts, monkeypatch):
+    go = threading.Event()
+    stream = tts.stream
+    monkeypatch.setattr(tts, "stream", lambda *args, **options: go.wait(120) and stream(*args, **options))
+    page = visit(site)
+    write(page, "Yes.", "Yes.")
+    button(page, "Speak").click()
+    expect(page.locator("#status")).to_have_text("Speaking…")
+    button(page, "Compare accel on and off").click()
+    expect(page.locator("#comparison")).to_have_text("Waiting for the speech to finish…")
+    go.set()
+    expect(page.locator("#comparison figcaption")).to_have_text([re.compile("accel on"), re.compile("accel off")])
+    expect(page.locator("#figures .facts")).to_be_visible()
+    expect(page.locator("#status")).to_have_text("")
+    assert not overflows(page)
+
+    go.clear()
+    button(page, "Compare accel on and off").click()
+    expect(page.locator("#comparison")).to_have_text("Running with accel on…")
+    button(page, "Speak").click()
+    expect(page.locator("#status")).to_have_text("Waiting for the comparison to finish…")
+    button(page, "Stop").click()
+    expect(page.locator("#status")).to_have_text("Stopped.")
+    go.set()
+    expect(page.locator("#comparison")).to_have_text("Stopped.")

@@ -1,0 +1,191 @@
+"""The Batch tab's jobs, without a browser."""
+
+import hashlib
+import json
+import re
+import zipfile
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+import av
+import pytest
+import soundfile
+
+from ttsaccel.demo.batch_tab import form, wording
+from ttsaccel.demo.batch_tab.jobs import BrowserJob, BrowserJobs
+from ttsaccel.errors import InputError
+from ttsaccel.tts.voice_cache import BUILT_IN
+
+USUAL = dict(voice="alto", seed="", speed=1, format="wav", join=False)
+
+
+def manifest(*rows):
+    return "\n".join(map(json.dumps, rows))
+
+
+def path_of(url):
+    return Path(unquote(urlsplit(url).path).removeprefix("gradio_api/file="))
+
+
+def settled(job):
+    job.wait()
+    return job.state()
+
+
+@pytest.fixture
+def job(tts, tmp_path):
+    return BrowserJob(tts, tmp_path)
+
+
+@pytest.fixture
+def request_for(tts, tmp_path):
+    """request_for({name: text}, **values) files each upload under its content's hash, as Gradio does."""
+
+    def request_for(files, **values):
+        paths = []
+        for name, text in files.items():
+            path = tmp_path / hashlib.sha256(text.encode()).hexdigest() / name
+            path.parent.mkdir(exist_ok=True)
+            path.write_text(text, "utf-8")
+            paths.append(path)
+        return form.read(tts, USUAL | {"file": paths[0], "named": paths[1:]} | values)
+
+    return request_for
+
+
+@pytest.fixture
+def render(job, request_for):
+    def render(files, **values):
+        job.start(request_for(files, **values))
+        return settled(job)
+
+    return render
+
+
+def test_subtitles_make_one_track(render):
+    state = render({"片 1.srt": "1\n00:00:01,000 --> 00:00:02,000\nHello.\n"})
+    track = path_of(state["download"])
+    assert track.name == "片 1.wav"
+    assert soundfile.info(track).duration == pytest.approx(2, abs=0.01)
+
+
+def test_a_book_is_joined_in_the_chosen_format(render):
+    state = render({"book.md": "# One\n\nYes.\n\n# Two\n\nNo."}, join=True, format="flac")
+    assert soundfile.info(path_of(state["download"])).format == "FLAC"
+    assert "into 1 file," in state["status"]
+
+
+def test_a_manifest_names_its_outputs_and_they_stay_text(render):
+    rows = manifest({"text_file": "a.txt", "output": "in/a&lt;.wav"}, {"text": "No.", "output": "b.flac"})
+    state = render({"m.jsonl": rows, "a.txt": "Yes."})
+    with zipfile.ZipFile(path_of(state["download"])) as archive:
+        assert archive.namelist() == ["in/a&lt;.wav", "b.flac"]
+    assert ">a&amp;lt;.wav<" in state["files"]
+    assert "a.txt" in render({"m.jsonl": rows})["status"]  # an upload that was removed is not used
+
+
+@pytest.mark.parametrize("field", ["voice", "output", "text_file"])
+def test_a_manifest_cannot_leave_its_folder(render, tmp_path, field):
+    (tmp_path / "outside.wav").write_bytes(BUILT_IN["alto"].read_bytes())
+    row = {"text": None if field == "text_file" else "Yes.", field: "../outside.wav"}
+    assert "outside the job&#x27;s folder" in render({"m.jsonl": manifest(row)})["status"]
+
+
+def test_two_files_of_one_name_are_refused(request_for):
+    with pytest.raises(InputError, match="Two files are named"):
+        request_for({"a.txt": "Yes.", "A.txt": "No."})
+
+
+def test_the_dialogue_voice_is_a_name_and_never_a_path(request_for):
+    files = {"a.txt": "Yes.", "Eve.wav": ""}
+    assert request_for(files, dialogue_voice="eve").settings["dialogue_voice"] == "eve"
+    with pytest.raises(InputError, match="or use alto, baritone, Eve"):
+        request_for(files, dialogue_voice=str(BUILT_IN["alto"]))
+
+
+def test_the_speak_tab_sets_the_emotion(tts):
+    values = dict(voice="baritone", seed="7", speed=1, emotion="Description", emo_text="glad", emo_alpha=0.5)
+    assert form.speech_settings(tts, values) == dict(voice="baritone", seed=7, emotion_text="glad", emotion_weight=0.5)
+
+
+@pytest.mark.parametrize("clone", [True, False])
+def test_a_film_s_voices_are_cloned_unless_the_speak_tab_s_is_wanted(request_for, clone):
+    request = request_for({"a.srt": ""}, video="film.mp4", clone=clone)
+    assert ("voice" not in request.settings) == clone
+
+
+@pytest.mark.slow
+def test_edits_and_retakes_outlast_other_uploads_of_the_file(job, render):
+    first, second = render({"m.csv": "text\nOne.\nTwo.\n"})["rows"]
+    job.edit(first["id"], "Won.")
+    job.retake(second["id"])  # without waiting
+    assert [(row["text"], row["take"]) for row in settled(job)["rows"]] == [("Won.", 1), ("Two.", 2)]
+
+    state = render({"m.csv": "text,speed\nOne.,fast\n"})
+    assert "speed must be a number" in state["status"]
+    assert len(state["rows"]) == 2
+    job.resume()
+    assert "with 0 new takes" in settled(job)["status"]
+
+    state = render({"m.csv": "text\nTwo.\nNew.\nOne.\n"})
+    assert [(row["text"], row["take"]) for row in state["rows"]] == [("Two.", 2), ("New.", 1), ("Won.", 1)]
+    assert "with 1 new take." in state["status"]
+    with pytest.raises(InputError, match="no longer in the job"):
+        job.retake(first["id"])
+    for text, cause in [("[voice:baritone] Hi.", "one voice"), ("a" * 10_001, "10,001 characters"), (" ", "text")]:
+        with pytest.raises(InputError, match=cause):
+            job.edit(state["rows"][0]["id"], text)
+    assert "with 0 new takes" in render({"renamed.csv": "text\nNew.\n"})["status"]
+
+
+@pytest.mark.slow
+def test_a_book_takes_the_audiobook_settings_and_is_exported(job, render, tts, tmp_path):
+    glossary = tmp_path / "terms.json"
+    glossary.write_text('{"Zork": "cat"}')
+    clip = tmp_path / "me.wav"
+    clip.write_bytes(BUILT_IN["alto"].read_bytes())
+    book = {"book.md": '# One\n\nYes.\n\n# Two\n\n"No," said Zork.'}
+    values = dict(title="<b>A & B", author=" Me ", chapters="2", dialogue_voice="baritone", glossary=str(glossary))
+    state = render(book, voice="my clip", clip=str(clip), format="mp3", **values)
+    assert [(row["text"], row["voice"]) for row in state["rows"]][-1] == ("said Zork.", "me.wav")
+    assert [row["voice"] for row in state["rows"]].count("baritone") == 1
+    with av.open(path_of(state["download"])) as container:
+        assert container.metadata["album"] == "<b>A & B"
+        assert container.metadata["artist"] == "Me"
+    assert job._rows[list(job._rows)[-1]].result.spoken == ("said cat.",)
+    assert tts.preview("said Zork.") == ["said Zork."]  # the Speak tab does not follow the job's glossary
+
+    job.edit(state["rows"][0]["id"], "Too.")
+    job.retake(state["rows"][1]["id"])
+    exported = path_of(settled(job)["manifest"]).read_text("utf-8")
+    state = render({"book.csv": exported}, named=[clip], glossary=str(glossary))
+    assert "3 of 3 rows into 1 file, with 0 new takes" in state["status"]
+
+
+def test_a_job_is_its_own_browser_s(tts, tmp_path, request_for):
+    jobs = BrowserJobs(tts, tmp_path)
+    request = request_for({"a.txt": "Yes."})
+    jobs.start("ours", request)
+    assert settled(jobs.find("ours"))["row_count"] == 1
+    assert jobs.find("other").state()["row_count"] == jobs.find(None).state()["row_count"] == 0
+    with pytest.raises(InputError, match="Allow cookies"):
+        jobs.start(None, request)
+
+
+@pytest.mark.parametrize(
+    ("files", "values", "expected"),
+    [
+        ({"m.csv": "text,voice\n[voice:eve] Yes.,\n"}, {}, "Upload a clip of that name"),
+        ({"m.csv": "text,output\nYes.,a.wav\nNo.,\n"}, {}, "Give every row one"),
+        ({"m.csv": "text\nYes.\n"}, {"use_gaps": True}, "“Use gaps”"),
+        ({"a.txt": "Yes."}, {"background": "music.wav"}, "“Background”"),
+    ],
+)
+def test_advice_is_about_the_page(render, files, values, expected):
+    status = render(files, **values)["status"]
+    assert expected in status
+    assert not re.search(r"--\w", status)
+
+
+def test_a_user_s_words_are_not_reworded():
+    assert wording.for_page("--title can't be '--title'.") == "“Title” can't be '--title'."
