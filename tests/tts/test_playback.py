@@ -5,9 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 from unittest.mock import Mock
 
 import numpy as np
+import pytest
 
 from ttsaccel.accel import Request
-from ttsaccel.accel.deadlines import Deadline
+from ttsaccel.accel.deadlines import Deadline, DeadlinePolicy
 from ttsaccel.tts.playback import MAX_WAIT_SECONDS, Playback
 
 BOOK = "The ferry was late, so we bought coffee. [pause:0.1s]" * 3
@@ -47,7 +48,9 @@ def test_a_stream_s_segments_are_due_in_order_and_later_as_its_listener_holds_mo
         assert requests[0]._deadline.time > first.time
 
 
-def test_in_a_crowd_the_first_sound_waits_for_the_second_chunk_s_codes(tts, monkeypatch):
+@pytest.mark.parametrize("overloaded", [False, True])
+def test_in_a_crowd_the_first_sound_waits_for_the_second_chunk_s_codes(tts, monkeypatch, overloaded):
+    monkeypatch.setattr(DeadlinePolicy, "overloaded", overloaded)
     so_far = Request.so_far
     counts = []
 
@@ -64,7 +67,7 @@ def test_in_a_crowd_the_first_sound_waits_for_the_second_chunk_s_codes(tts, monk
     renders = tts._family.renders
     with renders.listening(Deadline(0)), renders.listening(Deadline(0)), tts.stream(BOOK, seed=0) as stream:
         assert np.array_equal(next(stream).audio, alone.audio)
-    assert counts == two_chunks
+    assert counts == (two_chunks[:1] if overloaded else two_chunks)
 
 
 def test_a_seed_s_audio_does_not_depend_on_the_schedule(tts, monkeypatch):

@@ -45,7 +45,8 @@ class DeadlinePolicy:
     @property
     def overloaded(self) -> bool:
         """Whether more sound is wanted than the machine can make."""
-        return self._queueing_since is not None and self._now - self._queueing_since > OVERLOAD_SECONDS
+        since = self._queueing_since  # read once, as any thread may ask
+        return since is not None and self._now - since > OVERLOAD_SECONDS
 
     def may_preempt(self, waiting: Deadline, running: Deadline) -> bool:
         """Return whether a waiting request may take a running one's place.

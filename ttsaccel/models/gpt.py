@@ -146,6 +146,10 @@ class SpeechGPT:
             return replace(self._runtime, backend=self.engine.backend).memory_advice()
         return self._runtime.memory_advice()
 
+    def overloaded(self) -> bool:
+        """Return whether more speech is wanted than the engine can decode in time."""
+        return isinstance(self.engine, Engine) and self.engine._scheduler.policy.overloaded
+
     def resting(self) -> AbstractContextManager[object]:
         """Pause decoding on a CPU, to leave its cores to work that someone is waiting for."""
         on_cpu = self.engine.device.type == "cpu"

@@ -122,6 +122,8 @@ class StreamRenderer:
         """Whether the first sound should wait for the second chunk's codes, which a busy CPU would bring too late."""
         if self._timeline.position > 0 or self.family.overlaps:
             return False
+        if self.family.gpt.overloaded():  # gaps will come anyway, so start at once
+            return False
         return self.family.renders.urgent_listeners() >= CROWD
 
     def _render(self, parts: Iterator[Tensor], deadline: Deadline) -> np.ndarray:
