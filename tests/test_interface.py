@@ -6,6 +6,7 @@
 import dataclasses
 import importlib
 import inspect
+import pkgutil
 from pathlib import Path
 
 import numpy as np
@@ -85,6 +86,8 @@ def interface():
     for module in map(importlib.import_module, ("ttsaccel", "ttsaccel.accel", "ttsaccel.batch")):
         for name in module.__all__:
             yield from members(f"{module.__name__}.{name}", getattr(module, name))
+    for name in ("infer.IndexTTS", "infer_v2.IndexTTS2", "infer_v2_5.IndexTTS2"):
+        yield from members(f"ttsaccel.compat.{name}", pkgutil.resolve_name(f"ttsaccel.compat.{name}"))
     tts = IndexTTS("nano", device="cpu")
     for name, instance in (("IndexTTS", tts), ("accel.Engine", tts.engine), ("Stream", tts.stream("Hi."))):
         yield from (f"ttsaccel.{name}.{attribute}" for attribute in vars(instance) if attribute[0] != "_")

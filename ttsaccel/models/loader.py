@@ -6,8 +6,9 @@ import os
 import re
 import time
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from ttsaccel.errors import InputError, MissingError
 from ttsaccel.models.family import Family, ModelConfig
@@ -21,6 +22,24 @@ logger = logging.getLogger(__name__)
 
 DEFAULT = "2.5"
 HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+
+
+class CustomFolder(str):
+    """A checkpoint folder's absolute path, for a model whose config or auxiliary models lie elsewhere.
+
+    Attributes:
+        config: The config file.
+        auxiliary: For an auxiliary model's hub id, its folder or its one file.
+    """
+
+    config: Path
+    auxiliary: Mapping[str, Path]
+
+    def __new__(cls, folder: PathLike, config: Path, auxiliary: Mapping[str, Path]) -> Self:
+        custom = super().__new__(cls, os.path.abspath(folder))
+        custom.config = config.absolute()
+        custom.auxiliary = {repo: path.absolute() for repo, path in auxiliary.items()}
+        return custom
 
 
 def resolve(model: PathLike | None, fetch_weights: bool = False) -> str:
@@ -42,6 +61,8 @@ def resolve(model: PathLike | None, fetch_weights: bool = False) -> str:
         InputError: `model` is neither a string nor a path.
         MissingError: There is no such model.
     """
+    if isinstance(model, CustomFolder):
+        return model
     if model is None:
         model = os.environ.get("TTSACCEL_MODEL") or None
     if model is None and Path("checkpoints/config.yaml").exists():
@@ -95,6 +116,13 @@ def locate(model: PathLike) -> Path | str:
     )
 
 
+def open_files(model: PathLike) -> ModelFiles:
+    """Read the config of an IndexTTS model, which is a version, a checkpoint folder or a hub id."""
+    if isinstance(model, CustomFolder):
+        return ModelFiles(Path(model), model.config, model.auxiliary)
+    return ModelFiles(locate(model))
+
+
 def load(model: PathLike | None, runtime: Runtime) -> Family:
     """Load a model's weights, downloading them if need be.
 
@@ -114,7 +142,7 @@ def load(model: PathLike | None, runtime: Runtime) -> Family:
         started = time.perf_counter()
         family = Nano(runtime)
     else:
-        files = ModelFiles(locate(model))
+        files = open_files(model)
         files.gather()
         started = time.perf_counter()
         family = build(files, runtime)
@@ -144,7 +172,7 @@ def outline(model: PathLike | None) -> ModelConfig:
 
     from ttsaccel.models.indextts.shared import gpt_sizes
 
-    files = ModelFiles(locate(model))
+    files = open_files(model)
     sizes = gpt_sizes(files.config, None, prefix=0, position_offset=0)  # neither bears on text or codes
     return ModelConfig(family_class(files), files.frontend(sizes), sizes.most_codes)
 

@@ -1,6 +1,7 @@
 """Where a model's files are: in a folder, where upstream leaves them, or on the hub."""
 
 import warnings
+from collections.abc import Mapping
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
@@ -105,21 +106,27 @@ class ModelFiles:
 
     Args:
         source: A folder, or a hub id.
+        config: A config to use in place of its config.yaml.
+        auxiliary: For an auxiliary model's hub id, its folder or its one file, if not in a usual place.
 
     Raises:
         MissingError: Its config.yaml is absent or damaged, or cannot be downloaded.
     """
 
-    def __init__(self, source: Path | str) -> None:
+    def __init__(
+        self, source: Path | str, config: Path | None = None, auxiliary: Mapping[str, Path] | None = None
+    ) -> None:
         self.repo = source if isinstance(source, str) else None
         path = hub.fetch(source, "config.yaml") if isinstance(source, str) else source / "config.yaml"
-        if not path.exists():
-            refuse_adapter_folder(path.parent)
-            raise MissingError(
-                f"{path} is missing, so {source} is not a model. Fill it with `ttsaccel download --dir`."
-            )
         self.path = path.parent
-        self.config = Config(path)
+        config = config or path
+        if not config.exists():
+            refuse_adapter_folder(self.path)
+            raise MissingError(
+                f"{config} is missing, so {source} is not a model. Fill it with `ttsaccel download --dir`."
+            )
+        self.config = Config(config)
+        self._given_auxiliary = auxiliary or {}
         self.commit = self.path.name if self.repo else None  # the config's, so that all its files come from one
         self.version = detect_version(self.config)
 
@@ -152,7 +159,10 @@ class ModelFiles:
         return check_file(path)
 
     def find(self, file: Auxiliary) -> Path | None:
-        """Look under hf_cache/, in both layouts that upstream has used."""
+        """Take the path that was given, or look under hf_cache/ in both layouts that upstream has used."""
+        given = self._given_auxiliary.get(file.repo)
+        if given:
+            return given / file.name if given.is_dir() else given
         pattern = f"hf_cache/models--{file.repo.replace('/', '--')}/snapshots/*/{file.name}"
         for path in (file.path_in(self.path), *sorted(self.path.glob(pattern))):
             if path.exists():
