@@ -7,7 +7,7 @@ import pytest
 from ttsaccel.tts.voice_cache import BUILT_IN
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "training" / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "training" / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 # These need a server, a download or the samples, so each one's own tests run it.
