@@ -44,7 +44,8 @@ CLUSTER_MODE = RayName("ray._private.ray_constants", "ENABLE_RAY_CLUSTER")
 BIND_REPLICA_PORT = RayName("ray.serve._private.replica", "add_port_to_grpc_server")
 BUILD_ADDRESS = RayName("ray._common.network_utils", "build_address")
 COUNT_CPUS = RayName("ray._private.utils", "get_num_cpus")  # it honours a container's limit
-RAY_NAMES = (START_DASHBOARD, CLUSTER_MODE, BIND_REPLICA_PORT, BUILD_ADDRESS, COUNT_CPUS)
+CORE_NAMES = (START_DASHBOARD, CLUSTER_MODE, COUNT_CPUS)
+SERVE_NAMES = (BIND_REPLICA_PORT, BUILD_ADDRESS)  # apart, as a batch need not wait for Serve to be imported
 
 
 def look_up(name: RayName) -> Any:
@@ -108,7 +109,9 @@ class Share(NamedTuple):
 
 
 @contextmanager
-def connect(engines: int, address: str | None = None, device: str | None = None) -> Iterator[Share]:
+def connect(
+    engines: int, address: str | None = None, device: str | None = None, serving: bool = False
+) -> Iterator[Share]:
     """Connect to Ray for the length of a `with` block. Enter it before importing ray, which reads settings on import.
 
     Args:
@@ -116,6 +119,7 @@ def connect(engines: int, address: str | None = None, device: str | None = None)
         address: A cluster's HOST:PORT, or "auto". With None, a private Ray lasts as long as the block. A cluster is
             left running, and so is a Ray that this process had connected to before.
         device: "cpu" or "cuda". By default it is the GPUs, if there are any.
+        serving: Whether the engines will be replicas on Ray Serve.
 
     Yields:
         The resources of each engine.
@@ -140,7 +144,8 @@ def connect(engines: int, address: str | None = None, device: str | None = None)
         stack.enter_context(environment(variables))
         import ray
 
-        for name in RAY_NAMES:
+        needed_names = CORE_NAMES + SERVE_NAMES if serving else CORE_NAMES
+        for name in needed_names:
             look_up(name)
         if not ray.is_initialized():
             stack.callback(ray.shutdown)

@@ -7,7 +7,6 @@ import re
 import socket
 import subprocess
 import sys
-import threading
 import time
 from contextlib import contextmanager, suppress
 
@@ -105,25 +104,19 @@ class Client:
 
 
 @contextmanager
-def in_thread(tts, folder, key=None, depth=32, quality="exact"):
+def in_thread(tts, folder, key=None, depth=32, quality="exact", fell_back=False):
     queue = limits.Queue(depth)
-    server = listener.GracefulServer(
-        app.build(LocalClient(tts, depth), Store(folder), queue, key, quality=quality), queue, "warning"
-    )
-    with listener.listen("127.0.0.1", 0) as port:
+    application = app.build(LocalClient(tts, depth), Store(folder), queue, key, quality=quality, fell_back=fell_back)
+    server = listener.GracefulServer(application, queue)
+    with listener.listen("127.0.0.1", 0) as port, server.in_background(port) as thread:
         client = Client(listener.url(port), key)
-        thread = threading.Thread(target=server.run, args=([port],))
         client.server = server
         client.queue = queue
         client.thread = thread
-        thread.start()
         try:
             yield client
         finally:
             client.close()
-            server.at_once = True
-            server.should_exit = True
-            thread.join()
 
 
 @contextmanager

@@ -48,11 +48,13 @@ def test_refusals_come_before_ray_starts(arguments, error, monkeypatch):
     assert "RAY_ENABLE_UV_RUN_RUNTIME_ENV" not in os.environ
 
 
-@pytest.mark.parametrize("name", cluster.RAY_NAMES, ids=lambda name: name.attribute)
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # from importing Ray Serve
+@pytest.mark.parametrize("name", cluster.CORE_NAMES + cluster.SERVE_NAMES, ids=lambda name: name.attribute)
 def test_a_ray_that_has_lost_a_private_name_is_not_started(name, monkeypatch):
     monkeypatch.setattr("ray.init", lambda *_, **__: pytest.fail("Ray was started"))
     monkeypatch.delattr(f"{name.module}.{name.attribute}")
-    with pytest.raises(UnavailableError, match=name.attribute), cluster.connect(1):
+    with pytest.raises(UnavailableError, match=name.attribute), cluster.connect(1, serving=True):
         pass
 
 

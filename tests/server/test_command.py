@@ -1,4 +1,5 @@
 import ipaddress
+import json
 import os
 import signal
 import socket
@@ -23,6 +24,7 @@ signals = pytest.mark.skipif(os.name == "nt", reason="Windows cannot send SIGTER
         ({"api_key": ""}, "not empty"),
         ({"port": 70000}, "--port"),
         ({"queue_depth": 0}, "--queue-depth"),
+        ({"log_level": "loud"}, "--log-level"),
         ({"replicas": 0}, "--replicas"),
         ({"ray_address": "auto"}, "needs --replicas"),
     ],
@@ -61,11 +63,16 @@ def stop_in_flight(client, tts):
 @signals
 @pytest.mark.slow
 def test_the_command_takes_its_key_from_the_environment_and_drains_on_sigterm(tts, tmp_path):
-    with command(tmp_path, key="s3cret") as client:
+    with command(tmp_path, "--log-json", key="s3cret") as client:
         assert decode(client.openai.audio.speech.create(**ASK).content)[2] == "mp3"
         refused(client.http.get("/v1/models", headers={"Authorization": ""}), 401, "API key")
+        assert "cut off" in client.say(input="Marmalade.", max_new_tokens=3, stream=False).headers["x-warning"]
         stop_in_flight(client, tts)
         assert "s3cret" not in client.output() and "Traceback" not in client.output()
+        assert "marmalade" not in client.output().lower()
+        entries = [json.loads(line) for line in client.output().splitlines()]
+        outcomes = [entry["outcome"] for entry in entries if entry["message"] == "request"]
+        assert sorted(outcomes) == ["done", "done", "done", "refused"]
 
 
 def family(client):

@@ -117,28 +117,82 @@ def test_what_cannot_be_used_is_reported(client, hello):
     assert "好" in unquote(client.say(input="Hello 好 there, my friend.").headers["x-warning"])
 
 
-def test_instructions_are_the_emotion_where_the_model_has_one(tmp_path):
-    def options_of(**fields):
-        body = schema.Body(**ASK, instructions="Sadly.", seed=1, **fields)
-        made = schema.speech_request(body, ModelInfo("2.5", frozenset({"emo_text"})), Store(tmp_path))
-        return made.options, len(made.warnings)
+def checked(folder, has_emotion_text_model=True, **fields):
+    about = ModelInfo("2.5", frozenset({"emo_text"}), has_emotion_text_model)
+    return schema.speech_request(schema.Body(**ASK, seed=1, **fields), about, Store(folder))
 
-    assert options_of() == ({"seed": 1, "quality": "exact", "emo_text": "Sadly."}, 0)
-    assert options_of(extra_params={"emo_alpha": 0.5}) == (
-        {"seed": 1, "quality": "exact", "emo_text": "Sadly.", "emo_alpha": 0.5},
-        0,
-    )
-    assert options_of(extra_params={"emo_audio": DATA}) == (
-        {"seed": 1, "quality": "exact", "emo_audio_prompt": CLIP},
-        1,
-    )
+
+@pytest.mark.parametrize(
+    ("extra_params", "emotion", "warnings"),
+    [
+        (None, {"emo_text": "Sadly.", "emo_alpha": 0.6}, 0),
+        ({"emo_alpha": 1.0}, {"emo_text": "Sadly.", "emo_alpha": 1.0}, 0),
+        ({"emo_text": "Glad."}, {"emo_text": "Glad."}, 1),
+        ({"emo_audio": DATA}, {"emo_audio_prompt": CLIP}, 1),
+    ],
+    ids=["plain", "strength", "text", "clip"],
+)
+def test_instructions_are_a_gentle_emotion_where_the_model_has_one(tmp_path, extra_params, emotion, warnings):
+    request = checked(tmp_path, instructions="Sadly.", response_format="pcm", extra_params=extra_params)
+    assert request.options == {"seed": 1, "quality": "exact"} | emotion
+    assert len(request.warnings) == warnings
+
+
+@pytest.mark.parametrize("extra_params", [None, {"emo_alpha": 0.5}])
+def test_instructions_never_start_a_download(tmp_path, extra_params):
+    request = checked(tmp_path, False, instructions="Sadly.", response_format="pcm", extra_params=extra_params)
+    assert request.options == {"seed": 1, "quality": "exact"}
+    assert "ttsaccel download --emotion-text" in request.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("fields", "exact"),
+    [
+        ({}, True),
+        ({"response_format": "opus"}, True),
+        ({"response_format": "aac"}, True),
+        ({"response_format": "pcm"}, False),
+        ({"response_format": "wav"}, False),
+        ({"stream": True}, False),
+        ({"stream_format": "audio"}, False),
+        ({"stream_format": "sse"}, False),
+        ({"extra_params": {"exact": False}}, False),
+    ],
+    ids=str,
+)
+def test_compressed_audio_is_exact_unless_streaming_is_asked_for(tmp_path, fields, exact):
+    request = checked(tmp_path, **fields)
+    assert request.options.get("exact", False) == exact
+    assert not request.whole
+
+
+def test_a_plain_mp3_is_sent_a_segment_at_a_time(client, gate):
+    with client.stream(input=f"{SENTENCE} [pause:0.1s] Hello.", response_format=None) as reply:
+        parts = reply.iter_bytes()
+        assert next(parts) and gate.chunks == 1
+        gate.open.set()
+        list(parts)
+    assert gate.chunks == 3  # two segments, and the pause between them
+
+
+@pytest.mark.parametrize(
+    ("text", "audio_format"),
+    [("👍", "mp3"), ("…", "wav"), ("---", "opus"), ("<br>", "aac"), ("[pause:1s]", "flac"), ("🎉 !", "wav")],
+)
+def test_wordless_input_is_a_brief_silence(client, text, audio_format):
+    reply = client.say(input=text, response_format=audio_format)
+    assert reply.status_code == 200 and "no words" in reply.headers["x-warning"]
+    samples, rate, _ = decode(reply.content)
+    assert 0.2 < len(samples) / rate < 0.4
+    assert np.abs(samples).max() < 1e-4
 
 
 @pytest.mark.parametrize(
     ("fields", "param", "words"),
     [
         ({"input": ""}, "input", "nothing to speak"),
-        ({"input": "🎉🎉"}, "input", "nothing to speak"),
+        ({"input": " \n"}, "input", "nothing to speak"),
+        ({"input": "你好"}, "input", "cannot say"),
         ({"input": "a" * 4097}, "input", "4096"),
         ({"input": 5}, "input", "string"),
         ({"input": "Go. [pause:soon]"}, None, "[pause:1.5s]"),

@@ -1,5 +1,6 @@
 """`ttsaccel serve`"""
 
+import logging
 import os
 import re
 import secrets
@@ -13,11 +14,15 @@ from typer import Option
 
 from ttsaccel.cli import shared
 from ttsaccel.errors import InputError
+from ttsaccel.options import QUALITIES
 from ttsaccel.util import checks
 from ttsaccel.util.extras import need
 
+logger = logging.getLogger(__name__)
+
 DEPTH = 128  # requests for each engine
 KEY = "TTSACCEL_API_KEY"
+LOG_LEVELS = ("debug", "info", "warning", "error")
 
 
 def serve(
@@ -35,56 +40,98 @@ def serve(
     device: shared.Device = None,
     precision: shared.Precision = "auto",
     backend: shared.Backend = "auto",
-    cache_bytes: Annotated[int | None, Option(help="The most memory for each engine's cache.")] = None,
+    cache_bytes: Annotated[int | None, Option(help="The most memory for each engine's KV cache.")] = None,
     glossary: shared.Glossary = None,
+    log_level: Annotated[str, Option(help="debug, info, warning or error. Requests are logged at info.")] = "info",
+    log_json: Annotated[bool, Option("--log-json", help="Write each line of the log as JSON.")] = False,
 ) -> None:
     """Serve OpenAI's speech API over HTTP."""
-    key = os.environ.get(KEY) if api_key is None else api_key
-    if key is not None and not re.fullmatch(r"[!-~]+", key):  # an empty one is usually a variable that was not set
-        raise InputError(f"The API key (--api-key or {KEY}) must be ASCII with no spaces, and not empty.")
+    key = read_key(api_key)
+    depth = choose_queue_depth(queue_depth, replicas)
     checks.number("--port", port, 0, 65535, whole=True)
-    if replicas is not None:
-        checks.number("--replicas", replicas, 1, whole=True)
-    elif ray_address is not None:
-        raise InputError("--ray-address needs --replicas.")
-    depth = DEPTH * (replicas or 1) if queue_depth is None else queue_depth
-    checks.number("--queue-depth", depth, 1, whole=True)
+    checks.one_of("--quality", quality, QUALITIES)
+    checks.one_of("--log-level", log_level.lower(), LOG_LEVELS)
     if replicas:
         need("ray", "ttsaccel serve --replicas")
+    elif ray_address is not None:
+        raise InputError("--ray-address needs --replicas.")
     need("server", "ttsaccel serve")
 
-    from ttsaccel.server import listener
+    from ttsaccel.server import limits, listener, logs, startup
     from ttsaccel.util import heap
 
     heap.use_one_heap()
     with ExitStack() as stack:
+        stack.enter_context(logs.logging_to_stdout(log_level, log_json))
         socket = stack.enter_context(listener.listen(host, port))  # a port in use is found before the model loads
-        loopback, url = listener.is_loopback(socket), listener.url(socket)
+        loopback = listener.is_loopback(socket)
+        url = listener.url(socket)
         if key is None and not loopback:
             warnings.warn(f"Anyone who can reach {url} can use it and delete its voices. Set {KEY}.", stacklevel=1)
 
-        from ttsaccel.options import QUALITIES
-        from ttsaccel.server import app, engine_client, limits
+        queue = limits.Queue(depth)
+        gate = startup.StartupGate(key, loopback)
+        server = listener.GracefulServer(gate, queue)
+        http_thread = stack.enter_context(server.in_background(socket))
+        stack.callback(gate.abandon)
+        logger.info("Listening on %s. /health answers 503 until the model is ready.", url)
+
+        # These import torch, so they come after the server has started to answer.
+        from ttsaccel.accel.devices import pick_device, pick_precision
+        from ttsaccel.models import loader
+        from ttsaccel.server import app
         from ttsaccel.server.replicas import deployed
         from ttsaccel.server.voices import Store
         from ttsaccel.text.glossary import read_glossary
-        from ttsaccel.tts.indextts import IndexTTS
 
-        checks.one_of("--quality", quality, QUALITIES)
-        store, queue = Store(voices or Path(typer.get_app_dir("ttsaccel"), "voices")), limits.Queue(depth)
-        settings: dict[str, Any] = {"model": model, "device": device, "precision": precision, "backend": backend}
-        settings["cache_bytes"] = cache_bytes
-        settings["glossary"] = read_glossary(glossary)  # a replica on another machine could not read the file
-        engines: engine_client.EngineClient
+        store = Store(voices or Path(typer.get_app_dir("ttsaccel"), "voices"))
+        settings: dict[str, Any] = {
+            "device": device,
+            "precision": precision,
+            "backend": backend,
+            "cache_bytes": cache_bytes,
+            "glossary": read_glossary(glossary),  # a replica on another machine could not read the file
+        }
+        if not replicas:
+            pick_precision(precision, pick_device(device))  # refuses a bad one before a long download
+
+        gate.begin("finding or downloading the model")
+        settings["model"] = loader.resolve(model, fetch_weights=not replicas)
+        asked_for = model or os.environ.get("TTSACCEL_MODEL")
+        fell_back = settings["model"] == "nano" and asked_for != "nano"
         if replicas:
+            gate.begin("starting the replicas")
             name = f"ttsaccel-{secrets.token_hex(4)}"
-            engines = stack.enter_context(deployed(name, replicas, ray_address, depth, settings))
+            engines: Any = stack.enter_context(deployed(name, replicas, ray_address, depth, settings))
         else:
-            engines = engine_client.LocalClient(stack.enter_context(IndexTTS(**settings)), depth)
-            engines.warm()
-        server = listener.GracefulServer(app.build(engines, store, queue, key, loopback, quality), queue)
+            engines = startup.load_engine(gate, settings, depth, stack)
+
+        logs.hide_request_warnings()
         with server.capture_signals():
-            typer.echo(f"Serving model {engines.about.model} at {url}/v1, with voices in {store.folder}")
-            server.run([socket])
+            gate.app = app.build(engines, store, queue, key, loopback, quality, fell_back)
+            ready = f"Serving model {engines.about.model} at {url}/v1, with voices in {store.folder}"
+            if log_json:
+                logger.info("%s", ready)
+            else:
+                typer.echo(ready)
+            while http_thread.is_alive():
+                http_thread.join(0.2)  # on Windows, a join with no timeout would hold back Ctrl-C
     if server.at_once:
         os._exit(130)  # an ordinary exit would wait for the chunks being rendered, which can take minutes on a CPU
+
+
+def read_key(flag: str | None) -> str | None:
+    """Return the API key from the flag, or else from the environment."""
+    key = os.environ.get(KEY) if flag is None else flag
+    if key is not None and not re.fullmatch(r"[!-~]+", key):  # an empty one is usually a variable that was not set
+        raise InputError(f"The API key (--api-key or {KEY}) must be ASCII with no spaces, and not empty.")
+    return key
+
+
+def choose_queue_depth(flag: int | None, replicas: int | None) -> int:
+    if replicas is not None:
+        checks.number("--replicas", replicas, 1, whole=True)
+    if flag is None:
+        return DEPTH * (replicas or 1)
+    checks.number("--queue-depth", flag, 1, whole=True)
+    return flag

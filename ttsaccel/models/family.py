@@ -77,6 +77,10 @@ class Family:
         """The vectors that go ahead of every segment's text, on the CPU."""
         return voice["conditioning"]
 
+    def has_emotion_text_model(self) -> bool:
+        """Tell whether `emo_text` can be honoured without a download."""
+        return False
+
     def prompt(self, conditioning: Tensor, segment: TextSegment) -> Tensor:
         """Embed the GPT's prompt for one segment, as [length, width]."""
         return self.gpt.prompt(conditioning, segment.ids)

@@ -9,9 +9,8 @@ from fastapi import FastAPI, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.datastructures import FormData, UploadFile
 from starlette.exceptions import HTTPException
-from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ttsaccel import __version__
 from ttsaccel.errors import Error
@@ -19,13 +18,17 @@ from ttsaccel.server import schema
 from ttsaccel.server.delivery import AudioResponse
 from ttsaccel.server.engine_client import EngineClient
 from ttsaccel.server.errors import ApiError, error_response
-from ttsaccel.server.guard import AccessMiddleware
+from ttsaccel.server.guard import with_access_control
 from ttsaccel.server.limits import Queue
+from ttsaccel.server.logs import RequestLogMiddleware, log_error, log_fields
 from ttsaccel.server.metrics import Metrics
-from ttsaccel.server.voices import Store, check_label
+from ttsaccel.server.voices import LONGEST_NAME, Store, check_label
 
 Json = dict[str, Any]
 UPLOAD_FIELDS = ("name", "audio_sample", "consent", "type")
+# Open WebUI reads the list of voices in another shape than OpenAI's clients do, so it has a base path of its own.
+OPEN_WEBUI = "/open-webui/v1"
+FALLBACK = "The default model could not be downloaded, so this is the small model nano, which does not clone voices."
 
 
 def build(
@@ -35,6 +38,7 @@ def build(
     key: str | None = None,
     loopback: bool = True,
     quality: str = "exact",
+    fell_back: bool = False,
 ) -> ASGIApp:
     """Build the server's ASGI application.
 
@@ -45,24 +49,42 @@ def build(
         key: The API key that clients must send, or None for no key.
         loopback: Whether the server listens on a loopback address only.
         quality: The quality of a request that names none.
+        fell_back: Whether the model is nano only because the default model could not be downloaded.
 
     Returns:
-        The routes, behind access control and metrics.
+        The routes, behind access control, metrics and the request log.
     """
     metrics = Metrics(queue)
-    api = routes(engines, store, queue, metrics, quality)
-    app: ASGIApp = AccessMiddleware(api, key, loopback)
-    if key is not None:  # a web page that lacks the key gets nothing, so any origin may ask
-        app = CORSMiddleware(app, allow_origins=["*"], allow_methods=["*"], allow_headers=["*"], expose_headers=["*"])
-    return metrics.count_responses(app)
+    api = routes(engines, store, queue, metrics, quality, fell_back)
+    app = with_access_control(api, key, loopback)
+    if fell_back:
+        app = with_header(app, "x-fallback", FALLBACK)
+    return RequestLogMiddleware(metrics.count_responses(app))
 
 
-def routes(engines: EngineClient, store: Store, queue: Queue, metrics: Metrics, quality: str = "exact") -> FastAPI:
+def with_header(app: ASGIApp, name: str, value: str) -> ASGIApp:
+    """Wrap an application so that each of its responses has a header."""
+
+    async def wrapped_app(scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_header(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message["headers"], (name.encode(), value.encode())]
+            await send(message)
+
+        await app(scope, receive, send_with_header)
+
+    return wrapped_app
+
+
+def routes(
+    engines: EngineClient, store: Store, queue: Queue, metrics: Metrics, quality: str = "exact", fell_back: bool = False
+) -> FastAPI:
     """Declare the routes. The arguments are as for `build`."""
     api = FastAPI(openapi_url=None)  # its documentation pages would load their scripts from the internet
     started = int(time.time())
 
     @api.post("/v1/audio/speech")
+    @api.post(f"{OPEN_WEBUI}/audio/speech")
     async def speech(request: Request) -> Response:
         if request.query_params:
             raise ApiError(400, "Put the fields in the JSON body, not in the URL.")
@@ -70,7 +92,10 @@ def routes(engines: EngineClient, store: Store, queue: Queue, metrics: Metrics, 
             stack.enter_context(queue.place())  # first, so that the queue bounds the bodies in memory too
             data = b"".join([part async for part in request.stream()])
             body = await asyncio.to_thread(schema.parse, data)
+            log_fields(request.scope).update(voice=body.voice_label, characters=len(body.input))
             speech_request = await asyncio.to_thread(schema.speech_request, body, engines.about, store, quality)
+            if fell_back:
+                speech_request.warnings.append(FALLBACK)
             sse = body.stream_format == "sse"
             leave_queue = stack.pop_all().close  # from here on, the response holds the place
             return AudioResponse(engines, speech_request, sse, queue, leave_queue, metrics)
@@ -81,11 +106,16 @@ def routes(engines: EngineClient, store: Store, queue: Queue, metrics: Metrics, 
         names = [record["name"] for record in records]
         return {"object": "list", "data": records, "voices": names}
 
+    @api.get(f"{OPEN_WEBUI}/audio/voices")
+    def list_voices_for_open_webui() -> Json:
+        return {"voices": store.listing()}
+
     @api.post("/v1/audio/voices")
     async def upload_voice(request: Request) -> Json:
         with queue.place():
             async with request.form(max_files=len(UPLOAD_FIELDS), max_fields=2 * len(UPLOAD_FIELDS)) as form:
                 name, sample, consent = upload_fields(form)
+                log_fields(request.scope)["voice"] = name[:LONGEST_NAME]
                 await asyncio.to_thread(store.check_new, name)
                 clip = await sample.read()
                 voice = await engines.voice(clip)
@@ -106,12 +136,22 @@ def routes(engines: EngineClient, store: Store, queue: Queue, metrics: Metrics, 
         names = (engines.about.model, *schema.OPENAI_MODELS)
         return {"object": "list", "data": [get_model(name) for name in names]}
 
+    @api.get(f"{OPEN_WEBUI}/audio/models")
+    def list_models_for_open_webui() -> Json:
+        return {"models": list_models()["data"]}
+
     @api.api_route("/health", methods=["GET", "HEAD"])
     async def health() -> Json:
         running = await engines.engines()
         if not running:
             raise ApiError(503, "No engine is running.")
-        return {"status": "ok", "model": engines.about.model, "engines": running, "version": __version__}
+        return {
+            "status": "ok",
+            "model": engines.about.model,
+            "fallback": FALLBACK if fell_back else None,
+            "engines": running,
+            "version": __version__,
+        }
 
     @api.get("/metrics")
     async def report_metrics() -> Response:
@@ -129,6 +169,7 @@ async def on_error(request: Request, error: Exception) -> Response:
         error = ApiError(400, "The client left before its body had arrived.")
     elif type(error) is HTTPException and error.status_code in (404, 405):
         error.detail = f"There is no {request.method} {request.scope['path']}. Speech is at POST /v1/audio/speech."
+    log_error(request.scope, error)
     return error_response(error)
 
 

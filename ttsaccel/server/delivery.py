@@ -7,7 +7,6 @@ up only itself.
 import asyncio
 import base64
 import json
-import logging
 import time
 from collections.abc import Callable
 from contextlib import aclosing
@@ -18,14 +17,11 @@ from urllib.parse import quote
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from ttsaccel.errors import Error
 from ttsaccel.server import limits
 from ttsaccel.server.engine_client import AudioChunk, EngineClient, SpeechRequest
-from ttsaccel.server.errors import ApiError, as_http_error, describe, error_response
+from ttsaccel.server.errors import as_http_error, describe, error_response
+from ttsaccel.server.logs import log_error, log_fields
 from ttsaccel.server.metrics import Metrics
-from ttsaccel.util import request_warnings
-
-logger = logging.getLogger(__name__)
 
 MEDIA_TYPES = {
     "mp3": "audio/mpeg",
@@ -77,6 +73,7 @@ class AudioResponse(Response):
         self.last_chunk: AudioChunk | None = None
         self.failure: Exception | None = None
         self.outcome: str | None = None  # "done", "refused" or "failed", once synthesis has ended by itself
+        self.first_audio_seconds: float | None = None
         self.bytes_written = 0
         self.changed = asyncio.Event()  # set when there is more to send, or when synthesis ends
 
@@ -86,11 +83,12 @@ class AudioResponse(Response):
             sending = asyncio.create_task(self.send(scope, receive, send))
             disconnect = asyncio.create_task(wait_for_disconnect(receive))
             tasks = [speaking, sending, disconnect]
+            is_dropped = False
             try:
                 done, _ = await asyncio.wait([sending, disconnect], return_when=asyncio.FIRST_COMPLETED)
                 done.pop().result()  # raises the task's error, if it had one
             except TimeoutError:
-                logger.warning("Dropped a client that read nothing for %s s.", limits.READING)
+                is_dropped = True
             finally:
                 for task in tasks:
                     task.cancel()
@@ -98,17 +96,34 @@ class AudioResponse(Response):
                 self.metrics.speeches.labels(self.outcome or "cancelled").inc()
                 await asyncio.wait(tasks)
                 self.queue.unread -= self.bytes_written
+                self.log(scope, is_dropped)
+
+    def log(self, scope: Scope, is_dropped: bool) -> None:
+        """Add what became of the speech to the request's log line."""
+        fields = log_fields(scope)
+        fields["format"] = self.request.format
+        if self.last_chunk is not None:
+            fields["audio_seconds"] = round(self.last_chunk.seconds, 3)
+            fields["first_audio_seconds"] = self.first_audio_seconds
+            fields["warnings"] = len(self.last_chunk.warnings)
+        if self.request.warnings:  # unlike the model's, these never quote the text
+            fields["note"] = " ".join(self.request.warnings)
+        if self.failure is not None:
+            log_error(scope, self.failure)
+        if is_dropped:
+            fields["outcome"] = "dropped"
+        else:
+            fields["outcome"] = self.outcome or "cancelled"
 
     async def speak(self) -> None:
         """Write the speech to the buffer as it is made."""
         start = time.perf_counter()
-        for warning in self.request.warnings:
-            request_warnings.show(warning)
         try:
             async with aclosing(self.engines.speak(self.request)) as chunks:
                 async for chunk in chunks:
                     if self.last_chunk is None:
-                        self.metrics.first_audio.observe(time.perf_counter() - start)
+                        self.first_audio_seconds = round(time.perf_counter() - start, 3)
+                        self.metrics.first_audio.observe(self.first_audio_seconds)
                     self.write_audio(chunk)
             self.finish()
             self.metrics.speaking.observe(time.perf_counter() - start)
@@ -142,11 +157,7 @@ class AudioResponse(Response):
     def fail(self, error: Exception) -> None:
         self.failure = error
         self.outcome = "refused" if as_http_error(error).status_code < 500 else "failed"
-        has_audio = self.last_chunk is not None
-        if self.outcome == "failed" or has_audio:
-            is_unexpected = not isinstance(error, Error | ApiError)
-            logger.error("A speech failed: %s", error, exc_info=is_unexpected)
-        if self.sse and has_audio:
+        if self.sse and self.last_chunk is not None:
             self.write(sse_event(type="error", error=describe(error)))
 
     def write(self, data: bytes) -> None:

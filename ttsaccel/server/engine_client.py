@@ -8,6 +8,8 @@ from contextlib import closing
 from typing import Any, NamedTuple, Protocol
 
 from ttsaccel.audio.writer import Writer
+from ttsaccel.errors import NothingToSpeakError
+from ttsaccel.server import wordless
 from ttsaccel.tts.indextts import IndexTTS
 from ttsaccel.tts.voice import Voice
 
@@ -17,6 +19,7 @@ class ModelInfo(NamedTuple):
 
     model: str
     keywords: frozenset[str]  # the options that it honours
+    has_emotion_text_model: bool = False  # whether `emo_text` works without a download
 
 
 class SpeechRequest(NamedTuple):
@@ -88,7 +91,7 @@ class LocalClient:
 
     def __init__(self, tts: IndexTTS, threads: int) -> None:
         self.tts = tts
-        self.about = ModelInfo(tts.model, frozenset(tts.keywords))
+        self.about = ModelInfo(tts.model, frozenset(tts.keywords), tts._family.has_emotion_text_model())
         self._threads = ThreadPoolExecutor(threads, "ttsaccel-request")
 
     def warm(self) -> None:
@@ -128,15 +131,21 @@ class LocalClient:
         if isinstance(voice, Voice) and voice.model != self.tts.model:  # it was stored while another model served
             voice = self.tts.voice(voice.clip)
         options = {"exact": request.whole, **request.options}
+        try:
+            stream = self.tts.stream(request.text, voice, **options)
+        except NothingToSpeakError:
+            if not wordless.is_wordless(request.text):
+                raise
+            silence = wordless.silence(request.format, self.tts.sample_rate)
+            yield AudioChunk(silence, wordless.SECONDS, 0, [*request.warnings, wordless.WARNING])
+            return
+
         pipe = Pipe()
         file = io.BytesIO() if request.whole else pipe
         seconds = 0.0
         codes = 0
         warnings = dict.fromkeys(request.warnings)  # an ordered set
-        with (
-            self.tts.stream(request.text, voice, **options) as stream,
-            Writer(file, f".{request.format}", self.tts.sample_rate) as writer,
-        ):
+        with stream, Writer(file, f".{request.format}", self.tts.sample_rate) as writer:
             reader_left.add_done_callback(lambda _: stream.close())
             for speech in stream:
                 writer.write(speech.audio)

@@ -5,6 +5,7 @@ import ipaddress
 import secrets
 
 from starlette.datastructures import Headers
+from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ttsaccel.server import limits
@@ -38,6 +39,15 @@ def is_from_web_page(headers: Headers) -> bool:
 def has_key(headers: Headers, key: str) -> bool:
     scheme, _, given = headers.get("authorization", "").partition(" ")
     return scheme.lower() == "bearer" and secrets.compare_digest(given.strip().encode(), key.encode())
+
+
+def with_access_control(app: ASGIApp, key: str | None, loopback: bool) -> ASGIApp:
+    """Wrap an application in `AccessMiddleware`, whose arguments these are, and allow CORS if there is a key."""
+    app = AccessMiddleware(app, key, loopback)
+    if key is None:
+        return app
+    # A web page that lacks the key gets nothing, so any origin may ask.
+    return CORSMiddleware(app, allow_origins=["*"], allow_methods=["*"], allow_headers=["*"], expose_headers=["*"])
 
 
 class AccessMiddleware:

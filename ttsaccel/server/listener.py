@@ -70,19 +70,20 @@ class GracefulServer(uvicorn.Server):
     Args:
         app: The application.
         queue: The application's queue, which tells when all speech is made.
-        log_level: For uvicorn's own messages.
 
     Attributes:
         at_once: Whether the server was told to stop without finishing.
     """
 
-    def __init__(self, app: ASGIApp, queue: Queue, log_level: str = "info") -> None:
+    def __init__(self, app: ASGIApp, queue: Queue) -> None:
         config = uvicorn.Config(
             app,
             lifespan="off",
             ws="none",
             timeout_keep_alive=75,  # longer than clients keep an idle connection, so none reuses one as it closes
-            log_level=log_level,
+            log_config=None,
+            log_level="warning",
+            access_log=False,  # `logs.py` writes a line for each request
         )
         super().__init__(config)
         self.queue = queue
@@ -102,6 +103,19 @@ class GracefulServer(uvicorn.Server):
         finally:
             for number, handler in previous_handlers.items():
                 signal.signal(number, handler or signal.SIG_DFL)
+
+    @contextmanager
+    def in_background(self, listener: socket.socket) -> Iterator[threading.Thread]:
+        """Serve in a thread, so that the main thread is free to load the model. Leaving the block stops it at once."""
+        thread = threading.Thread(target=self.run, args=([listener],), name="ttsaccel-http")
+        thread.start()
+        try:
+            yield thread
+        finally:
+            if thread.is_alive():
+                self.at_once = True
+                self.should_exit = True
+                thread.join()
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         is_second_signal = self.should_exit

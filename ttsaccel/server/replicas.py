@@ -16,6 +16,7 @@ from ttsaccel.errors import Error, UnavailableError
 from ttsaccel.models import loader
 from ttsaccel.server.engine_client import AudioChunk, LocalClient, ModelInfo, SpeechRequest
 from ttsaccel.server.errors import ApiError
+from ttsaccel.server.logs import hide_request_warnings
 from ttsaccel.tts.indextts import IndexTTS
 from ttsaccel.tts.voice import Voice
 from ttsaccel.util import heap
@@ -38,6 +39,7 @@ class Replica:
         cluster.keep_replica_to_node_address()
         self.local = LocalClient(IndexTTS(**settings), threads)
         self.local.warm()
+        hide_request_warnings()
 
     async def about(self) -> ModelInfo:
         return self.local.about
@@ -153,7 +155,7 @@ def deployed(name: str, count: int, address: str | None, depth: int, settings: d
         count: The number of replicas.
         address: The cluster to join, or None for a local Ray.
         depth: The most requests that one replica may be given at once.
-        settings: The keywords of `IndexTTS`.
+        settings: The keywords of `IndexTTS`. The model must be resolved, or some replicas might fall back to nano.
 
     Yields:
         The client, once every replica has loaded its model.
@@ -162,9 +164,8 @@ def deployed(name: str, count: int, address: str | None, depth: int, settings: d
         InputError: A setting is bad, or the model is missing.
         UnavailableError: The replicas do not fit, or Ray or the replicas did not start.
     """
-    model = loader.resolve(settings["model"])  # left to choose, some replicas might fall back to nano
-    loader.outline(model)  # refuses a bad model before Ray starts
-    with cluster.connect(count, address, settings["device"]) as share:
+    loader.outline(settings["model"])  # refuses a bad model before Ray starts
+    with cluster.connect(count, address, settings["device"], serving=True) as share:
         from ray import serve
 
         runtime_env = {"env_vars": heap.one_heap_environment()}
@@ -178,7 +179,7 @@ def deployed(name: str, count: int, address: str | None, depth: int, settings: d
             graceful_shutdown_wait_loop_s=0.1,
             logging_config=QUIET,
         )
-        replica_settings = settings | {"model": model, "device": share.device}
+        replica_settings = settings | {"device": share.device}
         application = deployment.bind(replica_settings, depth)
         logging.getLogger("ray.serve").setLevel(logging.WARNING)
         serve.start(proxy_location="Disabled", logging_config=QUIET)

@@ -14,10 +14,13 @@ from ttsaccel.server import limits
 from ttsaccel.server.engine_client import ModelInfo, SpeechRequest
 from ttsaccel.server.errors import ApiError
 from ttsaccel.server.voices import Store
-from ttsaccel.text.clean import split_at_pauses
+from ttsaccel.text.tags import split_at_pauses
 from ttsaccel.tts.voice import Voice
 
 OPENAI_MODELS = ("tts-1", "tts-1-hd", "gpt-4o-mini-tts")
+# Most clients of these formats wait for the whole file, so they gain nothing from the approximate stream.
+COMPRESSED_FORMATS = ("mp3", "opus", "aac")
+INSTRUCTIONS_STRENGTH = 0.6  # many clients send boilerplate, and upstream advises this for an emotion from text
 Text = Annotated[str, Field(max_length=limits.TEXT)]
 Name = Annotated[str, Field(max_length=200)]
 
@@ -104,6 +107,15 @@ class Body(Strict):
         if self.stream is None:
             return self.response_format == "flac" and self.stream_format is None
         return not self.stream
+
+    @property
+    def voice_label(self) -> str | None:
+        """What the log calls the voice."""
+        if self.ref_audio is not None:
+            return "ref_audio"
+        if isinstance(self.voice, VoiceId):
+            return self.voice.id
+        return self.voice
 
 
 def parse(data: bytes) -> Body:
@@ -202,28 +214,40 @@ def speech_request(body: Body, about: ModelInfo, store: Store, quality: str = "e
 
     options = stream_keywords(body)
     options.setdefault("quality", quality)
+    audio_format = body.response_format or "mp3"
+    asks_for_streaming = body.stream or body.stream_format is not None
+    if audio_format in COMPRESSED_FORMATS and not asks_for_streaming:
+        options.setdefault("exact", True)
+
     warnings = []
     if body.instructions and body.instructions.strip():
         obstacle = instructions_obstacle(options, about)
         if obstacle is None:
             options["emo_text"] = body.instructions
+            options.setdefault("emo_alpha", INSTRUCTIONS_STRENGTH)
         else:
             warnings.append(f"instructions was not used: {obstacle}.")
+            if "emo_text" in about.keywords and not has_emotion(options) and not options.get("use_emo_text"):
+                options.pop("emo_alpha", None)  # it was the strength of the instructions, and alone it is an error
     if body.ref_audio is not None and body.voice:
         warnings.append("voice was not used: ref_audio takes its place.")
 
     voice = voice_source(body, store)
-    audio_format = body.response_format or "mp3"
     return SpeechRequest(body.input, voice, options, audio_format, body.whole, warnings)
+
+
+def has_emotion(options: dict[str, Any]) -> bool:
+    return any(keyword in options for keyword in ("emo_audio_prompt", "emo_vector", "emo_text"))
 
 
 def instructions_obstacle(options: dict[str, Any], about: ModelInfo) -> str | None:
     """Return why `instructions` cannot set the emotion, or None if it can."""
     if "emo_text" not in about.keywords:
         return f"model {about.model} has no emotion control"
-    has_emotion = any(keyword in options for keyword in ("emo_audio_prompt", "emo_vector", "emo_text"))
-    if has_emotion or options.get("use_emo_text") is False:
+    if has_emotion(options) or options.get("use_emo_text") is False:
         return "extra_params sets the emotion"
+    if not about.has_emotion_text_model:  # a request must not wait for a download of 1.2 GB that it did not ask for
+        return "the model that reads it is absent. Run 'ttsaccel download --emotion-text' and restart the server"
     return None
 
 

@@ -108,6 +108,7 @@ class FlowFamily(Family):
         # The stages before the GPT.
         self.text = folder.frontend(sizes)
         self.load_own(folder, runtime, gpt, s2mel, sizes, style)
+        self._folder = folder
         self.emotion = Emotion(folder, gpt, runtime, sizes.width, style)
         self.semantic = semantic.Semantic(folder, runtime)
         self.campplus = folder.weights(files.CAMPPLUS).build(
@@ -177,6 +178,9 @@ class FlowFamily(Family):
     def _resampled(self, clip: Clip, rate: int) -> Tensor:
         samples = resample(clip, rate)
         return torch.tensor(samples[: int(self.clip_seconds * rate)])
+
+    def has_emotion_text_model(self) -> bool:
+        return self._folder.has_qwen()
 
     def condition(self, voice: Features, emotion: Features | None, text: str, options: Options) -> Tensor:
         emotion_vector = self.emotion.choose(voice, emotion, text, options)

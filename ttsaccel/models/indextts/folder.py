@@ -199,6 +199,11 @@ class ModelFiles:
         for file in AUXILIARY[self.version]:
             self.auxiliary(file)
 
+    def has_qwen(self) -> bool:
+        """Tell, without asking the hub, whether the model that reads emotion from text is on this machine."""
+        folder = self.path / self.name_of(QWEN)  # for a hub repository, `path` is its snapshot in the cache
+        return all((folder / name).is_file() for name in QWEN_FILES)
+
     def qwen(self) -> Path:
         """Find or fetch the model that reads emotion from text, and return its folder."""
         paths = [self.file(QWEN, name) for name in QWEN_FILES]
