@@ -43,6 +43,7 @@ SSML = [
     ('<prosody rate="slow" pitch="-2st">Slowly. Now</prosody>, go.', "Slowly. Now, go."),
     ('The <sub alias="World Wide Web">WWW</sub> grew.', "The World Wide Web grew."),
     ('Type <say-as interpret-as="characters">abc</say-as> now.', "Type a b c now."),
+    ('Ring <say-as interpret-as="telephone">555-0132</say-as>.', "Ring 5 5 5, 0 1 3 2."),
     ('On <say-as interpret-as="date" format="md">Monday</say-as>.', "On Monday."),
     ('A <phoneme alphabet="ipa" ph="təˈmɑː.toʊ">tomato</phoneme>.', "A tomato."),
     ('<amazon:effect name="whispered">Hush</amazon:effect>, child.', "Hush, child."),
@@ -86,6 +87,10 @@ HEADINGS_AND_LISTS = [
     ("**Bold. Still** bold, ~~old~~ __new__[^1].", "Bold. Still bold, old new."),
     ('[A. B](https://x.org/a_(b) "T. t"), ![a cat](cat.png), [sic](really)', "A. B, a cat, [sic](really)"),
     ("".join(f"{'  ' * depth}- x{depth}\n" for depth in range(40)), ". ".join(f"x{depth}" for depth in range(40))),
+    ("- > 90% agree\n- >= 5 do not", "> 90% agree. >= 5 do not"),
+    ("> We lost\n> 5 men.", "We lost 5 men."),
+    ("> 1984 was cold.", "1984 was cold."),
+    ("> 1. Boil", "1. Boil"),
     ("> " * 60 + "deep", "> " * 32 + "deep"),
 ]
 TABLES = [
@@ -119,6 +124,9 @@ UNCHANGED = [
     "-5 degrees, |x| and a|b",
     "|x| is small",
     ">5 people came",
+    "> 5 people came",
+    "> $1,000.50 is too much",
+    "> 60岁的人免费。",
     "He said [voice breaking], (pause), [pause for effect], [pulse: 5ms], (wait 5 seconds).",
     "AT&T, R&D; snake_case, C:\\Users",
     "他读了《红楼梦》。",
@@ -254,7 +262,11 @@ def test_a_pause_that_cannot_be_followed_is_refused(planner, tag):
 
 @pytest.mark.parametrize(
     ("text", "warning"),
-    [("[voice:anna]Hello.", "Only a batch follows"), ('<prosody rate="slow">Hello.</prosody>', "<prosody> is not")],
+    [
+        ("[voice:anna]Hello.", "Only a batch follows"),
+        ('<prosody rate="slow">Hello.</prosody>', "<prosody> is not"),
+        ('<say-as interpret-as="ordinal">Hello.</say-as>', "not followed for 'ordinal'"),
+    ],
 )
 def test_what_is_not_followed_is_named(planner, text, warning):
     with pytest.warns(UserWarning, match=warning):

@@ -42,6 +42,7 @@ class Cleaner:
     def __init__(self) -> None:
         self._unfinished: LineKind | None = None  # None at the start of a line
         self._in_list = False
+        self._in_quotation = False
         self._after_bold = False
 
     def clean(self, fragment: str) -> str:
@@ -70,7 +71,8 @@ class Cleaner:
 
     def _add_line(self, line: str, spoken: list[str]) -> None:
         if self._unfinished is None:
-            kind, text = markdown.read_line(line)
+            kind, text = markdown.read_line(line, self._in_quotation)
+            self._in_quotation = line.lstrip().startswith(">") and not text.startswith(">")
             if self._opens_block(kind, text):
                 _end_sentence(spoken)
         else:

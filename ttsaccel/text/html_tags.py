@@ -45,6 +45,11 @@ _SPELT_OUT = re.compile(
     r"""<say-as\s+interpret-as=["'](?:characters|spell-out|verbatim|digits)["'][^<>]*>([^<>]*)</say-as>""",
     re.IGNORECASE,
 )
+_TELEPHONE = re.compile(r"""<say-as\s+interpret-as=["']telephone["'][^<>]*>([^<>]*)</say-as>""", re.IGNORECASE)
+_OTHER_SAY_AS = re.compile(
+    r"""<say-as\s+interpret-as=["'](?!(?:characters|spell-out|verbatim|digits|telephone)["'])([\w-]{1,20})""",
+    re.IGNORECASE,
+)
 _POWER = re.compile(r"<sup>(-?\d{1,9})</sup>", re.IGNORECASE)
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 _ALT = re.compile(r"""\salt=(["'])(.*?)\1""", re.IGNORECASE)
@@ -71,6 +76,7 @@ def strip_tags(text: str) -> str:
     text = _UNSPOKEN.sub("", text)
     text = _ALIAS.sub(r"\2", text)
     text = _SPELT_OUT.sub(lambda element: " ".join(element[1]), text)
+    text = _TELEPHONE.sub(_phone_digits, text)
     text = _POWER.sub(lambda element: element[1].translate(_SUPERSCRIPTS), text)
 
     def replace(tag: re.Match[str]) -> str:
@@ -99,6 +105,15 @@ def warn_of_ssml(text: str) -> None:
     element = NOT_FOLLOWED.search(text)
     if element:
         warn(f"SSML's <{element[1].lower()}> is not followed. Its words are read as usual.")
+    say_as = _OTHER_SAY_AS.search(text)
+    if say_as:
+        warn(f"SSML's <say-as> is not followed for {say_as[1]!r}. Its words are read as usual.")
+
+
+def _phone_digits(element: re.Match[str]) -> str:
+    """A phone number one character at a time, with commas between its groups."""
+    groups = re.findall(r"\+?\w+", element[1])
+    return ", ".join(" ".join(group) for group in groups)
 
 
 def _space_beside(neighbour: str) -> str:

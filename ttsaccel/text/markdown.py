@@ -5,12 +5,16 @@ import functools
 import re
 
 from markdown_it import MarkdownIt
-from markdown_it.rules_block import StateBlock, paragraph
+from markdown_it.rules_block import StateBlock, blockquote, paragraph
 from markdown_it.token import Token
 
 MAX_NESTING = 30  # a quotation takes one level, and a list two
 # A URL, a path or a file's name. The round brackets of "[sic](really)" hold a word.
 LINK_TARGET = re.compile(r"\w+://|(?:mailto|tel|data):|[./#]|[\w%/-]+\.[A-Za-z]|\Z")
+# "Greater than" before an amount. A year, a date, a time or a list item's number starts a quotation instead.
+GREATER_THAN = re.compile(
+    r">=|>(?P<space> )?(?:[$£€¥]\d|(?!(?:1\d|20)\d\d(?!\d))\d++(?:[.,]\d++)*+(?![.)、:/-]|st|nd|rd|th))"
+)
 
 # A rule, a heading's underline, the line under a table's header, or a code fence with its language.
 _UNSPOKEN_LINE = re.compile(r"(?=.*[-=_*~])[-=_*~|:+ \t]{3,}|(?:```+|~~~+)[\w+#.-]{0,20}")
@@ -31,7 +35,7 @@ class SpeechMarkdown(MarkdownIt):
     """CommonMark with tables and strikethrough, changed where the standard would lose words.
 
     Indented text is prose and not code. A link needs a target that looks like one. What is nested too deeply is read
-    as a paragraph, where markdown-it would drop it.
+    as a paragraph, where markdown-it would drop it. `>5` and `- > 5` are comparisons, and no quotations.
 
     Args:
         html: Whether HTML becomes tokens of its own. Otherwise it stays in the text.
@@ -42,6 +46,7 @@ class SpeechMarkdown(MarkdownIt):
         self.enable(["table", "strikethrough"])
         self.disable("code")
         self.block.ruler.before("table", "too_deep", _paragraph_if_too_deep)
+        self.block.ruler.at("blockquote", _quotation, {"alt": ["paragraph", "reference", "blockquote", "list"]})
 
     def validateLink(self, url: str) -> bool:
         return LINK_TARGET.match(url) is not None
@@ -49,6 +54,14 @@ class SpeechMarkdown(MarkdownIt):
 
 def _paragraph_if_too_deep(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     return state.level >= MAX_NESTING - 2 and paragraph(state, start, end, silent)
+
+
+def _quotation(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    line_start = state.bMarks[start] + state.tShift[start]
+    sign = GREATER_THAN.match(state.src, line_start, state.eMarks[start])
+    if sign and (not sign["space"] or state.parentType == "list"):
+        return False
+    return blockquote(state, start, end, silent)
 
 
 class LineKind(enum.Enum):
@@ -60,11 +73,12 @@ class LineKind(enum.Enum):
     TABLE_ROW = enum.auto()
 
 
-def read_line(line: str) -> tuple[LineKind, str]:
+def read_line(line: str, in_quotation: bool = False) -> tuple[LineKind, str]:
     """Read one line of Markdown on its own, as a stream must.
 
     Args:
         line: A line, or its beginning, without the line break.
+        in_quotation: Whether the line before was quoted. Otherwise `> 5 people` is a comparison.
 
     Returns:
         Its kind, and its text as `read_inline` gives it. A numbered item keeps its number. A table's row is TEXT.
@@ -74,7 +88,8 @@ def read_line(line: str) -> tuple[LineKind, str]:
         return LineKind.BLANK, ""
     line = _LOOSE_BULLET.sub("- ", line)
     line = _LOOSE_HEADING.sub(r"\1 ", line)
-    if not _BLOCK_MARKER.match(line):
+    is_comparison = not in_quotation and GREATER_THAN.match(line)
+    if is_comparison or not _BLOCK_MARKER.match(line):
         return LineKind.TEXT, read_inline(line)
     kind = LineKind.TEXT
     words = []

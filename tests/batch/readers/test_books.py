@@ -228,3 +228,20 @@ def test_what_may_be_a_tag_is_spoken_with_a_note(words):
 @pytest.mark.parametrize("words", ["[cause: unknown]", "[invoice: 12]", "[voices: many]", "(wait 2 seconds)", "[sic]"])
 def test_other_brackets_are_only_text(words):
     assert not notes(write("a.txt", f"A {words} b."))
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.md"])
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("It was cold,[1] he said.[2][3]", ["It was cold, he said."]),
+        ("The king[1] left.\n\n[1] Of Spain.", ["The king left.", "[1] Of Spain."]),
+        ("Take items[1], as in [2].", ["Take items[1], as in [2]."]),
+        ("她来了[2]。他走了①。\n\n①去了南方。", ["她来了。他走了。", "①去了南方。"]),
+        ("答案是②。", ["答案是②。"]),
+        ("I.\n\nCold.\n\nII.\n\nWarm.", ["1.", "Cold.", "II.", "Warm."]),
+        ("Who?\n\nI.", ["Who?", "I."]),
+    ],
+)
+def test_typed_note_marks_and_section_numbers(name, text, expected):
+    assert texts(write(name, text)) == expected

@@ -150,3 +150,9 @@ def test_a_number_that_counts_no_items_is_spoken(text, expected):
 
 def test_a_stray_bar_loses_no_cell():
     assert spoken("| a | b |\n|-|-|\n| c | d | *e* |\nf | g | h | i") == "a, b / c, d, e / f, g, h, i"
+
+
+def test_greater_than_is_kept_or_noted():
+    text = ">50% left.\n\n- > 5 ms\n\n> 3 men came.\n\n> Quoted."
+    assert spoken(text) == ">50% left. / > 5 ms / 3 men came. / Quoted."
+    assert notes(write("a.md", text)).startswith("line 5: The > starts a quotation")

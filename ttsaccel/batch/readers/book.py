@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from ttsaccel.batch.readers import decoding, dialogue, epub, fields, markdown, plain_text, superscripts, tags
+from ttsaccel.batch.readers import chapters, decoding, dialogue, epub, fields, markdown, plain_text, superscripts, tags
 from ttsaccel.batch.readers.paragraphs import Paragraph
 from ttsaccel.batch.rows import Diagnostics, Output, Place, Reference, Row, count_rows
 from ttsaccel.batch.settings import Settings
@@ -39,8 +39,11 @@ def read(file: Path, settings: Settings, voices: VoiceResolver, diagnostics: Dia
     """
     narration = Narration(settings, voices, diagnostics)
     paragraphs = paragraphs_of(file, settings, diagnostics)
+    chapters.number_sections(paragraphs)
+    notes = superscripts.note_numbers(paragraph.text for paragraph in paragraphs)
     for paragraph in paragraphs:
         text = superscripts.without_raised_marks(paragraph.text)
+        text = superscripts.without_typed_marks(text, notes)
         if text != paragraph.text:
             diagnostics.note(paragraph.place, superscripts.NOTE)
             paragraph.text = text

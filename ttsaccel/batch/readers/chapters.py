@@ -40,6 +40,8 @@ OUTSIDE_PARTS = re.compile(
     r"(?i:ep[ií]log|afterword|appendix|acknowledg|about the|also by|(?:end)?notes$|index$|glossary|bibliography"
     r"|copyright|colophon)|尾\s*[声聲]|[后後]\s*[记記]|番外|附[录錄]"
 )
+# Each numeral that is also a letter, with its value and a numeral that would stand next to it in a count.
+LETTER_NUMERALS = {"I": ("1", "II"), "V": ("5", "IV"), "X": ("10", "IX"), "L": ("50", "XLIX")}
 
 
 class ContentsEntry(NamedTuple):
@@ -136,3 +138,15 @@ def add_part_titles(paragraphs: Sequence[Paragraph]) -> None:
     entries = [ContentsEntry(paragraph.chapter or "", paragraph.level) for paragraph in openings]
     for paragraph, title in zip(openings, full_titles(entries), strict=True):
         paragraph.chapter = title
+
+
+def number_sections(paragraphs: Sequence[Paragraph]) -> None:
+    """Write a paragraph that is only "I" or "V" in digits, if the book counts its sections in Roman numerals."""
+    texts = {paragraph.text.removesuffix(".") for paragraph in paragraphs}
+    for paragraph in paragraphs:
+        letter = paragraph.text.removesuffix(".")
+        if letter not in LETTER_NUMERALS:
+            continue
+        digits, neighbour = LETTER_NUMERALS[letter]
+        if neighbour in texts:
+            paragraph.text = paragraph.text.replace(letter, digits)

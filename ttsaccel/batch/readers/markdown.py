@@ -13,7 +13,7 @@ from markdown_it.token import Token
 from ttsaccel.batch.readers import chapters, html_tree, markup, tags
 from ttsaccel.batch.readers.paragraphs import Paragraph, ends_sentence
 from ttsaccel.batch.rows import Diagnostics, Place, count_rows
-from ttsaccel.text.markdown import SpeechMarkdown
+from ttsaccel.text.markdown import GREATER_THAN, SpeechMarkdown
 
 FRONT_MATTER = re.compile(r"\s{0,9}?(---|\+\+\+)[ \t]*\n(.{1,10000}?\n)(?:\1|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL)
 METADATA_LINE = re.compile(r"""["']?(\w[\w .-]{0,40}?)["']? ?(?::(?!\S)|=).*|[\s#\[\]}-].*|""")
@@ -57,7 +57,9 @@ def read(text: str, diagnostics: Diagnostics) -> list[Paragraph]:
         parser.no_code_from = unclosed[0]
         tokens = parser.parse(text)
     speak_numbers_that_are_no_markers(tokens)
-    speak_extra_cells(tokens, text.split("\n"), parser)
+    lines = text.split("\n")
+    speak_extra_cells(tokens, lines, parser)
+    note_doubtful_quotations(tokens, lines, diagnostics)
     tree = html_tree.TreeParser()
     for token in tokens:
         if token.map:
@@ -245,3 +247,11 @@ def speak_extra_cells(tokens: Sequence[Token], lines: list[str], parser: BookMar
             if extra:
                 [inline] = parser.parseInline(f", {extra}")
                 cells[-1].children = [*(cells[-1].children or []), *(inline.children or [])]
+
+
+def note_doubtful_quotations(tokens: Sequence[Token], lines: list[str], diagnostics: Diagnostics) -> None:
+    """In a Markdown file `> 5 ms` is a quotation, though its writer may have meant a comparison."""
+    for token in tokens:
+        if token.type == "blockquote_open" and token.map and GREATER_THAN.match(lines[token.map[0]]):
+            message = 'The > starts a quotation, and is not spoken. For "greater than", write no space after it.'
+            diagnostics.note(Place(token.map[0] + 1), message)

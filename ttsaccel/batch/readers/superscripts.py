@@ -1,6 +1,9 @@
 """Tells note marks from powers and other raised text."""
 
 import re
+from collections.abc import Iterable
+
+from ttsaccel.text.language import HAN
 
 NOTE = "Note marks are not spoken."
 PLAIN = "0123456789-−"
@@ -23,6 +26,10 @@ EXPONENT = re.compile(r"[-−]?\d+")
 OTHER_EXPONENT = re.compile(r"-?(?:[ijkmnpxyz]|\d+(?=[-+]))(?:[-+][\da-z]+)?")
 ORDINAL_ENDING = re.compile(r"st|nd|rd|th|d|[oa]s?|er|re|e|ème", re.IGNORECASE)
 RAISED_DIGITS = re.compile(r"[⁰¹²³⁴-⁹]{1,4}(?:[,˒][⁰¹²³⁴-⁹]{1,4}){0,9}")
+# Marks that are typed on the line, touching the text before them. A circled number before words counts a list's items.
+TYPED_MARKS = re.compile(r"(?<=\S)(?:(?:[\[［〔][1-9]\d{0,2}[\]］〕]){1,9}|[①-⑳](?!\w))")
+NOTE_OPENING = re.compile(r"[\[［〔](?:Footnote )?([1-9]\d{0,2})[\]］〕:]|([①-⑳])")
+ENDS_PROSE = re.compile(rf"""[.,;:!?…"”’»。，；！？」』{HAN}]""")
 
 
 def is_linked_mark(text: str, before: str, link: str) -> bool:
@@ -79,3 +86,20 @@ def without_raised_marks(text: str) -> str:
         return "" if is_mark else digits[0]
 
     return RAISED_DIGITS.sub(replace, text)
+
+
+def note_numbers(paragraphs: Iterable[str]) -> set[str]:
+    """The numbers with which paragraphs open as notes do: `[1]`, `[Footnote 1:` or `①`."""
+    openings = map(NOTE_OPENING.match, paragraphs)
+    return {opening[1] or opening[2] for opening in openings if opening}
+
+
+def without_typed_marks(text: str, notes: set[str]) -> str:
+    """Remove note marks such as `[1]` and `①`. One that may be an index or a label must be among the book's `notes`."""
+
+    def replace(marks: re.Match[str]) -> str:
+        number = re.findall(r"\d+|[①-⑳]", marks[0])[0]
+        follows_prose = number.isdecimal() and ENDS_PROSE.match(text, marks.start() - 1)
+        return "" if follows_prose or number in notes else marks[0]
+
+    return TYPED_MARKS.sub(replace, text)

@@ -17,7 +17,7 @@ SCALES = {
     "t": "trillion",
     "tn": "trillion",
 }
-SCALE = rf"(?i: ?(?:thousand|million|billion|trillion|[mbt]n)|{any_of(SCALES)}| (?-i:[KMBm])(?![-'’]))\b"
+SCALE = rf"(?i:[ -]?(?:thousand|million|billion|trillion|[mbt]n)|{any_of(SCALES)}| (?-i:[KMBm])(?![-'’]))\b"
 CURRENCY = any_of(CURRENCIES)
 UNIT = any_of(UNITS)
 # What follows the slash of a rate: $20/hr, 5 mg/kg, $9/month.
@@ -33,7 +33,7 @@ USUAL_DENOMINATORS = {*range(2, 11), 12, 16, 32, 64, 100, 1000}
 
 
 def scale_name(written: str) -> str:
-    key = written.strip().lower()
+    key = written.strip(" -").lower()
     return SCALES.get(key, key)
 
 
@@ -184,6 +184,7 @@ RULES = [
     Rule(r"(?<![\w.])(\d\d?) ?h ?(\d\d?) ?m(?:in)?\b", r"\1 hr \2 min"),
     Rule(r"(?<![\w.,])([1-9]\d?)p\b(?!\.\w)", r"\1 pence"),
     Rule(r"(?<![\w.])(\d\.\d) ?A\b(?! [a-z])", r"\1 amps", needs="A"),
+    Rule(r"(?<=\dV)(?:,? |/)([2-9]|\d\d) ?A\b", r" \1 amps", needs="V"),
     Rule(r"(?<![\w.,])([1-5]\d[05]) ?([CF])\b(?![-.]\w)", r"\1°\2"),  # an oven's heat
     Rule(r"(?<![\w.])(\d\d?)m ?(\d\d?)s\b", r"\1 min \2 sec"),
     Rule(rf"(?P<amount>{NUMBER})(?P<scale>[kKmMBbT]| ?[bmt]n|(?<=\.\d) [MB])(?![\w²³^/])", read_scaled),

@@ -135,6 +135,7 @@ RULES = [
     Rule(rf"{START}(?:1[ -])?\(\d{{3,5}}\) ?\d{{3,4}}[ .-]\d{{4}}{END}", read_groups, needs="("),
     Rule(rf"{START}(?:1[ .-])?\d{{3}}([ .-])\d{{3}}\1\d{{4}}{END}", read_groups),
     Rule(rf"{START}(?:0\d{{2,4}}(?: \d{{3,6}}){{1,2}}(?<!000)|\d{{4}}(?: \d{{4}}){{3}}){END}", read_groups),
+    Rule(rf"{START}1-8\d\d-(?=[A-Z]{{2}})", lambda match: f"{read_groups(match)}, ", needs="-"),  # 1-800-FLOWERS
     Rule(rf"{START}\d{{3}}-\d{{4}}{END}", read_local_phone, needs="-"),
     Rule(rf"{START}\d{{1,12}}(?:-\d{{1,12}}){{2,12}}{END}", read_chain, needs="-"),
     Rule(r"\b[A-Z\d]{4,24}\b", read_mixed_code),

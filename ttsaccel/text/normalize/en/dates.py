@@ -154,6 +154,8 @@ def read_years(match: Match) -> str:
     first = int(match["first"])
     last = match["last"]
     if len(last) == 2:
+        if "—" in match[0] and words.counts_something(match):  # "in 1990—10 years on"
+            return match[0]
         if int(last) <= first % 100 and first % 100 < 90:
             return match[0]
         return f"{words.year(first)} to {words.two_digits(last)}"

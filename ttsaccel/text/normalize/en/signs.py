@@ -38,6 +38,7 @@ SIGNS = {
     "©": "copyright",
 }
 CALENDAR_NAME = rf"\b(?:{ANY_MONTH}|{any_of([*WEEKDAYS, *WEEKDAYS.values()])}\b)"
+WEEKDAY = rf"\b({any_of(WEEKDAYS)})(?:s|rs?)?\b"
 AMOUNT_START = r"[$£€¥₹]?\.?\d"
 # What may stand between the first number of a range and its dash: 5%-8%, 9am-5pm, $5k-$8k, 2 kg-5 kg.
 RANGE_SUFFIX = rf"(?: ?(?:[%€$£]|[AaPp]\.?[Mm]\.?|million|billion|{any_of(UNITS.keys() - {'in'})})|[kKMB]|st|nd|rd|th)"
@@ -142,6 +143,7 @@ AROUND_NUMBERS = [
 ]
 
 RULES = [
+    Rule(rf"{WEEKDAY} ?[-–] ?{WEEKDAY}", lambda match: f"{WEEKDAYS[match[1]]} to {WEEKDAYS[match[2]]}", needs="-–"),
     Rule(r"(?<![=+&])(?:={3,}|\+{3,})", " ", needs="=+"),  # a rule drawn with signs
     lookup(SIGNS),
     Rule(r"\b([CF])#", r"\1 sharp", needs="#"),

@@ -82,9 +82,11 @@ def read_code(match: Match) -> str:
         return written if is_quantity(match) and len(written) < 6 else words.digits(written)
     if written in HOTLINES and followed_by("报警|急救|热线|电话|客服|网站|官网|指挥|救护|民警", match):
         return words.phone_digits(written)
+    if written in HOTLINES and preceded_by(rf"打{any_of(HOTLINES)}(?:或者?|和|、)", match):
+        return words.phone_digits(written)
     if not written.isdecimal():
         return written
-    if preceded_by(r"(?<![A-Za-z])(?!RMB|USD|CNY)[A-Z]{1,3}", match):  # G1234, CA981
+    if preceded_by(r"(?<![A-Za-z])(?!RMB|USD|CNY)[A-Z]{1,3}|波音", match):  # G1234, CA981
         return words.digits(written)
     if len(written) >= 10 and not is_round and not is_quantity(match):
         return words.digits(written)
@@ -114,6 +116,7 @@ RULES = [
     Rule(rf"{START}(?:\d{{3,40}}(?:[ -]\d{{2,8}}){{0,5}}|\d\d?(?:-\d{{1,8}}){{1,4}}(?<=\d{{3}})){END}", read_code),
     Rule(rf"{START}\d{{1,12}}(?:-\d{{1,12}}){{2,12}}{END}", read_chain, needs="-"),
     Rule(r"(?<![\d.])\d{1,9}(?:\.\d{1,9}){2,8}(?!\d)", read_dotted, needs="."),
+    Rule(r"(?<=[歼轰])-(?=\d)|(?<=米格)-(?=\d)", "", needs="-"),  # a model's name, as in 歼-20
     Rule(r"(?<!\d)(?:720|1080|2160)(?=[pP](?![A-Za-z]))", read_digits),
     Rule(r"\bN[Oo]\. ?(\d{1,6})(?!\d)", r"第\1", needs="N"),
     Rule(rf"{START}[015-9][05](?=后(?![来面\d]))", read_digits, needs="后"),

@@ -35,6 +35,8 @@ def read_meridiem(match: Match) -> str:
 
 
 def read_time(match: Match) -> str:
+    if match["seconds"] and preceded_by("(?:用时|耗时|历时|时长|成绩)[是为:：]? ?", match):
+        return f"{int(match['hour'])}小时{int(match['minutes'])}分{int(match['seconds'])}秒"
     spoken = words.number(str(int(match["hour"])), counts=True) + "点"
     has_seconds = match["seconds"] not in (None, "00")
     if match["minutes"] != "00" or has_seconds:
@@ -85,6 +87,7 @@ def read_bare_year(match: Match) -> str:
 def read_short_year(match: Match) -> str:
     """Read the 98 of 98年出生 by digits."""
     is_year = match[0].startswith("0") or followed_by(r"年(?:\d\d?月|出生|生人|毕业|[初底])", match)
+    is_year = is_year or preceded_by("(?:生|建|始|创立|成立|毕业)于", match)
     return words.digits(match[0]) if is_year and not preceded_by("民国|[康雍乾][熙正隆]", match) else match[0]
 
 
@@ -93,6 +96,7 @@ DATES = [
     Rule(rf"{YEAR}[-/](?P<month>0[1-9]|1[0-2])(?![\d-])月?", read_month),
     Rule(r"(?<![\d.:])(\d\d?(?::\d\d)?) ?([AaPp])[Mm](?![A-Za-z])", read_meridiem, needs="Mm"),
     Rule(r"(?<![\d.])0(?=[1-9][月日])", ""),
+    Rule(r"(?<=第)0{1,4}(?=[1-9]\d{0,3}[章回节集卷话])", "", needs="第"),
 ]
 
 RULES = [

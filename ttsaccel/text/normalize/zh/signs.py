@@ -94,6 +94,7 @@ RULES = [
 ]
 
 BETWEEN_NUMBERS = [
+    Rule(r"(?<=\d[万亿千])\+", "加", needs="+"),
     Rule(r"(?<=\d) ?\+ ?|\+(?=\d)", "加", needs="+"),
     Rule(
         r"(?<![\d./A-Za-z-])(?<!\d:)(?P<first>\d{1,3}) ?(?P<mark>[:–—-]) ?(?P<second>\d{1,3})"
