@@ -15,6 +15,7 @@ from tests.batch.films import RATE, heard, level_at, make_film, packets, tone
 from ttsaccel import IndexTTS, InputError, MissingError
 from ttsaccel.batch import render
 from ttsaccel.batch.dubbing.sound import SoundReader
+from ttsaccel.batch.output.video import check_streams
 
 HUM = 60  # Hz: the films' own sound, below any of nano's
 MUSIC = 5000
@@ -80,6 +81,35 @@ def test_a_background_replaces_the_film_s_sound(tts):
     assert level_at(sound, HUM) < 0.002
     assert level_at(sound, MUSIC, 1.1, 1.9) == pytest.approx(0.1, rel=0.1)
     assert "music.wav ends at 0:00:02" in " ".join(report.notes)
+
+
+def test_a_line_over_loud_music_is_turned_down_and_not_clipped(tts):
+    make_film("film.mp4", tone(HUM, 2))
+    music = np.stack([tone(MUSIC, 2, level=0.99), tone(MUSIC, 2, level=0.3)], axis=1)
+    music[: RATE // 10] *= np.linspace(0, 1, RATE // 10)[:, None]  # AAC rings at a sudden start
+    soundfile.write("music.wav", music, RATE)
+    render(subtitles((1, 2, "Hello.")), tts=tts, video="film.mp4", background="music.wav", output="dub.mp4")
+    with av.open("dub.mp4") as dub:
+        left, right = np.concatenate([frame.to_ndarray() for frame in dub.decode(audio=0)], axis=1)
+    assert len(left) / 48000 == pytest.approx(2, abs=0.03)
+    assert 0.8 < np.abs(left).max() < 1
+    before_the_line = slice(10000, 40000)
+    assert right[before_the_line].std() / left[before_the_line].std() == pytest.approx(0.3 / 0.99, rel=0.02)
+
+
+def test_a_stream_that_is_left_out_is_named_with_the_file_type_that_would_hold_it():
+    make_film("bare.mkv", tone(HUM, 1))
+    with av.open("bare.mkv") as bare, av.open("film.mkv", "w") as film:
+        copies = [film.add_stream_from_template(stream) for stream in bare.streams]
+        film.add_attachment("font.ttf", "font/ttf", b"A font")
+        for packet in bare.demux():
+            if packet.size:
+                packet.stream = copies[packet.stream.index]
+                film.mux(packet)
+    assert check_streams(Path("film.mkv"), ".mkv") == []
+    assert check_streams(Path("film.mkv"), ".mp4") == [
+        ".mp4 cannot hold the attachment stream of film.mkv, so it is left out. Try .mkv."
+    ]
 
 
 def test_a_second_run_renders_nothing_and_follows_a_changed_film(tts):

@@ -13,27 +13,31 @@ class Limiter:
     Args:
         ceiling: The highest sample level, in dBFS.
         rate: The sample rate.
+        channels: Give it for blocks of [channels, samples]. They share one gain, so no sound moves between the sides.
     """
 
-    def __init__(self, ceiling: float, rate: int) -> None:
+    def __init__(self, ceiling: float, rate: int, channels: int | None = None) -> None:
         self._ceiling = 10 ** (ceiling / 20)
         self._radius = round(LOOK_AHEAD * rate / 2)  # of each of the two filters
         self._context = 2 * self._radius  # the samples on each side that decide a sample's gain
-        self._held = np.zeros(self._context, np.float32)
+        shape = (self._context,) if channels is None else (channels, self._context)
+        self._silence: np.ndarray = np.zeros(shape, np.float32)
+        self._held = self._silence
 
     def process(self, block: np.ndarray) -> np.ndarray:
-        """Take the next mono samples, and return those that are ready."""
+        """Take the next samples, and return those that are ready."""
         from scipy.ndimage import minimum_filter1d, uniform_filter1d
 
-        samples = np.concatenate([self._held, block])
-        self._held = samples[-2 * self._context :]
-        needed_gain = self._ceiling / np.maximum(np.abs(samples), self._ceiling, dtype=np.float64)
+        samples = np.concatenate([self._held, block], axis=-1)
+        self._held = samples[..., -2 * self._context :]
+        level = np.abs(np.atleast_2d(samples)).max(axis=0)  # [samples], of the loudest channel
+        needed_gain = self._ceiling / np.maximum(level, self._ceiling, dtype=np.float64)
         # Each minimum in a sample's averaging window has that sample in its own, so the mean is never above the need.
         width = 2 * self._radius + 1
         gain = uniform_filter1d(minimum_filter1d(needed_gain, width), width)
         limited = (samples * gain).astype(np.float32)
-        return limited[self._context : -self._context]
+        return limited[..., self._context : -self._context]
 
     def flush(self) -> np.ndarray:
         """Return the samples that were held back."""
-        return self.process(np.zeros(self._context, np.float32))
+        return self.process(self._silence)

@@ -133,7 +133,7 @@ class Dub:
         lowered = [] if self.settings.background else self._lines(track)
         with SoundReader(self.bed.path, kind.rate, channels) as bed:
             mixed = mixing.mixed_blocks(speech, track.rate, bed, lowered, self.film.seconds)
-            limited = (block.clip(-1, 1) for block in mixed)
+            limited = mixing.limited(mixed, kind.rate, channels)
             video.write_dubbed(file, self.suffix, self.film.path, limited, kind)
 
     def _lines(self, track: Track) -> list[mixing.Span]:

@@ -4,11 +4,13 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
+from ttsaccel.audio.limiter import Limiter
 from ttsaccel.batch.dubbing.sound import SoundReader
 
 BLOCK = 16384  # samples
 LOWERED = 10 ** (-15 / 20)  # the original's gain under a line
 RAMP = 0.15  # seconds, before and after a line
+CEILING = -1  # dBFS, which leaves room for the peaks that AAC adds
 Span = tuple[float, float]  # start and end, in seconds
 
 
@@ -60,3 +62,11 @@ def mixed_blocks(
         gain = np.interp(np.arange(start, start + count) / bed.rate, times, gains).astype(np.float32)
         yield bed.read(start, start + count) * gain + waiting[:count]
         waiting = waiting[count:]
+
+
+def limited(blocks: Iterable[np.ndarray], rate: int, channels: int) -> Iterator[np.ndarray]:
+    """Turn down the peaks of a mix. Speech over loud music passes full scale, and would crackle if it were clipped."""
+    limiter = Limiter(CEILING, rate, channels)
+    for block in blocks:
+        yield limiter.process(block)
+    yield limiter.flush()

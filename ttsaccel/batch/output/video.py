@@ -62,16 +62,18 @@ def check_streams(film: Path, suffix: str) -> list[str]:
     Raises:
         InputError: It cannot hold the picture or a sound track.
     """
+    [other_suffix] = CONTAINERS.keys() - {suffix}
     notes = []
     with open_media(film) as source:
         for stream in source.streams:
             if stream.type == "data" or can_hold(suffix, stream):
                 continue
+            content = f"{stream.codec_context.name} {stream.type}" if stream.codec_context else stream.type
+            fault = f"{suffix} cannot hold the {content} stream of {film.name}"
+            advice = f" Try {other_suffix}." if can_hold(other_suffix, stream) else ""
             if stream.type == "audio" or stream is picture_of(source):
-                codec = stream.codec_context.name if stream.codec_context else "this format"
-                [other] = CONTAINERS.keys() - {suffix}
-                raise InputError(f"{suffix} cannot hold the {codec} {stream.type} of {film.name}. Try {other}.")
-            notes.append(f"{suffix} cannot hold a {stream.type} stream of {film.name}, so it is left out.")
+                raise InputError(f"{fault}.{advice}")
+            notes.append(f"{fault}, so it is left out.{advice}")
     return notes
 
 
