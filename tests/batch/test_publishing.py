@@ -106,6 +106,12 @@ def test_picked_chapters_keep_their_numbers_and_leave_the_other_files(run):
         assert [mark["metadata"]["title"] for mark in container.chapters()] == ["One", "Six"]
 
 
+def test_repeated_chapters_flags_add_up(command):
+    code, output = command("batch", write("a.md", BOOK), "-o", "a.m4b", "--dry-run", "--chapters=3", "--chapters=1")
+    assert code == 0
+    assert re.findall(r"Chapter (\d)", output) == ["1", "3"]
+
+
 def test_a_dry_run_lists_the_chapters(command):
     code, output = command("batch", write("a.md", BOOK), "-o", "a.m4b", "--dry-run")
     assert code == 0 and "Chapter 3: Six (2 rows, 7 characters)" in output

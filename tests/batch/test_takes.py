@@ -113,6 +113,14 @@ def test_pruning_a_shared_store_spares_what_another_job_has_asked_for(run):
         run(["One."], takes="store", prune=True)
 
 
+def test_the_place_that_messages_give_retakes_only_that_row(tts):
+    file = write("a.md", "One.\n\nTwo. [voice:baritone] Three.")
+    job = {"tts": tts, "output": "a.wav", "dry_run": True}
+    places = [row.where for row in render(file, **job).rows]
+    assert places == ["line 1", "line 3#1", "line 3#2"]
+    assert [row.take for row in render(file, retake=[places[2]], **job).rows] == [1, 1, 2]
+
+
 def test_a_retake_changes_one_row_and_lasts_and_can_be_undone(run):
     lines = ["One.", "Two.", "Two."]
     run(lines)

@@ -76,8 +76,10 @@ class Result:
 
     @property
     def where(self) -> str:
-        """The row's place as messages give it, such as "line 3"."""
-        return str(Place(self.line, self.document))
+        """The row's place as messages give it, such as "line 3", or "line 3#2" for one of several rows there."""
+        place = str(Place(self.line, self.document))
+        _, mark, position = self.label.removeprefix(self.document).partition("#")
+        return f"{place}{mark}{position}"
 
 
 @dataclass(frozen=True)

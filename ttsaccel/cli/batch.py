@@ -57,7 +57,7 @@ def batch(
     title: Annotated[str | None, Option(help="For M4B and MP3 tags. By default the EPUB's.")] = None,
     author: Annotated[str | None, Option(help="For M4B and MP3 tags. By default the EPUB's.")] = None,
     cover: Annotated[Path | None, Option(help="A picture for M4B and MP3 tags. By default the EPUB's.")] = None,
-    chapters: Annotated[str | None, Option(help="Only these chapters, such as 3-7,9.")] = None,
+    chapters: Annotated[list[str] | None, Option(help="Only these chapters, such as 3-7,9. May be repeated.")] = None,
     export: Annotated[Path | None, Option(help="Write the book or subtitles as a CSV manifest, to edit.")] = None,
     srt: Annotated[bool, Option("--srt", help="Write subtitles beside each output.")] = False,
     report: Annotated[Path | None, Option(help="Write each row's result to this CSV or JSON file.")] = None,
@@ -115,6 +115,7 @@ def render_arguments(flags: dict[str, Any]) -> tuple[Path, dict[str, Any]]:
     if file is None:
         raise InputError("Give the file to render.")
     flags["speakers"] = parse_speakers(flags.pop("speaker") or [])
+    flags["chapters"] = ",".join(flags["chapters"]) if flags["chapters"] else None
     del flags["verbose"]
     flags.update(flags.pop("speech_flags"))
     if flags["text_normalization"]:  # a take's key hashes the options, and has never held this flag's default
