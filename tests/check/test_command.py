@@ -13,6 +13,7 @@ import wave
 import weakref
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -23,6 +24,7 @@ from ttsaccel import cli
 from ttsaccel.check import listening, run, speaking
 from ttsaccel.check.plan import SENTENCES
 from ttsaccel.models import loader
+from ttsaccel.models.indextts.folder import warn_of_unused_tuning
 from ttsaccel.tts.voice_cache import BUILT_IN
 
 MODES = ["exact", "fast", "streamed", "accel=False"]
@@ -171,6 +173,24 @@ def test_a_stop_keeps_what_was_found_and_names_no_path(check, monkeypatch, tmp_p
     for name in ("check.json", "check.html"):
         assert not re.search(f"Jane|secret|jdoe|{tmp_path.name}", Path("ttsaccel-check", name).read_text("utf-8"))
     assert "<b>" not in Path("ttsaccel-check/check.html").read_text("utf-8")
+
+
+@pytest.mark.filterwarnings("default")
+def test_the_warnings_about_a_fine_tune_name_nobody_in_the_report(check, monkeypatch, tmp_path):
+    adapter = tmp_path / "Jane O'Doe takes"
+    adapter.mkdir()
+    (adapter / "adapter_config.json").touch()
+    speakers = ["mean_condition_Jane (soft)", "mean_condition_Doe"]
+    gpt = SimpleNamespace(path=tmp_path / "Jane Doe.pth", tensors=speakers)
+    monkeypatch.setattr(run, "check_model", lambda *_: warn_of_unused_tuning(tmp_path, gpt))
+    _, output = check()
+    assert str(adapter) in output
+    assert "(Jane (soft), Doe)" in output
+    adapter_note, speakers_note = saved()["notes"]
+    assert adapter_note.startswith("The LoRA adapter in <path> is not applied: only <path> is loaded.")
+    assert speakers_note.startswith("The speakers stored in <path> as mean_condition_* (<speakers>) go unused.")
+    for name in ("check.json", "check.html"):
+        assert not re.search("Jane|Doe", Path("ttsaccel-check", name).read_text("utf-8"))
 
 
 def test_no_report_is_overwritten(check, monkeypatch, tmp_path):

@@ -134,7 +134,7 @@ def write_adapter(folder):
 def test_an_adapter_beside_the_gpt_is_not_silently_ignored(copy, place):
     folder = copy("1.5")
     write_adapter(folder / place)
-    with pytest.warns(UserWarning, match=r"LoRA adapter in .* is not applied: only gpt\.pth"):
+    with pytest.warns(UserWarning, match=r"LoRA adapter in .* is not applied: only .*gpt\.pth"):
         ModelFiles(folder).weights("gpt.pth")
 
 

@@ -75,18 +75,22 @@ def refuse_adapter_folder(path: Path) -> None:
 
 
 def warn_of_unused_tuning(folder: Path, gpt: Checkpoint) -> None:
-    """Names the parts of a fine-tune that have no effect, since the user would expect to hear them."""
+    """Names the parts of a fine-tune that have no effect, since the user would expect to hear them.
+
+    The paths are whole and quoted, so that a check's report can leave them out even if they hold spaces.
+    """
     adapters = [*folder.glob(ADAPTER_CONFIG), *sorted(folder.glob(f"*/{ADAPTER_CONFIG}"))]
     if adapters:
         warnings.warn(
-            f"The LoRA adapter in {adapters[0].parent} is not applied: only {gpt.path.name} is loaded. "
+            f'The LoRA adapter in "{adapters[0].parent}" is not applied: only "{gpt.path}" is loaded. '
             f"{MERGE_FIRST} If that is done, move the adapter out of the model's folder.",
             stacklevel=2,
         )
     speakers = [name.removeprefix("mean_condition_") for name in gpt.tensors if name.startswith("mean_condition_")]
     if speakers:
+        names = ", ".join(speakers)
         warnings.warn(
-            f"The speakers stored in {gpt.path} as mean_condition_* ({', '.join(speakers)}) go unused. "
+            f'The speakers stored in "{gpt.path}" as mean_condition_* ({names}) go unused. '
             "Give a clip of the speaker as the voice.",
             stacklevel=2,
         )
