@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 
 from ttsaccel import InputError
 from ttsaccel.audio import reader
-from ttsaccel.text import clean
 from ttsaccel.text.frontend import LONGEST_TEXT
 from ttsaccel.text.split import split
+from ttsaccel.text.tags import split_at_pauses
 from ttsaccel.tts import voice
 from ttsaccel.util import request_warnings
 
@@ -91,7 +91,7 @@ def test_an_oversized_or_impossible_saved_voice_is_refused(tts, tmp_path, monkey
 def test_pause_tags_lose_no_text_and_no_time(parts):
     parts = [(text.replace("[", "("), ms, style) for text, ms, style in parts]
     tags = [f"[pause:{ms}ms]" if style else f"[ PAUSE : {ms / 1000} s ]" for _, ms, style in parts]
-    found = clean.split_at_pauses("".join(part[0] + tag for part, tag in zip(parts, tags, strict=True)))
+    found = split_at_pauses("".join(part[0] + tag for part, tag in zip(parts, tags, strict=True)))
     assert found == [*((text, ms / 1000) for text, ms, _ in parts), ("", None)]
 
 

@@ -8,9 +8,6 @@ from ttsaccel.text.language import HAN, KANA
 from ttsaccel.text.markdown import LineKind
 from ttsaccel.text.sentences import CLOSERS, STOPS, WIDE_STOPS
 from ttsaccel.text.split import MARK
-from ttsaccel.text.tags import PAUSE as PAUSE
-from ttsaccel.text.tags import seconds as seconds
-from ttsaccel.text.tags import split_at_pauses as split_at_pauses
 
 LINE_BREAK = re.compile(r"\r\n|[\r\n]")
 TERMINAL_COLOUR = re.compile(r"\x1b\[[\d;]{0,40}m")

@@ -3,9 +3,7 @@
 import gc
 import hashlib
 import itertools
-import logging
 import secrets
-import time
 from collections.abc import AsyncGenerator, AsyncIterable, Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -32,8 +30,6 @@ from ttsaccel.tts.voice import Voice
 from ttsaccel.tts.voice_cache import Source, VoiceCache, resolve_voice
 from ttsaccel.util import checks, request_warnings
 from ttsaccel.util.files import PathLike
-
-logger = logging.getLogger(__name__)
 
 Progress = Callable[[int, int], object]
 
@@ -87,11 +83,8 @@ class IndexTTS(Planner):
                 self.precision = "float32"
 
         runtime = Runtime(self.device, self.precision, accel, backend, cache_bytes)
-        start = time.perf_counter()
         with stage_errors("Loading the model", runtime.memory_advice), claimed(self.device):
             family = loader.load(model, runtime)
-        elapsed = time.perf_counter() - start
-        logger.info("Loaded model %s on %s in %s, in %.1f s.", family.name, self.device, self.precision, elapsed)
 
         self._loaded_family: Family | None = family  # None once closed
         self._voices = VoiceCache()

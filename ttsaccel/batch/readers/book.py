@@ -9,9 +9,9 @@ from ttsaccel.batch.readers.paragraphs import Paragraph
 from ttsaccel.batch.rows import Diagnostics, Output, Place, Reference, Row, count_rows
 from ttsaccel.batch.settings import Settings
 from ttsaccel.batch.voices import VoiceResolver
-from ttsaccel.text.clean import PAUSE
 from ttsaccel.text.sentences import CLAUSE_END, sentence_ends
 from ttsaccel.text.split import MARK
+from ttsaccel.text.tags import PAUSE
 
 PARAGRAPH_PAUSE = 0.7  # seconds
 TURN_PAUSE = 0.2  # seconds between the rows of one paragraph

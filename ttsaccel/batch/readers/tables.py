@@ -30,7 +30,7 @@ SWALLOWED_ROWS = 'A stray quote joins this row to those below it. Put the cell i
 TOO_LONG = "A cell is too long. Close its quote, or use text_file."
 
 
-class TableRow(NamedTuple):
+class NumberedRow(NamedTuple):
     place: Place
     cells: list[str]
     fault: str | None = None  # why its cells could not be read
@@ -97,7 +97,7 @@ def find_header(text: str) -> tuple[int, str]:
     return found
 
 
-def split_rows(lines: list[str], first: int, separator: str, quoted: bool) -> Iterator[TableRow]:
+def split_rows(lines: list[str], first: int, separator: str, quoted: bool) -> Iterator[NumberedRow]:
     """The rows from line `first` on. After one with a stray quote, reading goes on from its second line."""
     start = first - 1
     count = 0
@@ -117,25 +117,25 @@ def split_rows(lines: list[str], first: int, separator: str, quoted: bool) -> It
                 if any(cells):
                     count_rows(count)
                     count += 1
-                    yield TableRow(Place(start + 1), cells)
+                    yield NumberedRow(Place(start + 1), cells)
                 start = offset + reader.line_num
         except csv.Error as error:
             fault = TOO_LONG if "field limit" in str(error) else STRAY_QUOTE
-            yield TableRow(Place(start + 1), [], fault)
+            yield NumberedRow(Place(start + 1), [], fault)
             start += 1
             fault_count += 1
             if fault_count == MOST_STRAY_QUOTES:  # each may cost a search to the end of the file
-                yield TableRow(Place(start + 1), [], "The rows from here on were not checked.")
+                yield NumberedRow(Place(start + 1), [], "The rows from here on were not checked.")
                 return
 
 
-def rows_of(lines: list[str], first: int, separator: str, is_voice: VoiceTest) -> list[TableRow]:
+def rows_of(lines: list[str], first: int, separator: str, is_voice: VoiceTest) -> list[NumberedRow]:
     """The header and the rows below it."""
     rows = list(split_rows(lines, first, separator, quoted=True))
     names = [column(cell) for cell in rows[0].cells]
     for index, row in enumerate(rows):
         if any(swallows_rows(cell, at, names, separator, is_voice) for at, cell in enumerate(row.cells)):
-            rows[index] = TableRow(row.place, [], SWALLOWED_ROWS)
+            rows[index] = NumberedRow(row.place, [], SWALLOWED_ROWS)
     # These are often saved with no quoting, so a quote may be part of the text.
     if separator in (ONE_COLUMN, "\t") and any(row.fault for row in rows):
         return list(split_rows(lines, first, separator, quoted=False))
@@ -240,13 +240,13 @@ def doubts(cells: list[str], names: list[str], line: str, separator: str) -> Ite
             yield f"The text may go on in column {name!r}, which is not spoken. {advice}"
 
 
-def names_a_quality(body: list[TableRow], index: int) -> bool:
+def names_a_quality(body: list[NumberedRow], index: int) -> bool:
     """A sheet's column of this name may hold its author's marks, such as "good". An empty one is harmless."""
     values = {cells[index].lower() for _, cells, _ in body if index < len(cells)} - {""}
     return not values or not values.isdisjoint(QUALITIES)
 
 
-def holds_seconds(body: list[TableRow], index: int) -> bool:
+def holds_seconds(body: list[NumberedRow], index: int) -> bool:
     """A sheet's column named "start" may hold dates or timecodes."""
     values = {cells[index] for _, cells, _ in body if index < len(cells)} - {"", "start"}
     return not values or any(re.fullmatch(r"-?[\d.,]+", value) for value in values)

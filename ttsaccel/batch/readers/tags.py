@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from ttsaccel.batch.rows import Diagnostics, Place, Reference, Row, count_rows
 from ttsaccel.errors import InputError, NothingToSpeakError
-from ttsaccel.text import clean
 from ttsaccel.text.split import MARK
+from ttsaccel.text.tags import PAUSE, seconds
 
 VOICE = re.compile(
     r"\[\s{0,9}voice\s{0,9}[:：]([^\[\]\n]{0,200})\](?::(?!\S)|：)?", re.IGNORECASE
@@ -53,7 +53,7 @@ def turns(text: str) -> list[Turn]:
     if "" in names:
         raise InputError("A voice tag needs a name, like [voice:anna].")
     for part in texts:
-        malformed = OPENING.search(clean.PAUSE.sub(" ", part))
+        malformed = OPENING.search(PAUSE.sub(" ", part))
         if malformed:
             raise InputError(f"A {malformed[1].lower()} tag is malformed. Write it like [voice:anna] or [pause:1.5s].")
     return [Turn(name, part.strip()) for name, part in zip([None, *names], texts, strict=True)]
@@ -69,7 +69,7 @@ def check_spelling(text: str, is_voice: Callable[[str], bool]) -> None:
     Raises:
         InputError: The text holds a misspelt tag.
     """
-    for match in LIKE_TAG.finditer(VOICE.sub(" ", clean.PAUSE.sub(" ", text))):
+    for match in LIKE_TAG.finditer(VOICE.sub(" ", PAUSE.sub(" ", text))):
         word = match[1].lower()
         separator = match[2].strip()
         value = match[3].strip(" \"'“”")
@@ -112,7 +112,7 @@ def without_angle_brackets(text: str) -> str:
 def untagged(text: str) -> str:
     """The text without its voice and pause tags."""
     without_voices = VOICE.sub(" ", text)
-    return " ".join(clean.PAUSE.sub(" ", without_voices).split())
+    return " ".join(PAUSE.sub(" ", without_voices).split())
 
 
 def unmarked(text: str) -> str:
@@ -126,7 +126,7 @@ def has_words(text: str) -> bool:
 
 def silence(text: str) -> float:
     """The seconds that the text's pause tags add up to."""
-    return sum(map(clean.seconds, clean.PAUSE.findall(text)))
+    return sum(map(seconds, PAUSE.findall(text)))
 
 
 def rows_of(
