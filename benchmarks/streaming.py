@@ -16,6 +16,7 @@ import numpy as np
 import torch
 
 from ttsaccel import IndexTTS, Voice
+from ttsaccel.models import loader
 from ttsaccel.models.indextts import flow_prompt
 from ttsaccel.models.indextts.nets.features import slaney_mel
 from ttsaccel.models.indextts.stand_in import RandomModelFiles
@@ -65,7 +66,7 @@ def timed(tts: IndexTTS, voice: Voice, streamed: bool, **options: Any) -> tuple[
 
 
 def measure_time(given: argparse.Namespace) -> None:
-    with patch("ttsaccel.models.loader.find", return_value=RandomModelFiles(given.model)):
+    with patch.object(loader, "load", lambda _, runtime: loader.build(RandomModelFiles(given.model), runtime)):
         tts = IndexTTS(precision=given.precision or "auto")
     voice = tts.voice(reference_clip(given.reference, tts.sample_rate))
     codes = round(given.seconds * tts._family.codes_per_second)  # these weights never stop by themselves

@@ -69,7 +69,7 @@ def test_nano_passes_with_one_copy_in_memory_at_a_time(check, monkeypatch):
         return family
 
     monkeypatch.setattr(loader, "load", counted)
-    monkeypatch.setattr(listening, "Listener", None)  # without --verify, nothing may ask for Whisper
+    monkeypatch.setattr(listening, "Transcriber", None)  # without --verify, nothing may ask for Whisper
     code, output = check(plan=None)
     assert (code, len(copies)) == (0, 3), output
     report = saved()

@@ -184,7 +184,7 @@ def test_a_bad_graph_leaves_the_fused_kernels_without_graphs(card, monkeypatch):
 
 def test_graphs_are_captured_largest_first_in_one_pool(monkeypatch):
     captured = []
-    monkeypatch.setattr(packed_solver, "Recorder", object)
+    monkeypatch.setattr(packed_solver, "GraphCapturer", object)
     monkeypatch.setattr(packed_solver, "capture_checked", lambda record, run: captured.append((record, *run.args)))
     PackedSolver(tiny_flow(), reference).capture()
     recorders, sizes = zip(*captured, strict=True)
