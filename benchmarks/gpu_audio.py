@@ -50,7 +50,7 @@ def plain_vocoder(version: str, device: torch.device) -> tuple[Any, list[Tensor]
     return model, [torch.randn(1, flow_family.MELS, SPEECH, device=device)]
 
 
-def problem(prompt: int, new: int, device: torch.device) -> FlowInput:
+def random_input(prompt: int, new: int, device: torch.device) -> FlowInput:
     shapes = [(1, prompt + new, 512), (1, flow_family.MELS, prompt), (1, 192), (1, flow_family.MELS, new)]
     return FlowInput(*(torch.randn(shape, device=device) for shape in shapes))
 
@@ -76,13 +76,13 @@ def cost(trace: Trace, run: Callable[[], object]) -> dict[str, float]:
 
 def step_cost(trace: Trace, solver: Solver) -> dict[str, float]:
     """Return what one more step adds to a solve."""
-    problems = [problem(PROMPT, SPEECH, DEVICE)]
-    one, two = (cost(trace, functools.partial(solver, problems, steps)) for steps in (1, 2))
+    flow_inputs = [random_input(PROMPT, SPEECH, DEVICE)]
+    one, two = (cost(trace, functools.partial(solver, flow_inputs, steps)) for steps in (1, 2))
     return {name: round(two[name] - one[name], 3) for name in two}
 
 
 def graph_use(solver: PackedSolver) -> dict[str, float]:
-    calls = [[problem(*lengths, DEVICE) for lengths in call] for call in book(200)]
+    calls = [[random_input(*lengths, DEVICE) for lengths in call] for call in book(200)]
     batches = [batch for call in calls for batch in solver.batches(call)]
     replayed = 0
     frames = 0
@@ -160,7 +160,7 @@ def time_on(device: torch.device, rounds: int) -> dict[str, Any]:
 
     solvers = {"plain": eager, "fused": PackedSolver(model, triton_ops, graphs=False), "fused with graphs": graphed}
     for title, lengths in {"flow, one segment": [[(PROMPT, SPEECH)]], "flow, a book": book(4)}.items():
-        calls = [[problem(*segment, device) for segment in call] for call in lengths]
+        calls = [[random_input(*segment, device) for segment in call] for call in lengths]
         runs: dict[str, Any] = {name: functools.partial(solve_all, solver, calls) for name, solver in solvers.items()}
         figures[title] = compare(runs, device, rounds)
     for version in ("2.5", "1.5"):

@@ -67,11 +67,11 @@ class GraphCapturer:
         return graph
 
 
-def capture_checked(record: GraphCapturer, run: Callable[[], Tensor]) -> torch.cuda.CUDAGraph:
+def capture_checked(capturer: GraphCapturer, run: Callable[[], Tensor]) -> torch.cuda.CUDAGraph:
     """Capture a function, and check that a replay gives what a plain call does.
 
     Args:
-        record: The owner of the pool.
+        capturer: The owner of the pool.
         run: Reads buffers that it does not change, and returns the buffer that it fills.
 
     Returns:
@@ -82,7 +82,7 @@ def capture_checked(record: GraphCapturer, run: Callable[[], Tensor]) -> torch.c
     """
     output = run()  # also the warm-up
     expected = output.clone()
-    graph = record(run, warm_ups=0)
+    graph = capturer(run, warm_ups=0)
     output.fill_(torch.nan)
     graph.replay()
     if not agrees(output, expected):

@@ -51,11 +51,11 @@ def run(tts, case, recorded, **options):
 
         patch.setattr(owner, attribute, watched)
 
-    def recorded_noise(problems, steps):
-        [problem] = problems
-        drawn = recorded[f"{len(calls['mel'])}.noise"][..., problem.prompt.shape[2] :]
-        assert drawn.shape == problem.noise.shape
-        return [problem._replace(noise=drawn.to(tts.device))], steps
+    def recorded_noise(flow_inputs, steps):
+        [flow_input] = flow_inputs
+        drawn = recorded[f"{len(calls['mel'])}.noise"][..., flow_input.prompt.shape[2] :]
+        assert drawn.shape == flow_input.noise.shape
+        return [flow_input._replace(noise=drawn.to(tts.device))], steps
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(tts, "_script", lambda *_: Script(pieces, 0))

@@ -54,7 +54,7 @@ def speak(tts, **options):
     return tts.infer("Hello there.", clip, **{"seed": 1, "max_mel_tokens": 16, "num_beams": 1} | options)
 
 
-def problem(sizes, prompt_frames, new_frames):
+def random_input(sizes, prompt_frames, new_frames):
     generator = torch.Generator().manual_seed(new_frames)
     shapes = [
         (1, prompt_frames + new_frames, sizes.content),
@@ -115,8 +115,8 @@ def test_speech_is_the_same_on_any_number_of_threads(model, threads, version):
 def test_a_segment_s_mel_is_the_same_in_any_batch(model):
     solver = model("2.5", "int8")._family.flow
     exact = model("2.5", "float32")._family.flow
-    problems = [problem(solver.model.sizes, *frames) for frames in ((200, 9), (3, 1), (30, 250))]
-    for one, in_batch in zip(problems, solver(problems, 2), strict=True):
+    flow_inputs = [random_input(solver.model.sizes, *frames) for frames in ((200, 9), (3, 1), (30, 250))]
+    for one, in_batch in zip(flow_inputs, solver(flow_inputs, 2), strict=True):
         assert torch.equal(in_batch, solver([one], 2)[0])
         assert error(in_batch, exact([one], 2)[0]) < 0.01
 
@@ -135,7 +135,7 @@ def test_cutting_the_vocoder_s_input_changes_no_sample(model, monkeypatch):
 def test_silence_and_outliers_stay_close(model, case):
     ours = model("2.5", "int8")._family
     exact = model("2.5", "float32")._family
-    one = problem(ours.flow.model.sizes, 30, 12)
+    one = random_input(ours.flow.model.sizes, 30, 12)
     if case == "outlier":
         one.content[0, 35, 7] = 1000
         one.noise[0, 3, 5] = 100

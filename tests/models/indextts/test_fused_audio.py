@@ -66,8 +66,8 @@ def tiny_vocoder(dtype=torch.float32, speaker=0, kernels=(3, 7, 11), dilations=(
 
 
 def assert_solves_as_plain(solver, model, lengths, tolerance=2e-5):
-    problems = [solver.random_problem(*pair) for pair in lengths]
-    for mel, one in zip(solver(problems, 2), problems, strict=True):
+    flow_inputs = [solver.random_input(*pair) for pair in lengths]
+    for mel, one in zip(solver(flow_inputs, 2), flow_inputs, strict=True):
         [expected] = Solver(model)([one], 2)
         assert error(mel - one.noise, expected - one.noise) < tolerance
 
@@ -94,7 +94,7 @@ def test_a_solve_of_nan_does_not_spoil_the_next(graphs):
     model = tiny_flow()
     solver = PackedSolver(copy.deepcopy(model), reference, capacity=64)
     solver.prepare()
-    spoiled = solver.random_problem(20, 40)
+    spoiled = solver.random_input(20, 40)
     spoiled.content.fill_(torch.nan)
     assert solver([spoiled], 1)[0].isnan().all()
     assert_solves_as_plain(solver, model, [(5, 5)])
@@ -185,10 +185,10 @@ def test_a_bad_graph_leaves_the_fused_kernels_without_graphs(card, monkeypatch):
 def test_graphs_are_captured_largest_first_in_one_pool(monkeypatch):
     captured = []
     monkeypatch.setattr(packed_solver, "GraphCapturer", object)
-    monkeypatch.setattr(packed_solver, "capture_checked", lambda record, run: captured.append((record, *run.args)))
+    monkeypatch.setattr(packed_solver, "capture_checked", lambda owner, run: captured.append((owner, *run.args)))
     PackedSolver(tiny_flow(), reference).capture()
-    recorders, sizes = zip(*captured, strict=True)
-    assert len(set(recorders)) == 1
+    capturers, sizes = zip(*captured, strict=True)
+    assert len(set(capturers)) == 1
     assert list(sizes) == sorted(sizes, reverse=True)
 
 

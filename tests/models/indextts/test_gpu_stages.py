@@ -35,7 +35,7 @@ CARD = 6 << 30
 CONTEXT = 600 << 20  # CUDA's own share
 
 
-def problem(known, new):
+def random_input(known, new):
     generator = torch.Generator().manual_seed(known + new)
     shapes = [1, known + new, 96], [1, 80, known], [1, 192], [1, 80, new]
     return FlowInput(*(torch.randn(shape, generator=generator).to(GPU) for shape in shapes))
@@ -44,8 +44,8 @@ def problem(known, new):
 @torch.inference_mode()
 def test_a_padded_batch_equals_each_segment_alone(load):
     solver = Solver(load("2.5")._family.flow.model)
-    problems = [problem(26, 1), problem(100, 40), problem(26, 130)]
-    for mel, one in zip(solver(problems, 3), problems, strict=True):
+    flow_inputs = [random_input(26, 1), random_input(100, 40), random_input(26, 130)]
+    for mel, one in zip(solver(flow_inputs, 3), flow_inputs, strict=True):
         assert error(mel, solver([one], 3)[0]) < 5e-5
 
 
@@ -59,8 +59,8 @@ def test_packed_graphs_serve_every_mix_of_lengths(load, graphs, monkeypatch):
     monkeypatch.setattr(solver.flow, "transformer", None)  # nor run without a graph
     monkeypatch.setattr(solver.flow, "wavenet", None)
     for lengths in ([(26, 1), (100, 40), (26, 100)], [(2, 30), (60, 9)], [(99, 200), (30, 40)]):
-        problems = [problem(*pair) for pair in lengths]
-        for mel, one in zip(solver(problems, 2), problems, strict=True):
+        flow_inputs = [random_input(*pair) for pair in lengths]
+        for mel, one in zip(solver(flow_inputs, 2), flow_inputs, strict=True):
             assert error(mel, Solver(model)([one], 2)[0]) < 5e-5
 
 
@@ -153,17 +153,17 @@ def test_by_estimate_it_fits_a_6_gb_card(triton, counted, monkeypatch, version):
         weights = trace.live  # with the flow model's buffers
         most = family.gpt.most_codes
         voice = {"content": torch.zeros(1, 1291, 512), "mel": torch.zeros(1, 80, 1291), "style": torch.zeros(1, 192)}
-        problems = [
+        flow_inputs = [
             family.flow_input(SegmentState("", None, voice, 0, family.defaults, 1, [0] * most))
             for _ in range(FLOW_BATCH)
         ]
-        assert max(family.flow.totals(problems[:1])) <= family.flow.capacity  # so it is solved within the pool
-        [mel] = family.flow(problems[:1], 1)
+        assert max(family.flow.totals(flow_inputs[:1])) <= family.flow.capacity  # so it is solved within the pool
+        [mel] = family.flow(flow_inputs[:1], 1)
         trace.peak = 0
         vocoder(mel)
     pool = counted["graphs"]["pool_mb"] * 1e6
     cache = GPU_CACHE_SHARE * (CARD - CONTEXT - weights)  # it is sized before the graphs are captured
-    longest_request = 3 * (most + 256) + 256  # cells, with flash-attn's large pages
+    longest_request = 3 * (most + 256) + 256  # slots, with flash-attn's large pages
     assert 2e9 < weights < (3e9 if version == "2.5" else 3.5e9)
     assert cache > longest_request * (122_880 + 4 * 1280)
     assert CONTEXT + trace.peak + pool + cache < CARD, (weights, trace.peak, pool, cache)

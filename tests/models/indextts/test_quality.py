@@ -58,23 +58,23 @@ def test_fast_changes_only_the_steps_and_the_prompt(load, version, long_clip, mo
     tts = load(version)
     solves = []
 
-    def solve(problems, steps):
-        solves.append((problems[0], steps))
-        return [problems[0].noise]
+    def solve(flow_inputs, steps):
+        solves.append((flow_inputs[0], steps))
+        return [flow_inputs[0].noise]
 
     monkeypatch.setattr(tts._family, "flow", solve)
     settings = [{}, {"quality": "exact"}, {"quality": "fast"}, {"quality": "fast", "flow_steps": 25}]
     speeches = [tts.infer("Hello.", long_clip, **QUICK, **extra) for extra in settings]
     list(tts.stream("Hello.", long_clip, quality="fast", **QUICK))
-    problems, steps = zip(*solves, strict=True)
+    flow_inputs, steps = zip(*solves, strict=True)
     assert steps == (25, 25, 12, 25, 12)
     assert all(speech.segments == speeches[0].segments for speech in speeches)
 
-    whole = problems[0]
+    whole = flow_inputs[0]
     known = whole.prompt.shape[2]
     span = short_span(whole.prompt)
-    assert span.stop - span.start < known == problems[1].prompt.shape[2]
-    for short in problems[2:]:
+    assert span.stop - span.start < known == flow_inputs[1].prompt.shape[2]
+    for short in flow_inputs[2:]:
         assert torch.equal(short.prompt, whole.prompt[..., span])
         assert torch.equal(short.content, torch.cat([whole.content[:, span], whole.content[:, known:]], 1))
         assert torch.equal(short.style, whole.style) and torch.equal(short.noise, whole.noise)

@@ -129,9 +129,9 @@ def test_a_stream_s_work_is_bounded_and_linear_in_the_segment(load, monkeypatch)
     voice = replace(voice, features=voice.features | resized)
     solved = []
 
-    def count(problems, steps):
-        solved.append(problems[0].content.shape[1])
-        return [problems[0].noise]
+    def count(flow_inputs, steps):
+        solved.append(flow_inputs[0].content.shape[1])
+        return [flow_inputs[0].noise]
 
     def frames_streamed(seconds):
         solved.clear()

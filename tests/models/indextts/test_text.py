@@ -58,13 +58,20 @@ def pieces(version, words, lang=None, limit=120):
     return frontend(version).script(words, lang, True, limit).pieces
 
 
+def as_recorded(ids, version):
+    """The recordings of 2.5 end each segment with id 1."""
+    return [*ids, 1] if version == "2.5" else ids
+
+
 @pytest.mark.filterwarnings("ignore:Only IndexTTS 2.5 follows marks")
 @pytest.mark.parametrize("version", folders.VERSIONS)
 def test_recorded_cases(version, tmp_path):
     cases = [json.loads(line) for line in (folders.whole_kit() / "text_cases.jsonl").read_text("utf-8").splitlines()]
     assert len(cases) == 67
     for case in (case for case in cases if version in case["expected"]):
-        name, expected, front = case["id"], case["expected"][version], frontend(version)
+        name = case["id"]
+        expected = case["expected"][version]
+        front = frontend(version)
         if "glossary" in case and version != "1.5":
             (tmp_path / "glossary.yaml").write_text(yaml.safe_dump(case["glossary"]))
             front = frontend(version, tmp_path)
@@ -74,7 +81,8 @@ def test_recorded_cases(version, tmp_path):
                 front.script(*arguments)
             continue
         ours = front.script(*arguments).pieces
-        said, ids = " ".join(p.text for p in ours), [p.ids + [1] * (version == "2.5") for p in ours]
+        said = " ".join(p.text for p in ours)
+        ids = [as_recorded(p.ids, version) for p in ours]
         assert all(len(p.ids) <= case["max_tokens"] for p in ours), name
         assert version == "2.5" or all(2 not in p.ids for p in ours), f"{name} has an unknown token"
         assert name == "yue" or front.language(case["text"]) == case["lang"], name
@@ -102,7 +110,7 @@ def test_the_sound_recordings_texts(version):
     for case in json.loads(path.read_text("utf-8"))["cases"].values():
         if len(case["segments"]) == 1:
             [piece] = pieces(version, case["text"])
-            assert piece.ids + [1] * (version == "2.5") == case["segments"][0]["ids"]
+            assert as_recorded(piece.ids, version) == case["segments"][0]["ids"]
 
 
 @pytest.mark.parametrize("version", ["1.5", "2.5"])

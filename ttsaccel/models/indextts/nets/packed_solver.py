@@ -51,7 +51,7 @@ class PackedSolver(Solver):
         Raises:
             RuntimeError: One differs.
         """
-        segments = [self.random_problem(known, new) for known, new in CHECKED_SEGMENTS]
+        segments = [self.random_input(known, new) for known, new in CHECKED_SEGMENTS]
         frames, rows = self.totals(segments)
         size = max(frames, rows) + 7  # with padding
         flow = PackedFlow(self.model, CheckedKernels(self.ops), size)
@@ -80,19 +80,19 @@ class PackedSolver(Solver):
             RuntimeError: A capture failed, or its replay differs from a plain call. No graph is kept.
         """
         flow = self.flow
-        record = GraphCapturer()
+        capturer = GraphCapturer()
         transformer_graphs = {}
         wavenet_graphs = {}
-        segments = [self.random_problem(20, 20)]
+        segments = [self.random_input(20, 20)]
         flow.set_time(*flow.timetable(torch.tensor([0.5]))[0])
         for size in reversed(padded_sizes(SMALLEST, self.capacity)):
             flow.load(segments, size, size)
-            transformer_graphs[size] = capture_checked(record, functools.partial(flow.transformer, size))
-            wavenet_graphs[size] = capture_checked(record, functools.partial(flow.wavenet, size))
+            transformer_graphs[size] = capture_checked(capturer, functools.partial(flow.transformer, size))
+            wavenet_graphs[size] = capture_checked(capturer, functools.partial(flow.wavenet, size))
         self.transformer_graphs = transformer_graphs
         self.wavenet_graphs = wavenet_graphs
 
-    def random_problem(self, known: int, new: int) -> FlowInput:
+    def random_input(self, known: int, new: int) -> FlowInput:
         sizes = self.model.sizes
         generator = torch.Generator().manual_seed(known)
         shapes = [(1, known + new, sizes.content), (1, sizes.mels, known), (1, sizes.style), (1, sizes.mels, new)]
