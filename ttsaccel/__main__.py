@@ -1,3 +1,5 @@
+"""Lets `python -m ttsaccel` run the command line."""
+
 from ttsaccel.cli import main
 
 main()

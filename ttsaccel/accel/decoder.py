@@ -90,6 +90,7 @@ class Decoder:
 
 
 def read_norm(state: Mapping[str, Tensor], name: str, eps: float = 1e-5) -> Norm:
+    """Read the layer norm called `name` from a state dict."""
     return Norm(state[f"{name}.weight"], state[f"{name}.bias"], eps)
 
 
@@ -99,7 +100,17 @@ def read_linear(state: Mapping[str, Tensor], name: str) -> Linear:
 
 
 def gpt2_layers(state: Mapping[str, Tensor], prefix: str, count: int, eps: float = 1e-5) -> list[Layer]:
-    """Read `count` layers from a state dict with GPT-2's names."""
+    """Read transformer layers from a state dict with GPT-2's names.
+
+    Args:
+        state: The tensors by name.
+        prefix: What comes before a layer's number, such as "transformer.h".
+        count: How many layers there are.
+        eps: The epsilon of the layer norms.
+
+    Returns:
+        The layers, first to last.
+    """
     layers = []
     for index in range(count):
         name = f"{prefix}.{index}"

@@ -99,6 +99,7 @@ def default_dtype(device: torch.device) -> torch.dtype:
 
 
 def activation_dtype(precision: str, device: torch.device) -> torch.dtype:
+    """Return the type of the activations. int8 applies to weights only, so it gets the device's default."""
     return default_dtype(device) if precision == "int8" else getattr(torch, precision)
 
 

@@ -149,7 +149,19 @@ def items(name: str, value: Any) -> Sequence[Any]:
 
 
 def token_ids(name: str, value: Any, or_one: bool = False) -> tuple[int, ...]:
-    """Check a list of ids, or with `or_one` a single id too, and return a tuple. `name` is for the error."""
+    """Check a list of token ids.
+
+    Args:
+        name: What the message calls the list.
+        value: A list, tuple, range, array or tensor.
+        or_one: Whether a single id is allowed too.
+
+    Returns:
+        The ids, as Python's integers.
+
+    Raises:
+        InputError: It is not a list of whole numbers from 0 up.
+    """
     value = value.tolist() if hasattr(value, "tolist") else value
     ids = [value] if or_one and isinstance(value, Integral) else items(name, value)
     for token in ids:
@@ -169,7 +181,17 @@ def phrases(name: str, value: Any) -> tuple[tuple[int, ...], ...]:
 
 
 def biases(given: Any) -> tuple[tuple[tuple[int, ...], float], ...]:
-    """Check a `sequence_bias` in any of its forms, and return it as pairs of ids and a bias."""
+    """Check a `sequence_bias`.
+
+    Args:
+        given: A mapping from an id or a sequence of ids to a bias, or a list of such pairs.
+
+    Returns:
+        Pairs of ids and a bias.
+
+    Raises:
+        InputError: An entry is not such a pair, or is out of range.
+    """
     pairs = given.items() if isinstance(given, Mapping) else items("sequence_bias", given)
     found = {}
     for pair in pairs:

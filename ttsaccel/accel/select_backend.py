@@ -44,7 +44,17 @@ def triton_obstacle(device: torch.device, oldest: tuple[int, int] = TURING) -> s
 
 
 def obstacle(name: str, decoder: Decoder, device: torch.device, precision: str) -> str | None:
-    """Why this backend does not apply, if it does not."""
+    """Find out whether a backend applies.
+
+    Args:
+        name: The backend.
+        decoder: The model that it would run.
+        device: Where it would run.
+        precision: The precision of the weights.
+
+    Returns:
+        Why it does not apply, or None if it does.
+    """
     if name == "torch":
         return None
     if name == "numba":

@@ -60,6 +60,7 @@ def now(device: torch.device) -> float:
 
 
 def seconds(run: Callable[[], object], device: torch.device) -> float:
+    """Return how long one call of `run` takes, with the work that it queues on the device."""
     start = now(device)
     run()
     return now(device) - start

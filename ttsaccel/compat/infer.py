@@ -44,6 +44,14 @@ class IndexTTS(UpstreamModel):
     ) -> Outcome:
         """Speak `text` in the voice of the clip `audio_prompt`.
 
+        Args:
+            audio_prompt: The reference clip.
+            text: What to say.
+            output_path: The audio file to write, or None to return the samples.
+            verbose: Whether to print the segments and the time of each stage.
+            max_text_tokens_per_segment: Longer text is split.
+            **generation_kwargs: Sampling settings, and any other keywords of `ttsaccel.IndexTTS.infer`.
+
         Returns:
             `output_path`, or without one `(rate, samples)`, with int16 samples of shape [count, 1]. None if the text
             has nothing to speak.

@@ -85,6 +85,18 @@ class IndexTTS2(ExpressiveModel):
         return self._run(spk_audio_prompt, text, output_path, verbose, stream_return, **given | generation_kwargs)
 
     def split_text_by_tokens(self, text: str, max_tokens: int, lang_prefix: str = "") -> list[str]:
-        """The segments that `infer` would speak. `lang_prefix` is a language's token, such as `<|en|>`."""
+        """Split a text as `infer` would.
+
+        Args:
+            text: What to say.
+            max_tokens: The most tokens in a segment.
+            lang_prefix: A language's token, such as `<|en|>`. Without one, the language is detected.
+
+        Returns:
+            The segments, as they would be spoken.
+
+        Raises:
+            InputError: The text, the limit or the language cannot be used.
+        """
         lang = lang_prefix.strip("<|> ") or None
         return self.tts.preview(text, lang=lang, max_text_tokens_per_segment=int(max_tokens))
