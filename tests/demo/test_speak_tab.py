@@ -60,8 +60,7 @@ def test_from_upload_to_playable_audio(visit, site, tts, tmp_path):
     np.testing.assert_allclose(json.loads(page.evaluate("JSON.stringify(heard)")), audio, atol=1e-4)
     assert page.locator(".spectrogram img").evaluate("image => image.naturalWidth") > 100
     expect(page.locator("#figures .stages")).to_contain_text("Decoding")
-    page.locator("#speech").get_by_label("Play", exact=True).click()
-    page.wait_for_function("media => media.played.length > 0", arg=page.locator("#speech audio").last.element_handle())
+    replay(page)
 
     button(page, "Reuse seed").click()
     expect(page.get_by_label("Seed")).to_have_value(str(seed))
@@ -153,6 +152,8 @@ def test_errors_are_plain_sentences_and_a_recording_is_a_voice(visit, site, tts,
 
 def replay(page):
     """Plays the finished speech for a moment, and returns its media element."""
+    duration = page.locator("#speech .timestamps time").last
+    expect(duration).not_to_have_text("0:00")  # the player ignores a click until it has decoded the file
     page.locator("#speech").get_by_label("Play", exact=True).click()
     media = page.locator("#speech audio").last.element_handle()
     page.wait_for_function("media => media.currentTime > 0.5", arg=media)
