@@ -149,7 +149,7 @@ class Verbatim(Frontend):
 @pytest.fixture(scope="module")
 def planner():
     planner = Planner("nano")
-    planner._outline = planner._outline._replace(text=Verbatim())
+    planner._model_config = planner._model_config._replace(text=Verbatim())
     return planner
 
 
@@ -157,7 +157,7 @@ def spoken(scripts):
     """The words and pauses of some scripts. Whitespace and the very last stop may differ between equal speech."""
     parts = []
     for script in scripts:
-        for segment in script.pieces:
+        for segment in script.segments:
             parts += [f"<{segment.pause:g}>" if segment.pause else "", segment.text]
         parts.append(f"<{script.final_pause:g}>" if script.final_pause else "")
     return re.sub(r"\s|\.\Z", "", "".join(parts))

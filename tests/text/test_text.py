@@ -110,7 +110,7 @@ def test_4000_characters_rejoin(tts):
     ],
 )
 def test_nano_pronounces(tts, text, phones):
-    [piece] = tts._family.text.script(text, None, True, 120).pieces
+    [piece] = tts._family.text.script(text, None, True, 120).segments
     assert " ".join(SYMBOLS[i % WORD_END] for i in piece.ids) == phones
 
 

@@ -83,7 +83,7 @@ def record_gpt(tts: IndexTTS, clip: Clip, plan: CheckPlan) -> list[Decoded]:
     """Decode with the default beams and with one, since the two run different kernels."""
     family = tts._family
     utterance = tts._utterance(PROBE_TEXT, clip, {"seed": 0})
-    prompt = utterance.segment_state(0, utterance.script.pieces[0]).prompt
+    prompt = utterance.segment_state(0, utterance.script.segments[0]).prompt
     sampling = replace(
         sampling_of(utterance.options),
         max_new_tokens=round(plan.gpt_seconds * family.codes_per_second),

@@ -43,7 +43,7 @@ def read_voice(name: str | None, planner: Planner) -> Clip:
     source = open_path(name)
     if isinstance(source, Voice):
         return source.clip
-    return reader.read(source, planner._outline.family.clip_seconds)
+    return reader.read(source, planner._model_config.family.clip_seconds)
 
 
 def load(model: str | None, runtime: Runtime) -> IndexTTS:

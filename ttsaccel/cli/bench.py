@@ -119,7 +119,7 @@ def bench(
     size = size or ("1.5" if on_cpu else "2.5")
     load = functools.partial(loader.load, model) if model else functools.partial(loader.build, RandomModelFiles(size))
     if rounds is None:
-        version = loader.outline(model).family.name if model else size
+        version = loader.read_config(model).family.name if model else size
         takes_minutes = on_cpu and only != "gpt" and version in ("2", "2.5")
         rounds = 1 if takes_minutes else 3
     about = {"model": model or f"{size}, random weights", "rounds": rounds} | describe(runtime)

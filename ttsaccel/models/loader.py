@@ -154,7 +154,7 @@ def load(model: PathLike | None, runtime: Runtime) -> Family:
     return family
 
 
-def outline(model: PathLike | None) -> ModelConfig:
+def read_config(model: PathLike | None) -> ModelConfig:
     """Read a model's config and tokenizer, but not its weights.
 
     Args:

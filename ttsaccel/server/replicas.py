@@ -164,7 +164,7 @@ def deployed(name: str, count: int, address: str | None, depth: int, settings: d
         InputError: A setting is bad, or the model is missing.
         UnavailableError: The replicas do not fit, or Ray or the replicas did not start.
     """
-    loader.outline(settings["model"])  # refuses a bad model before Ray starts
+    loader.read_config(settings["model"])  # refuses a bad model before Ray starts
     with cluster.connect(count, address, settings["device"], serving=True) as share:
         from ray import serve
 

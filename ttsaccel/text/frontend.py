@@ -33,7 +33,7 @@ class TextSegment:
 class Script:
     """A text's segments, and the seconds of silence asked for after the last."""
 
-    pieces: list[TextSegment]
+    segments: list[TextSegment]
     final_pause: float
 
 

@@ -88,7 +88,9 @@ class IndexTTS(Planner):
 
         self._loaded_family: Family | None = family  # None once closed
         self._voices = VoiceCache()
-        self._outline = ModelConfig(type(family), family.text.with_glossary(glossary_entries), family.gpt.most_codes)
+        self._model_config = ModelConfig(
+            type(family), family.text.with_glossary(glossary_entries), family.gpt.most_codes
+        )
         identity = repr((family.name, family.encoder, family.weights, self.precision, accel))
         self.fingerprint = hashlib.sha256(identity.encode()).hexdigest()[:16]
 
@@ -287,7 +289,7 @@ class IndexTTS(Planner):
             self._utterance(text, source, options, known_voices=known_voices)
             for text, source in zip(texts, sources, strict=True)
         ]
-        total = sum(len(utterance.script.pieces) for utterance in utterances)
+        total = sum(len(utterance.script.segments) for utterance in utterances)
         done = itertools.count()
 
         def report_progress() -> None:

@@ -33,23 +33,23 @@ class Planner:
 
     def __init__(self, model: PathLike | None = None, *, glossary: GlossarySource | None = None) -> None:
         entries = read_glossary(glossary)
-        outline = loader.outline(model)
-        self._outline: ModelConfig = outline._replace(text=outline.text.with_glossary(entries))
+        model_config = loader.read_config(model)
+        self._model_config: ModelConfig = model_config._replace(text=model_config.text.with_glossary(entries))
 
     @property
     def model(self) -> str:
         """The model's name: "2.5", "2", "1.5" or "nano"."""
-        return self._outline.family.name
+        return self._model_config.family.name
 
     @property
     def sample_rate(self) -> int:
         """The samples a second of the model's speech."""
-        return self._outline.family.sample_rate
+        return self._model_config.family.sample_rate
 
     @property
     def languages(self) -> tuple[str, ...]:
         """The values that `lang` may take."""
-        return self._outline.text.languages
+        return self._model_config.text.languages
 
     @property
     def defaults(self) -> dict[str, Any]:
@@ -58,7 +58,7 @@ class Planner:
         Left out of a call, `flow_steps` follows `quality`, and on 2.5 `max_text_tokens_per_segment` is lower in
         some languages.
         """
-        family = self._outline.family
+        family = self._model_config.family
         defaults = dataclasses.asdict(family.defaults)
         return {name: value for name, value in defaults.items() if name not in family.refused}
 
@@ -81,24 +81,24 @@ class Planner:
             InputError: The text has nothing to speak, or an option is unknown or out of range.
         """
         script = self._script(text, self._options(options))
-        return [segment.text for segment in script.pieces]
+        return [segment.text for segment in script.segments]
 
     def _with_glossary(self, glossary: GlossarySource) -> Self:
         """A copy that also follows this glossary. It shares the loaded model, so it must not be closed."""
         entries = read_glossary(glossary)
-        frontend = self._outline.text
+        frontend = self._model_config.text
         for term, readings in frontend.user_glossary.entries.items():
             entries[term] = readings | entries.get(term, {})
         other = copy.copy(self)
-        other._outline = self._outline._replace(text=frontend.with_glossary(entries))
+        other._model_config = self._model_config._replace(text=frontend.with_glossary(entries))
         return other
 
     def _glossed(self, text: str) -> dict[str, dict[str, str]]:
-        return self._outline.text.glossed(text)
+        return self._model_config.text.glossed(text)
 
     def _options(self, given: dict[str, Any]) -> Options:
         """Check the caller's keywords against this model, and fill in its defaults."""
-        family, frontend, most_codes = self._outline
+        family, frontend, most_codes = self._model_config
         options = resolve(given, family.defaults, family.name, family.refused)
         sampling_of(options)  # refuses bad sampling values before the model loads
         segment_limit = options.max_text_tokens_per_segment
@@ -124,7 +124,7 @@ class Planner:
         def plan(sentence: str) -> Script:
             nonlocal recent
             recent = f"{recent} {sentence}"[-LANGUAGE_CONTEXT:]
-            frontend = self._outline.text
+            frontend = self._model_config.text
             lang = options.lang or frontend.language(clean(recent))
             if sentence.endswith("\n"):  # it was cut at the end of a block, which stands for a closing mark
                 sentence += "\n"
@@ -141,6 +141,6 @@ class Planner:
             raise InputError(
                 f"The text must be a str, not {type(text).__name__}. The text comes first, then the voice."
             )
-        return self._outline.text.script(
+        return self._model_config.text.script(
             text, options.lang, options.text_normalization, options.max_text_tokens_per_segment
         )

@@ -48,7 +48,7 @@ class SegmentSource:
         self._utterance = utterance
         self._arriving = arriving
         self._closed = closed
-        self._segments: deque[TextSegment] = deque(utterance.script.pieces)
+        self._segments: deque[TextSegment] = deque(utterance.script.segments)
         self._reader: SentenceReader | None = None
 
     def next_segment(self, may_block: bool) -> SegmentDecoder | None:
@@ -73,16 +73,16 @@ class SegmentSource:
         utterance = self._utterance
         with utterance.stage("text"):
             script = plan(sentence)
-        if script.pieces:
+        if script.segments:
             emotion_follows_text = utterance.options.use_emo_text and utterance.options.emo_text is None
             if self.count == 0 or emotion_follows_text:
                 utterance.condition(sentence)
             if self.pause:  # left over from the sentences before
-                first = script.pieces[0]
+                first = script.segments[0]
                 first.pause = self.pause + (first.pause or 0)
                 self.pause = 0
             self.sentence_starts.add(self.count)
-            self._segments.extend(script.pieces)
+            self._segments.extend(script.segments)
         self.pause += script.final_pause
 
 

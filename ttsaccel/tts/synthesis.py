@@ -31,7 +31,7 @@ class SpeechBuilder:
     def __init__(self, utterance: Utterance) -> None:
         self.utterance = utterance
         self.error: Error | None = None
-        self._segments = utterance.script.pieces
+        self._segments = utterance.script.segments
         self._timeline = Timeline(utterance)
         self._silences = [self._timeline.silence_before(index, segment) for index, segment in enumerate(self._segments)]
         self._final_silence = self._timeline.pause_length(utterance.script.final_pause)
@@ -161,7 +161,7 @@ class UtteranceReader:
         else:
             self.builders[utterance] = SpeechBuilder(utterance)
             self._pending.append(self.builders[utterance])
-            for index, segment in enumerate(utterance.script.pieces):
+            for index, segment in enumerate(utterance.script.segments):
                 self._unsubmitted.append(SegmentDecoder(utterance, index, segment))
 
 

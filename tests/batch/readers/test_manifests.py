@@ -53,9 +53,9 @@ def test_tables_as_spreadsheets_save_them(content):
     ],
 )
 def test_short_text_in_a_legacy_encoding_is_read_and_noted(text, encoding):
-    findings = Diagnostics()
-    assert decoding.decode(f"text\n{text}\n".encode(encoding), "a.csv", None, findings) == f"text\n{text}\n"
-    assert "--encoding" in next(iter(findings.notes))
+    diagnostics = Diagnostics()
+    assert decoding.decode(f"text\n{text}\n".encode(encoding), "a.csv", None, diagnostics) == f"text\n{text}\n"
+    assert "--encoding" in next(iter(diagnostics.notes))
 
 
 @pytest.mark.parametrize(

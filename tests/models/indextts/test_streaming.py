@@ -173,4 +173,4 @@ def test_the_planner_reads_no_weights(load, small, version, monkeypatch):
 def test_arriving_text_keeps_its_language(small, text, lang):
     planner = Planner(small("2.5"))
     plan = planner._reader(planner._options({}))
-    assert [piece.lang for sentence in sentences(text) for piece in plan(sentence).pieces] == [lang] * 3
+    assert [piece.lang for sentence in sentences(text) for piece in plan(sentence).segments] == [lang] * 3

@@ -55,7 +55,7 @@ def frontend(version, glossary_folder=None):
 
 
 def pieces(version, words, lang=None, limit=120):
-    return frontend(version).script(words, lang, True, limit).pieces
+    return frontend(version).script(words, lang, True, limit).segments
 
 
 def as_recorded(ids, version):
@@ -80,7 +80,7 @@ def test_recorded_cases(version, tmp_path):
             with pytest.raises(InputError, match="nothing to speak"):
                 front.script(*arguments)
             continue
-        ours = front.script(*arguments).pieces
+        ours = front.script(*arguments).segments
         said = " ".join(p.text for p in ours)
         ids = [as_recorded(p.ids, version) for p in ours]
         assert all(len(p.ids) <= case["max_tokens"] for p in ours), name
@@ -176,13 +176,13 @@ def test_what_a_model_cannot_say_is_reported():
     with pytest.raises(InputError, match="cannot say"):
         pieces("1.5", "صباح الخير")
     with pytest.warns(UserWarning, match="cannot say '３'"):
-        assert frontend("1.5").script("3 of ma3", "en", False, 120).pieces[0].text == "of ma3"
+        assert frontend("1.5").script("3 of ma3", "en", False, 120).segments[0].text == "of ma3"
     with pytest.warns(UserWarning, match="Only IndexTTS 2.5"):
         assert pieces("1.5", "I <read|R EH1 D> it.")[0].text == "I read it."
 
 
 def said(front, words, normalize=True):
-    return " ".join(segment.text for segment in front.script(words, None, normalize, 120).pieces)
+    return " ".join(segment.text for segment in front.script(words, None, normalize, 120).segments)
 
 
 def test_the_folder_s_glossary_matches_whole_terms_once(tmp_path):
