@@ -100,7 +100,7 @@ def test_two_replicas_keep_to_loopback_and_outlive_the_loss_of_one(tts, tmp_path
 
         assert client.upload("me").is_success and client.http.get("/health").json()["engines"] == 2
         refused(client.upload("nothing", b"not audio"), 400, "not audio")
-        refused(client.say(input=""), 400, "nothing to speak")
+        refused(client.say(input="你好"), 400, "nothing to speak")
         with client.stream(input=LONG):
             pass
         until(client.idle)

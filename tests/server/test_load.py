@@ -54,7 +54,7 @@ def test_a_disconnect_cancels(tts, tmp_path, gate, fields):
             until(lambda: gate.held)
         until(lambda: client.metric("speeches_total", outcome="cancelled"))
         gate.open.set()
-        assert client.say(input="").status_code == 400  # the one thread is free again
+        assert client.say(input="你好").status_code == 400  # the one thread is free again
         until(client.idle)
         assert gate.chunks == 2
 

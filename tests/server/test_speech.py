@@ -190,8 +190,8 @@ def test_wordless_input_is_a_brief_silence(client, text, audio_format):
 @pytest.mark.parametrize(
     ("fields", "param", "words"),
     [
-        ({"input": ""}, "input", "nothing to speak"),
-        ({"input": " \n"}, "input", "nothing to speak"),
+        ({"input": ""}, "input", "input is blank"),
+        ({"input": " \n"}, "input", "input is blank"),
         ({"input": "你好"}, "input", "cannot say"),
         ({"input": "a" * 4097}, "input", "4096"),
         ({"input": 5}, "input", "string"),

@@ -202,12 +202,14 @@ def speech_request(body: Body, about: ModelInfo, store: Store, quality: str = "e
         The request. The model checks the values of its options.
 
     Raises:
-        ApiError: The model or the voice is unknown, a clip is not a data URL, or fields conflict.
+        ApiError: The model or the voice is unknown, the input is blank, a clip is not a data URL, or fields conflict.
         InputError: A pause tag or the voice's stored files cannot be read.
     """
     check_model(body.model, about)
     if body.stream is False and body.stream_format == "sse":
         raise ApiError(400, "stream_format 'sse' cannot be used with stream=false.", "stream")
+    if not body.input.strip():
+        raise ApiError(400, "input is blank, so there is nothing to speak.", "input")
     pause_seconds = sum(pause or 0 for _, pause in split_at_pauses(body.input))
     if pause_seconds > limits.SILENCE:
         raise ApiError(400, f"The pauses in input add up to over {limits.SILENCE} s.", "input")

@@ -13,9 +13,7 @@ WARNING = "input has no words, so the audio is a brief silence."
 
 
 def is_wordless(text: str) -> bool:
-    """Tell whether a text has only symbols, markup or pauses. A blank text does not count."""
-    if not text.strip():
-        return False
+    """Tell whether a text has only symbols, markup or pauses."""
     spoken = "".join(clean(part) for part, _ in split_at_pauses(text))
     return not any(character.isalnum() for character in spoken)
 
