@@ -162,6 +162,20 @@ def test_a_book_takes_the_audiobook_settings_and_is_exported(job, render, tts, t
     assert "3 of 3 rows into 1 file, with 0 new takes" in state["status"]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("files", [{"m.csv": "text\nYes.\nNo.\n"}, {"m.md": "# One\n\nYes.\n\n# Two\n\nNo."}])
+def test_a_downloaded_manifest_makes_the_same_files(render, files):
+    def contents(state):
+        with zipfile.ZipFile(path_of(state["download"])) as archive:
+            return {name: archive.read(name) for name in archive.namelist()}
+
+    state = render(files)
+    first = contents(state)
+    state = render({"m.csv": path_of(state["manifest"]).read_text("utf-8")})
+    assert "into 2 files, with 0 new takes" in state["status"]
+    assert contents(state) == first
+
+
 def test_a_job_is_its_own_browser_s(tts, tmp_path, request_for):
     jobs = BrowserJobs(tts, tmp_path)
     request = request_for({"a.txt": "Yes."})
@@ -176,6 +190,7 @@ def test_a_job_is_its_own_browser_s(tts, tmp_path, request_for):
     ("files", "values", "expected"),
     [
         ({"m.csv": "text,voice\n[voice:eve] Yes.,\n"}, {}, "Upload a clip of that name"),
+        ({"m.csv": "text,voice\nYes.,eve\n"}, {}, "Upload a clip of that name"),
         ({"m.csv": "text,output\nYes.,a.wav\nNo.,\n"}, {}, "Give every row one"),
         ({"m.csv": "text\nYes.\n"}, {"use_gaps": True}, "“Use gaps”"),
         ({"a.txt": "Yes."}, {"background": "music.wav"}, "“Background”"),

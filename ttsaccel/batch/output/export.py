@@ -32,6 +32,11 @@ def encode(plan: Plan, path: Path, seeds: Mapping[Row, int]) -> bytes:
     """
     folder = path.absolute().parent.resolve()
     records = [record_of(row, seeds[row], folder) for _, row in plan.rows()]
+    has_chapters = any(row.chapter for _, row in plan.rows())
+    if len(plan.outputs) == len(records) > 1 and not has_chapters:
+        # Each row has a file of its own. A silence, even of 0, would ask for a joined file.
+        for record in records:
+            del record["silence_after_ms"]
     columns = dict.fromkeys(COLUMNS)
     for record in records:
         columns.update(dict.fromkeys(record))

@@ -7,7 +7,7 @@ from typing import Any
 
 from ttsaccel.batch.output import export
 from ttsaccel.batch.plan import Plan
-from ttsaccel.batch.readers import decoding, tables
+from ttsaccel.batch.readers import decoding, manifest, tables
 from ttsaccel.batch.rows import Diagnostics, Reference
 from ttsaccel.batch.settings import kind_of
 from ttsaccel.batch.store.takes import seed_of
@@ -59,26 +59,28 @@ class JobFolder:
         if video:
             suffix = ".mp4" if Path(video).suffix.lower() in MP4_SUFFIXES else ".mkv"
             return {"output": self.outputs / f"{Path(video).stem}.dub{suffix}"}
-        columns = self._columns()
+        records = self._records()
+        columns = {name for record in records for name, value in record.items() if value is not None}
         if "output" in columns:
             if request.join:
                 raise InputError("This manifest names a file for each row, so the rows cannot be joined.")
             return {}
-        if request.join or kind_of(self.file) == "subtitles" or columns & TIMING_FIELDS:
+        is_one_track = bool(columns & TIMING_FIELDS) and not manifest.is_book(records)
+        if request.join or kind_of(self.file) == "subtitles" or is_one_track:
             return {"output": self.outputs / f"{self.file.stem}.{request.format}"}
         return {"output_dir": self.outputs, "format": request.format}
 
-    def _columns(self) -> set[str]:
-        """The fields that a manifest uses."""
+    def _records(self) -> list[dict[str, Any]]:
+        """A manifest's records. Other files have none."""
         if kind_of(self.file) != "manifest":
-            return set()
+            return []
         ignored = Diagnostics()  # the renderer reports them
         text = decoding.read(self.file, None, ignored)
         if self.file.suffix.lower() == ".jsonl":
             records = tables.json_lines(text, ignored)
         else:
             records = tables.spreadsheet(text, ignored)
-        return {name for _, record in records for name, value in record.items() if value is not None}
+        return [record for _, record in records]
 
     def export(self, plan: Plan) -> Path:
         """Write a finished job's rows, with their edits and chosen takes, as a manifest that can be uploaded again."""

@@ -9,6 +9,7 @@ UPLOAD_CLIP = "Upload a clip of that name under “Clips and texts”."
 # Advice that the page would give in another way. Each pattern is a whole phrase of one message.
 PHRASES = {
     r"Add it with --voices or --speaker\.|See --voices and --speaker\.": UPLOAD_CLIP,
+    r"(?m)(There is no voice file .*['\"]\.)$": rf"\1 {UPLOAD_CLIP}",
     r", or name its encoding, as in --encoding \w+": "",
     r"give --encoding": "save it as UTF-8",
     r"Give --lang to pick one language": "To pick one, set Language on the Speak tab",
