@@ -57,7 +57,7 @@ def rows(page):
     return page.locator("#job tbody tr")
 
 
-def test_the_table_pages_edits_and_retakes(page):
+def test_the_table_pages_edits_and_retakes(page, visit, site):
     marked = "<img src=x> & ${6*7} {{value}}"
     attach(page, "file", "rows.csv", "text\n" + "Yes.\n" * 20 + "No.\n")
     render(page, "Rendered 21 of 21 rows into 21 files, with 2 new takes.")
@@ -89,12 +89,12 @@ def test_the_table_pages_edits_and_retakes(page):
     expect(rows(page).locator(".remarks")).to_contain_text("Edited. The file says: No.")
     assert not overflows(page)
 
-    page.set_viewport_size({"width": 1280, "height": 720})
-    page.reload()
-    open_batch_tab(page)
-    button(page, "Next").click()
-    expect(editor).to_have_value(marked)
-    expect(page.locator("#job img")).to_have_count(0)
+    # A second tab, since a reload cuts off the first one's requests, which the browser may log as errors.
+    later = visit(site)
+    open_batch_tab(later)
+    button(later, "Next").click()
+    expect(later.get_by_label("Text of line 22")).to_have_value(marked)
+    expect(later.locator("#job img")).to_have_count(0)
 
 
 def test_only_a_changed_row_is_rendered_again(page):

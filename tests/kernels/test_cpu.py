@@ -36,11 +36,11 @@ def test_a_row_is_the_same_in_any_batch_on_any_number_of_threads(monkeypatch, wi
     backend = NumbaBackend(Decoder.from_transformers(models.tiny(192, 3)), CPU, "int8")
     x = torch.randn(140, 192, generator=torch.Generator().manual_seed(0))
     backend.model.threads = 1
-    whole = encode(backend, x)[0]
+    whole = encode(backend, [x])[0]
     backend.model.threads = 5
     monkeypatch.setattr(many_rows, "GAINS", winograd)
     for rows in [*range(1, 10), 16, 17, 65, 128, 129, 140]:
-        assert torch.equal(encode(backend, x[:rows])[0], whole[:rows])
+        assert torch.equal(encode(backend, [x[:rows]])[0], whole[:rows])
 
 
 def test_the_largest_sums_do_not_overflow():
