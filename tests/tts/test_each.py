@@ -11,6 +11,7 @@ import pytest
 import torch
 
 from ttsaccel import IndexTTS, InputError, MissingError, Speech, SynthesisError, UnavailableError
+from ttsaccel.errors import NothingToSpeakError
 from ttsaccel.tts.planner import Planner
 
 
@@ -24,7 +25,8 @@ def test_each_call_is_as_infer_gives_it_and_fails_alone(tts):
     ]
     with warnings.catch_warnings(action="error"):
         outcomes = list(tts.infer_each(calls))
-    assert [type(outcome) for outcome in outcomes] == [InputError, Speech, MissingError, Speech, InputError]
+    kinds = [type(outcome) for outcome in outcomes]
+    assert kinds == [NothingToSpeakError, Speech, MissingError, Speech, InputError]
     assert outcomes[1].warnings == [] and "cannot say" in outcomes[3].warnings[0]
     with pytest.warns(UserWarning, match="cannot say"):
         assert all(np.array_equal(outcomes[i].audio, tts.infer(**calls[i]).audio) for i in (1, 3))
