@@ -36,6 +36,7 @@ def test_a_mixed_batch_equals_the_reference(engine):
     assert engine.pages[0] == engine.pages[1]
 
 
+@pytest.mark.slow
 def test_each_request_of_a_mixed_batch_equals_its_solo_run_and_its_stream():
     engine = Engine.from_transformers(models.tiny(), device="cpu")
     (prompts, settings) = random_requests(random.Random(1), 120)

@@ -43,6 +43,7 @@ def distilgpt2():
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_distilgpt2_equals_transformers(distilgpt2, options):
     model, prompts, engine = distilgpt2
     options = options | {"max_new_tokens": 16, "do_sample": False}

@@ -172,6 +172,7 @@ def test_no_tensor_strays_to_the_host():
             x + torch.zeros(5, 32)
 
 
+@pytest.mark.slow
 def test_a_burst_never_syncs(triton, graphs):
     with torch.inference_mode():
         runner = build(backend="triton", graphs=False)._scheduler.runner
@@ -293,6 +294,7 @@ def test_a_gpu_without_triton_still_gets_graphs(graphs, pretend_cuda, monkeypatc
 @pytest.mark.parametrize(
     ("broken", "reason"), [("decode_attention", "logits"), ("prefill_attention", "prefill"), ("beam_step", "sampling")]
 )
+@pytest.mark.slow
 def test_a_wrong_kernel_falls_back_with_a_warning(triton, graphs, pretend_cuda, monkeypatch, broken, reason):
     correct = getattr(reference, broken)
     monkeypatch.setattr(triton, broken, lambda *args: None if broken == "beam_step" else -correct(*args))

@@ -71,6 +71,7 @@ def assert_as_alone(group, stop):
 
 @pytest.mark.parametrize("runs_ahead", [False, True])
 @pytest.mark.parametrize("stop", [None, models.STOP])
+@pytest.mark.slow
 def test_any_order_of_events_leaks_nothing_and_changes_no_result(stop, runs_ahead):
     class Machine(RuleBasedStateMachine):
         def __init__(self):

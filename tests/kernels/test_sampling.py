@@ -92,6 +92,7 @@ def test_noise_is_standard_philox():
     [(5, 12, SETTINGS[4:]), (70, 4, SETTINGS), (8194, 2, SETTINGS[1::5]), (40, 2, [Sampling(num_beams=16)])],
     ids=["ends", "mixed", "indextts", "widest"],
 )
+@pytest.mark.slow
 def test_steps_equal_the_reference(kernels, vocab, steps, settings):
     ops, device = kernels
     generator = torch.Generator().manual_seed(vocab)

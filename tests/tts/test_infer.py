@@ -161,6 +161,7 @@ def test_a_segment_fades_out(tts, monkeypatch):
     assert np.abs(np.diff(audio)).max() < 0.001
 
 
+@pytest.mark.slow
 def test_a_short_word_stays_short_over_100_seeds(tts):
     for seed in range(100):
         speech = tts.infer("Right.", seed=seed)
@@ -195,6 +196,7 @@ def test_nan_in_the_vocoder_is_an_error(tts, monkeypatch):
 
 
 @pytest.mark.parametrize("hz", [90, 140, 260])
+@pytest.mark.slow
 def test_the_clip_sets_pitch_and_timbre(tts, hz):
     text = " ".join(SENTENCES[:10])  # one sentence's tune may sit high or low
 

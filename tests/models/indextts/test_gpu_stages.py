@@ -76,6 +76,7 @@ def test_the_fused_vocoder_equals_the_plain_one_on_a_checkpoint(load, version):
 
 @pytest.mark.parametrize("version", ["1.5", "2.5"])
 @torch.inference_mode()
+@pytest.mark.slow
 def test_the_vocoder_in_parts_equals_the_whole(load, monkeypatch, version):
     vocoder = load(version)._family.vocoder
     x = torch.randn(1, vocoder.sizes.inputs, 130, generator=torch.Generator().manual_seed(0)).to(GPU)
@@ -86,6 +87,7 @@ def test_the_vocoder_in_parts_equals_the_whole(load, monkeypatch, version):
 
 @pytest.mark.filterwarnings("ignore:.*was cut off")
 @pytest.mark.parametrize("version", ["1.5", "2", "2.5"])
+@pytest.mark.slow
 def test_default_settings_speak_several_segments(small, version):
     tts = IndexTTS(small(version), device=GPU, cache_bytes=2**28)
     clip = 0.1 * torch.randn(22050, generator=torch.Generator().manual_seed(0)), 22050

@@ -26,6 +26,7 @@ def extras(name):
 
 
 @pytest.mark.parametrize("version", folders.VERSIONS)
+@pytest.mark.slow
 def test_a_seed_repeats_in_a_batch_and_from_a_saved_voice(small, tmp_path, version):
     tts = IndexTTS(small(version), device="cpu")
     options = QUICK | ({"flow_steps": None} if version == "1.5" else {})
