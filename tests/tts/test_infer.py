@@ -275,3 +275,9 @@ assert not {"transformers", "triton", "numba", "soundfile", "wetext"} & set(sys.
 """
     run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert (run.returncode, run.stdout, run.stderr) == (0, "", "")
+
+
+def test_a_built_in_voice_is_decoded_once(tts, monkeypatch):
+    first = tts.voice("baritone")
+    monkeypatch.setattr("ttsaccel.audio.reader.decode", lambda *_: pytest.fail("it was decoded again"))
+    assert tts.voice("baritone") is first

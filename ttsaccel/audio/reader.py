@@ -105,11 +105,13 @@ def decode(file: BinaryIO, name: str, seconds: float) -> Clip:
         raise InputError(f"{name} is empty.")
     file.seek(0)
 
+    # Unless told otherwise, FFmpeg spends most of its time on a WAV file looking for DTS inside it.
+    options = {"format_whitelist": FORMATS, "max_probe_packets": "1"}
     blocks = []
     count = 0
     try:
         # Tags are never used, and are often in a legacy encoding.
-        with av.open(file, "r", options={"format_whitelist": FORMATS}, metadata_errors="ignore") as container:
+        with av.open(file, "r", options=options, metadata_errors="ignore") as container:
             to_float = av.AudioResampler(format="flt")
             for frame in intact_frames(container):
                 rate = frame.sample_rate

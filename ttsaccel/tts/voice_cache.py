@@ -89,6 +89,8 @@ def resolve_voice(source: Source, family: Family, cache: VoiceCache) -> Voice:
         if source.encoder == family.encoder:
             return source
         clip = source.clip  # a fine-tune's features differ
+    elif isinstance(source, Path) and source in BUILT_IN.values():
+        clip = _built_in_clip(source, family.clip_seconds)
     elif isinstance(source, Path | bytes) or (isinstance(source, tuple) and len(source) == 2):
         clip = reader.read(source, family.clip_seconds)
     else:
@@ -97,6 +99,12 @@ def resolve_voice(source: Source, family: Family, cache: VoiceCache) -> Voice:
             f"not {type(source).__name__}."
         )
     return cache.get(clip, functools.partial(_encode, family))
+
+
+@functools.cache
+def _built_in_clip(path: Path, seconds: float) -> Clip:
+    """These files never change, and decoding one for each request would delay its first sound."""
+    return reader.read(path, seconds)
 
 
 def _encode(family: Family, clip: Clip) -> Voice:
