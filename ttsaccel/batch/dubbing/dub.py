@@ -23,7 +23,6 @@ from ttsaccel.batch.voices import digest, folded
 from ttsaccel.errors import InputError
 from ttsaccel.tts.planner import Planner
 from ttsaccel.tts.voice_cache import BUILT_IN
-from ttsaccel.util import heap
 
 RATE = 48000
 BIT_RATE_PER_CHANNEL = 96_000
@@ -124,7 +123,6 @@ class Dub:
 
     def write(self, file: BinaryIO, track: Track, speech: Iterable[np.ndarray]) -> None:
         """Writes the dubbed film, given the track's blocks of speech."""
-        heap.release_freed_memory()  # what rendering left makes room for an MP4's index, which grows with the film
         channels = min(2, self.bed.channels)
         kind = video.DubFormat(
             rate=self.settings.sample_rate or RATE,
