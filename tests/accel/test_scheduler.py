@@ -10,6 +10,7 @@ import torch
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from tests.support import CPU, models
 from ttsaccel import SynthesisError
@@ -204,3 +205,27 @@ def test_an_error_in_gathering_one_result_spares_the_rest(monkeypatch):
     assert_as_alone(good, None)
     with pytest.raises(SynthesisError, match="memory"):
         bad.request.result()
+
+
+def test_a_cpu_step_gives_torch_nothing_that_it_would_share_among_threads():
+    """They would then spin on the cores that our kernels need."""
+    grain = 32768  # elements: at::internal::GRAIN_SIZE
+    sizes = []
+
+    class Sizes(TorchDispatchMode):
+        def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+            result = operator(*args, **kwargs or {})
+            if isinstance(result, torch.Tensor) and not operator.is_view:
+                sizes.append(result.numel())
+            return result
+
+    runner = ModelRunner(parts(None)[0], 4096, 1 << 22, False, spare_sequences=4096)
+    assert min(runner.sequences.log.numel(), runner.page_table.numel()) > grain
+    scheduler = Scheduler(runner)
+    group = add(scheduler, 5, max_new_tokens=40, num_beams=3)
+    scheduler.step()
+    with Sizes():
+        for _ in range(2 * runner.model.page):
+            scheduler.step()
+    assert group.launched == 2 * runner.model.page + 1
+    assert max(sizes, default=0) < grain

@@ -188,12 +188,27 @@ def upload(tensor: Tensor, device: torch.device) -> Tensor:
     return tensor.to(device)
 
 
+def upload_into(target: Tensor, source: Tensor) -> None:
+    """Copy a CPU tensor over one on any device, between two decode steps.
+
+    On a CPU numpy does it. torch would copy a large one on all its threads, which then go on spinning for
+    milliseconds on the cores that the next step needs.
+    """
+    if target.is_cpu:
+        target.numpy()[:] = source.numpy()
+    else:
+        target.copy_(upload(source, target.device))
+
+
 class AsyncHostCopy:
     """Tensors as they are at this point of the stream, to be read later."""
 
     def __init__(self, *tensors: Tensor) -> None:
         on_gpu = tensors[0].is_cuda
-        self._copies = [tensor.to("cpu", non_blocking=on_gpu, copy=True) for tensor in tensors]
+        if tensors[0].is_cpu:  # by numpy, as in `upload_into`
+            self._copies = [torch.from_numpy(tensor.numpy().copy()) for tensor in tensors]
+        else:
+            self._copies = [tensor.to("cpu", non_blocking=on_gpu, copy=True) for tensor in tensors]
         self._arrived = torch.cuda.current_stream().record_event() if on_gpu else None
 
     def wait(self) -> list[Tensor]:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ttsaccel.accel import cuda_graphs
 from ttsaccel.accel.backends import Backend, Shape, TritonBackend
-from ttsaccel.accel.devices import AsyncHostCopy, upload
+from ttsaccel.accel.devices import AsyncHostCopy, upload, upload_into
 from ttsaccel.accel.kv_cache import affordable
 from ttsaccel.accel.sequence_group import SequenceGroup, Swapped
 from ttsaccel.accel.speculative import Draft
@@ -172,7 +172,7 @@ class ModelRunner:
             self.rows.copy_(self._upload(sequence_ids + padding))
             self._listed = sequence_ids
         if self._table_changed:
-            self.sequences.page_table.copy_(upload(self.page_table, self.device))
+            upload_into(self.sequences.page_table, self.page_table)
             self._table_changed = False
         return shape
 
