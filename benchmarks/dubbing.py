@@ -1,6 +1,6 @@
 """Peak memory of `ttsaccel batch --video` with nano, on a ten-minute film and a two-hour one. Linux only.
 
-The films have the packets of real ones, 25 frames a second and stereo AAC at 48 kHz, but a tiny picture.
+The films have the packets of real ones, with stereo AAC at 48 kHz, but a tiny picture.
 There is a cue every five seconds, and all have the same words, so that the time goes to the film.
 """
 
@@ -17,23 +17,23 @@ import numpy as np
 import pysubs2
 
 RATE = 48000
-FRAME_RATE = 25
 PIECE = 16  # seconds: a whole number of AAC frames
 
 
-def write_piece(path: Path) -> None:
+def write_piece(path: Path, frame_rate: int, sound_tracks: int) -> None:
     with av.open(str(path), "w") as film:
-        picture = film.add_stream("mpeg4", FRAME_RATE, width=64, height=48)
-        sound = film.add_stream("aac", RATE, layout="stereo")
-        for index in range(PIECE * FRAME_RATE):
+        picture = film.add_stream("mpeg4", frame_rate, width=64, height=48)
+        sounds = [film.add_stream("aac", RATE, layout="stereo") for _ in range(sound_tracks)]
+        for index in range(PIECE * frame_rate):
             film.mux(picture.encode(av.VideoFrame.from_ndarray(np.full((48, 64, 3), index % 256, np.uint8), "rgb24")))
         noise = np.random.default_rng(0).normal(0, 0.05, (2, PIECE * RATE)).astype(np.float32)
         frame = av.AudioFrame.from_ndarray(noise, "fltp", "stereo")
         frame.sample_rate = RATE
         frame.pts = 0
-        film.mux(sound.encode(frame))
         film.mux(picture.encode(None))
-        film.mux(sound.encode(None))
+        for sound in sounds:
+            film.mux(sound.encode(frame))
+            film.mux(sound.encode(None))
 
 
 def write_film(path: Path, piece: Path, seconds: int) -> None:
@@ -56,10 +56,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minutes", type=int, nargs="+", default=[10, 120])
     parser.add_argument("--suffix", default=".mp4", choices=[".mp4", ".mkv"])
+    parser.add_argument("--frame-rate", type=int, default=25)
+    parser.add_argument("--sound-tracks", type=int, default=1)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        write_piece(folder / "piece.mp4")
+        write_piece(folder / "piece.mp4", args.frame_rate, args.sound_tracks)
+        # A run that compiles the CPU kernels takes more memory, which would flatter the ratio.
+        warm_up = ["say", "Hello there.", "--model", "nano", "--output", str(folder / "hello.wav")]
+        subprocess.run([sys.executable, "-m", "ttsaccel", *warm_up], check=True, stdout=subprocess.DEVNULL)
         for minutes in args.minutes:
             film = folder / f"film{minutes}{args.suffix}"
             write_film(film, folder / "piece.mp4", 60 * minutes)

@@ -1,5 +1,6 @@
 """`--video`, `--background` and `--use-gaps`."""
 
+import csv
 import shutil
 from pathlib import Path
 from types import SimpleNamespace
@@ -15,7 +16,8 @@ from tests.batch.films import RATE, heard, level_at, make_film, packets, tone
 from ttsaccel import IndexTTS, InputError, MissingError
 from ttsaccel.batch import render
 from ttsaccel.batch.dubbing.sound import SoundReader
-from ttsaccel.batch.output.video import check_streams
+from ttsaccel.batch.output import dub_track, export, video
+from ttsaccel.batch.store.takes import TakeRequest, seed_of
 
 HUM = 60  # Hz: the films' own sound, below any of nano's
 MUSIC = 5000
@@ -97,6 +99,74 @@ def test_a_line_over_loud_music_is_turned_down_and_not_clipped(tts):
     assert right[before_the_line].std() / left[before_the_line].std() == pytest.approx(0.3 / 0.99, rel=0.02)
 
 
+def test_the_peak_of_a_dub_can_be_set(tts):
+    make_film("film.mp4", tone(HUM, 2))
+    render(subtitles((0.5, 2, "Hello.")), tts=tts, video="film.mp4", output="dub.mp4", peak=-12, loudness=-16)
+    assert -14 < 20 * np.log10(np.abs(heard("dub.mp4")).max()) < -12
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv"])
+@pytest.mark.parametrize(("rate", "samples"), [(48000, 94 * 1024), (44100, 88201)])
+def test_our_track_is_in_step_to_the_sample(suffix, rate, samples):
+    film = make_film("film.mp4", tone(HUM, 2))
+    clicks = np.zeros((1, samples), np.float32)
+    clicks[0, [3000, samples - 500]] = 0.5, 0.9
+    with open("track", "w+b") as track_file, open(f"dub{suffix}", "wb") as file:
+        track = dub_track.encode(track_file, [clicks], dub_track.DubFormat(rate, 1, 96000, None))
+        video.write_dubbed(file, suffix, film, track, lambda: None)
+    with av.open(f"dub{suffix}") as dub:
+        picture_start = dub.streams.video[0].start_time * dub.streams.video[0].time_base
+        frames = list(dub.decode(audio=0))
+    [sound] = np.concatenate([frame.to_ndarray() for frame in frames], axis=1)
+    assert frames[0].time == pytest.approx(picture_start, abs=0.001)
+    assert (sound[:9000].argmax(), sound.argmax()) == (3000, samples - 500)
+    assert samples <= len(sound) < samples + 1024
+
+
+def test_the_film_is_open_only_once_at_a_time(tts, monkeypatch):
+    """Each open MP4 holds an index that grows with its length."""
+    make_film("film.mp4", tone(HUM, 2))
+    events = []
+    open_container = av.open
+    leave_reader = SoundReader.__exit__
+
+    def opening(file, *args, **keywords):
+        if str(file).endswith("film.mp4"):
+            events.append("open")
+        return open_container(file, *args, **keywords)
+
+    def leaving(reader, *error):
+        events.append("sound closed")
+        leave_reader(reader, *error)
+
+    monkeypatch.setattr(av, "open", opening)
+    monkeypatch.setattr(SoundReader, "__exit__", leaving)
+    render(subtitles((1, 2, "Hello.")), tts=tts, video="film.mp4", output="dub.mp4")
+    assert events[-3:] == ["open", "sound closed", "open"]
+
+
+def test_a_job_can_be_stopped_while_the_film_is_copied(tts, monkeypatch):
+    make_film("film.mp4", tone(HUM, 2))
+    job = {"tts": tts, "video": "film.mp4", "output": "out/dub.mp4"}
+    copying = []
+    write_dubbed = video.write_dubbed
+
+    def start_copying(*arguments):
+        copying.append(True)
+        write_dubbed(*arguments)
+
+    def progress(done, total):
+        if copying:
+            assert done == total
+            raise InputError("Stop.")
+
+    monkeypatch.setattr(video, "write_dubbed", start_copying)
+    with pytest.raises(InputError, match="Stop"):
+        render(subtitles((1, 2, "Hello.")), progress=progress, **job)
+    assert [path.name for path in Path("out").iterdir()] == [".ttsaccel"]
+    assert render("film.vtt", **job).rendered == 0
+
+
 def test_a_stream_that_is_left_out_is_named_with_the_file_type_that_would_hold_it():
     make_film("bare.mkv", tone(HUM, 1))
     with av.open("bare.mkv") as bare, av.open("film.mkv", "w") as film:
@@ -106,8 +176,8 @@ def test_a_stream_that_is_left_out_is_named_with_the_file_type_that_would_hold_i
             if packet.size:
                 packet.stream = copies[packet.stream.index]
                 film.mux(packet)
-    assert check_streams(Path("film.mkv"), ".mkv") == []
-    assert check_streams(Path("film.mkv"), ".mp4") == [
+    assert video.check_streams(Path("film.mkv"), ".mkv") == []
+    assert video.check_streams(Path("film.mkv"), ".mp4") == [
         ".mp4 cannot hold the attachment stream of film.mkv, so it is left out. Try .mkv."
     ]
 
@@ -252,6 +322,63 @@ def test_what_the_user_gave_is_not_taken_from_the_film():
     for planner, given in [(EXPRESSIVE, {"emotion_weight": 0}), (EXPRESSIVE, {"emotion_text": "Sad."}), (PLAIN, {})]:
         _, rows = cast(planner, voice="baritone", **given)
         assert all(row.voice.path.stem == "baritone" and "emo_audio_prompt" not in row.options for row in rows)
+
+
+def keys_of(plan):
+    return [TakeRequest.of(row, plan.settings.seed, "model", 0).key for _, row in plan.rows()]
+
+
+@pytest.mark.parametrize(
+    ("planner", "given"),
+    [
+        (EXPRESSIVE, {}),
+        (EXPRESSIVE, {"speakers": {"Ben": "baritone"}, "emotion_weight": 0.5, "use_gaps": True, "seed": 4}),
+        (EXPRESSIVE, {"voice": "baritone", "emotion_weight": 0}),
+        (EXPRESSIVE, {"emotion_text": "Sad.", "emotion_weight": 0.5}),
+        (PLAIN, {}),
+    ],
+)
+def test_an_exported_dub_asks_for_the_same_takes_with_none_of_its_flags(planner, given):
+    plan, rows = cast(planner, **given)
+    seeds = {row: seed_of(row, plan.settings.seed) for row in rows}
+    manifest = write("dub.csv", export.encode(plan, Path("dub.csv"), seeds))
+    assert b"ttsaccel-clips" not in manifest.read_bytes()
+    again = read(manifest, video="film.mkv", output="dub.mkv")
+    again.dub.cast(planner)
+    assert not again.diagnostics.problems
+    assert keys_of(again) == keys_of(plan)
+
+
+def test_each_row_of_a_manifest_may_take_from_the_film_or_not():
+    cast(PLAIN)
+    manifest = write(
+        "dub.csv",
+        "Text;Start;Duration;Speaker;Voice;Emotion weight;Emotion text\n"
+        "One.;0;2;Anna;;;\nTwo.;;2;Ben;;0,5;\nThree.;4;2;anna;alto;0;\nSix.;8;2;;;0,5;Sad.\n",
+    )
+    plan = read(manifest, video="film.mkv", output="dub.mkv", speakers={"ben": "baritone"})
+    plan.dub.cast(EXPRESSIVE)
+    one, two, three, six = (row for _, row in plan.rows())
+    assert [tones_in(one.voice), tones_in(six.voice)] == [{ANNA, ANNA + 50}, {STRANGER}]
+    assert [two.voice.path.stem, three.voice.path.stem] == ["baritone", "alto"]
+    assert tones_in(two.options["emo_audio_prompt"]) == {BEN}
+    assert [row.options.get("emo_alpha") for row in (one, two, three, six)] == [None, 0.5, None, 0.5]
+    assert "emo_audio_prompt" not in three.options | six.options
+
+
+def test_a_dub_is_edited_as_a_manifest(tts):
+    make_film("film.mp4", tone(HUM, 4))
+    job = {"tts": tts, "video": "film.mp4"}
+    cues = subtitles((0, 1, "<v Anna>One."), (1.5, 2.5, "<v Ben>Two."))
+    render(cues, output="first.mp4", export="dub.csv", **job)
+    assert render("dub.csv", output="second.mp4", **job).rendered == 0
+    assert Path("second.mp4").read_bytes() == Path("first.mp4").read_bytes()
+
+    text = Path("dub.csv").read_text("utf-8-sig")
+    assert [(row["speaker"], row["voice"]) for row in csv.DictReader(text.splitlines())] == [("Anna", ""), ("Ben", "")]
+    assert render(write("dub.csv", text.replace("Two.", "Too.")), output="second.mp4", **job).rendered == 1
+    with pytest.raises(InputError, match="line 3: With --video, the row needs a duration"):
+        render(write("dub.csv", "text,duration\nOne.,1\nTwo.,\n"), output="second.mp4", **job)
 
 
 def test_nano_s_speakers_take_the_built_in_voices_by_turns(tts):

@@ -174,6 +174,16 @@ def test_the_audiobook_guide_runs_and_its_files_meet_a_shop_s_rules(command, tts
         assert 0.95 < loud[0] < 5 and 1 < len(audio) / rate - loud[-1] < 5
 
 
+def test_a_chapter_that_is_mostly_pauses_is_named_with_its_rms_level(run):
+    book = write("a.md", "# The first of two chapters\n\nIt has enough words to fill it.\n\n# Two\n\nYes. [pause:6s]")
+    report = run(book, output_dir="shop", loudness=-18, peak=-3)
+    [(name, stated)] = re.findall(r"(\S+) has an RMS level of (\S+) dB", " ".join(report.notes))
+    audio, _ = soundfile.read(Path("shop", name))
+    assert name == "0002-Two.wav"
+    assert float(stated) == pytest.approx(decibels(np.sqrt(np.mean(audio**2))), abs=0.06)
+    assert float(stated) < -23
+
+
 def table(path):
     with open(path, encoding="utf-8-sig", newline="") as file:
         return list(csv.DictReader(file))

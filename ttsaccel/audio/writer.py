@@ -1,5 +1,6 @@
 """Encodes audio piece by piece, so that neither a stream nor a book is ever held whole."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -169,6 +170,8 @@ class Writer:
         if settings.peak is not None:
             self._limiter = Limiter(settings.peak - self._peak_margin(), self._rate)
         self._samples_written = 0
+        self._sum_of_squares = 0.0
+        self._samples_measured = 0
         self._closed = False
         self._resampler: Any = None
         self._vorbis: Any = None
@@ -237,6 +240,8 @@ class Writer:
     def _encode(self, block: np.ndarray) -> None:
         import av
 
+        self._sum_of_squares += float(np.square(block).sum())
+        self._samples_measured += len(block)
         if self._vorbis is not None:
             self._vorbis.write(block)
         elif len(block):
@@ -245,6 +250,12 @@ class Writer:
             frame.pts = self._samples_written
             self._samples_written += len(block)
             self._container.mux(self._stream.encode(frame))
+
+    @property
+    def rms(self) -> float:
+        """The level of all that was encoded, pauses included, in dBFS."""
+        mean_square = self._sum_of_squares / max(self._samples_measured, 1)
+        return 10 * math.log10(max(mean_square, 1e-12))
 
     def close(self) -> None:
         """End the encoding, and leave the file open."""

@@ -49,6 +49,7 @@ class Row:
     glossary: dict[str, Any] | None = None  # the entries that it uses, so that mending one renders it again
     speaker: str | None = None  # a cue's label or name, whether or not it names a voice
     has_own_voice: bool = False  # the file chose its voice, by a tag, a field or a speaker's name
+    film_emotion: float | None = None  # how strongly it takes its emotion from the film, where it does
     position: int = 0  # from 1, among the rows that share its line; 0 if it has the line to itself
     take: int = 1  # the one that is chosen
     takes: int = 1

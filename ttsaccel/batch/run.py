@@ -196,8 +196,8 @@ class Run:
         if self.on_result:
             self.on_result(self.writer.result(output, row, self.best[row], start=0))
         self.rows_left[output] -= 1
+        self.rows_done += 1
         if self.rows_left[output] == 0:
             outcomes = [self.best.pop(finished) for finished in output.rows]
             self.writer.write(output, outcomes)
-        self.rows_done += 1
         self._report_progress()

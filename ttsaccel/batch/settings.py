@@ -24,7 +24,7 @@ SUFFIXES = tuple(suffix for suffixes in KINDS.values() for suffix in suffixes)
 PATHS = ("output", "output_dir", "voices", "report", "takes", "export", "cover", "video", "background")
 PATHS_OR_NAMES = ("voice", "dialogue_voice", "emotion_audio", "verify_model")
 VIDEO_SUFFIXES = (".mp4", ".mkv")
-NOT_FOR_FILMS = ("peak", "edge_silence", "title", "author", "cover", "chapters", "export")
+NOT_FOR_FILMS = ("edge_silence", "title", "author", "cover", "chapters")
 LOADING = ("model", "device", "precision", "backend", "accel", "cache_bytes", "glossary")
 WHISPER = "openai/whisper-large-v3-turbo"
 
@@ -274,8 +274,10 @@ def dubbing_faults(settings: Settings, kind: str) -> list[str]:
         if settings.output and makes_film:
             faults.append(f"{settings.output.name} needs --video. For sound alone, name a file such as .m4a or .wav.")
         return faults
-    if kind != "subtitles":
-        faults.append("--video is for subtitles.")
+    if kind == "book":
+        faults.append("--video is for subtitles and manifests.")
+    if "duration" in settings.defaults and kind == "manifest":
+        faults.append("With --video, each row gives its own duration.")
     if not makes_film:
         faults.append("With --video, give an --output that ends in .mp4 or .mkv.")
     for name in NOT_FOR_FILMS:

@@ -31,7 +31,7 @@ def batch(
     output_prefix: Annotated[str | None, Option(help="Starts the name of each numbered file.")] = None,
     format: Annotated[str | None, Option(help="Of the numbered files, such as mp3. [default: wav]")] = None,
     concat: Annotated[bool, Option("--concat", help="Upstream's flag; --output implies it.")] = False,
-    video: Annotated[Path | None, Option(help="Dub this film from the subtitles, into an MP4 or MKV --output.")] = None,
+    video: Annotated[Path | None, Option(help="Dub this film, into an MP4 or MKV --output.")] = None,
     background: Annotated[Path | None, Option(help="A music and effects track, in place of the film's sound.")] = None,
     use_gaps: Annotated[bool, Option("--use-gaps", help="Let a line run into the silence after its cue.")] = False,
     voice: shared.Voice = None,
@@ -180,11 +180,15 @@ def shown_progress() -> Iterator[Callable[[int, int], None]]:
         if not task.started:  # rows from earlier runs say nothing of the pace
             bar.reset(task_id, total=total, completed=done, description="Rendering")
         bar.update(task_id, completed=done)
+        if done == total:  # a book or a film takes minutes more
+            bar.update(task_id, description="Writing")
         if console.is_terminal or time.monotonic() - last_printed <= LOG_EVERY:
             return
         last_printed = time.monotonic()
         line = f"{done} of {total} rows"
-        if task.time_remaining:
+        if done == total:
+            line += ", writing the files"
+        elif task.time_remaining:
             line += f", {timedelta(seconds=task.time_remaining)} left"
         typer.echo(line, err=True)
 

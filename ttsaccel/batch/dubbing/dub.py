@@ -1,7 +1,7 @@
 """The part of a batch that is about its film: the checks, the voices and emotions, and the dubbed file."""
 
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import cycle
@@ -10,12 +10,13 @@ from typing import BinaryIO
 
 import numpy as np
 
+from ttsaccel.audio.writer import LOSSY_MARGIN
 from ttsaccel.batch import cues
 from ttsaccel.batch.dubbing import mixing
 from ttsaccel.batch.dubbing.cloning import ClipCutter
 from ttsaccel.batch.dubbing.film import clock, inspect
 from ttsaccel.batch.dubbing.sound import SoundReader
-from ttsaccel.batch.output import video
+from ttsaccel.batch.output import dub_track, video
 from ttsaccel.batch.output.track import Track
 from ttsaccel.batch.rows import Diagnostics, Place, Reference, Row
 from ttsaccel.batch.settings import Settings
@@ -35,7 +36,7 @@ class Dub:
 
     Args:
         settings: The job's, with a `video` and an `output`.
-        rows: Those of the subtitles. Their durations, voices and emotions are changed in place.
+        rows: Those of the subtitles or the manifest. Their durations, voices and emotions are changed in place.
         diagnostics: Takes the problems and notes about single cues.
 
     Raises:
@@ -48,6 +49,7 @@ class Dub:
         self.settings = settings
         self.rows = rows
         self.diagnostics = diagnostics
+        self.folder = settings.output.parent
         self.suffix = settings.output.suffix.lower()
         replace(settings.encoder, sample_rate=settings.sample_rate or RATE).check(".m4a")  # our track is AAC too
         self.film = inspect(settings.video, needs_picture=True)
@@ -71,15 +73,18 @@ class Dub:
                 self.diagnostics.note(place, "The cue lasts past the end of the film, so it is shortened.")
                 timed.row.options = timed.row.options | {"duration": round(end - timed.start, 3)}
 
+    def gives_voice(self, row: Row) -> bool:
+        """Whether the row's voice is left to the film."""
+        return not self.settings.voice and not row.has_own_voice
+
     def cast(self, planner: Planner) -> None:
         """Gives each row the voice and the emotion that the user has not, as far as the model can take them."""
-        voiceless = [] if self.settings.voice else [row for row in self.rows if not row.has_own_voice]
+        voiceless = [row for row in self.rows if self.gives_voice(row)]
+        self._weigh_emotions(planner)
         if planner.model == "nano":
             self._cast_built_in(voiceless)
             return
-        weight = self.settings.defaults.get("emotion_weight", 1)
-        takes_emotion = "emo_audio_prompt" in planner.keywords and weight != 0
-        emotionless = [row for row in self.rows if takes_emotion and not EMOTION_SOURCES & row.options.keys()]
+        emotionless = [row for row in self.rows if row.film_emotion]
         if not voiceless and not emotionless:
             return
 
@@ -97,8 +102,19 @@ class Dub:
             row.voice = cutter.voice(sound_of[row])
         for row in emotionless:
             row.options = row.options | {"emo_audio_prompt": cutter.own_clip(sound_of[row])}
-            if weight != 1:
-                row.options["emo_alpha"] = weight
+            if row.film_emotion != 1:
+                row.options["emo_alpha"] = row.film_emotion
+
+    def _weigh_emotions(self, planner: Planner) -> None:
+        """Settles each row's `film_emotion`. A manifest may already have given it."""
+        takes_emotion = "emo_audio_prompt" in planner.keywords
+        for row in self.rows:
+            if takes_emotion and row.film_emotion is None and not EMOTION_SOURCES & row.options.keys():
+                row.film_emotion = self.settings.defaults.get("emotion_weight", 1)
+            elif row.film_emotion and not takes_emotion:
+                message = f"emotion_weight has no effect, as model {planner.model} takes no emotion."
+                self.diagnostics.note(row.place, message)
+                row.film_emotion = None
 
     def _cast_built_in(self, rows: Sequence[Row]) -> None:
         """Speakers take the built-in voices by turns, in the order in which they first speak."""
@@ -121,20 +137,33 @@ class Dub:
         """Whether the film ends before speech that lasts until this second."""
         return end > self.film.seconds + SHORTEST_CUE
 
-    def write(self, file: BinaryIO, track: Track, speech: Iterable[np.ndarray]) -> None:
-        """Writes the dubbed film, given the track's blocks of speech."""
+    def write(
+        self, file: BinaryIO, track: Track, speech: Iterable[np.ndarray], report_progress: Callable[[], object]
+    ) -> None:
+        """Write the dubbed film.
+
+        Args:
+            file: The new file.
+            track: Our lines.
+            speech: The track's blocks.
+            report_progress: Called now and then. What it raises stops the work.
+        """
         channels = min(2, self.bed.channels)
-        kind = video.DubFormat(
+        kind = dub_track.DubFormat(
             rate=self.settings.sample_rate or RATE,
             channels=channels,
             bit_rate=1000 * self.settings.bitrate if self.settings.bitrate else channels * BIT_RATE_PER_CHANNEL,
             lang=self.settings.defaults.get("lang", "").lower(),
         )
         lowered = [] if self.settings.background else self._lines(track)
-        with SoundReader(self.bed.path, kind.rate, channels) as bed:
-            mixed = mixing.mixed_blocks(speech, track.rate, bed, lowered, self.film.seconds)
-            limited = mixing.limited(mixed, kind.rate, channels)
-            video.write_dubbed(file, self.suffix, self.film.path, limited, kind)
+        ceiling = (self.settings.peak or 0) - LOSSY_MARGIN
+        # Beside the output, since the system's temporary folder may be in memory.
+        with tempfile.TemporaryFile(dir=self.folder) as track_file:
+            with SoundReader(self.bed.path, kind.rate, channels) as bed:
+                mixed = mixing.mixed_blocks(speech, track.rate, bed, lowered, self.film.seconds)
+                limited = mixing.limited(mixed, ceiling, kind.rate, channels)
+                encoded = dub_track.encode(track_file, limited, kind)
+            video.write_dubbed(file, self.suffix, self.film.path, encoded, report_progress)
 
     def _lines(self, track: Track) -> list[mixing.Span]:
         """When either the film's actor or our voice speaks. A row that failed leaves the original as it is."""

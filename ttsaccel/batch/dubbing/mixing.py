@@ -10,7 +10,6 @@ from ttsaccel.batch.dubbing.sound import SoundReader
 BLOCK = 16384  # samples
 LOWERED = 10 ** (-15 / 20)  # the original's gain under a line
 RAMP = 0.15  # seconds, before and after a line
-CEILING = -1  # dBFS, which leaves room for the peaks that AAC adds
 Span = tuple[float, float]  # start and end, in seconds
 
 
@@ -64,9 +63,9 @@ def mixed_blocks(
         waiting = waiting[count:]
 
 
-def limited(blocks: Iterable[np.ndarray], rate: int, channels: int) -> Iterator[np.ndarray]:
-    """Turn down the peaks of a mix. Speech over loud music passes full scale, and would crackle if it were clipped."""
-    limiter = Limiter(CEILING, rate, channels)
+def limited(blocks: Iterable[np.ndarray], ceiling: float, rate: int, channels: int) -> Iterator[np.ndarray]:
+    """Turn a mix's peaks down to `ceiling` dBFS. Speech over loud music passes full scale, and must not clip."""
+    limiter = Limiter(ceiling, rate, channels)
     for block in blocks:
         yield limiter.process(block)
     yield limiter.flush()

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from ttsaccel.batch.dubbing.dub import Dub
 from ttsaccel.batch.plan import Plan
 from ttsaccel.batch.readers import escaping
 from ttsaccel.batch.rows import Reference, Row
@@ -31,7 +32,12 @@ def encode(plan: Plan, path: Path, seeds: Mapping[Row, int]) -> bytes:
         The content of a CSV file.
     """
     folder = path.absolute().parent.resolve()
-    records = [record_of(row, seeds[row], folder) for _, row in plan.rows()]
+    records = []
+    for _, row in plan.rows():
+        values = values_of(row, seeds[row])
+        if plan.dub:
+            values |= left_to_film(row, plan.dub)
+        records.append({name: cell_of(value, folder) for name, value in values.items() if value is not None})
     has_chapters = any(row.chapter for _, row in plan.rows())
     if len(plan.outputs) == len(records) > 1 and not has_chapters:
         # Each row has a file of its own. A silence, even of 0, would ask for a joined file.
@@ -47,7 +53,7 @@ def encode(plan: Plan, path: Path, seeds: Mapping[Row, int]) -> bytes:
     return table.getvalue().encode("utf-8-sig", "backslashreplace")  # without the mark, Excel misreads UTF-8
 
 
-def record_of(row: Row, seed: int, folder: Path) -> dict[str, Any]:
+def values_of(row: Row, seed: int) -> dict[str, Any]:
     values = {
         "chapter": row.chapter,
         "start": row.start,
@@ -62,7 +68,18 @@ def record_of(row: Row, seed: int, folder: Path) -> dict[str, Any]:
     default_seed = seed_from(0, row.text, row.voice.digest, 0)
     if seed != default_seed:
         values["seed"] = seed
-    return {name: cell_of(value, folder) for name, value in values.items() if value is not None}
+    return values
+
+
+def left_to_film(row: Row, dub: Dub) -> dict[str, Any]:
+    """Clips that were cut from the film are not named. The same speakers and times cut them again."""
+    values: dict[str, Any] = {"speaker": row.speaker}
+    if dub.gives_voice(row):
+        values["voice"] = None
+    if row.film_emotion is not None:
+        values["emotion_audio"] = None
+        values["emotion_weight"] = row.film_emotion
+    return values
 
 
 def cell_of(value: Any, folder: Path) -> Any:

@@ -1,28 +1,20 @@
-"""Writes a copy of a film with one more audio track. Nothing but that track is encoded."""
+"""Writes a copy of a film with one more audio track. Nothing is encoded."""
 
 import io
-from collections.abc import Iterator
-from fractions import Fraction
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
-
-import numpy as np
+from typing import Any, BinaryIO
 
 from ttsaccel.audio.writer import Sink
 from ttsaccel.batch.dubbing.film import picture_of
-from ttsaccel.batch.dubbing.sound import LAYOUTS, open_media, start_of
+from ttsaccel.batch.dubbing.sound import open_media, start_of
+from ttsaccel.batch.output import dub_track
+from ttsaccel.batch.output.dub_track import EncodedTrack, TrackCopier
 from ttsaccel.errors import InputError
+from ttsaccel.util import heap
 
 CONTAINERS = {".mp4": "mp4", ".mkv": "matroska"}
-LANGUAGE_TAGS = {"en": "eng", "zh": "chi", "ja": "jpn", "es": "spa", "ar": "ara"}  # ISO 639-2
-TITLE = "Dub"
-
-
-class DubFormat(NamedTuple):
-    rate: int
-    channels: int
-    bit_rate: int
-    lang: str | None
+PACKETS_BETWEEN_PROGRESS = 5000  # about a minute of film
 
 
 def new_container(file: Any, suffix: str) -> Any:
@@ -77,50 +69,17 @@ def check_streams(film: Path, suffix: str) -> list[str]:
     return notes
 
 
-class DubEncoder:
-    """Adds our track to a container as its default sound, and encodes it only as far as the picture has come."""
-
-    def __init__(self, target: Any, blocks: Iterator[np.ndarray], kind: DubFormat) -> None:
-        from av.stream import Disposition
-
-        self.target = target
-        self.blocks = blocks
-        self.kind = kind
-        self.position = 0  # samples
-        self.ended = False
-        self.stream = target.add_stream("aac", kind.rate, layout=LAYOUTS[kind.channels], bit_rate=kind.bit_rate)
-        self.stream.disposition = Disposition.default | Disposition.dub
-        self.stream.metadata["title"] = TITLE
-        self.stream.metadata["handler_name"] = TITLE  # where MP4 keeps a track's name
-        if kind.lang in LANGUAGE_TAGS:
-            self.stream.metadata["language"] = LANGUAGE_TAGS[kind.lang]
-
-    def encode_until(self, seconds: float) -> None:
-        import av
-
-        while not self.ended and self.position < seconds * self.kind.rate:
-            block = next(self.blocks, None)
-            if block is None:
-                self.ended = True
-                self.target.mux(self.stream.encode(None))
-                return
-            frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(block), "fltp", LAYOUTS[self.kind.channels])
-            frame.sample_rate = self.kind.rate
-            frame.time_base = Fraction(1, self.kind.rate)
-            frame.pts = self.position
-            self.position += block.shape[1]
-            self.target.mux(self.stream.encode(frame))
-
-
-def write_dubbed(file: BinaryIO, suffix: str, film: Path, blocks: Iterator[np.ndarray], kind: DubFormat) -> None:
+def write_dubbed(
+    file: BinaryIO, suffix: str, film: Path, track: EncodedTrack, report_progress: Callable[[], object]
+) -> None:
     """Copy a film's streams, chapters and tags, and add a sound track that players choose first.
 
     Args:
         file: A new file that can seek.
         suffix: Its kind, one of `CONTAINERS`.
         film: The film.
-        blocks: The new track from the film's start, as float32 [channels, samples].
-        kind: How to encode it.
+        track: The new track.
+        report_progress: Called now and then. What it raises stops the copying.
 
     Raises:
         InputError: The film's packets cannot be put into such a file.
@@ -130,30 +89,47 @@ def write_dubbed(file: BinaryIO, suffix: str, film: Path, blocks: Iterator[np.nd
 
     sink = Sink(file)
     try:
-        with open_media(film) as source, new_container(sink, suffix) as target:
-            copy_with_dub(source, target, suffix, blocks, kind, sink)
+        with (
+            open_media(film) as source,
+            av.open(track.file, "r", format=dub_track.FORMAT) as track_source,
+            new_container(sink, suffix) as target,
+        ):
+            kept = [stream for stream in source.streams if stream.type != "data" and can_hold(suffix, stream)]
+            copies = add_copies(target, [stream for stream in kept if stream.type == "video"])
+            dub = TrackCopier(track, track_source, target)  # before the other sound, for players that take the first
+            copies |= add_copies(target, [stream for stream in kept if stream.type != "video"])
+            target.metadata.update(source.metadata)
+            target.set_chapters(source.chapters())
+
+            for count, packet in enumerate(packets_to_copy(source, copies)):
+                if count % PACKETS_BETWEEN_PROGRESS == 0:
+                    report_progress()
+                    heap.release_freed_memory()  # an MP4's index leaves holes as it grows
+                if packet.dts is not None:
+                    dub.copy_until(packet.dts * packet.time_base)
+                target.mux(packet)
+                sink.check()
+            dub.copy_until(float("inf"))
     except av.FFmpegError as error:
         sink.check()
         raise InputError(f"{film.name} cannot be copied into {suffix}: {error.strerror}.") from error
     sink.check()
 
 
-def copy_with_dub(
-    source: Any, target: Any, suffix: str, blocks: Iterator[np.ndarray], kind: DubFormat, sink: Sink
-) -> None:
+def add_copies(target: Any, streams: list[Any]) -> dict[int, Any]:
+    """Return the new streams by the indices of the old. The film's own sound is no longer the default."""
     from av.stream import Disposition
 
-    kept = [stream for stream in source.streams if stream.type != "data" and can_hold(suffix, stream)]
-    copies = {stream.index: copy_stream(target, stream) for stream in kept if stream.type == "video"}
-    dub = DubEncoder(target, blocks, kind)  # before the other sound, for players that take the first
-    for stream in kept:
-        if stream.type != "video":
-            copies[stream.index] = copy_stream(target, stream)
+    copies = {}
+    for stream in streams:
+        copies[stream.index] = copy_stream(target, stream)
         if stream.type == "audio":
             copies[stream.index].disposition = stream.disposition & ~Disposition.default
-    target.metadata.update(source.metadata)
-    target.set_chapters(source.chapters())
+    return copies
 
+
+def packets_to_copy(source: Any, copies: dict[int, Any]) -> Iterator[Any]:
+    """The film's packets, in their new streams and on a clock that starts at 0."""
     origin = start_of(source)
     for packet in source.demux():
         if packet.size == 0 or packet.stream.index not in copies:
@@ -163,8 +139,5 @@ def copy_with_dub(
             packet.pts -= shift
         if packet.dts is not None:
             packet.dts -= shift
-            dub.encode_until(packet.dts * packet.time_base)
         packet.stream = copies[packet.stream.index]
-        target.mux(packet)
-        sink.check()
-    dub.encode_until(float("inf"))
+        yield packet

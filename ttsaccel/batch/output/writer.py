@@ -23,6 +23,7 @@ from ttsaccel.batch.store.takes import Outcome, Take, key_of, seed_of
 from ttsaccel.errors import Error, InputError, UnavailableError
 
 DISK_FULL = {errno.ENOSPC, getattr(errno, "EDQUOT", errno.ENOSPC)}
+RMS_RANGE = 5  # decibels: shops usually take -23 to -18
 BLOCKS_BETWEEN_PROGRESS = 20  # a book takes minutes to encode, and must still be stoppable
 
 
@@ -149,20 +150,34 @@ class OutputWriter:
         blocks = track.blocks(self.journal.audio_of, self.settings.loudness, self.limited)
         with self.journal.writing(output.path, self.settings.force, recipe, keys, self.series) as file:
             if self.plan.dub:
-                self.plan.dub.write(file, track, self._with_progress(blocks))
+                self.plan.dub.write(file, track, self._with_progress(blocks), self._report_or_abort)
                 return
             with Writer(file, suffix, track.rate, chapters, self.settings.encoder, output.tags) as writer:
                 for block in self._with_progress(blocks):
                     writer.write(block)
+        self._note_low_level(output, writer.rms)
+
+    def _note_low_level(self, output: Output, rms: float) -> None:
+        """Shops measure a file's RMS level, which counts its pauses. Loudness does not."""
+        loudness = self.settings.loudness
+        is_timed = any(row.start is not None for row in output.rows)
+        if not self.limited or loudness is None or is_timed or rms >= loudness - RMS_RANGE:
+            return
+        level = f"{output.path.name} has an RMS level of {rms:.1f} dB, well below its loudness."
+        advice = "If a shop asks for more, shorten its pauses or render it with a higher --loudness."
+        self.plan.diagnostics.note(Place(), f"{level} {advice}")
 
     def _with_progress(self, blocks: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
         for count, block in enumerate(blocks, 1):
             yield block
             if count % BLOCKS_BETWEEN_PROGRESS == 0:
-                try:
-                    self.report_progress()
-                except Exception as error:
-                    raise ProgressAborted(error) from None
+                self._report_or_abort()
+
+    def _report_or_abort(self) -> None:
+        try:
+            self.report_progress()
+        except Exception as error:
+            raise ProgressAborted(error) from None
 
     def _write_text(self, path: Path, data: bytes, series: str = "") -> None:
         entry = self.journal.written(path)

@@ -121,6 +121,8 @@ FIELDS: dict[str, Parser] = {
     "chapter": parse_text,
     "start": parse_number,
 }
+# Only with a film. Elsewhere a sheet's column of speakers is its author's own note.
+DUB_FIELDS: dict[str, Parser] = {**FIELDS, "speaker": parse_text}
 
 
 @functools.lru_cache(256)  # the search is slow, and every row may repeat the fault
@@ -132,12 +134,17 @@ def unknown_field_message(name: str) -> str:
     return message
 
 
-def typed(given: Mapping[str, Any], complain: Callable[[InputError], None] | None = None) -> dict[str, Any]:
+def typed(
+    given: Mapping[str, Any],
+    complain: Callable[[InputError], None] | None = None,
+    known: Mapping[str, Parser] = FIELDS,
+) -> dict[str, Any]:
     """Parse each field of a record.
 
     Args:
         given: The raw values by field name. None stands for an absent field.
         complain: If given, it receives the error of each bad field, and the field is left out.
+        known: The parser of each field.
 
     Returns:
         The typed values by field name.
@@ -148,11 +155,11 @@ def typed(given: Mapping[str, Any], complain: Callable[[InputError], None] | Non
     row = {}
     for name, value in given.items():
         try:
-            if name not in FIELDS:
+            if name not in known:
                 raise InputError(unknown_field_message(name))
             is_absent = value is None or (name in EXAMPLE_FIELDS and value == "")
             if not is_absent:
-                row[name] = FIELDS[name](name, value)
+                row[name] = known[name](name, value)
         except InputError as error:
             if complain is None:
                 raise

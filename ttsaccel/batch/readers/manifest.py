@@ -31,17 +31,18 @@ def read(file: Path, settings: Settings, voices: VoiceResolver, diagnostics: Dia
         InputError: The file as a whole cannot be read, or is past a limit.
     """
     text = decoding.read(file, settings.encoding, diagnostics)
+    known = fields.DUB_FIELDS if settings.video else fields.FIELDS
     if file.suffix.lower() == ".jsonl":
         records = tables.json_lines(text, diagnostics)
     else:
-        records = tables.spreadsheet(text, diagnostics, voices.knows)
+        records = tables.spreadsheet(text, diagnostics, voices.knows, known)
     by_chapter = settings.output_dir is not None and is_book([record for _, record in records])
     outputs = []
     characters = 0
     row_count = 0
     for number, (place, record) in enumerate(records, 1):
         # Each step goes on after a fault in the one before, so that one run lists them all.
-        values = fields.typed(record, functools.partial(diagnostics.problem, place))
+        values = fields.typed(record, functools.partial(diagnostics.problem, place), known)
         given = {name for name, value in record.items() if value is not None}
         path = None
         rows = []
@@ -50,6 +51,8 @@ def read(file: Path, settings: Settings, voices: VoiceResolver, diagnostics: Dia
         with diagnostics.at(place):
             if len(given & {"text", "text_file"}) != 1:
                 raise InputError("Give exactly one of text and text_file.")
+            if settings.video and "duration" not in given:
+                raise InputError("With --video, the row needs a duration: the seconds that its cue lasts.")
             rows = rows_of(place, fields.from_example(values), settings, voices, diagnostics)
         row_count += len(rows)
         count_rows(row_count)
@@ -114,12 +117,23 @@ def output_of(
     return voices.path(values["output"]) if "output" in values else None
 
 
+def names_emotion(values: dict[str, Any], defaults: dict[str, Any]) -> bool:
+    return any(name in values or name in defaults for name in fields.EMOTION_SOURCES)
+
+
 def rows_of(
     place: Place, values: dict[str, Any], settings: Settings, voices: VoiceResolver, diagnostics: Diagnostics
 ) -> list[Row]:
     voice = voices.default
     options = {}
     text = values.get("text")
+    speaker = values.get("speaker")
+    if speaker and "voice" not in values and voices.knows(speaker):
+        values = values | {"voice": speaker}
+    film_emotion = None
+    if settings.video and "emotion_weight" in values and not names_emotion(values, settings.defaults):
+        values = dict(values)
+        film_emotion = values.pop("emotion_weight")
     with diagnostics.at(place):
         if "voice" in values:
             voice = voices.written(values["voice"])
@@ -145,9 +159,10 @@ def rows_of(
     tags.check_spelling(text, voices.knows)
     tags.note_doubtful(place, text, diagnostics)
     rows = tags.rows_of(place, tags.turns(text), voice, options, voices.named)
-    if "voice" in values:
-        for row in rows:
-            row.has_own_voice = True
+    for row in rows:
+        row.has_own_voice |= "voice" in values
+        row.speaker = speaker
+        row.film_emotion = film_emotion
     rows[0].chapter = values.get("chapter")
     rows[0].start = values.get("start")
     rows[0].before += values.get("silence_before_ms", 0) / 1000

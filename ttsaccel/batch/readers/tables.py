@@ -5,7 +5,7 @@ import difflib
 import io
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -165,13 +165,19 @@ def is_value_of(name: str, value: str, is_voice: VoiceTest) -> bool:
     return name in fields.FIELDS and re.fullmatch(r"[\d.]*\d", value) is not None and not is_thousands
 
 
-def spreadsheet(text: str, diagnostics: Diagnostics, is_voice: VoiceTest = lambda name: False) -> list[Record]:
+def spreadsheet(
+    text: str,
+    diagnostics: Diagnostics,
+    is_voice: VoiceTest = lambda name: False,
+    known: Collection[str] = fields.FIELDS,
+) -> list[Record]:
     """Parse a CSV or TSV file.
 
     Args:
         text: The file's text.
         diagnostics: Collects the faults of the header and of each row.
         is_voice: Whether a name is a voice's, which helps to find stray quotes.
+        known: The columns to read.
 
     Returns:
         Each row's cells by field, with its line.
@@ -187,7 +193,7 @@ def spreadsheet(text: str, diagnostics: Diagnostics, is_voice: VoiceTest = lambd
     header, *body = rows_of(lines, first, separator, is_voice)
     if header.fault:
         raise InputError(f"{header.place}: {header.fault}")
-    names = columns(header.cells, header.place, diagnostics)
+    names = columns(header.cells, header.place, known, diagnostics)
     if "quality" in names and not names_a_quality(body, names.index("quality")):
         diagnostics.note(header.place, "Column 'quality' holds neither exact nor fast, and is passed over.")
         names[names.index("quality")] = "#quality"
@@ -198,7 +204,7 @@ def spreadsheet(text: str, diagnostics: Diagnostics, is_voice: VoiceTest = lambd
     is_exported = len({"chapter", "start", "silence_after_ms"}.intersection(names)) >= 2
     records: list[Record] = []
     for place, cells, fault in body:
-        record = {name: cell for name, cell in zip(names, cells, strict=False) if cell and name in fields.FIELDS}
+        record = {name: cell for name, cell in zip(names, cells, strict=False) if cell and name in known}
         if is_exported:
             record = {name: escaping.unescape(cell) for name, cell in record.items()}
         if fault:
@@ -252,7 +258,7 @@ def holds_seconds(body: list[NumberedRow], index: int) -> bool:
     return not values or any(re.fullmatch(r"-?[\d.,]+", value) for value in values)
 
 
-def columns(header: list[str], place: Place, diagnostics: Diagnostics) -> list[str]:
+def columns(header: list[str], place: Place, known: Collection[str], diagnostics: Diagnostics) -> list[str]:
     """Sheets hold notes and numbering too, so a column that we do not know is an error only if it looks misspelt."""
     names = [column(cell) for cell in header]
     while not names[-1]:
@@ -262,7 +268,7 @@ def columns(header: list[str], place: Place, diagnostics: Diagnostics) -> list[s
     for index, name in enumerate(names):
         if name.startswith("#"):
             continue
-        if name in fields.FIELDS:
+        if name in known:
             if name in names[:index]:
                 diagnostics.problem(place, f"Column {name!r} is there twice.")
             continue

@@ -1,0 +1,105 @@
+"""Encodes a dub's own sound track, and later feeds its packets into the film.
+
+FFmpeg holds an index of every packet of each MP4 that is open. So the track is finished first, and the file that its
+sound came from is closed before the film is copied. It waits in Matroska, which needs no such index.
+"""
+
+from collections.abc import Iterable
+from fractions import Fraction
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+
+from ttsaccel.audio.writer import Sink
+from ttsaccel.batch.dubbing.sound import LAYOUTS
+
+FORMAT = "matroska"
+LANGUAGE_TAGS = {"en": "eng", "zh": "chi", "ja": "jpn", "es": "spa", "ar": "ara"}  # ISO 639-2
+TITLE = "Dub"
+PACKET = 1024  # samples of AAC
+PRIMING = 1024  # samples that the encoder puts before the sound, and that a player skips
+
+
+class DubFormat(NamedTuple):
+    rate: int
+    channels: int
+    bit_rate: int
+    lang: str | None
+
+
+class EncodedTrack(NamedTuple):
+    file: BinaryIO
+    kind: DubFormat
+    samples: int
+
+
+def encode(file: BinaryIO, blocks: Iterable[np.ndarray], kind: DubFormat) -> EncodedTrack:
+    """Encode a track as AAC.
+
+    Args:
+        file: An empty file that can be written and read.
+        blocks: The track from the film's start, as float32 [channels, samples].
+        kind: How to encode it.
+
+    Returns:
+        The track, with its file at the start.
+
+    Raises:
+        OSError: The file cannot be written.
+    """
+    import av
+
+    sink: Any = Sink(file)
+    layout = LAYOUTS[kind.channels]
+    samples = 0
+    with av.open(sink, "w", format=FORMAT, container_options={"fflags": "+bitexact"}) as container:
+        stream = container.add_stream("aac", kind.rate, layout=layout, bit_rate=kind.bit_rate)
+        for block in blocks:
+            frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(block), "fltp", layout)
+            frame.sample_rate = kind.rate
+            frame.time_base = Fraction(1, kind.rate)
+            frame.pts = samples
+            samples += block.shape[1]
+            container.mux(stream.encode(frame))
+            sink.check()
+        container.mux(stream.encode(None))
+    sink.check()
+    file.seek(0)
+    return EncodedTrack(file, kind, samples)
+
+
+class TrackCopier:
+    """Adds our track to a film as its default sound, and copies it only as far as the picture has come.
+
+    Args:
+        track: The track.
+        source: Its file, opened as a container.
+        target: The container of the dubbed film.
+    """
+
+    def __init__(self, track: EncodedTrack, source: Any, target: Any) -> None:
+        from av.stream import Disposition
+
+        self.track = track
+        self.target = target
+        self.packets = (packet for packet in source.demux() if packet.size)
+        self.position = -PRIMING  # in samples, since Matroska has rounded the packets' times to milliseconds
+        self.stream = target.add_stream_from_template(source.streams.audio[0], opaque=True)
+        self.stream.codec_context.bit_rate = track.kind.bit_rate
+        self.stream.disposition = Disposition.default | Disposition.dub
+        self.stream.metadata["title"] = TITLE
+        self.stream.metadata["handler_name"] = TITLE  # where MP4 keeps a track's name
+        if track.kind.lang in LANGUAGE_TAGS:
+            self.stream.metadata["language"] = LANGUAGE_TAGS[track.kind.lang]
+
+    def copy_until(self, seconds: float) -> None:
+        rate = self.track.kind.rate
+        while self.position < min(seconds * rate, self.track.samples):
+            packet = next(self.packets)
+            packet.stream = self.stream
+            packet.time_base = Fraction(1, rate)
+            packet.pts = self.position
+            packet.dts = self.position
+            packet.duration = min(PACKET, self.track.samples - self.position)
+            self.position += PACKET
+            self.target.mux(packet)
