@@ -194,6 +194,10 @@ def test_a_job_is_its_own_browser_s(tts, tmp_path, request_for):
         ({"m.csv": "text,output\nYes.,a.wav\nNo.,\n"}, {}, "Give every row one"),
         ({"m.csv": "text\nYes.\n"}, {"use_gaps": True}, "“Use gaps”"),
         ({"a.txt": "Yes."}, {"background": "music.wav"}, "“Background”"),
+        ({"a.txt": "Yes."}, {"loudness": "18"}, "“Loudness” must be"),
+        ({"a.txt": "Yes."}, {"sample_rate": "high"}, "“Sample rate” must be"),
+        ({"a.txt": "Yes."}, {"format": "mp3", "bitrate": "192"}, "A “Sample rate” of 44100 allows more."),
+        ({"a.srt": "1\n00:00:01,000 --> 00:00:02,000\nNo.\n"}, {"max_speed": "0,5"}, "“Fastest speed” must be"),
     ],
 )
 def test_advice_is_about_the_page(render, files, values, expected):

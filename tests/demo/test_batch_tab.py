@@ -7,6 +7,7 @@ import zipfile
 
 import av
 import pytest
+import soundfile
 from playwright.sync_api import expect
 
 from tests.batch.films import make_film, packets, tone
@@ -122,6 +123,22 @@ def test_subtitles_render_whatever_the_speed_and_show_their_overflow(visit, site
     expect_progress(page, "Speed does not apply to subtitles")
     page.get_by_label("Only rows with").check()
     expect(rows(page).locator(".overflow")).to_have_text([re.compile(r"\d\.\d\d s")])
+    expect(rows(page).locator(".remarks")).to_contain_text("at a “Fastest speed” of 1.5.")
+
+
+def test_a_book_is_made_to_a_shop_s_rules(page):
+    attach(page, "file", "book.md", "# One\n\nThe lamp went out at nine.")
+    page.get_by_label("flac").check()
+    page.get_by_role("button", name="Level and encoding").click()
+    button(page, "Use an audiobook shop's usual rules").click()
+    expect(page.get_by_label("Bit rate")).to_have_value("192")
+    render(page, "into 1 file")
+    chapter = download(page, page.get_by_role("link", name="0001-One.mp3"))
+    audio, rate = soundfile.read(io.BytesIO(chapter))
+    assert rate == 44100
+    assert 8 * len(chapter) / (len(audio) / rate) == pytest.approx(192_000, rel=0.05)
+    assert 0.3 < abs(audio).max() < 10 ** (-3 / 20)
+    assert abs(audio[: rate * 9 // 10]).max() < 0.001
 
 
 def test_a_job_outlasts_a_lost_connection_and_a_reload(visit, site, go):
@@ -196,3 +213,7 @@ def test_a_video_is_dubbed(page, tmp_path):
     assert packets(dub, "video") == packets(film, "video")
     with av.open(dub) as container:
         assert len(container.streams.audio) == 2
+
+    attach(page, "file", "scene.csv", download(page, page.get_by_text("Download as a manifest")))
+    page.get_by_label("Use gaps").uncheck()
+    render(page, "Rendered 2 of 2 rows into 1 file, with 0 new takes.")

@@ -1,5 +1,6 @@
 """The Batch tab's inputs, and how their values become a job."""
 
+import json
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ import gradio as gr
 
 from ttsaccel import batch
 from ttsaccel.audio import writer
+from ttsaccel.batch.readers import fields
 from ttsaccel.batch.settings import kind_of
 from ttsaccel.batch.voices import folded
 from ttsaccel.demo import controls
@@ -32,6 +34,22 @@ LABELS = {
     "video": "Video",
     "background": "Background",
     "use_gaps": "Use gaps",
+    "max_speed": "Fastest speed",
+    "loudness": "Loudness",
+    "peak": "Peak",
+    "sample_rate": "Sample rate",
+    "bitrate": "Bit rate",
+    "edge_silence": "Edge silence",
+}
+DECIMALS = ("max_speed", "loudness", "peak", "edge_silence")  # the renderer parses the two rates itself
+SHOP_RULES = {
+    "format": "mp3",
+    "join": False,
+    "loudness": "-18",
+    "peak": "-3",
+    "sample_rate": "44100",
+    "bitrate": "192",
+    "edge_silence": "1",
 }
 
 # A row's text in the uploaded file, and how many rows before it have the same. It outlasts changes to other lines.
@@ -88,6 +106,16 @@ def output_inputs(tts: IndexTTS) -> Inputs:
             inputs["chapters"] = line_input("chapters", "All, or such as 3-7,9")
             inputs["dialogue_voice"] = line_input("dialogue_voice", "baritone, or an uploaded clip's name")
         inputs["cover"] = gr.File(label=f"{LABELS['cover']}: a JPEG or PNG picture", elem_id="cover")
+    with gr.Accordion("Level and encoding", open=False):
+        with gr.Row():
+            inputs["loudness"] = line_input("loudness", "LUFS, such as -18")
+            inputs["peak"] = line_input("peak", "dBFS, such as -3")
+        with gr.Row():
+            inputs["sample_rate"] = line_input("sample_rate", "Hz, such as 44100")
+            inputs["bitrate"] = line_input("bitrate", "kbit/s, such as 192")
+        inputs["edge_silence"] = line_input("edge_silence", "Seconds at each end of a file")
+        shop = gr.Button("Use an audiobook shop's usual rules", size="md")
+        shop.click(None, None, [inputs[name] for name in SHOP_RULES], js=f"() => {json.dumps([*SHOP_RULES.values()])}")
     with gr.Accordion("Dubbing", open=False):
         inputs["video"] = gr.File(label=f"{LABELS['video']}: the film that the subtitles belong to", elem_id="video")
         if tts.model != "nano":
@@ -98,6 +126,7 @@ def output_inputs(tts: IndexTTS) -> Inputs:
         )
         info = "A line runs into the silence after its cue before it is sped up."
         inputs["use_gaps"] = gr.Checkbox(label=LABELS["use_gaps"], info=info)
+        inputs["max_speed"] = line_input("max_speed", "How far a line may be sped up: 1.5")
     with gr.Accordion("Pronunciation", open=False):
         inputs["glossary"] = gr.File(label=f"{LABELS['glossary']}: terms and their readings", elem_id="glossary")
     return inputs
@@ -142,7 +171,9 @@ def read(tts: IndexTTS, values: Values) -> BatchRequest:
         value = values.get(name)
         if isinstance(value, str):
             value = value.strip()
-        if value:
+        if value and name in DECIMALS:
+            settings[name] = fields.parse_number(LABELS[name], value)
+        elif value:
             settings[name] = value
     if "dialogue_voice" in settings:
         check_voice_name(settings["dialogue_voice"], named)

@@ -191,16 +191,14 @@ class BrowserJob:
             report = job.run(self._show_progress, self._show_result)
 
         download = folder.bundle(report.files) if report.files else None
-        manifest = None
-        if "video" not in settings:  # a film's voices are not files that a manifest could name
-            manifest = folder.export(job.plan)
+        manifest = folder.export(job.plan)
         with self._lock:
             for result in report.rows:
                 self._show_result(result)
             self._status = self._summary(request, report, own_names=not destination)
             self._files = markup.files(report.files[:MOST_LISTED])
             self._download = markup.file_url(download) if download else None
-            self._manifest = markup.file_url(manifest) if manifest else None
+            self._manifest = markup.file_url(manifest)
             self._is_finished = True
 
     def _folder_for(self, name: str) -> JobFolder:

@@ -18,7 +18,11 @@ PHRASES = {
     r" --dry-run lists them\.": "",
     r"--retake (\S+):": r"Line \1 cannot be retaken:",
     r"the same command goes": "Resume goes",
+    r"at max_speed=([\d.]*\d)": r"at a “Fastest speed” of \1",
+    r"--sample-rate 44100": "A “Sample rate” of 44100",
 }
+# A setting's range is checked under its keyword.
+PHRASES |= {rf"(?m)(^|: ){name} must be": rf"\1“{label}” must be" for name, label in LABELS.items()}
 CONTROLS = {"--" + name.replace("_", "-"): f"“{label}”" for name, label in LABELS.items()} | {
     "--output": JOIN,
     "--concat": JOIN,
