@@ -39,6 +39,15 @@ def make_film(name, sound, seconds=None, codec="aac", layout="mono", delay=0.0, 
     return Path(name)
 
 
+def picture(codec, pixel_format):
+    encoder = av.CodecContext.create(codec, "w")
+    encoder.width = 48
+    encoder.height = 32
+    encoder.pix_fmt = pixel_format
+    frame = av.VideoFrame.from_ndarray(np.full((32, 48, 3), 200, np.uint8), format="rgb24")
+    return bytes([*encoder.encode(frame), *encoder.encode(None)][0])
+
+
 def packets(name, kind, index=0):
     with av.open(str(name)) as film:
         return [bytes(packet) for packet in film.demux(getattr(film.streams, kind)[index]) if packet.size]

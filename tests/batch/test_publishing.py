@@ -13,6 +13,7 @@ import pytest
 import soundfile
 
 from tests.batch import EXAMPLES, contents, epub, read, rows, write
+from tests.batch.films import picture
 from ttsaccel import InputError
 from ttsaccel.batch import render
 from ttsaccel.batch.output import export
@@ -29,15 +30,6 @@ def run(tts, tmp_path_factory):
     """Renders with one store of takes for the whole session."""
     store = tmp_path_factory.getbasetemp() / "publishing-takes"
     return lambda file, **settings: render(file, tts=tts, **{"takes": store, "num_beams": 1} | settings)
-
-
-def picture(codec, pixel_format):
-    encoder = av.CodecContext.create(codec, "w")
-    encoder.width = 48
-    encoder.height = 32
-    encoder.pix_fmt = pixel_format
-    frame = av.VideoFrame.from_ndarray(np.full((32, 48, 3), 200, np.uint8), format="rgb24")
-    return bytes([*encoder.encode(frame), *encoder.encode(None)][0])
 
 
 def tags_of(path):

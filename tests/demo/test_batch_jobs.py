@@ -194,6 +194,12 @@ def test_a_job_is_its_own_browser_s(tts, tmp_path, request_for):
         ({"m.csv": "text,output\nYes.,a.wav\nNo.,\n"}, {}, "Give every row one"),
         ({"m.csv": "text\nYes.\n"}, {"use_gaps": True}, "“Use gaps”"),
         ({"a.txt": "Yes."}, {"background": "music.wav"}, "“Background”"),
+        ({"a.txt": "Yes."}, {"max_speed": "2"}, "“Fastest speed” is for subtitles"),
+        (
+            {"m.csv": "text,speed\nYes.,2\n"},
+            {"speed": 1.2, "peak": "\N{MINUS SIGN}3"},
+            "s speed has no effect",
+        ),
         ({"a.txt": "Yes."}, {"loudness": "18"}, "“Loudness” must be"),
         ({"a.txt": "Yes."}, {"sample_rate": "high"}, "“Sample rate” must be"),
         ({"a.txt": "Yes."}, {"format": "mp3", "bitrate": "192"}, "A “Sample rate” of 44100 allows more."),

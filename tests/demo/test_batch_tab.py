@@ -215,5 +215,4 @@ def test_a_video_is_dubbed(page, tmp_path):
         assert len(container.streams.audio) == 2
 
     attach(page, "file", "scene.csv", download(page, page.get_by_text("Download as a manifest")))
-    page.get_by_label("Use gaps").uncheck()
     render(page, "Rendered 2 of 2 rows into 1 file, with 0 new takes.")

@@ -63,12 +63,18 @@ class EncoderSettings:
     bitrate: int | None = None  # kbit/s
     peak: float | None = None  # dBFS
 
-    def check(self, suffix: str) -> None:
-        """Raise InputError if files of this extension cannot have these settings. FFmpeg would silently pick others."""
+    def check(self, suffix: str, subject: str | None = None) -> None:
+        """Raise InputError if files of this extension cannot have these settings. FFmpeg would silently pick others.
+
+        Args:
+            suffix: One of `SUFFIXES`.
+            subject: What the message calls the audio. By default it is the extension.
+        """
+        subject = subject or suffix
         file_format = FORMATS[suffix]
         rates = CODEC_RATES.get(file_format.codec, RATES)
         if self.sample_rate is not None and self.sample_rate not in rates:
-            raise InputError(f"The sample rate of {suffix} must be one of {', '.join(map(str, rates))}.")
+            raise InputError(f"The sample rate of {subject} must be one of {', '.join(map(str, rates))}.")
         if self.bitrate is None:
             return
         if not file_format.bit_rate:
@@ -83,7 +89,7 @@ class EncoderSettings:
             is_possible = 8 <= self.bitrate <= highest
             possible = f"from 8 to {highest}"
         if not is_possible:
-            message = f"At this sample rate, the bit rate of {suffix} must be {possible} kbit/s."
+            message = f"At this sample rate, the bit rate of {subject} must be {possible} kbit/s."
             if rate < 32000 and file_format.codec != "libopus":
                 message += " --sample-rate 44100 allows more."
             raise InputError(message)

@@ -1,7 +1,6 @@
 """When each row of a subtitle track is due, and how much silence follows it."""
 
 from collections.abc import Sequence
-from itertools import groupby
 from typing import NamedTuple
 
 from ttsaccel.batch.rows import Row
@@ -32,10 +31,15 @@ def use_gaps(rows: Sequence[Row], track_end: float | None) -> None:
     """Lets each cue run into the silence after it, by giving its rows `slack`.
 
     Args:
-        rows: Those of subtitles, in the order of their cues' starts.
+        rows: Those of subtitles, or of a dub's manifest. One that has its own `slack` keeps it.
         track_end: The film's length in seconds, if there is a film.
     """
-    cues = [list(turns) for _, turns in groupby(timed_rows(rows), lambda timed: timed.row.place)]
+    cues: list[list[TimedRow]] = []
+    for timed in timed_rows(rows):
+        if timed.row.start is not None or not cues:
+            cues.append([])
+        cues[-1].append(timed)
+    cues.sort(key=lambda turns: turns[0].row.start or 0)
     limits = [cue[0].start - BREATH for cue in cues[1:]]
     limits.append(float("inf") if track_end is None else track_end)
     for turns, limit in zip(cues, limits, strict=False):
@@ -44,4 +48,4 @@ def use_gaps(rows: Sequence[Row], track_end: float | None) -> None:
         for turn in turns:
             share = round(gap * (turn.end - turn.start) / spoken, 3)
             if share > 0:
-                turn.row.options = turn.row.options | {"slack": share}
+                turn.row.options = {"slack": share} | turn.row.options

@@ -74,6 +74,8 @@ def read(file: Path, settings: Settings, root: PathLike | None) -> Plan:
     plan = Plan(file, settings, outputs, voices.inputs, diagnostics)
     if not diagnostics.problems and not any(plan.rows()):
         raise InputError(f"{file.name} has nothing to speak.")
+    for name in voices.unused_speakers():
+        diagnostics.note(Place(), f"No row is spoken by {name!r}, so that voice is not used.")
     if settings.exports_only:
         outputs[0].path = NOWHERE
     number_shared_lines(plan)

@@ -264,8 +264,8 @@ def check_together(settings: Settings, kind: str) -> None:
 def dubbing_faults(settings: Settings, kind: str) -> list[str]:
     faults = []
     makes_film = settings.output is not None and settings.output.suffix.lower() in VIDEO_SUFFIXES
-    if settings.use_gaps and kind != "subtitles":
-        faults.append("--use-gaps is for subtitles.")
+    if settings.use_gaps and kind != "subtitles" and settings.video is None:
+        faults.append("--use-gaps is for subtitles and dubs.")
     if settings.use_gaps and "slack" in settings.defaults:
         faults.append("Give --use-gaps or --slack, not both.")
     if settings.video is None:
@@ -276,8 +276,6 @@ def dubbing_faults(settings: Settings, kind: str) -> list[str]:
         return faults
     if kind == "book":
         faults.append("--video is for subtitles and manifests.")
-    if "duration" in settings.defaults and kind == "manifest":
-        faults.append("With --video, each row gives its own duration.")
     if not makes_film:
         faults.append("With --video, give an --output that ends in .mp4 or .mkv.")
     for name in NOT_FOR_FILMS:

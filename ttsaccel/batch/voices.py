@@ -48,11 +48,17 @@ class VoiceResolver:
         self._named = {name: [path] for name, path in BUILT_IN.items()}
         if settings.voices:
             self._named.update(voices_in(settings.voices))
+        self._unused: dict[str, str] = {}  # the speakers' names as given, until a row has their voice
         self.film_gives_voices = settings.video is not None and settings.voice is None
         self.default = self.given(settings.voice or "alto")
         for name, voice in settings.speakers.items():
             self._named[folded(name)] = [self.given(voice).path]
         self._named.setdefault("default", [self.default.path])
+        self._unused = {folded(name): name for name in settings.speakers if folded(name) != "default"}
+
+    def unused_speakers(self) -> list[str]:
+        """Return the names from `--speaker` that the input has not asked for."""
+        return list(self._unused.values())
 
     def knows(self, name: str) -> bool:
         """Return whether a voice has this name."""
@@ -71,6 +77,7 @@ class VoiceResolver:
         first, *others = self._named[folded(name)]
         if others:
             raise InputError(f"Voice {name!r} could be {first.name} or {others[0].name}. Keep one.")
+        self._unused.pop(folded(name), None)
         return self._reference(name, first)
 
     def given(self, voice: PathLike) -> Reference:
@@ -84,7 +91,9 @@ class VoiceResolver:
         """Resolve a voice from the input file: a name, or a path from the file's folder."""
         if self.knows(name):
             return self.named(name)
-        return self._reference(name, self.path(name))
+        path = self.path(name)
+        self._unused.pop(folded(path.stem), None)  # the demo names a speaker after each uploaded clip
+        return self._reference(name, path)
 
     def path(self, name: str) -> Path:
         """Resolve a path that is written in the input file.

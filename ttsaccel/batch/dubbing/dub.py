@@ -16,7 +16,7 @@ from ttsaccel.batch.dubbing import mixing
 from ttsaccel.batch.dubbing.cloning import ClipCutter
 from ttsaccel.batch.dubbing.film import clock, inspect
 from ttsaccel.batch.dubbing.sound import SoundReader
-from ttsaccel.batch.output import dub_track, video
+from ttsaccel.batch.output import dub_track, film_streams, video
 from ttsaccel.batch.output.track import Track
 from ttsaccel.batch.rows import Diagnostics, Place, Reference, Row
 from ttsaccel.batch.settings import Settings
@@ -51,10 +51,11 @@ class Dub:
         self.diagnostics = diagnostics
         self.folder = settings.output.parent
         self.suffix = settings.output.suffix.lower()
-        replace(settings.encoder, sample_rate=settings.sample_rate or RATE).check(".m4a")  # our track is AAC too
+        encoder = replace(settings.encoder, sample_rate=settings.sample_rate or RATE)
+        encoder.check(".aac", subject="the dub's sound")
         self.film = inspect(settings.video, needs_picture=True)
         self.bed = inspect(settings.background, needs_picture=False) if settings.background else self.film
-        for message in video.check_streams(self.film.path, self.suffix):
+        for message in film_streams.check_streams(self.film.path, self.suffix):
             diagnostics.note(Place(), message)
         if self.film.seconds - self.bed.seconds > 1:
             ends = f"{self.bed.path.name} ends at {clock(self.bed.seconds)}"

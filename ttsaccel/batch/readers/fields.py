@@ -20,6 +20,8 @@ Parser = Callable[[str, Any], Any]  # from a field's name and its raw value to t
 
 TRUE_WORDS = ("true", "yes", "1")
 FALSE_WORDS = ("false", "no", "0")
+TWO_WAYS = re.compile(r"[1-9]\d{0,2},\d{3}")  # its comma may mark thousands or decimals
+CLOCK_TIME = re.compile(r"(?:(\d{1,2}):)?(\d{1,2}):([0-5]\d(?:[.,]\d+)?)")
 
 
 def parse_text(name: str, value: Any) -> str:
@@ -35,7 +37,7 @@ def parse_name(name: str, value: Any) -> str:
 
 def parse_number(name: str, value: Any) -> float:
     """Read a number, which may have a decimal comma or be a percentage."""
-    if isinstance(value, str) and re.fullmatch(r"[1-9]\d{0,2},\d{3}", value.strip()):
+    if isinstance(value, str) and TWO_WAYS.fullmatch(value.strip()):
         raise InputError(f"{name} is {value!r}, which reads two ways. Use a decimal point and no thousands mark.")
     try:
         number = to_float(value)
@@ -51,10 +53,21 @@ def to_float(value: Any) -> float:
         return float(value)
     if not isinstance(value, str):
         raise ValueError("neither a number nor text")
-    digits = value.strip().replace(",", ".")
+    digits = value.strip().replace(",", ".").replace("\N{MINUS SIGN}", "-")
     if digits.endswith("%"):
         return float(digits[:-1]) / 100
     return float(digits)
+
+
+def parse_time(name: str, value: Any) -> float:
+    """Read seconds, which may be written as in subtitles: 1:02:03,5 or 2:03."""
+    if not isinstance(value, str) or ":" not in value:
+        return parse_number(name, value)
+    match = CLOCK_TIME.fullmatch(value.strip())
+    if not match:
+        raise InputError(f"{name} must be seconds or a time like 0:01:02.5, not {value!r:.80}.")
+    hours, minutes, seconds = match.groups("0")
+    return round(3600 * int(hours) + 60 * int(minutes) + to_float(seconds), 6)
 
 
 def parse_integer(name: str, value: Any) -> int:
@@ -122,7 +135,9 @@ FIELDS: dict[str, Parser] = {
     "start": parse_number,
 }
 # Only with a film. Elsewhere a sheet's column of speakers is its author's own note.
-DUB_FIELDS: dict[str, Parser] = {**FIELDS, "speaker": parse_text}
+DUB_FIELDS: dict[str, Parser] = {**FIELDS, "speaker": parse_text, "start": parse_time, "duration": parse_time}
+# The model checks the ranges of the rest. These are used before it sees them, or may never reach it.
+CHECKED_AT_ONCE = ("duration", "max_speed", "slack", "emotion_weight")
 
 
 @functools.lru_cache(256)  # the search is slow, and every row may repeat the fault
@@ -158,8 +173,12 @@ def typed(
             if name not in known:
                 raise InputError(unknown_field_message(name))
             is_absent = value is None or (name in EXAMPLE_FIELDS and value == "")
-            if not is_absent:
-                row[name] = known[name](name, value)
+            if is_absent:
+                continue
+            parsed = known[name](name, value)
+            if name in CHECKED_AT_ONCE:
+                SPECS[KEYWORD_OF[name]].check(name, parsed)
+            row[name] = parsed
         except InputError as error:
             if complain is None:
                 raise
@@ -221,6 +240,16 @@ def emotion_mode(row: dict[str, Any], weights: list[float]) -> int:
     return implied[0] if implied else MODE_SPEAKER
 
 
+def overridden(row: Mapping[str, Any]) -> set[str]:
+    """Return the job's settings that do not reach this row."""
+    names = set(row)
+    if not names.isdisjoint([*EMOTION_SOURCES, "emo_mode"]):
+        names.update(EMOTION_SOURCES)
+    if not names.isdisjoint(PACES):
+        names.update(PACES)
+    return names
+
+
 def options(row: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
     """Merge a row's fields over the job's. A row's own emotion or pace replaces the job's as a whole.
 
@@ -234,11 +263,7 @@ def options(row: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, An
     Raises:
         InputError: There are several sources of emotion, or the row has a weight and no source.
     """
-    replaced: list[str] = []
-    if any(name in row for name in (*EMOTION_SOURCES, "emo_mode")):
-        replaced += EMOTION_SOURCES
-    if any(name in row for name in PACES):
-        replaced += PACES
+    replaced = overridden(row)
     merged = {name: value for name, value in defaults.items() if name not in replaced}
     merged.update(row)
 

@@ -40,6 +40,7 @@ def read(file: Path, settings: Settings, voices: VoiceResolver, diagnostics: Dia
     outputs = []
     characters = 0
     row_count = 0
+    unused_settings = set(settings.defaults)
     for number, (place, record) in enumerate(records, 1):
         # Each step goes on after a fault in the one before, so that one run lists them all.
         values = fields.typed(record, functools.partial(diagnostics.problem, place), known)
@@ -51,15 +52,19 @@ def read(file: Path, settings: Settings, voices: VoiceResolver, diagnostics: Dia
         with diagnostics.at(place):
             if len(given & {"text", "text_file"}) != 1:
                 raise InputError("Give exactly one of text and text_file.")
-            if settings.video and "duration" not in given:
-                raise InputError("With --video, the row needs a duration: the seconds that its cue lasts.")
             rows = rows_of(place, fields.from_example(values), settings, voices, diagnostics)
+        if settings.video:
+            check_cue(place, given, diagnostics)
+            rows = [row for row in rows if "duration" in row.options]  # the others' problems have been recorded
+        unused_settings &= fields.overridden(values)
         row_count += len(rows)
         count_rows(row_count)
         characters += sum(len(row.text) for row in rows)
         if characters > decoding.MOST_BYTES:
             raise LimitError(f"The texts add up to more than {decoding.MOST_BYTES >> 20} MB. Split the job.")
         outputs.append(Output(path or NOWHERE, rows, place))
+    for name in sorted(unused_settings):
+        diagnostics.note(Place(), f"--{name.replace('_', '-')} has no effect, as each row's own fields override it.")
     all_rows = [row for output in outputs for row in output.rows]
     if settings.output:
         drop_repeated_chapters(outputs)
@@ -70,6 +75,14 @@ def read(file: Path, settings: Settings, voices: VoiceResolver, diagnostics: Dia
         return book.chapter_files(all_rows, settings.output_dir, settings)
     drop_track_fields(outputs, diagnostics)
     return outputs
+
+
+def check_cue(place: Place, given: set[str], diagnostics: Diagnostics) -> None:
+    """In a dub, each record stands for a cue."""
+    if "duration" not in given:
+        diagnostics.problem(place, "With --video, the row needs a duration: the seconds that its cue lasts.")
+    if "start" not in given:
+        diagnostics.note(place, "The row has no start, so it follows the row before.")
 
 
 def is_book(records: list[dict[str, Any]]) -> bool:

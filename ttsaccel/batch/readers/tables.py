@@ -5,11 +5,11 @@ import difflib
 import io
 import json
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from itertools import islice
 from typing import Any, NamedTuple
 
-from ttsaccel.batch.readers import escaping, fields
+from ttsaccel.batch.readers import decimals, escaping, fields
 from ttsaccel.batch.readers.paragraphs import ends_sentence
 from ttsaccel.batch.rows import Diagnostics, LimitError, Place, count_rows
 from ttsaccel.errors import InputError
@@ -169,7 +169,7 @@ def spreadsheet(
     text: str,
     diagnostics: Diagnostics,
     is_voice: VoiceTest = lambda name: False,
-    known: Collection[str] = fields.FIELDS,
+    known: Mapping[str, fields.Parser] = fields.FIELDS,
 ) -> list[Record]:
     """Parse a CSV or TSV file.
 
@@ -177,7 +177,7 @@ def spreadsheet(
         text: The file's text.
         diagnostics: Collects the faults of the header and of each row.
         is_voice: Whether a name is a voice's, which helps to find stray quotes.
-        known: The columns to read.
+        known: The fields to read.
 
     Returns:
         Each row's cells by field, with its line.
@@ -197,7 +197,8 @@ def spreadsheet(
     if "quality" in names and not names_a_quality(body, names.index("quality")):
         diagnostics.note(header.place, "Column 'quality' holds neither exact nor fast, and is passed over.")
         names[names.index("quality")] = "#quality"
-    if "start" in names and not holds_seconds(body, names.index("start")):
+    reads_times = known["start"] is fields.parse_time
+    if "start" in names and not reads_times and not holds_seconds(body, names.index("start")):
         diagnostics.note(header.place, "Column 'start' holds no number of seconds, and is passed over.")
         names[names.index("start")] = "#start"
     # An editor may delete the export's column that is empty.
@@ -222,6 +223,7 @@ def spreadsheet(
     for place, record in records[-1:]:
         if re.fullmatch(r"(?i)(grand )?total:?|合计|总计", record.get("text", "")):
             diagnostics.note(place, "This looks like a row of totals, and is spoken like any other.")
+    decimals.settle_commas([record for _, record in records])
     return records
 
 

@@ -203,11 +203,15 @@ class Journal:
         return None
 
     def check_ours(self, path: Path) -> None:
-        """Raise InputError if a file is at `path`, unless this job wrote it and it has not changed since."""
+        """Raise InputError if a file is at `path`, unless this job wrote it and it has not changed since.
+
+        A manifest that was exported by a job in this folder goes on with that job, and so may replace its files.
+        """
         if not os.path.exists(path):
             return
         entry = self.written(path)
-        if entry and entry.source == self.source:
+        exported_from = [export.source for export in self.files.get(self.source, [])]
+        if entry and entry.source in (self.source, *exported_from):
             return
         if entry:
             cause = f"was made from {entry.source}"

@@ -2,6 +2,7 @@
 
 import re
 
+from ttsaccel.batch.readers.fields import SETTINGS
 from ttsaccel.demo.batch_tab.form import LABELS
 
 JOIN = "“Join the rows or chapters into one file”"
@@ -19,6 +20,7 @@ PHRASES = {
     r"--retake (\S+):": r"Line \1 cannot be retaken:",
     r"the same command goes": "Resume goes",
     r"at max_speed=([\d.]*\d)": r"at a “Fastest speed” of \1",
+    r"max_speed needs duration": "“Fastest speed” is for subtitles, and for rows that have a duration",
     r"--sample-rate 44100": "A “Sample rate” of 44100",
 }
 # A setting's range is checked under its keyword.
@@ -39,4 +41,11 @@ def for_page(message: str) -> str:
     """Return the message with the page's controls in place of flags."""
     for pattern, replacement in PHRASES.items():
         message = re.sub(pattern, replacement, message)
-    return QUOTED_OR_FLAG.sub(lambda match: CONTROLS.get(match[0], match[0]), message)
+    return QUOTED_OR_FLAG.sub(lambda match: control_for(match[0]), message)
+
+
+def control_for(word: str) -> str:
+    if word in CONTROLS:
+        return CONTROLS[word]
+    name = word.removeprefix("--").replace("-", "_")
+    return f"The Speak tab's {name.replace('_', ' ')}" if name in SETTINGS else word
