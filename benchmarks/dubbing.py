@@ -1,7 +1,8 @@
-"""Peak memory of `ttsaccel batch --video` with nano, on a ten-minute film and a two-hour one. Linux only.
+"""Peak memory of `ttsaccel batch --video`, on a ten-minute film and a two-hour one. Linux only.
 
 The films have the packets of real ones, with stereo AAC at 48 kHz, but a tiny picture.
 There is a cue every five seconds, and all have the same words, so that the time goes to the film.
+Other flags are passed to the command.
 """
 
 import argparse
@@ -58,26 +59,26 @@ def main() -> None:
     parser.add_argument("--suffix", default=".mp4", choices=[".mp4", ".mkv"])
     parser.add_argument("--frame-rate", type=int, default=25)
     parser.add_argument("--sound-tracks", type=int, default=1)
-    args = parser.parse_args()
+    parser.add_argument("--model", default="nano")
+    args, other_flags = parser.parse_known_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         write_piece(folder / "piece.mp4", args.frame_rate, args.sound_tracks)
-        # A run that compiles the CPU kernels takes more memory, which would flatter the ratio.
-        warm_up = ["say", "Hello there.", "--model", "nano", "--output", str(folder / "hello.wav")]
-        subprocess.run([sys.executable, "-m", "ttsaccel", *warm_up], check=True, stdout=subprocess.DEVNULL)
-        for minutes in args.minutes:
+        # The first run may compile the CPU kernels. That takes memory, which would flatter the ratio.
+        for index, minutes in enumerate([1, *args.minutes]):
             film = folder / f"film{minutes}{args.suffix}"
             write_film(film, folder / "piece.mp4", 60 * minutes)
             cues = pysubs2.SSAFile()
             cues.extend(pysubs2.SSAEvent(at, at + 2000, "Hello there.") for at in range(0, 60_000 * minutes, 5000))
             cues.save(str(film.with_suffix(".srt")))
-            command = [sys.executable, "-m", "ttsaccel", "batch", str(film.with_suffix(".srt")), "--model", "nano"]
-            command += ["--video", str(film), "--output", str(folder / str(minutes) / f"dub{args.suffix}")]
+            command = [sys.executable, "-m", "ttsaccel", "batch", str(film.with_suffix(".srt")), "--model", args.model]
+            command += ["--video", str(film), "--output", str(folder / str(index) / f"dub{args.suffix}"), *other_flags]
             start = time.perf_counter()
             _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
             if status:
                 sys.exit("The job failed.")
-            print(f"{minutes} minutes: {usage.ru_maxrss * 1024 / 1e6:.0f} MB, {time.perf_counter() - start:.0f} s")
+            if index:
+                print(f"{minutes} minutes: {usage.ru_maxrss * 1024 / 1e6:.0f} MB, {time.perf_counter() - start:.0f} s")
 
 
 if __name__ == "__main__":
