@@ -1,4 +1,4 @@
-"""Every error that ttsaccel raises on purpose. `exit_code` is what the command line returns."""
+"""The errors and warnings that ttsaccel raises on purpose. `exit_code` is what the command line returns."""
 
 
 class Error(Exception):
@@ -42,3 +42,20 @@ class UnavailableError(Error, RuntimeError):
 
 class SynthesisError(Error, RuntimeError):
     """A valid request that failed while it ran."""
+
+
+class FallbackWarning(UserWarning):
+    """A fast path could not be used, and slower code took over.
+
+    Attributes:
+        what: The part that was given up, such as "graphs for the flow model".
+        reason: Why.
+    """
+
+    def __init__(self, what: str, reason: str) -> None:
+        super().__init__(what, reason)
+        self.what = what
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return f"ttsaccel cannot use {self.what}, and will be slower. {self.reason}"
