@@ -31,6 +31,7 @@ class SegmentState:
     finish_reason: str = ""  # empty while more codes may come
     hidden_states: Tensor | None = None  # one for each code, if the family asked
     retries: int = 0
+    opens_stream: bool = False  # a listener waits in silence for its first chunk
 
     def generator(self) -> torch.Generator:
         """The source of all noise in rendering. On the CPU, so that every device draws the same."""
