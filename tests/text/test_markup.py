@@ -149,7 +149,7 @@ class Verbatim(Frontend):
 @pytest.fixture(scope="module")
 def planner():
     planner = Planner("nano")
-    planner._model_config = planner._model_config._replace(text=Verbatim())
+    planner.model_config = planner.model_config._replace(text=Verbatim())
     return planner
 
 
@@ -164,14 +164,14 @@ def spoken(scripts):
 
 
 def arriving(planner, parts):
-    plan = planner._reader(planner._options({}))
+    plan = planner.sentence_planner(planner.resolve_options({}))
     with request_warnings.collect([]):
         return spoken([plan(sentence) for sentence in sentences.sentences(parts)])
 
 
 def whole(planner, text):
     with request_warnings.collect([]):
-        return spoken([planner._script(text, planner._options({}))])
+        return spoken([planner.script(text, planner.resolve_options({}))])
 
 
 @pytest.mark.parametrize(("text", "cleaned"), CASES)

@@ -11,7 +11,7 @@ from ttsaccel.models.family import ModelConfig
 from ttsaccel.options import Options, resolve
 from ttsaccel.text.clean import Cleaner, clean
 from ttsaccel.text.frontend import Script
-from ttsaccel.text.glossary import GlossarySource, read_glossary
+from ttsaccel.text.glossary import GlossaryEntries, GlossarySource, read_glossary
 from ttsaccel.tts.decoding import sampling_of
 from ttsaccel.util import checks
 from ttsaccel.util.files import PathLike
@@ -23,33 +23,36 @@ class Planner:
     """The part of `IndexTTS` that needs only a model's config and tokenizer.
 
     Args:
-        model: As `IndexTTS` takes it.
+        model: As `IndexTTS` takes it, or the config of a model that is loaded.
         glossary: As `IndexTTS` takes it.
+
+    Attributes:
+        model_config: The model's family, its text front end with the glossary, and its limit of codes.
 
     Raises:
         InputError: The glossary cannot be read.
         MissingError: The model, or one of its files, cannot be found.
     """
 
-    def __init__(self, model: PathLike | None = None, *, glossary: GlossarySource | None = None) -> None:
+    def __init__(self, model: PathLike | ModelConfig | None = None, *, glossary: GlossarySource | None = None) -> None:
         entries = read_glossary(glossary)
-        model_config = loader.read_config(model)
-        self._model_config: ModelConfig = model_config._replace(text=model_config.text.with_glossary(entries))
+        model_config = model if isinstance(model, ModelConfig) else loader.read_config(model)
+        self.model_config: ModelConfig = model_config._replace(text=model_config.text.with_glossary(entries))
 
     @property
     def model(self) -> str:
         """The model's name: "2.5", "2", "1.5" or "nano"."""
-        return self._model_config.family.name
+        return self.model_config.family.name
 
     @property
     def sample_rate(self) -> int:
         """The samples a second of the model's speech."""
-        return self._model_config.family.sample_rate
+        return self.model_config.family.sample_rate
 
     @property
     def languages(self) -> tuple[str, ...]:
         """The values that `lang` may take."""
-        return self._model_config.text.languages
+        return self.model_config.text.languages
 
     @property
     def defaults(self) -> dict[str, Any]:
@@ -58,7 +61,7 @@ class Planner:
         Left out of a call, `flow_steps` follows `quality`, and on 2.5 `max_text_tokens_per_segment` is lower in
         some languages.
         """
-        family = self._model_config.family
+        family = self.model_config.family
         defaults = dataclasses.asdict(family.defaults)
         return {name: value for name, value in defaults.items() if name not in family.refused}
 
@@ -80,25 +83,26 @@ class Planner:
         Raises:
             InputError: The text has nothing to speak, or an option is unknown or out of range.
         """
-        script = self._script(text, self._options(options))
+        script = self.script(text, self.resolve_options(options))
         return [segment.text for segment in script.segments]
 
-    def _with_glossary(self, glossary: GlossarySource) -> Self:
+    def with_glossary(self, glossary: GlossarySource) -> Self:
         """A copy that also follows this glossary. It shares the loaded model, so it must not be closed."""
         entries = read_glossary(glossary)
-        frontend = self._model_config.text
+        frontend = self.model_config.text
         for term, readings in frontend.user_glossary.entries.items():
             entries[term] = readings | entries.get(term, {})
         other = copy.copy(self)
-        other._model_config = self._model_config._replace(text=frontend.with_glossary(entries))
+        other.model_config = self.model_config._replace(text=frontend.with_glossary(entries))
         return other
 
-    def _glossed(self, text: str) -> dict[str, dict[str, str]]:
-        return self._model_config.text.glossed(text)
+    def glossary_entries(self, text: str) -> GlossaryEntries:
+        """The glossary's entries that bear on a text. They are part of a stored take's key."""
+        return self.model_config.text.glossed(text)
 
-    def _options(self, given: dict[str, Any]) -> Options:
+    def resolve_options(self, given: dict[str, Any]) -> Options:
         """Check the caller's keywords against this model, and fill in its defaults."""
-        family, frontend, most_codes = self._model_config
+        family, frontend, most_codes = self.model_config
         options = resolve(given, family.defaults, family.name, family.refused)
         sampling_of(options)  # refuses bad sampling values before the model loads
         segment_limit = options.max_text_tokens_per_segment
@@ -113,7 +117,7 @@ class Planner:
             checks.one_of(f"With model {family.name}, lang", options.lang, frontend.languages, param="lang")
         return options
 
-    def _reader(self, options: Options) -> Callable[[str], Script]:
+    def sentence_planner(self, options: Options) -> Callable[[str], Script]:
         """Return a function that plans sentences as they arrive.
 
         One sentence may be too short to show its language, so those before it count too.
@@ -124,7 +128,7 @@ class Planner:
         def plan(sentence: str) -> Script:
             nonlocal recent
             recent = f"{recent} {sentence}"[-LANGUAGE_CONTEXT:]
-            frontend = self._model_config.text
+            frontend = self.model_config.text
             lang = options.lang or frontend.language(clean(recent))
             if sentence.endswith("\n"):  # it was cut at the end of a block, which stands for a closing mark
                 sentence += "\n"
@@ -135,12 +139,27 @@ class Planner:
 
         return plan
 
-    def _script(self, text: str, options: Options) -> Script:
+    def script(self, text: str, options: Options) -> Script:
         """Normalize the text, and split it into segments."""
         if not isinstance(text, str):
             raise InputError(
                 f"The text must be a str, not {type(text).__name__}. The text comes first, then the voice."
             )
-        return self._model_config.text.script(
+        return self.model_config.text.script(
             text, options.lang, options.text_normalization, options.max_text_tokens_per_segment
         )
+
+    # The old names, until their users have moved.
+    _with_glossary = with_glossary
+    _glossed = glossary_entries
+    _options = resolve_options
+    _reader = sentence_planner
+    _script = script
+
+    @property
+    def _model_config(self) -> ModelConfig:
+        return self.model_config
+
+    @_model_config.setter
+    def _model_config(self, model_config: ModelConfig) -> None:
+        self.model_config = model_config

@@ -243,6 +243,6 @@ def test_other_models_keep_one_segment_limit(small):
 @pytest.mark.parametrize("spelling", ["zhen", "ZHEN"])
 def test_zhen_is_read_as_chinese(small, spelling):
     planner = Planner(small("2.5"))
-    assert planner._options({"lang": spelling}) == planner._options({"lang": "zh"})
+    assert planner.resolve_options({"lang": spelling}) == planner.resolve_options({"lang": "zh"})
     with pytest.raises(InputError, match="not 'zhen'"):
         Planner("nano").preview("Hello.", lang=spelling)
