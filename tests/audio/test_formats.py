@@ -1,13 +1,16 @@
 """Encoding piece by piece."""
 
 import errno
+import gc
 import io
+from pathlib import Path
 
 import av
 import numpy as np
 import pytest
 import soundfile
 
+from tests.support import unavailable
 from ttsaccel import InputError
 from ttsaccel.audio import reader
 from ttsaccel.audio.limiter import Limiter
@@ -58,7 +61,7 @@ def test_the_same_samples_give_the_same_bytes(suffix):
 def test_chapters_are_marked():
     with av.open(io.BytesIO(encoded(".m4b", chapters=[("One; a=b", 0, 1.25), ("第二章", 1.25, 3)]))) as book:
         found = [(c["metadata"]["title"], float(c["start"] * c["time_base"])) for c in book.chapters()]
-    assert found == [("One; a=b", 0), ("第二章", 1.25)]
+    assert found == [("One; a=b", 0), ("第二章", pytest.approx(1.25, abs=0.001))]
     with pytest.raises(InputError, match="cannot be streamed"):
         Writer(Pipe(), ".m4b", 22050)
 
@@ -102,3 +105,17 @@ def test_the_limiter_lowers_only_the_peaks_whatever_the_blocks(parts):
     assert limited[30500:31500] == pytest.approx(samples[30500:31500] * ceiling / 2, abs=1e-3), "it is not clipped"
     assert limited[:29500] == pytest.approx(samples[:29500], abs=1e-6)
     assert limited[32500:] == pytest.approx(samples[32500:], abs=1e-6)
+
+
+def test_encoding_leaves_no_threads_for_a_forked_child_to_wait_for():
+    tasks = Path("/proc/self/task")
+    if not tasks.exists():
+        unavailable("/proc, which lists a process's threads")
+    gc.disable()
+    try:
+        before = set(tasks.iterdir())
+        for suffix in SUFFIXES:
+            encoded(suffix)
+        assert set(tasks.iterdir()) <= before
+    finally:
+        gc.enable()

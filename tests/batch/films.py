@@ -28,7 +28,7 @@ def make_film(name, sound, seconds=None, codec="aac", layout="mono", delay=0.0, 
             frame.pts = index + origin * FRAME_RATE
             film.mux(picture.encode(frame))
             if audio and len(sound) > index * step:
-                channels = np.tile(sound[index * step :][:step], (audio.layout.nb_channels, 1))
+                channels = np.tile(sound[index * step :][:step], (audio.codec_context.layout.nb_channels, 1))
                 frame = av.AudioFrame.from_ndarray(channels, "fltp", layout)
                 frame.sample_rate = RATE
                 frame.time_base = Fraction(1, RATE)

@@ -5,6 +5,7 @@ import io
 from dataclasses import dataclass, field
 from typing import Any
 
+from ttsaccel.audio import ffmpeg
 from ttsaccel.errors import InputError
 
 TAGGED_SUFFIXES = (".m4a", ".m4b", ".mp3")  # these carry chapter marks too
@@ -61,7 +62,7 @@ def read_cover(data: bytes) -> Cover:
     digest = hashlib.sha256(data).hexdigest()
     options = {"format_whitelist": PICTURE_DEMUXERS, "max_pixels": str(MOST_PIXELS)}
     try:
-        with av.open(io.BytesIO(data), "r", options=options) as container:
+        with ffmpeg.open_input(io.BytesIO(data), options) as container:
             codec = container.streams.video[0].codec_context.name
             frame = next(container.decode(video=0))
     except (av.FFmpegError, IndexError, StopIteration, OSError) as error:
@@ -70,6 +71,7 @@ def read_cover(data: bytes) -> Cover:
     if codec in PIXEL_FORMATS:
         return Cover(data, codec, frame.width, frame.height, digest)
     encoder = av.CodecContext.create("png", "w")
+    encoder.thread_count = 1
     encoder.width = frame.width
     encoder.height = frame.height
     encoder.pix_fmt = PIXEL_FORMATS["png"]
@@ -82,9 +84,10 @@ def add_cover_stream(container: Any, cover: Cover) -> Any:
     import av
 
     stream = container.add_stream(cover.codec)
-    stream.width = cover.width
-    stream.height = cover.height
-    stream.pix_fmt = PIXEL_FORMATS[cover.codec]
+    stream.codec_context.thread_count = 1
+    stream.codec_context.width = cover.width
+    stream.codec_context.height = cover.height
+    stream.codec_context.pix_fmt = PIXEL_FORMATS[cover.codec]
     stream.disposition = av.stream.Disposition.attached_pic
     stream.metadata["comment"] = "Cover (front)"  # ID3's type of picture
     packet = av.Packet(cover.data)

@@ -218,6 +218,7 @@ class Writer:
             options["brand"] = "M4A "
         self._container: Any = av.open(self._sink, "w", format=container, container_options=options)  # type: ignore[call-overload]
         self._stream: Any = self._container.add_stream(codec, self._rate, layout="mono", bit_rate=self._bit_rate)
+        self._stream.codec_context.thread_count = 1  # as `audio.ffmpeg` explains
         self._container.set_chapters(chapter_marks(chapters))
         cover_packet = None
         if tags:
@@ -278,6 +279,7 @@ class Writer:
         else:
             self._container.mux(self._stream.encode(None))
             self._container.close()
+            self._stream = None  # before PyAV 18, its resampler has threads whatever the encoder has
         self._sink.check()
 
     def __enter__(self) -> Self:

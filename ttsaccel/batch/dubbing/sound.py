@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ttsaccel.audio import ffmpeg
 from ttsaccel.errors import InputError, MissingError
 
 # Plain containers only: a playlist would make FFmpeg open other files.
@@ -28,7 +29,7 @@ def open_media(path: Path) -> Any:
         raise MissingError(f"There is no file {path}.")
     try:
         # An absolute path, so that a name with a colon is not taken for a protocol.
-        return av.open(str(path.absolute()), options={"format_whitelist": CONTAINERS}, metadata_errors="replace")
+        return ffmpeg.open_input(str(path.absolute()), {"format_whitelist": CONTAINERS})
     except av.FFmpegError as error:
         raise InputError(f"{path.name} is damaged, or is not a film or a sound: {error.strerror}.") from error
 
@@ -98,8 +99,6 @@ class SoundReader:
             yield self._silence(LONGEST_BLOCK)
 
     def _timed_blocks(self) -> Iterator[tuple[float | None, np.ndarray]]:
-        import av
-
         origin = start_of(self._container)
         source_format = None
         resampler: Any = None
@@ -108,7 +107,9 @@ class SoundReader:
             if frame_format != source_format:  # a broadcast switches between stereo and 5.1
                 source_format = frame_format
                 # Only for integer output does FFmpeg scale a mix of channels so that it cannot clip.
-                resampler = av.AudioResampler("s32p", LAYOUTS[self.channels], self.rate)
+                resampler = ffmpeg.Resampler(
+                    frame, out_sample_fmt="s32p", out_chlayout=LAYOUTS[self.channels], out_sample_rate=str(self.rate)
+                )
             for converted in resampler.resample(frame):
                 time = None if converted.time is None else converted.time - origin
                 yield time, converted.to_ndarray().astype(np.float32) / 2**31

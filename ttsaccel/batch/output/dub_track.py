@@ -54,6 +54,7 @@ def encode(file: BinaryIO, blocks: Iterable[np.ndarray], kind: DubFormat) -> Enc
     samples = 0
     with av.open(sink, "w", format=FORMAT, container_options={"fflags": "+bitexact"}) as container:
         stream = container.add_stream("aac", kind.rate, layout=layout, bit_rate=kind.bit_rate)
+        stream.codec_context.thread_count = 1  # as `audio.ffmpeg` explains
         for block in blocks:
             frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(block), "fltp", layout)
             frame.sample_rate = kind.rate

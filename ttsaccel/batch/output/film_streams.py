@@ -23,6 +23,15 @@ def new_container(file: Any, suffix: str) -> Any:
     return av.open(file, "w", format=CONTAINERS[suffix], container_options={"fflags": "+bitexact"})
 
 
+def valid_tags(tags: dict[str, str]) -> dict[str, str]:
+    """MP4 and Matroska hold only UTF-8, and an old film's tags may be in any encoding."""
+
+    def valid(text: str) -> str:
+        return text.encode("utf-8", "surrogateescape").decode("utf-8", "replace")
+
+    return {valid(name): valid(text) for name, text in tags.items()}
+
+
 def is_cover(stream: Any) -> bool:
     from av.stream import Disposition
 
@@ -32,7 +41,7 @@ def is_cover(stream: Any) -> bool:
 def copy_stream(target: Any, stream: Any) -> Any:
     """Declare a stream like this one in `target`, and return it."""
     copy = target.add_stream_from_template(stream, opaque=True)
-    copy.metadata.update(stream.metadata)
+    copy.metadata.update(valid_tags(stream.metadata))
     copy.disposition = stream.disposition
     if target.format.name != "mp4" or stream.codec_context is None:
         return copy
@@ -41,15 +50,16 @@ def copy_stream(target: Any, stream: Any) -> Any:
             copy.codec_context.codec_tag = "hvc1"  # Apple's players refuse FFmpeg's default
         if stream.sample_aspect_ratio:  # the container's overrides the one in the picture's own headers
             copy.codec_context.sample_aspect_ratio = stream.sample_aspect_ratio
-    if stream.type == "audio" and stream.layout.name.endswith("channels") and stream.channels in LAYOUTS:
-        copy.codec_context.layout = LAYOUTS[stream.channels]  # Matroska only counts PCM's channels; MP4 names them
+    codec = stream.codec_context
+    if stream.type == "audio" and codec.layout.name.endswith("channels") and codec.channels in LAYOUTS:
+        copy.codec_context.layout = LAYOUTS[codec.channels]  # Matroska only counts PCM's channels; MP4 names them
     return copy
 
 
 def attach_cover(target: Any, stream: Any, picture: bytes) -> None:
     """Matroska keeps a cover as an attachment. As a stream it would become a second video track."""
     extension, media_type = COVER_TYPES[stream.codec_context.name]
-    name = stream.metadata.get("filename", f"cover.{extension}")
+    name = valid_tags(stream.metadata).get("filename", f"cover.{extension}")
     target.add_attachment(name, media_type, picture)
 
 

@@ -51,8 +51,8 @@ def write_dubbed(
             for packet in opening:
                 if packet.size and packet.stream in attached:
                     film_streams.attach_cover(target, packet.stream, bytes(packet))
-            target.metadata.update(source.metadata)
-            target.set_chapters(source.chapters())
+            target.metadata.update(film_streams.valid_tags(source.metadata))
+            target.set_chapters([c | {"metadata": film_streams.valid_tags(c["metadata"])} for c in source.chapters()])
 
             for count, packet in enumerate(moved(chain(opening, packets), copies, start_of(source))):
                 if count % PACKETS_BETWEEN_PROGRESS == 0:
