@@ -124,7 +124,7 @@ def test_a_damaged_film_is_refused_before_the_model_loads(no_model, name, damage
         ({"video": "short.mp4"}, r"line 3.*starts after the end of short\.mp4"),
         ({"background": "mute.mp4"}, "mute.mp4 has no sound"),
         ({"output": "dub.wav"}, r"\.mp4 or \.mkv"),
-        ({"output": "film.mp4", "force": True}, "would replace one of the job's inputs"),
+        ({"output": "film.mp4", "force": True}, "would overwrite the input"),
         ({"sample_rate": 12345}, "The sample rate of the dub's sound must be"),
         ({"video": None}, r"dub\.mp4 needs --video"),
         ({"video": None, "background": "music.wav", "output": "dub.wav"}, "--background needs --video"),

@@ -14,13 +14,13 @@ from ttsaccel.batch.report import Result
 from ttsaccel.batch.rows import NOWHERE, Diagnostics, Output, Place, Reference, Row
 from ttsaccel.batch.settings import Settings, kind_of
 from ttsaccel.batch.store.journal import FOLDER, Journal
-from ttsaccel.batch.voices import VoiceResolver, folded
+from ttsaccel.batch.voices import VoiceResolver, folded, voice_files
 from ttsaccel.errors import InputError, NothingToSpeakError
 from ttsaccel.models.family import Family
 from ttsaccel.tts.planner import Planner
 from ttsaccel.tts.voice_cache import open_path
 from ttsaccel.util import request_warnings
-from ttsaccel.util.files import PathLike
+from ttsaccel.util.files import InputFiles, PathLike
 
 READERS = {"manifest": manifest.read, "book": book.read, "subtitles": subtitles.read}
 
@@ -32,7 +32,7 @@ class Plan:
     file: Path
     settings: Settings
     outputs: list[Output]
-    inputs: set[Path]  # every file that the job reads
+    inputs: InputFiles
     diagnostics: Diagnostics
     dub: Dub | None = None
 
@@ -82,7 +82,6 @@ def read(file: Path, settings: Settings, root: PathLike | None) -> Plan:
     rows = [row for _, row in plan.rows()]
     if settings.video:
         plan.dub = Dub(settings, rows, diagnostics)
-        plan.inputs |= {plan.dub.film.path.resolve(), plan.dub.bed.path.resolve()}
     if settings.use_gaps:
         cues.use_gaps(rows, plan.dub.film.seconds if plan.dub else None)
     if settings.srt:
@@ -232,7 +231,7 @@ def check_outputs(plan: Plan, journal: Journal) -> None:
         with plan.diagnostics.at(Place()):
             check_shared_store(journal.shared.folder)
 
-    inputs = {folded(path) for path in plan.inputs}
+    protect_unused_voices(plan, journal)
     first_places: dict[str, Place] = {}
     for place, path in targets:
         if path is None:
@@ -240,14 +239,22 @@ def check_outputs(plan: Plan, journal: Journal) -> None:
         with plan.diagnostics.at(place):
             real_path = Path(os.path.realpath(path))
             name = folded(real_path)
-            if name in inputs:
-                raise InputError(f"The output {path} would replace one of the job's inputs.")
+            plan.inputs.check(path)
             first_place = first_places.setdefault(name, place)
             if first_place != place:
                 raise InputError(f"{path.name} is also the output of {first_place}. Names must differ beyond case.")
             check_writable(real_path)
             if not plan.settings.force:
                 journal.check_ours(path)
+
+
+def protect_unused_voices(plan: Plan, journal: Journal) -> None:
+    """Every clip in `--voices` is an input, but for what a job wrote into that folder, or it could not run twice."""
+    if plan.settings.voices is None:
+        return
+    for path in voice_files(plan.settings.voices):
+        if journal.written(path) is None:
+            plan.inputs.add(path)
 
 
 def check_shared_store(folder: Path) -> None:

@@ -75,8 +75,9 @@ class Run:
 
     def _prune(self) -> int:
         """Delete the takes that are no longer used, say so in a note, and return the bytes freed."""
+        used_as_voices = {key for key in self.journal.takes if self.journal.audio_of(key) in self.plan.inputs}
         with disk_errors_named():
-            sizes = self.journal.prune(self.used_keys)
+            sizes = self.journal.prune(self.used_keys | used_as_voices)
         noun = "take" if len(sizes) == 1 else "takes"
         self.plan.diagnostics.note(Place(), f"Pruned {len(sizes):,} {noun}, which freed {sum(sizes) / 1e6:,.2f} MB.")
         return sum(sizes)

@@ -69,6 +69,7 @@ class Settings:
     dry_run: bool = False
     workers: int | None = None
     ray_address: str | None = None
+    glossary_file: PathLike | None  # where `loading` has its glossary from
     loading: dict[str, Any]  # keywords of IndexTTS
     defaults: dict[str, Any]  # fields, for the rows that lack them
 
@@ -132,7 +133,8 @@ def resolve(given: Mapping[str, Any], kind: str) -> Settings:
     Raises:
         InputError: A keyword is unknown, has a bad value, or does not go with another or with this kind of input.
     """
-    own_names = [field.name for field in dataclasses.fields(Settings) if field.name not in ("loading", "defaults")]
+    derived = ("glossary_file", "loading", "defaults")
+    own_names = [field.name for field in dataclasses.fields(Settings) if field.name not in derived]
     checks.known_keywords(given, [*own_names, *LOADING, *fields.SETTINGS])
     own = {}
     loading = {}
@@ -150,9 +152,11 @@ def resolve(given: Mapping[str, Any], kind: str) -> Settings:
             loading[name] = value
         else:
             defaults[name] = value
-    if "glossary" in loading:  # read once, so that the check, the keys of the takes and every worker agree
-        loading["glossary"] = read_glossary(loading["glossary"])
-    settings = Settings(**own, loading=loading, defaults=fields.typed(defaults))
+    glossary = loading.get("glossary")
+    glossary_file = glossary if isinstance(glossary, str | os.PathLike) else None
+    if glossary is not None:  # read once, so that the check, the keys of the takes and every worker agree
+        loading["glossary"] = read_glossary(glossary)
+    settings = Settings(**own, glossary_file=glossary_file, loading=loading, defaults=fields.typed(defaults))
     check_values(settings)
     check_together(settings, kind)
     return settings

@@ -10,7 +10,7 @@ from ttsaccel.batch.rows import Reference
 from ttsaccel.batch.settings import Settings
 from ttsaccel.errors import InputError, MissingError
 from ttsaccel.tts.voice_cache import BUILT_IN
-from ttsaccel.util.files import PathLike
+from ttsaccel.util.files import InputFiles, PathLike
 
 
 def folded(name: object) -> str:
@@ -43,7 +43,7 @@ class VoiceResolver:
     def __init__(self, file: Path, settings: Settings, root: PathLike | None) -> None:
         self.folder = file.absolute().parent.resolve()
         self.root = None if root is None else Path(root).resolve()
-        self.inputs = {file.resolve()}
+        self.inputs = InputFiles([file, settings.glossary_file, settings.video, settings.background])
         self._digests: dict[Path, str] = {}
         self._named = {name: [path] for name, path in BUILT_IN.items()}
         if settings.voices:
@@ -128,22 +128,27 @@ class VoiceResolver:
                 self._digests[path] = digest(path)
             except OSError as error:
                 raise InputError(f"Cannot read {name}: {error.strerror}.") from error
-            self.inputs.add(path.resolve())
+            self.inputs.add(path)
         return Reference(name, path, self._digests[path])
 
 
 def voices_in(folder: Path) -> dict[str, list[Path]]:
     """Name each voice in a folder after its file. A saved voice wins over the clip beside it."""
+    clips: dict[str, list[Path]] = {}
+    saved_voices: dict[str, list[Path]] = {}
+    for path in voice_files(folder):
+        name = folded(path.stem)
+        if path.suffix.lower() == ".voice":
+            saved_voices[name] = [path]
+        else:
+            clips.setdefault(name, []).append(path)
+    return clips | saved_voices
+
+
+def voice_files(folder: Path) -> list[Path]:
+    """Return the clips and saved voices in a folder, or raise MissingError."""
     try:
         paths = sorted(folder.iterdir())
     except OSError as error:
         raise MissingError(f"Cannot read the folder of voices {folder}: {error.strerror}.") from error
-    clips: dict[str, list[Path]] = {}
-    saved_voices: dict[str, list[Path]] = {}
-    for path in paths:
-        name = folded(path.stem)
-        if path.suffix.lower() in writer.SUFFIXES:
-            clips.setdefault(name, []).append(path)
-        elif path.suffix.lower() == ".voice":
-            saved_voices[name] = [path]
-    return clips | saved_voices
+    return [path for path in paths if path.suffix.lower() in (*writer.SUFFIXES, ".voice")]

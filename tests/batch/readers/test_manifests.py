@@ -179,7 +179,7 @@ def test_every_problem_is_listed_before_the_model_loads(monkeypatch):
         '{"text": "a [pause:soon]", "output": "17.wav"}': "[pause:1.5s]",
         '{"text": "[voice:bob] a", "output": "18.wav"}': "no voice 'bob'",
         '{"text": "你好", "output": "19.wav"}': "cannot say",
-        '{"text": "a", "output": "noise.wav"}': "inputs",
+        '{"text": "a", "output": "noise.wav"}': "overwrite the input",
         '{"text": "a", "output": "mine.wav/21.wav"}': "not a folder",
         '{"text": "a", "output": "a\\u0000.wav"}': "cannot be a path",
     }
@@ -220,7 +220,7 @@ def test_root_confines_the_paths_that_a_file_names(field, folder):
         ("lines.csv", {"output_dir": "a", "paragraph_pause": 1}, "for books"),
         ("lines.csv", {"output_dir": "a", "vioce": "alto"}, "Did you mean 'voice'"),
         ("lines.csv", {"output_dir": "a", "ray_address": "auto"}, "--workers"),
-        ("lines.csv", {"output_dir": "a", "report": EXAMPLES / "lines.csv", "force": True}, "inputs"),
+        ("lines.csv", {"output_dir": "a", "report": EXAMPLES / "lines.csv", "force": True}, "overwrite the input"),
         ("lines.jsonl", {"output_dir": "a"}, "output field cannot"),
         ("book.md", {}, "--output-dir"),
         ("scene.srt", {"output_dir": "a"}, "one track"),

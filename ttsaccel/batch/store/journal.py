@@ -21,6 +21,7 @@ from ttsaccel.batch.store.takes import Take, TakeRequest, delete_audio, encode_a
 from ttsaccel.batch.voices import digest
 from ttsaccel.errors import InputError
 from ttsaccel.tts.speech import Speech
+from ttsaccel.util.files import open_draft
 
 FOLDER = ".ttsaccel"
 FORMAT = "ttsaccel.journal"
@@ -244,9 +245,8 @@ class Journal:
         draft_name = key_of(str(self.folder), target.name)[:16]
         draft = target.with_name(f".{draft_name}.part")
         try:
-            with draft.open("wb") as file:
+            with open_draft(draft, target) as file:
                 yield file
-                sync(file)
             if not force:  # again: hours have passed
                 self.check_ours(path)
             entry = Written(self.name(path), digest(draft), self.source, recipe, list(takes), series)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from ttsaccel.errors import InputError
+from ttsaccel.util.files import open_draft
 
 VERSION = 1  # of every format here
 
@@ -39,9 +40,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_suffix(".part")
     try:
-        with draft.open("wb") as file:
+        with open_draft(draft, path) as file:
             yield file
-            sync(file)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
