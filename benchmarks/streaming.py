@@ -69,7 +69,7 @@ def measure_time(given: argparse.Namespace) -> None:
     with patch.object(loader, "load", lambda _, runtime: loader.build(RandomModelFiles(given.model), runtime)):
         tts = IndexTTS(precision=given.precision or "auto")
     voice = tts.voice(reference_clip(given.reference, tts.sample_rate))
-    codes = round(given.seconds * tts._family.codes_per_second)  # these weights never stop by themselves
+    codes = round(given.seconds * tts.family.codes_per_second)  # these weights never stop by themselves
     span = flow_prompt.short_span(voice.features["mel"])
     print(f"Model {tts.model} at full size with random weights, on {tts.device} in {tts.precision}")
     print(f"{given.seconds:g} s of speech, a {given.reference:g} s reference, medians of {given.rounds} rounds")

@@ -7,14 +7,16 @@ from ttsaccel.errors import Error, InputError, MissingError, SynthesisError, Una
 from ttsaccel.util.cancellation import interruptible
 
 if TYPE_CHECKING:
+    from ttsaccel.text.sentences import FLUSH
     from ttsaccel.tts.indextts import IndexTTS
-    from ttsaccel.tts.speech import Segment, Speech
+    from ttsaccel.tts.speech import Segment, Speech, Word
     from ttsaccel.tts.streaming import Stream
     from ttsaccel.tts.voice import Voice
     from ttsaccel.wrap import accelerate, restore
 
 __version__ = "0.1.0"
 __all__ = [
+    "FLUSH",
     "Error",
     "IndexTTS",
     "InputError",
@@ -25,16 +27,19 @@ __all__ = [
     "SynthesisError",
     "UnavailableError",
     "Voice",
+    "Word",
     "accelerate",
     "interruptible",
     "restore",
 ]
 _LAZY = {
+    "FLUSH": "text.sentences",
     "IndexTTS": "tts.indextts",
     "Segment": "tts.speech",
     "Speech": "tts.speech",
     "Stream": "tts.streaming",
     "Voice": "tts.voice",
+    "Word": "tts.speech",
     "accelerate": "wrap",
     "restore": "wrap",
 }

@@ -33,14 +33,14 @@ def home(tmp_path, monkeypatch):
 def heard(monkeypatch):
     """The options of each call that the model gets."""
     calls = []
-    prepare = IndexTTS._utterance
+    prepare = IndexTTS.utterance
 
     def recording(*arguments, **keywords):
         utterance = prepare(*arguments, **keywords)
         calls.append(utterance.options)
         return utterance
 
-    monkeypatch.setattr(IndexTTS, "_utterance", recording)
+    monkeypatch.setattr(IndexTTS, "utterance", recording)
     return calls
 
 

@@ -43,16 +43,16 @@ def test_it_reads_only_a_batch_ahead_and_leaves_the_caller_s_state_alone(tts, te
 
 @pytest.mark.parametrize("fault", [torch.OutOfMemoryError("full"), KeyError("odd")])
 def test_a_failure_in_a_rendered_group_fails_only_its_own_call(tts, monkeypatch, fault):
-    render = tts._family.render
+    render = tts.family.render
 
     def failing(state):
         if state.text == "Two.":
             raise fault
         return render(state)
 
-    monkeypatch.setattr(tts._family, "render", failing)
-    monkeypatch.setattr(tts._family, "overlaps", True)  # as on a GPU
-    monkeypatch.setattr(tts._family, "render_batch", 3)
+    monkeypatch.setattr(tts.family, "render", failing)
+    monkeypatch.setattr(tts.family, "overlaps", True)  # as on a GPU
+    monkeypatch.setattr(tts.family, "render_batch", 3)
     outcomes = list(tts.infer_each({"text": text} for text in ["One.", "Two. [pause:1s] And more.", "Three.", "Four."]))
     assert [type(outcome) for outcome in outcomes] == [Speech, SynthesisError, Speech, Speech]
     assert ("odd" if isinstance(fault, KeyError) else "cache_bytes") in str(outcomes[1])
@@ -90,14 +90,14 @@ def test_the_planner_agrees_with_the_model(tts):
     assert "speed" in planner.keywords and "emo_vector" not in planner.keywords
     assert planner.preview("It cost $12.50.", **planner.defaults) == tts.preview("It cost $12.50.")
     with pytest.raises(InputError, match="max_mel_tokens"):
-        planner.preview("Hi.", max_mel_tokens=tts._family.gpt.most_codes + 1)
+        planner.preview("Hi.", max_mel_tokens=tts.family.gpt.most_codes + 1)
 
 
 def test_closing_frees_memory_and_threads(tts):
     with IndexTTS("nano", device="cpu", precision="float32") as other:
         with other.stream("Yes, if you like.") as stream:
             next(stream)
-        held = [weakref.ref(part) for part in (other._family, other.engine._scheduler.runner)]
+        held = [weakref.ref(part) for part in (other.family, other.engine._scheduler.runner)]
         engine = other.engine
         before = set(threading.enumerate())
         request = engine.submit(torch.zeros(3, 192))

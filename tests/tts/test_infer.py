@@ -106,7 +106,7 @@ def test_long_text_decodes_together_with_progress(tts, monkeypatch):
         monkeypatch.setattr(owner, name, recorded)
 
     record_calls(tts.engine, "submit")
-    record_calls(tts._family, "render")
+    record_calls(tts.family, "render")
     speech = tts.infer(LONG, seed=0, interval_silence=300, progress=lambda *counts: reports.append(counts))
     count = len(speech.segments)
     assert events == ["submit"] * count + ["render"] * count and count > 3
@@ -133,14 +133,14 @@ def test_overlapped_rendering_starts_early_and_changes_nothing(tts, monkeypatch)
         return request
 
     monkeypatch.setattr(tts.engine, "submit", watched)
-    monkeypatch.setattr(tts._family, "overlaps", True)  # as on a GPU
-    monkeypatch.setattr(tts._family, "render_batch", 2)
+    monkeypatch.setattr(tts.family, "overlaps", True)  # as on a GPU
+    monkeypatch.setattr(tts.family, "render_batch", 2)
     pending = []
     speech = tts.infer(LONG, seed=0, progress=lambda *_: pending.append(len(unread)))
     assert pending[1] == len(speech.segments) - 2 > 0
     assert np.array_equal(speech.audio, expected.audio)
 
-    monkeypatch.setattr(tts._family, "render", lambda state: 1 / 0)
+    monkeypatch.setattr(tts.family, "render", lambda state: 1 / 0)
     with pytest.raises(SynthesisError, match="ZeroDivisionError"):
         tts.infer(LONG)
     assert unread and all(request.cancelled for request in unread)
@@ -155,7 +155,7 @@ def test_a_pause_tag_is_silence(tts):
 
 
 def test_a_segment_fades_out(tts, monkeypatch):
-    monkeypatch.setattr(tts._family, "render", lambda *args: torch.full((5000,), 0.2))
+    monkeypatch.setattr(tts.family, "render", lambda *args: torch.full((5000,), 0.2))
     audio = tts.infer("Yes.").audio
     assert audio[-442] == pytest.approx(0.2) and audio[-1] == 0
     assert np.abs(np.diff(audio)).max() < 0.001
@@ -190,7 +190,7 @@ def test_max_mel_tokens_is_exact(tts):
 
 
 def test_nan_in_the_vocoder_is_an_error(tts, monkeypatch):
-    monkeypatch.setattr(tts._family, "render", lambda *args: torch.full((5000,), torch.nan))
+    monkeypatch.setattr(tts.family, "render", lambda *args: torch.full((5000,), torch.nan))
     with pytest.raises(SynthesisError, match="NaN"):
         tts.infer("Yes.")
 

@@ -64,7 +64,7 @@ def test_in_a_crowd_the_first_sound_waits_for_the_second_chunk_s_codes(tts, monk
         next(stream)
     two_chunks = counts.copy()
     counts.clear()
-    renders = tts._family.renders
+    renders = tts.family.renders
     with renders.listening(Deadline(0)), renders.listening(Deadline(0)), tts.stream(BOOK, seed=0) as stream:
         assert np.array_equal(next(stream).audio, alone.audio)
     assert counts == (two_chunks[:1] if overloaded else two_chunks)

@@ -36,13 +36,13 @@ def cuda_side(monkeypatch):
 
 @pytest.fixture
 def threaded(tts, cuda_side, monkeypatch):
-    monkeypatch.setattr(tts._family, "side", cuda_side())
+    monkeypatch.setattr(tts.family, "side", cuda_side())
     yield tts
-    tts._family.side.close()
+    tts.family.side.close()
 
 
 def test_every_kind_of_caller_renders_on_the_one_thread(threaded, monkeypatch):
-    family = threaded._family
+    family = threaded.family
     seen = []
 
     def watch(owner, name):
@@ -71,7 +71,7 @@ def test_every_kind_of_caller_renders_on_the_one_thread(threaded, monkeypatch):
 
 
 def test_warnings_and_errors_reach_their_own_call(threaded, monkeypatch):
-    render = threaded._family.render
+    render = threaded.family.render
 
     def remarking(state):
         if state.text == "Two.":
@@ -79,7 +79,7 @@ def test_warnings_and_errors_reach_their_own_call(threaded, monkeypatch):
         request_warnings.warn(f"About {state.text}")
         return render(state)
 
-    monkeypatch.setattr(threaded._family, "render", remarking)
+    monkeypatch.setattr(threaded.family, "render", remarking)
     one, two, three = threaded.infer_each({"text": text} for text in ["One.", "Two.", "Three."])
     assert (one.warnings, three.warnings) == (["About One."], ["About Three."])
     assert isinstance(two, SynthesisError) and "Rendering failed. KeyError" in str(two)
@@ -90,7 +90,7 @@ def test_on_a_cpu_a_stream_does_not_wait_for_another_s_render(tts):
         return pool.submit(list, tts.stream("Yes.")).result(60)
 
     with ThreadPoolExecutor(1) as pool:
-        assert tts._family.side.run(stream_meanwhile)
+        assert tts.family.side.run(stream_meanwhile)
 
 
 @pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="Windows cannot send a thread a signal")
@@ -151,8 +151,8 @@ def test_closing_finishes_the_running_stage_and_fails_the_rest(cuda_side):
 def test_the_thread_ends_with_its_model(cuda_side, closed):
     tts = IndexTTS("nano", device="cpu")
     side = cuda_side()
-    tts._family.side = side
-    family = weakref.ref(tts._family)
+    tts.family.side = side
+    family = weakref.ref(tts.family)
     thread = side.run(threading.current_thread)
     tts.infer("Yes.")
     if closed:

@@ -40,8 +40,8 @@ def test_a_check_stops_a_call_that_waits_for_the_engine(tts, monkeypatch, method
 
 
 def test_nothing_is_rendered_after_progress_raises(tts, monkeypatch):
-    render = Mock(wraps=tts._family.render)
-    monkeypatch.setattr(tts._family, "render", render)
+    render = Mock(wraps=tts.family.render)
+    monkeypatch.setattr(tts.family, "render", render)
     with pytest.raises(Stop):
         tts.infer(TEXT, progress=Mock(side_effect=[None, Stop]))
     assert render.call_count == 1

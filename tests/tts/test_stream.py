@@ -230,7 +230,7 @@ def test_closing_stops_transformers_too(beams):
     tts = IndexTTS("nano", accel=False, device="cpu")
     steps = []
     stream = tts.stream(FORTY_WORDS, num_beams=beams)
-    tts._family.gpt.engine.model.register_forward_hook(lambda *_: steps.append(stream.close()))
+    tts.family.gpt.engine.model.register_forward_hook(lambda *_: steps.append(stream.close()))
     assert list(stream) == [] and len(steps) == 1
 
 

@@ -1,6 +1,8 @@
 """Where sentences end, in a whole text and in one that is still arriving."""
 
+import enum
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 
 from ttsaccel.errors import InputError
@@ -13,6 +15,8 @@ ABBREVIATIONS = """St Mt Ft Jr Sr Sra Srta Dr Dra Mr Mrs Ms Prof Capt Col Gen Lt
 Fig fig Vol vol p pp Jan Feb Mar Apr Jun Jul Aug Sep Sept Oct Nov Dec""".split()
 
 LONGEST = 400  # characters to wait for a sentence's end
+LONGEST_OPENING = 80  # letters to wait for the end of the first sentence, before a clause will do
+SHORTEST_OPENING = 20  # letters in that clause. A Chinese or Japanese character counts as three
 LONGEST_HIDDEN = 20_000  # characters to wait for the end of an HTML comment, script or style sheet
 
 _MASK = "\x1a"  # stands for each character of a span that must not be cut
@@ -69,32 +73,78 @@ def is_abbreviation(text: str, dot: int) -> bool:
     return _SHORT_FORM.search(text, max(dot - _LONGEST_SHORT_FORM, 0), dot) is not None
 
 
-def sentences(parts: Iterable[str]) -> Iterator[str]:
-    """Cut text that is still arriving into sentences. The cuts never depend on how it was delivered.
+class Flush(enum.Enum):
+    """The type of `FLUSH`. Among the parts of arriving text, that says to speak all that has come."""
+
+    FLUSH = enum.auto()
+
+
+FLUSH = Flush.FLUSH
+
+
+class SentenceCutter:
+    """Cuts text that is still arriving into sentences. The cuts never depend on the sizes of its parts.
+
+    The sentences join to the whole text. Unless it was flushed, one ends in a line break only at the end of a
+    paragraph, heading, list item or table row.
 
     Args:
-        parts: The text, in parts of any size.
+        opens_at_clause: Whether to cut a long first sentence at a clause, so that speech can start.
 
-    Returns:
-        Each sentence as soon as it is whole. They join to the whole text. But for the last, one ends in a line break
-        only at the end of a paragraph, heading, list item or table row.
-
-    Raises:
-        InputError: A part is not a string.
+    Attributes:
+        held: The text after the last cut.
     """
-    text = ""
-    for part in parts:
+
+    def __init__(self, opens_at_clause: bool = False) -> None:
+        self.held = ""
+        self._wants_clause = opens_at_clause
+
+    @property
+    def holds_sentence(self) -> bool:
+        """Whether `held` is a whole sentence, unless a digit or a quote should follow its stop."""
+        return len(self.held) in _ends(_masked(self.held, _WHOLE_OR_BEGUN_SPAN))
+
+    def add(self, part: str | Flush) -> Iterator[str]:
+        """Take the next part, and yield the sentences that it completes.
+
+        Raises:
+            InputError: The part is neither a string nor `FLUSH`.
+        """
+        if part is FLUSH:
+            if self.held:
+                yield self._take(len(self.held))
+            return
         if not isinstance(part, str):
             raise InputError(f"Text must arrive as str, not {type(part).__name__}.")
         for start in range(0, len(part), LONGEST):
-            text += part[start : start + LONGEST]
-            cut = _first_cut(text)
+            self.held += part[start : start + LONGEST]
+            cut = self._next_cut()
             while cut is not None:
-                yield text[:cut]
-                text = text[cut:]
-                cut = _first_cut(text)
-    if text:
-        yield text
+                yield self._take(cut)
+                cut = self._next_cut()
+
+    def _next_cut(self) -> int | None:
+        cut = _first_cut(self.held)
+        if not self._wants_clause:
+            return cut
+        # One character short of the cut: that much is known before the cut is, however the text arrives.
+        known = self.held[: LONGEST - 1] if cut is None else self.held[: min(cut, LONGEST) - 1]
+        return _opening_clause(known) or cut
+
+    def _take(self, length: int) -> str:
+        sentence = self.held[:length]
+        self.held = self.held[length:]
+        if sentence.strip():
+            self._wants_clause = False
+        return sentence
+
+
+def sentences(parts: Iterable[str | Flush]) -> Iterator[str]:
+    """Yield each sentence of arriving text as soon as it is whole, as `SentenceCutter` cuts them."""
+    cutter = SentenceCutter()
+    for part in parts:
+        yield from cutter.add(part)
+    yield from cutter.add(FLUSH)
 
 
 def _masked(text: str, spans: re.Pattern[str]) -> str:
@@ -128,6 +178,26 @@ def _first_cut(text: str) -> int | None:
     if len(text) < LONGEST:
         return None
     return _forced_cut(text, masked)
+
+
+def _opening_clause(text: str) -> int | None:
+    """Where to cut the start of a sentence that has proved long: at its first clause that is worth saying."""
+    line_break = text.find("\n", len(text) - len(text.lstrip()))
+    if line_break >= 0:  # the next line may yet show this one to be a list item
+        text = text[:line_break]
+    if _letters(text) <= LONGEST_OPENING:
+        return None
+    for mark in CLAUSE_END.finditer(_masked(text, _WHOLE_OR_BEGUN_SPAN)):
+        clause = text[: mark.end()]
+        may_be_in_date = clause[-2:-1].isdigit()  # as in "March 6, 2024"
+        is_heading_or_row = clause.lstrip().startswith(("#", "|"))
+        if _letters(clause) >= SHORTEST_OPENING and not may_be_in_date and not is_heading_or_row:
+            return mark.end()
+    return None
+
+
+def _letters(text: str) -> int:
+    return sum(3 if unicodedata.east_asian_width(character) == "W" else 1 for character in text)
 
 
 def _forced_cut(text: str, masked: str) -> int | None:

@@ -22,7 +22,7 @@ from ttsaccel.text.glossary import GlossarySource, read_glossary
 from ttsaccel.tts import synthesis
 from ttsaccel.tts.planner import Planner
 from ttsaccel.tts.speech import Speech, output_path
-from ttsaccel.tts.stream_input import ArrivingText
+from ttsaccel.tts.stream_input import ArrivingText, Part
 from ttsaccel.tts.streaming import Stream, StreamRenderer, async_chunks
 from ttsaccel.tts.utterance import Utterance, stage_errors
 from ttsaccel.tts.validation import check_kept, check_order
@@ -120,16 +120,19 @@ class IndexTTS(Planner):
         self.close()
 
     @property
-    def _family(self) -> Family:
+    def family(self) -> Family:
+        """The loaded networks, for ttsaccel's other packages. It raises `UnavailableError` once closed."""
         family = self._loaded_family
         if family is None:
             raise UnavailableError("This IndexTTS is closed.")
         return family
 
+    _family = family  # until its users have moved
+
     @property
     def engine(self) -> Engine | None:
         """The engine that decodes the speech codes, or None with `accel=False`."""
-        engine = self._family.gpt.engine
+        engine = self.family.gpt.engine
         return engine if isinstance(engine, Engine) else None
 
     def voice(self, source: Source = None) -> Voice:
@@ -147,7 +150,7 @@ class IndexTTS(Planner):
             InputError: The clip is unreadable, silent or shorter than 0.3 s, or the voice is another model's.
             SynthesisError: Encoding failed.
         """
-        family = self._family
+        family = self.family
         with stage_errors("Encoding the voice", family.gpt.memory_advice), working_on(self.device):
             return resolve_voice(source, family, self._voices)
 
@@ -234,13 +237,16 @@ class IndexTTS(Planner):
             UnavailableError: This instance is closed.
         """
         utterances = (self._utterance_or_error(call) for call in calls)
-        return synthesis.speak(self._family, utterances)
+        return synthesis.speak(self.family, utterances)
 
-    def stream(self, text: str | Iterable[str], voice: Source = None, *, exact: bool = False, **options: Any) -> Stream:
+    def stream(
+        self, text: str | Iterable[Part], voice: Source = None, *, exact: bool = False, **options: Any
+    ) -> Stream:
         """Speak in chunks, the first of which comes while decoding goes on.
 
         Args:
-            text: What to say, or an iterable of its parts, which may still be arriving.
+            text: What to say, or an iterable of its parts, which may still be arriving. `FLUSH` among them
+                says to speak what has come.
             voice: Anything that the `voice` method takes. Defaults to "alto".
             exact: Whether to make each segment one chunk. Only then do IndexTTS 2 and 2.5 sound just as
                 they do in `infer`.
@@ -257,14 +263,14 @@ class IndexTTS(Planner):
         if options.get("duration") is not None:
             raise InputError("A stream cannot honour duration, as its length is known only at the end. Use speed.")
         if isinstance(text, str | bytes) or not isinstance(text, Iterable):
-            utterance = self._utterance(text, voice, options)
+            utterance = self.utterance(text, voice, options)
             return Stream(StreamRenderer(utterance, exact))
-        utterance = self._utterance(text, voice, options, arriving=True)
+        utterance = self.utterance(text, voice, options, arriving=True)
         arriving = ArrivingText(text, self._reader(utterance.options))
         return Stream(StreamRenderer(utterance, exact, arriving))
 
     def astream(
-        self, text: str | Iterable[str] | AsyncIterable[str], voice: Source = None, **options: Any
+        self, text: str | Iterable[Part] | AsyncIterable[Part], voice: Source = None, **options: Any
     ) -> AsyncGenerator[Speech, None]:
         """Speak in chunks for `async for`, leaving the event loop free.
 
@@ -286,7 +292,7 @@ class IndexTTS(Planner):
             raise InputError("progress must be a function of (done, total).")
         known_voices: dict[int, Voice] = {}
         utterances = [
-            self._utterance(text, source, options, known_voices=known_voices)
+            self.utterance(text, source, options, known_voices=known_voices)
             for text, source in zip(texts, sources, strict=True)
         ]
         total = sum(len(utterance.script.segments) for utterance in utterances)
@@ -298,7 +304,7 @@ class IndexTTS(Planner):
 
         report_progress()
         speeches = []
-        with closing(synthesis.speak(self._family, utterances, report_progress)) as outcomes:
+        with closing(synthesis.speak(self.family, utterances, report_progress)) as outcomes:
             for outcome in outcomes:
                 if isinstance(outcome, Error):
                     raise outcome
@@ -314,11 +320,11 @@ class IndexTTS(Planner):
         text = options.pop("text", None)
         source = options.pop("voice", None)
         try:
-            return self._utterance(text, source, options)
+            return self.utterance(text, source, options)
         except Error as error:
             return error
 
-    def _utterance(
+    def utterance(
         self,
         text: Any,
         source: Source,
@@ -338,7 +344,7 @@ class IndexTTS(Planner):
         options = self._options(given)
         check_order(text, source)
         seed = secrets.randbits(32) if options.seed is None else int(options.seed)
-        utterance = Utterance(self._family, replace(options, seed=seed))
+        utterance = Utterance(self.family, replace(options, seed=seed))
         voices = {} if known_voices is None else known_voices
 
         def features_of(clip: Source) -> Features:
@@ -356,6 +362,8 @@ class IndexTTS(Planner):
         if not arriving:
             utterance.condition(text)
         return utterance
+
+    _utterance = utterance  # until its users have moved
 
 
 def _refuse_engine_settings(precision: str, backend: str, cache_bytes: int | None) -> None:

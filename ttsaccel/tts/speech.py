@@ -32,6 +32,25 @@ class Segment:
     retries: int = 0
 
 
+@dataclass(frozen=True)
+class Word:
+    """A word of the text, and when it is said.
+
+    Attributes:
+        text: As it was written, with its punctuation. In Chinese and Japanese it is usually one character.
+        start: When it begins, in seconds from the start of the speech or stream.
+        end: When it ends, in seconds.
+        span: The offsets of its first character and past its last, in the text that was given.
+        estimated: Whether alignment failed, so that the times come from spreading its segment's words evenly.
+    """
+
+    text: str
+    start: float
+    end: float
+    span: tuple[int, int]
+    estimated: bool = False
+
+
 @dataclass(frozen=True, eq=False)
 class Speech:
     """The result of `infer`, or one chunk of a stream.
@@ -45,6 +64,7 @@ class Speech:
         segments: Its segments. In a stream, those that this chunk ends.
         warnings: What the caller should know, such as that a segment was cut off.
         overflow: The seconds by which it runs past the `duration` that was asked for.
+        words: With `word_timestamps`, its words. In a stream, those that have been timed since the last chunk.
     """
 
     audio: np.ndarray = field(repr=False)
@@ -55,6 +75,7 @@ class Speech:
     segments: list[Segment] = field(repr=False)
     warnings: list[str] = field(default_factory=list)
     overflow: float = 0.0
+    words: list[Word] = field(default_factory=list, repr=False)
 
     @property
     def duration(self) -> float:

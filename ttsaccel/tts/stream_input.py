@@ -3,25 +3,31 @@
 import asyncio
 import queue
 import threading
+import time
 from collections import deque
 from collections.abc import AsyncIterable, Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
+from ttsaccel.accel.deadlines import Clock
 from ttsaccel.errors import Error
 from ttsaccel.text.frontend import Script, TextSegment
-from ttsaccel.text.sentences import sentences
+from ttsaccel.text.sentences import FLUSH, Flush, SentenceCutter
 from ttsaccel.tts.decoding import SegmentDecoder
 from ttsaccel.tts.utterance import Utterance
 from ttsaccel.util import cancellation
 
-POLL_SECONDS = 0.1  # between looks at whether the stream has closed
+POLL_SECONDS = 0.05  # between looks at whether the stream has closed, or its text is idle
+IDLE_SECONDS = 0.3  # without more text, after which a stop ends its sentence
+IDLE_AFTER_DIGIT_SECONDS = 1.0  # longer, since "$1." may yet become "$1.87"
 READ_AHEAD = 64  # sentences, or parts of an async iterator
+
+Part = str | Flush
 
 
 class ArrivingText(NamedTuple):
     """Text that is not all there yet."""
 
-    parts: Iterable[str]
+    parts: Iterable[Part]
     plan: Callable[[str], Script]  # turns each sentence into segments
 
 
@@ -92,13 +98,18 @@ class SentenceReader:
     Args:
         parts: The text, in parts of any size.
         closed: Reading stops once this is set.
+        clock: Gives the time in seconds. Tests pass their own.
     """
 
-    def __init__(self, parts: Iterable[str], closed: threading.Event) -> None:
+    def __init__(self, parts: Iterable[Part], closed: threading.Event, clock: Clock = time.monotonic) -> None:
         self._closed = closed
+        self._clock = clock
+        self._changed = threading.Condition()  # guards all below
+        self._cutter = SentenceCutter(opens_at_clause=True)
+        self._sentences: deque[str] = deque()
+        self._waiting_since: float | None = None  # for the iterator's next part
         self._ended = False
-        # Sentences, and then None or the iterator's error.
-        self._queue: queue.Queue[str | BaseException | None] = queue.Queue(READ_AHEAD)
+        self._error: BaseException | None = None
         # A daemon, since nothing can interrupt the caller's iterator while it blocks.
         thread = threading.Thread(target=self._read, args=[parts], name="ttsaccel-text", daemon=True)
         thread.start()
@@ -109,44 +120,54 @@ class SentenceReader:
         Raises:
             BaseException: What the iterator raised. Only a call that may block gets it, so earlier speech is kept.
         """
-        if not may_block and not self._sentence_is_ready():
-            return None
-        while not self._ended and not self._closed.is_set():
-            try:
-                item = self._queue.get(timeout=POLL_SECONDS)
-            except queue.Empty:
+        with self._changed:
+            while not self._closed.is_set():
+                if self._is_idle_after_sentence():
+                    self._sentences.extend(self._cutter.add(FLUSH))
+                if self._sentences:
+                    self._changed.notify_all()
+                    return self._sentences.popleft()
+                if may_block and self._error is not None:
+                    raise self._error
+                if self._ended or not may_block:
+                    break
+                self._changed.wait(POLL_SECONDS)
                 cancellation.checkpoint()
-                continue
-            self._ended = not isinstance(item, str)
-            if isinstance(item, BaseException):
-                raise item
-            return item
         return None
 
-    def _sentence_is_ready(self) -> bool:
-        return not self._queue.empty() and isinstance(self._queue.queue[0], str)
+    def _is_idle_after_sentence(self) -> bool:
+        if self._waiting_since is None:
+            return False
+        after_digit = self._cutter.held[-2:-1].isdigit() and self._cutter.held.endswith(".")
+        patience = IDLE_AFTER_DIGIT_SECONDS if after_digit else IDLE_SECONDS
+        return self._clock() - self._waiting_since >= patience and self._cutter.holds_sentence
 
-    def _read(self, parts: Iterable[str]) -> None:
+    def _read(self, parts: Iterable[Part]) -> None:
+        error = None
         try:
-            for sentence in sentences(self._until_closed(parts)):
-                self._put(sentence)
-            self._put(None)
-        except BaseException as error:
-            self._put(error)
+            for part in parts:
+                self._add(part)
+                if self._closed.is_set():
+                    break
+            self._add(FLUSH)
+        except BaseException as raised:
+            error = raised
+        with self._changed:
+            self._error = error
+            self._ended = True
+            self._changed.notify_all()
 
-    def _until_closed(self, parts: Iterable[str]) -> Iterator[str]:
-        for part in parts:
-            yield part
-            if self._closed.is_set():
-                return
-
-    def _put(self, item: str | BaseException | None) -> None:
-        while not self._closed.is_set():
-            try:
-                self._queue.put(item, timeout=POLL_SECONDS)
-            except queue.Full:
-                continue
-            return
+    def _add(self, part: Part) -> None:
+        with self._changed:
+            self._waiting_since = None
+            for sentence in self._cutter.add(part):
+                self._sentences.append(sentence)
+                self._changed.notify_all()
+                while len(self._sentences) >= READ_AHEAD:
+                    if self._closed.is_set():
+                        return
+                    self._changed.wait(POLL_SECONDS)
+            self._waiting_since = self._clock()
 
 
 class AsyncTextReader:
@@ -155,7 +176,7 @@ class AsyncTextReader:
     One task reads the whole iterable, as timeouts and context variables inside it expect.
     """
 
-    def __init__(self, parts: AsyncIterable[str]) -> None:
+    def __init__(self, parts: AsyncIterable[Part]) -> None:
         self._loop = asyncio.get_running_loop()
         self._free_places = asyncio.Semaphore(READ_AHEAD)
         self._queue: queue.SimpleQueue[Any] = queue.SimpleQueue()  # the parts, and then the finished task
@@ -166,12 +187,12 @@ class AsyncTextReader:
         """Stop reading. Call it on the event loop."""
         self._task.cancel()
 
-    async def _read(self, parts: AsyncIterable[str]) -> None:
+    async def _read(self, parts: AsyncIterable[Part]) -> None:
         async for part in parts:
             self._queue.put(part)
             await self._free_places.acquire()
 
-    def __iter__(self) -> Iterator[str]:
+    def __iter__(self) -> Iterator[Part]:
         while True:
             part = self._queue.get()
             if part is self._task:
