@@ -167,7 +167,7 @@ def test_sentences_lose_nothing_however_they_arrive(atoms, data):
     ],
 )
 def test_arriving_text_is_read_as_whole_text_is(tts, text):
-    plan = tts._reader(tts._options({}))
+    plan = tts.sentence_planner(tts.resolve_options({}))
     parts = [segment.text for sentence in sentences.sentences(text) for segment in plan(sentence).segments]
     assert [" ".join(parts)] == tts.preview(text)
     assert len(parts) == (2 if text[-4:] in ("ilk.", "Yes.") else 1)

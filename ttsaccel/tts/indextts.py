@@ -88,9 +88,7 @@ class IndexTTS(Planner):
 
         self._loaded_family: Family | None = family  # None once closed
         self._voices = VoiceCache()
-        self._model_config = ModelConfig(
-            type(family), family.text.with_glossary(glossary_entries), family.gpt.most_codes
-        )
+        super().__init__(ModelConfig(type(family), family.text, family.gpt.most_codes), glossary=glossary_entries)
         identity = repr((family.name, family.encoder, family.weights, self.precision, accel))
         self.fingerprint = hashlib.sha256(identity.encode()).hexdigest()[:16]
 
@@ -266,7 +264,7 @@ class IndexTTS(Planner):
             utterance = self.utterance(text, voice, options)
             return Stream(StreamRenderer(utterance, exact))
         utterance = self.utterance(text, voice, options, arriving=True)
-        arriving = ArrivingText(text, self._reader(utterance.options))
+        arriving = ArrivingText(text, self.sentence_planner(utterance.options))
         return Stream(StreamRenderer(utterance, exact, arriving))
 
     def astream(
@@ -287,7 +285,7 @@ class IndexTTS(Planner):
     def _speak(
         self, texts: Sequence[str], sources: list[Source], options: dict[str, Any], progress: Progress | None
     ) -> list[Speech]:
-        self._options(options)  # refuses bad options even if there are no texts
+        self.resolve_options(options)  # refuses bad options even if there are no texts
         if progress is not None and not callable(progress):
             raise InputError("progress must be a function of (done, total).")
         known_voices: dict[int, Voice] = {}
@@ -341,7 +339,7 @@ class IndexTTS(Planner):
             arriving: Whether the text comes in parts, which the stream will plan.
             known_voices: Voices by the `id` of their source, so that a batch reads each clip once.
         """
-        options = self._options(given)
+        options = self.resolve_options(given)
         check_order(text, source)
         seed = secrets.randbits(32) if options.seed is None else int(options.seed)
         utterance = Utterance(self.family, replace(options, seed=seed))
@@ -354,7 +352,7 @@ class IndexTTS(Planner):
 
         if not arriving:
             with utterance.stage("text"):
-                utterance.script = self._script(text, options)
+                utterance.script = self.script(text, options)
         with utterance.stage("voice"):
             utterance.voice = features_of(source)
             if options.emo_audio_prompt is not None:

@@ -58,7 +58,7 @@ def run(tts, case, recorded, **options):
         return [flow_input._replace(noise=drawn.to(tts.device))], steps
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tts, "_script", lambda *_: Script(pieces, 0))
+        patch.setattr(tts, "script", lambda *_: Script(pieces, 0))
         tts._voices._cache.clear()
         watch("resampled", features, "sinc_resample")
         watch("conditioning", family, "condition")
