@@ -85,7 +85,7 @@ async def ask(
     http: httpx2.AsyncClient, text: str, hang_up: bool = False, reply: Reply | None = None, **fields: Any
 ) -> Reply:
     """Request PCM, and read it as fast as it comes. A `reply` that is given is filled in as it does."""
-    body = {"model": "tts-1", "voice": "alloy", "input": text, "response_format": "pcm", **fields}
+    body = {"model": "tts-1", "voice": "alloy", "input": text, "response_format": "pcm", "stream": True, **fields}
     reply = reply or Reply()
     start = time.perf_counter()
     try:

@@ -76,14 +76,15 @@ class Client:
         return self.http.post("/v1/audio/speech", json=ASK | {"response_format": "pcm", "seed": 1} | fields)
 
     def stream(self, **fields):
-        return self.http.stream("POST", "/v1/audio/speech", json=ASK | {"response_format": "pcm", "seed": 1} | fields)
+        body = ASK | {"response_format": "pcm", "seed": 1, "stream": True} | fields
+        return self.http.stream("POST", "/v1/audio/speech", json=body)
 
     def upload(self, name, clip=CLIP, **fields):
         return self.http.post("/v1/audio/voices", data={"name": name} | fields, files={"audio_sample": clip})
 
     def raw(self, missing=0, **fields):
         """A socket that has sent a request, less its last `missing` bytes, and reads only when told to."""
-        body = json.dumps(ASK | {"response_format": "pcm"} | fields).encode()
+        body = json.dumps(ASK | {"response_format": "pcm", "stream": True} | fields).encode()
         head = f"POST /v1/audio/speech HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n\r\n"
         connection = socket.create_connection(("127.0.0.1", self.port), PATIENCE)
         connection.sendall(head.encode() + body[: len(body) - missing])

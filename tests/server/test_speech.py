@@ -17,6 +17,7 @@ from tests.server.serving import ASK, CLIP, decode, events, in_thread, refused, 
 from ttsaccel.server import schema
 from ttsaccel.server.engine_client import ModelInfo
 from ttsaccel.server.voices import STOCK, Store
+from ttsaccel.tts import decoding
 from ttsaccel.tts.voice_cache import BUILT_IN
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*was not used", "ignore:.*cut off", "ignore:.*cannot say")
@@ -49,7 +50,7 @@ def test_the_official_client_gets_each_format(client, hello, name, codec, media)
 
 def test_audio_arrives_before_the_rest_is_made(client, tts, gate):
     create = client.openai.audio.speech.with_streaming_response.create
-    with create(**ASK | {"input": SENTENCE}, response_format="pcm") as reply:
+    with create(**ASK | {"input": SENTENCE}, response_format="pcm", stream_format="audio") as reply:
         parts = reply.iter_bytes()
         first = next(parts)
         assert gate.chunks == 1 and reply.headers["transfer-encoding"] == "chunked"
@@ -134,14 +135,14 @@ def checked(folder, has_emotion_text_model=True, **fields):
 )
 def test_instructions_are_a_gentle_emotion_where_the_model_has_one(tmp_path, extra_params, emotion, warnings):
     request = checked(tmp_path, instructions="Sadly.", response_format="pcm", extra_params=extra_params)
-    assert request.options == {"seed": 1, "quality": "exact"} | emotion
+    assert request.options == {"seed": 1, "quality": "exact", "exact": True} | emotion
     assert len(request.warnings) == warnings
 
 
 @pytest.mark.parametrize("extra_params", [None, {"emo_alpha": 0.5}])
 def test_instructions_never_start_a_download(tmp_path, extra_params):
     request = checked(tmp_path, False, instructions="Sadly.", response_format="pcm", extra_params=extra_params)
-    assert request.options == {"seed": 1, "quality": "exact"}
+    assert request.options == {"seed": 1, "quality": "exact", "exact": True}
     assert "ttsaccel download --emotion-text" in request.warnings[0]
 
 
@@ -151,8 +152,8 @@ def test_instructions_never_start_a_download(tmp_path, extra_params):
         ({}, True),
         ({"response_format": "opus"}, True),
         ({"response_format": "aac"}, True),
-        ({"response_format": "pcm"}, False),
-        ({"response_format": "wav"}, False),
+        ({"response_format": "pcm"}, True),
+        ({"response_format": "wav"}, True),
         ({"stream": True}, False),
         ({"stream_format": "audio"}, False),
         ({"stream_format": "sse"}, False),
@@ -160,14 +161,31 @@ def test_instructions_never_start_a_download(tmp_path, extra_params):
     ],
     ids=str,
 )
-def test_compressed_audio_is_exact_unless_streaming_is_asked_for(tmp_path, fields, exact):
+def test_audio_is_exact_unless_streaming_is_asked_for(tmp_path, fields, exact):
     request = checked(tmp_path, **fields)
     assert request.options.get("exact", False) == exact
     assert not request.whole
 
 
+@pytest.mark.parametrize("audio_format", ["pcm", "wav"])
+def test_a_runaway_is_retried_unless_streaming_was_asked_for(client, tts, monkeypatch, audio_format):
+    def run_away_once():
+        budgets = iter([40])  # more than a stream's first chunk, and less than the sentence
+        monkeypatch.setattr(decoding, "code_budget", lambda *_: next(budgets, 500))
+
+    run_away_once()
+    expected = tts.infer(SENTENCE, seed=1)
+    assert [(segment.retries, segment.finish_reason) for segment in expected.segments] == [(1, "stop")]
+    run_away_once()
+    reply = client.say(input=SENTENCE, response_format=audio_format)
+    if audio_format == "pcm":
+        same_sound(reply.content, expected)
+    else:
+        np.testing.assert_allclose(decode(reply.content)[0], expected.audio, atol=1e-3)
+
+
 def test_a_plain_mp3_is_sent_a_segment_at_a_time(client, gate):
-    with client.stream(input=f"{SENTENCE} [pause:0.1s] Hello.", response_format=None) as reply:
+    with client.stream(input=f"{SENTENCE} [pause:0.1s] Hello.", response_format=None, stream=None) as reply:
         parts = reply.iter_bytes()
         assert next(parts) and gate.chunks == 1
         gate.open.set()

@@ -18,8 +18,6 @@ from ttsaccel.text.tags import split_at_pauses
 from ttsaccel.tts.voice import Voice
 
 OPENAI_MODELS = ("tts-1", "tts-1-hd", "gpt-4o-mini-tts")
-# Most clients of these formats wait for the whole file, so they gain nothing from the approximate stream.
-COMPRESSED_FORMATS = ("mp3", "opus", "aac")
 INSTRUCTIONS_STRENGTH = 0.6  # many clients send boilerplate, and upstream advises this for an emotion from text
 Text = Annotated[str, Field(max_length=limits.TEXT)]
 Name = Annotated[str, Field(max_length=200)]
@@ -218,7 +216,7 @@ def speech_request(body: Body, about: ModelInfo, store: Store, quality: str = "e
     options.setdefault("quality", quality)
     audio_format = body.response_format or "mp3"
     asks_for_streaming = body.stream or body.stream_format is not None
-    if audio_format in COMPRESSED_FORMATS and not asks_for_streaming:
+    if not asks_for_streaming:  # a runaway can be retried only while none of its segment has been sent
         options.setdefault("exact", True)
 
     warnings = []
