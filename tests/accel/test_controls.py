@@ -51,7 +51,7 @@ def test_controls_run_inside_a_graph_that_plain_requests_do_not_take(engine, gra
     captured = Engine.from_transformers(
         models.tiny(), precision="float32", device=GPU, backend="torch", graphs=True, max_rows=3
     )
-    runner = captured._scheduler.runner
+    runner = captured.scheduler.runner
     shapes = []
     line_up = runner.line_up
     monkeypatch.setattr(runner, "line_up", lambda groups: shapes.append(line_up(groups)) or shapes[-1])

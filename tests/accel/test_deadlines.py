@@ -34,7 +34,7 @@ def scheduler_of(clock, times, runs_ahead=False, pages=60, spare=0):
 
 def submit(scheduler, deadline):
     group = add(scheduler, 5, num_beams=2, max_new_tokens=30, seed=len(scheduler.waiting))
-    group.request._deadline = deadline
+    group.request.deadline = deadline
     return group
 
 
@@ -105,7 +105,7 @@ def test_on_a_cpu_those_in_no_hurry_sit_out_only_while_a_listener_waits(clock, m
     monkeypatch.setattr(deadlines, "CHEAP_ROWS", 4)
     scheduler, groups = scheduler_of(clock, [0, 5, 9])
     assert [group.launched for group in groups] == [1, 1, 1]
-    groups[0].request._deadline = NEWCOMER
+    groups[0].request.deadline = NEWCOMER
     scheduler.step()
     assert [group.launched for group in groups] == [2, 2, 1]
     clock.return_value = 8.5  # now the last is urgent too
@@ -122,7 +122,7 @@ def test_no_schedule_changes_a_result(runs_ahead, spare, pages, changes):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(deadlines, "CHEAP_ROWS", 0)
         for index, time, live in changes:
-            groups[index].request._deadline = Deadline(time, live)
+            groups[index].request.deadline = Deadline(time, live)
             scheduler.step()
         drain(scheduler)
     for group in groups:

@@ -32,8 +32,8 @@ def test_the_output_is_that_of_no_draft(draft, guesses):
 def test_a_perfect_draft_is_always_accepted_up_to_the_end_of_the_context(prompt, monkeypatch):
     engine = Engine.from_transformers(MODEL, device="cpu", draft=MODEL)
     steps = []
-    step = engine._scheduler.runner.step
-    monkeypatch.setattr(engine._scheduler.runner, "step", lambda shape: steps.append(step(shape)))
+    step = engine.scheduler.runner.step
+    monkeypatch.setattr(engine.scheduler.runner, "step", lambda shape: steps.append(step(shape)))
     s = Sampling(eos_token_id=[], frequency_penalty=1, forced_prefix=[3], on_overflow="truncate", seed=0)
     count = len(engine.submit(prompt, s).result().tokens)
     assert (count, len(steps)) == (96 - len(prompt), -(-count // 5))
@@ -55,7 +55,7 @@ def test_drafting_runs_inside_a_graph(triton, graphs, monkeypatch, backend, rows
     options = {"device": GPU, "precision": "float32", "max_rows": rows}
     draft = model if backend == "triton" else models.tiny(16, 1, 1)
     drafted = Engine.from_transformers(model, backend=backend, graphs=True, draft=draft, draft_tokens=1, **options)
-    runner = drafted._scheduler.runner
+    runner = drafted.scheduler.runner
     with torch.inference_mode():
         for shape in runner.shapes:
             runner._prepare(shape)

@@ -48,9 +48,9 @@ def test_200_requests_from_four_threads(engine):
 @pytest.mark.parametrize("beams", [1, 3])
 def test_tokens_arrive_before_the_end_and_a_cancel_frees_the_pages(beams, monkeypatch):
     engine = Engine(replace(Decoder.from_transformers(models.tiny()), stop_id=None), device="cpu")
-    step = engine._scheduler.step
+    step = engine.scheduler.step
     allowed = threading.Semaphore(60)
-    monkeypatch.setattr(engine._scheduler, "step", lambda: (allowed.acquire(timeout=10), step()))
+    monkeypatch.setattr(engine.scheduler, "step", lambda: (allowed.acquire(timeout=10), step()))
     request = engine.submit([9], Sampling(max_new_tokens=90, num_beams=beams, seed=0))
     assert 0 <= next(iter(request)) < 50
     assert not request.done
@@ -77,7 +77,7 @@ def test_an_idle_engine_is_freed_with_its_thread():
     for thread in threading.enumerate():
         if thread.name == "ttsaccel-engine":
             thread.join(10)
-    alive = weakref.ref(engine._scheduler.runner)
+    alive = weakref.ref(engine.scheduler.runner)
     del engine
     gc.collect()
     assert alive() is None
@@ -131,7 +131,7 @@ def test_a_bad_setting_is_named(name, value):
 def test_a_bad_request_is_refused_before_any_starts(engine, prompt, options, cause):
     with pytest.raises(InputError, match=cause):
         engine.generate([[1], prompt], [Sampling(max_new_tokens=1), Sampling(**{"max_new_tokens": 1} | options)])
-    assert not engine._scheduler.busy
+    assert not engine.scheduler.busy
 
 
 def test_the_whole_context_can_be_used():
@@ -171,7 +171,7 @@ def test_shared_weights_are_read_in_place(shared):
     model = models.tiny()
     sampling = Sampling(max_new_tokens=9, seed=0)
     engine = Engine(replace(Decoder.from_transformers(model), shared=shared), device="cpu", precision="float32")
-    ours = [engine._model.layers[0].up.weight, engine._model.head.weight, engine._model.tokens]
+    ours = [engine.model.layers[0].up.weight, engine.model.head.weight, engine.model.tokens]
     theirs = [model.transformer.h[0].mlp.c_fc.weight, model.lm_head.weight, model.transformer.wte.weight]
     assert [a.data_ptr() == b.data_ptr() for a, b in zip(ours, theirs, strict=True)] == [shared] * 3
     assert engine.submit([9], sampling).result().tokens == hf_reference.decode(model, [9], sampling)[0]
@@ -181,7 +181,7 @@ def test_the_engine_goes_on_after_running_out_of_memory(engine, monkeypatch):
     sampling = Sampling(max_new_tokens=5, seed=0)
     before = engine.generate([[9]], sampling)
     with monkeypatch.context() as patch, pytest.raises(SynthesisError, match="Lower cache_bytes"):
-        patch.setattr(engine._model, "decode", Mock(side_effect=torch.OutOfMemoryError("Out of memory.")))
+        patch.setattr(engine.model, "decode", Mock(side_effect=torch.OutOfMemoryError("Out of memory.")))
         engine.generate([[9]], sampling)
     assert engine.generate([[9]], sampling) == before
     assert engine.pages[0] == engine.pages[1]
@@ -191,4 +191,4 @@ def test_a_queue_past_its_limit_is_refused_before_any_prompt_is_read(engine):
     for prompts, sequences in ((10_001, 1), (10, 1024)):
         with pytest.raises(UnavailableError, match="At most 10000 sequences may wait"):
             engine.generate([None] * prompts, Sampling(num_return_sequences=sequences))
-    assert not engine._scheduler.busy
+    assert not engine.scheduler.busy

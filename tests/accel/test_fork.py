@@ -51,8 +51,8 @@ in_child("after a closed stream", lambda: speak(tts) == spoken)
 
 stepping = threading.Event()
 forked = threading.Event()
-step = engine._scheduler.step
-engine._scheduler.step = lambda: (stepping.set(), forked.wait(), step())
+step = engine.scheduler.step
+engine.scheduler.step = lambda: (stepping.set(), forked.wait(), step())
 request = engine.submit([9], sampling)
 stepping.wait()
 in_child("mid-call", lambda: (tts.close(), engine.close(), decode()))

@@ -49,7 +49,7 @@ def test_equals_the_reference(flash, graphs, backend, precision, use_graphs):
     baseline = build(backend="torch", precision=precision, graphs=False)
     sizes = [1, 2, 3, 4] if backend in ("triton", "flash") else [1, 3, 4]
     assert (engine.backend, engine.buckets) == (backend, sizes if use_graphs else [])
-    if engine._model.cache_dtype == torch.float32:
+    if engine.model.cache_dtype == torch.float32:
         tolerance = 1e-4
     elif precision == "int8":
         tolerance = 0.1
@@ -57,7 +57,7 @@ def test_equals_the_reference(flash, graphs, backend, precision, use_graphs):
         tolerance = 0.02
     results = engine.generate(PROMPTS, [replace(s, output_hidden_states=True) for s in SETTINGS])
     for prompt, s, ours, theirs in zip(PROMPTS, SETTINGS, results, baseline.generate(PROMPTS, SETTINGS), strict=True):
-        if engine._model.cache_dtype == torch.float32:
+        if engine.model.cache_dtype == torch.float32:
             assert ours.tokens == theirs.tokens
         near_ties.assert_same(ours.tokens, theirs.tokens, near_ties.scored_by(baseline, MODEL), prompt, s, tolerance)
         if ours.tokens == theirs.tokens:
@@ -96,7 +96,7 @@ def test_torch_captures_24_graphs_for_a_long_context(monkeypatch):
 def test_a_graph_captured_on_demand_disturbs_no_running_request(graphs, monkeypatch, fails):
     monkeypatch.setattr(selfcheck, "BATCHES", [])
     engine = build(backend="torch", graphs=True, max_rows=2)
-    scheduler = engine._scheduler
+    scheduler = engine.scheduler
     runner = scheduler.runner
     if fails:
         monkeypatch.setattr(torch.cuda, "graph", Mock(side_effect=torch.OutOfMemoryError("full")))
@@ -140,7 +140,7 @@ def test_the_host_reads_once_a_burst_and_one_burst_late(graphs, monkeypatch):
         graphs=True,
         max_rows=1,
     )
-    runner = engine._scheduler.runner
+    runner = engine.scheduler.runner
     events = []
     launch = runner.launch
 
@@ -175,7 +175,7 @@ def test_no_tensor_strays_to_the_host():
 @pytest.mark.slow
 def test_a_burst_never_syncs(triton, graphs):
     with torch.inference_mode():
-        runner = build(backend="triton", graphs=False)._scheduler.runner
+        runner = build(backend="triton", graphs=False).scheduler.runner
         group = SequenceGroup(PROMPTS[0], SETTINGS[0], runner.model)
         group.sequence_ids = [0, 1, 2]
         group.pages = [[1, 2], [3, 4], [5, 6]]

@@ -24,8 +24,8 @@ def endless():
 def test_what_is_read_early_is_the_start_of_the_result(beams, monkeypatch):
     engine = endless()
     read = threading.Event()
-    scheduler = engine._scheduler
-    step = engine._scheduler.step
+    scheduler = engine.scheduler
+    step = engine.scheduler.step
 
     def held_back():
         while scheduler.running and scheduler.running[0].launched >= 50 and not read.wait(0.01):
@@ -53,7 +53,7 @@ def test_nothing_is_collected_during_a_capture(graphs):
 
 def test_closing_fails_what_is_unfinished_and_frees_the_cache():
     engine = endless()
-    cache = weakref.ref(engine._scheduler.runner)
+    cache = weakref.ref(engine.scheduler.runner)
     requests = [engine.submit(models.prompt(5), Sampling(max_new_tokens=70, num_beams=3)) for _ in range(300)]
     engine.close()
     engine.close()

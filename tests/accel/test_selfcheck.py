@@ -25,14 +25,14 @@ def test_it_passes_on_a_used_engine_and_leaves_it_as_it_was(precision):
     engine = build(precision=precision)
     sampling = Sampling(max_new_tokens=9, num_beams=2, seed=0)
     before = engine.generate([[9, 10], [11]], sampling)
-    selfcheck.check(engine._scheduler.runner)
-    assert engine._scheduler.runner.sequences.step[:33].min() >= 1
+    selfcheck.check(engine.scheduler.runner)
+    assert engine.scheduler.runner.sequences.step[:33].min() >= 1
     assert engine.generate([[9, 10], [11]], sampling) == before
 
 
 @pytest.mark.parametrize("precision", ["int8", "float32"])
 def test_attention_across_packed_prompts_is_caught(monkeypatch, precision):
-    runner = build(precision=precision)._scheduler.runner
+    runner = build(precision=precision).scheduler.runner
     prefill = type(runner.model).prefill
     monkeypatch.setattr(
         type(runner.model), "prefill", lambda self, x, bounds, *rest: prefill(self, x, [0, len(x)], *rest)
@@ -42,7 +42,7 @@ def test_attention_across_packed_prompts_is_caught(monkeypatch, precision):
 
 
 def test_a_wrong_numba_sampler_is_caught(monkeypatch):
-    runner = build()._scheduler.runner
+    runner = build().scheduler.runner
     choose = runner.model.choose
     monkeypatch.setattr(runner.model, "choose", lambda logits, *rest: choose(-logits, *rest))
     with pytest.raises(RuntimeError, match="self-check: sampling"):
@@ -50,7 +50,7 @@ def test_a_wrong_numba_sampler_is_caught(monkeypatch):
 
 
 def test_a_fault_past_512_positions_is_caught_with_the_803_of_indextts_1_5(monkeypatch):
-    runner = build(803, precision="float32")._scheduler.runner
+    runner = build(803, precision="float32").scheduler.runner
 
     def attention(sequences, rows, lengths, shape):
         lengths = torch.where(lengths > 512, lengths - 512, lengths)

@@ -95,11 +95,11 @@ def skewed_voice(family):
 
 
 def skewed_layer(family):
-    family.gpt.engine._model.layers[2].project.weight.mul_(0.7)
+    family.gpt.engine.model.layers[2].project.weight.mul_(0.7)
 
 
 def skewed_head(family):
-    family.gpt.engine._model.head.weight.mul_(1.2)
+    family.gpt.engine.model.head.weight.mul_(1.2)
 
 
 def skewed_vocoder(family):
@@ -107,7 +107,7 @@ def skewed_vocoder(family):
 
 
 def wrong_kernel(family):
-    spoil(family.gpt.engine._model, "prefill", lambda hidden: 1.1 * hidden)
+    spoil(family.gpt.engine.model, "prefill", lambda hidden: 1.1 * hidden)
 
 
 def wrong_vocoder_kernel(family):

@@ -141,8 +141,8 @@ def test_the_cache_is_sized_from_the_batch(burst):
     wanted = steps.cache_bytes(decoder, batch, torch.float32, 16, burst)
     for size, fits in ((wanted, True), (wanted // 2, False)):
         engine = Engine(decoder, device=CPU, precision="float32", cache_bytes=size)
-        engine._scheduler.runner.burst = burst
-        assert wanted % engine._scheduler.runner.page_bytes == 0
+        engine.scheduler.runner.burst = burst
+        assert wanted % engine.scheduler.runner.page_bytes == 0
         assert bool(steps.engine_step(engine, batch)) == fits
 
 
@@ -189,8 +189,8 @@ def test_timed_steps_run_the_whole_batch(monkeypatch):
     engine = Engine(decoder, device=CPU)
     sizes = []
     clock = []
-    step = engine._scheduler.runner.step
-    monkeypatch.setattr(engine._scheduler.runner, "step", lambda shape: sizes.append(shape.rows) or step(shape))
+    step = engine.scheduler.runner.step
+    monkeypatch.setattr(engine.scheduler.runner, "step", lambda shape: sizes.append(shape.rows) or step(shape))
     monkeypatch.setattr(steps, "now", lambda device: clock.append(len(sizes)) or len(sizes))
     assert steps.engine_step(engine, steps.DecodeCase(torch.randn(4, 10, 48), 3, 7)) == {"ms": 1000}
     assert sizes[clock[0] : clock[-1]] == [12] * 7

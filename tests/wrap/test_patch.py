@@ -64,7 +64,7 @@ def test_a_failure_keeps_the_earlier_engine(model):
 
 
 def test_shares_the_weights(model):
-    ours = engine(accelerate(model))._model
+    ours = engine(accelerate(model)).model
     assert ours.layers[1].up.weight.data_ptr() == model.transformer.h[1].mlp.c_fc.weight.data_ptr()
 
 

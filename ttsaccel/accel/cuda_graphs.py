@@ -1,6 +1,7 @@
-"""CUDA graphs: of the engine's step and of the flow model's."""
+"""Captures CUDA graphs, for the engine and for the audio stages."""
 
 import gc
+import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,10 +9,16 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor
 
+from ttsaccel.errors import UnavailableError
 from ttsaccel.kernels.checked import agrees
 
 CAPTURING = threading.Lock()  # torch allows one capture at a time
 SIZE_STEP = 64  # padded sizes are multiples of this
+
+
+def enabled() -> bool:
+    """Whether graphs are used by default. TTSACCEL_GRAPHS=0 starts every stage without them."""
+    return os.environ.get("TTSACCEL_GRAPHS") != "0"
 
 
 def buckets(max_rows: int) -> list[int]:
@@ -33,13 +40,32 @@ def padded_sizes(smallest: int, largest: int) -> list[int]:
 @contextmanager
 def no_collection() -> Iterator[None]:
     """Collecting a dropped model would destroy its graphs, which spoils a capture."""
-    enabled = gc.isenabled()
+    was_enabled = gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
-        if enabled:
+        if was_enabled:
             gc.enable()
+
+
+def has_recovered() -> bool:
+    """After a failed capture: whether the device still works, and torch's allocator has left capture mode.
+
+    torch can leave it in that mode for good. It then frees no cached memory, and does not wait for any stream when
+    asked to, which its statistics show.
+    """
+    if not torch.cuda.is_initialized():
+        return True
+    try:
+        torch.cuda.synchronize()
+        if torch.cuda.get_allocator_backend() != "native":
+            return True
+        waits = torch.cuda.memory_stats()["num_sync_all_streams"]
+        torch.cuda.empty_cache()
+        return torch.cuda.memory_stats()["num_sync_all_streams"] > waits
+    except RuntimeError:
+        return False
 
 
 class GraphCapturer:
@@ -50,20 +76,38 @@ class GraphCapturer:
         self.side = torch.cuda.Stream()
 
     def __call__(self, run: Callable[[], object], warm_ups: int = 3) -> torch.cuda.CUDAGraph:
+        """Capture `run`.
+
+        Raises:
+            RuntimeError: The capture failed. The caller may go on without graphs.
+            UnavailableError: It failed, and left the device unusable. This is a `RuntimeError` too: catch it first.
+        """
         with CAPTURING:
             # Not on the capture's stream. cuBLAS keeps a workspace for each stream, and torch frees it with any
             # graph captured there: it must come from the pool, which lasts as long as the other graphs do.
             for _ in range(warm_ups):  # compiles kernels
                 run()
-            # thread_local: other threads may use the GPU meanwhile. The outer context restores the
-            # stream, which torch does not when a capture fails.
-            graph = torch.cuda.CUDAGraph()
-            with (
-                no_collection(),
-                torch.cuda.stream(self.side),
-                torch.cuda.graph(graph, self.pool, self.side, capture_error_mode="thread_local"),
-            ):
-                run()
+            try:
+                return self._capture(run)
+            except Exception as error:
+                if has_recovered():
+                    raise
+                cause = str(error).partition("\n")[0].rstrip(".")
+                raise UnavailableError(
+                    f"Capturing a CUDA graph failed, and torch did not recover: {cause}. "
+                    "To run without graphs, start again with the environment variable TTSACCEL_GRAPHS=0."
+                ) from error
+
+    def _capture(self, run: Callable[[], object]) -> torch.cuda.CUDAGraph:
+        # thread_local: other threads may use the GPU meanwhile. The outer context restores the
+        # stream, which torch does not when a capture fails.
+        graph = torch.cuda.CUDAGraph()
+        with (
+            no_collection(),
+            torch.cuda.stream(self.side),
+            torch.cuda.graph(graph, self.pool, self.side, capture_error_mode="thread_local"),
+        ):
+            run()
         return graph
 
 
@@ -78,7 +122,8 @@ def capture_checked(capturer: GraphCapturer, run: Callable[[], Tensor]) -> torch
         The graph.
 
     Raises:
-        RuntimeError: The capture failed, or the results differ.
+        RuntimeError: The capture failed, or the results differ. The caller may go on without graphs.
+        UnavailableError: The capture failed, and left the device unusable.
     """
     output = run()  # also the warm-up
     expected = output.clone()

@@ -1,5 +1,6 @@
 """Which device and number format to use, and copies that do not make the host wait."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import TypeVar
@@ -7,14 +8,14 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
-from ttsaccel.accel import device_lock, forks
+from ttsaccel.accel import device_lock, diagnosis, forks
 from ttsaccel.accel.lasting_thread import LastingThread
 from ttsaccel.errors import InputError, UnavailableError
 from ttsaccel.util import checks
 
 Outcome = TypeVar("Outcome")
 PRECISIONS = ("auto", "float32", "float16", "bfloat16", "int8")
-TURING = (7, 5)  # compute capabilities
+TURING = diagnosis.TURING  # compute capabilities
 AMPERE = (8, 0)
 
 
@@ -33,6 +34,9 @@ def pick_device(wanted: str | torch.device | None) -> torch.device:
     """
     if wanted is None or wanted == "auto":
         best = torch.accelerator.current_accelerator(check_available=True)
+        unusable = diagnosis.unusable_gpu() if best is None else None
+        if unusable:
+            warnings.warn(f"ttsaccel runs on the CPU. {unusable}", stacklevel=3)
         # Apple's GPU has no graphs, none of our kernels, and room for one thread only.
         wanted = "cpu" if best is None or best.type == "mps" else best
     try:
@@ -47,19 +51,11 @@ def pick_device(wanted: str | torch.device | None) -> torch.device:
         except Exception as error:  # torch raises several kinds
             cause = str(error).partition("\n")[0]
             if "no kernel image" in cause:
-                cause = unsupported_gpu(device)
+                cause = diagnosis.unsupported_gpu(device)
+            elif device.type == "cuda":
+                cause = diagnosis.unusable_gpu() or cause
             remedy = 'To run without it, pass --device cpu, or device="cpu" in Python.'
             raise UnavailableError(f"Device {device} cannot be used: {cause.rstrip('.')}. {remedy}") from error
-
-
-def unsupported_gpu(device: torch.device) -> str:
-    """Which build of torch to install, when this one has no code for a GPU."""
-    capability = torch.cuda.get_device_capability(device)
-    problem = "this build of torch has no code for a GPU of compute capability {}.{}".format(*capability)
-    if capability >= TURING:
-        return f"{problem}. Install a build for a later CUDA version"
-    command = 'pip install --force-reinstall "torch<2.15" --index-url https://download.pytorch.org/whl/cu126'
-    return f"{problem}. Maxwell, Pascal and Volta need its CUDA 12.6 build, last made for torch 2.14 ({command})"
 
 
 def half_dtype(device: torch.device) -> torch.dtype:
@@ -136,15 +132,19 @@ def working_on(device: torch.device) -> Iterator[None]:
             caller_stream.wait_stream(engine_stream)
 
 
-def hand_over(*tensors: Tensor | None) -> None:
-    """Makes what the engine's stream wrote safe to read, and to drop, on the caller's own stream."""
+def event_after(*tensors: Tensor | None) -> torch.cuda.Event | None:
+    """Return an event that passes once these tensors are written, or None if none of them is on CUDA."""
     for tensor in tensors:
         if tensor is not None and tensor.is_cuda:
-            caller_stream = torch.cuda.current_stream(tensor.device)
-            engine_stream = torch.cuda.default_stream(tensor.device)
-            if caller_stream != engine_stream:
-                caller_stream.wait_stream(engine_stream)
-                tensor.record_stream(caller_stream)
+            return torch.cuda.current_stream(tensor.device).record_event()
+    return None
+
+
+def hand_over(*tensors: Tensor | None) -> None:
+    """Makes tensors from the engine's stream safe to drop while the caller's own stream still reads them."""
+    for tensor in tensors:
+        if tensor is not None and tensor.is_cuda:
+            tensor.record_stream(torch.cuda.current_stream(tensor.device))
 
 
 class SideStream:
@@ -152,12 +152,16 @@ class SideStream:
 
     They all run on one thread. cuDNN plans each new convolution shape once a thread, and never frees the plans.
     On other devices each caller does its own work, so that a short stream never queues behind a long render.
+
+    A stage does not wait for the decode steps that are queued. So it may read only the weights, what it has
+    made itself, and the tensors of a `Result`, which are complete when a request returns them.
     """
 
     def __init__(self, device: torch.device) -> None:
         self._device = device
         self._stream = torch.cuda.Stream(device) if device.type == "cuda" else None
         self._thread = LastingThread("ttsaccel-render")
+        self._has_run = False
 
     def run(self, work: Callable[[], Outcome]) -> Outcome:
         """Run a stage in inference mode. It returns only when the device has finished, so inputs may then be reused."""
@@ -173,7 +177,9 @@ class SideStream:
 
     def _run_on(self, stream: torch.cuda.Stream, work: Callable[[], Outcome]) -> Outcome:
         with working_on(self._device):
-            stream.wait_stream(torch.cuda.default_stream(self._device))
+            if not self._has_run:  # for the weights, if the model is still loading
+                stream.wait_stream(torch.cuda.default_stream(self._device))
+                self._has_run = True
             try:
                 with torch.cuda.stream(stream):
                     return work()

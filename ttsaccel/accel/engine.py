@@ -3,6 +3,7 @@
 import logging
 import threading
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from itertools import accumulate
 from typing import Any
@@ -141,7 +142,7 @@ class Engine:
             with device_lock.released():
                 worker.join()
 
-    def _settle(self) -> None:
+    def settle(self) -> None:
         """Before a fork: waits for the thread to end, unless a request still needs it."""
         worker = self._last_worker
         while worker and worker.is_alive() and worker is not threading.current_thread():
@@ -153,20 +154,33 @@ class Engine:
                 worker.join(0.01)
 
     @property
-    def _scheduler(self) -> Scheduler:
+    def scheduler(self) -> Scheduler:
+        """The scheduler, which only the engine's thread may step. Raises `UnavailableError` once closed."""
         scheduler = self._open
         if scheduler is None:
             raise UnavailableError("This engine is closed.")
         return scheduler
 
     @property
-    def _model(self) -> Backend:
-        return self._scheduler.runner.model
+    def model(self) -> Backend:
+        """The weights on the device, and the kernels that run them."""
+        return self.scheduler.runner.model
+
+    _scheduler = scheduler
+
+    @property
+    def overloaded(self) -> bool:
+        """Whether more is wanted by its deadline than the engine can decode."""
+        return self.scheduler.policy.overloaded
+
+    def resting(self) -> AbstractContextManager[object]:
+        """Return a context in which no decode step starts."""
+        return self._rest
 
     @property
     def pages(self) -> tuple[int, int]:
         """How many KV cache pages are free, and how many there are."""
-        return self._scheduler.pages.free, self._scheduler.pages.count
+        return self.scheduler.pages.free, self.scheduler.pages.count
 
     def submit(self, prompt: Prompt, sampling: Sampling | None = None) -> Request:
         """Start a request, and return at once.
@@ -233,24 +247,24 @@ class Engine:
         if len(prompts) == 0:
             return []
         with working_on(self.device):
-            vectors = [embed_prompt(prompt, self._model).vectors for prompt in prompts]
+            vectors = [embed_prompt(prompt, self.model).vectors for prompt in prompts]
             lengths = [len(x) for x in vectors]
             slots = torch.arange(sum(lengths), dtype=torch.int32, device=self.device)
-            scratch = self._model.new_cache(1, len(slots))
-            hidden = self._model.prefill(torch.cat(vectors), [0, *accumulate(lengths)], scratch, slots)
-        hand_over(hidden)
+            scratch = self.model.new_cache(1, len(slots))
+            hidden = self.model.prefill(torch.cat(vectors), [0, *accumulate(lengths)], scratch, slots)
+        hand_over(hidden)  # `working_on` has made the caller's stream wait for it
         return list(hidden.split(lengths))
 
     def _make_groups(self, prompt: Prompt, sampling: Sampling) -> list[SequenceGroup]:
         """Make a group for each independent sample. The first group's request answers for them all."""
-        runner = self._scheduler.runner
+        runner = self.scheduler.runner
         first = SequenceGroup(prompt, sampling, runner.model, runner.draft_model)
-        self._scheduler.check(first)
+        self.scheduler.check(first)
         others = []
         for index in range(1, sample_count(sampling)):
             seed = (first.seed + index * SEED_STEP) & MAX_SEED
             others.append(SequenceGroup(prompt, replace(sampling, seed=seed), runner.model, runner.draft_model))
-        first.request._others = [group.request for group in others]
+        first.request.others = [group.request for group in others]
         return [first, *others]
 
     def _enqueue(self, prompts: Sequence[Prompt], given: Sequence[Sampling | None]) -> list[Request]:
@@ -261,7 +275,7 @@ class Engine:
         default = Sampling()
         samplings = [sampling or default for sampling in given]
         count = sum(sample_count(sampling) for sampling in samplings)
-        self._scheduler.check_queue(count)
+        self.scheduler.check_queue(count)
         requests = []
         groups = []
         with working_on(self.device):
@@ -270,9 +284,9 @@ class Engine:
                 requests.append(samples[0].request)
                 groups += samples
             with self._lock:
-                self._scheduler.check_queue(count)  # other threads may have added theirs meanwhile
+                self.scheduler.check_queue(count)  # other threads may have added theirs meanwhile
                 for group in groups:
-                    self._scheduler.add(group)
+                    self.scheduler.add(group)
                 self._start_worker()
         return requests
 
@@ -280,7 +294,7 @@ class Engine:
         """Start the engine's thread unless it is running. The caller holds the lock."""
         if self._worker is not None and self._worker.is_alive():
             return
-        self._worker = threading.Thread(target=self._work, args=[self._scheduler], name=THREAD, daemon=False)
+        self._worker = threading.Thread(target=self._work, args=[self.scheduler], name=THREAD, daemon=False)
         self._last_worker = self._worker
         self._worker.start()
 

@@ -20,7 +20,7 @@ REMEDY = "Start processes with multiprocessing's 'spawn' method, and load the mo
 
 
 class Settling(Protocol):
-    def _settle(self) -> None:
+    def settle(self) -> None:
         """Waits for a thread that has nothing left to do but end."""
 
 
@@ -71,7 +71,7 @@ def _before() -> None:
     for reference in _engines.copy():
         engine = reference()
         if engine is not None:
-            engine._settle()
+            engine.settle()
 
 
 def _in_child() -> None:

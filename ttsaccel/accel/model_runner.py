@@ -14,6 +14,7 @@ from ttsaccel.accel.devices import AsyncHostCopy, upload, upload_into
 from ttsaccel.accel.kv_cache import affordable
 from ttsaccel.accel.sequence_group import SequenceGroup, Swapped
 from ttsaccel.accel.speculative import Draft
+from ttsaccel.errors import FallbackWarning, UnavailableError
 from ttsaccel.kernels.controls import Controls
 from ttsaccel.kernels.state import LOG_STEPS, SequenceState
 
@@ -136,9 +137,11 @@ class ModelRunner:
         if shape not in self.graphs and self._can_capture:
             try:
                 self._capture(shape)
+            except UnavailableError:
+                raise
             except RuntimeError as error:  # lack of memory too; the requests under way must not pay for it
                 self._can_capture = False
-                warnings.warn(f"ttsaccel cannot use graphs for controls, and will be slower. {error}", stacklevel=2)
+                warnings.warn(FallbackWarning("graphs for controls", str(error)), stacklevel=2)
         return shape if shape in self.graphs else needed
 
     def step(self, shape: Shape) -> None:

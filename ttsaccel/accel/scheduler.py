@@ -198,7 +198,7 @@ class Scheduler:
                     self._swap_out(_due_last(resident))
                     continue
 
-            deadline = group.request._deadline
+            deadline = group.request.deadline
             started = [other for other in self.running if other not in unstarted]
             if deadline is None or not started:
                 return False
@@ -279,7 +279,7 @@ class Scheduler:
             group.launched = steps  # fewer than were sent, if a draft model guessed wrong
         if status != state.RUNNING:
             self._finish(group, self._best_result(group, at_limit=status == state.AT_LIMIT))
-        elif group.request._awaited(steps):
+        elif group.request.is_awaited(steps):
             self._publish_final_tokens(group)
 
     def _best_result(self, group: SequenceGroup, at_limit: bool) -> Result:
@@ -287,13 +287,13 @@ class Scheduler:
         count = min(group.sampling.num_return_sequences, group.beams)
         winners = group.beam_history.winners(count, at_limit, group.sampling.length_penalty)
         best, *others = (self._result(group, hypothesis) for hypothesis in winners)
-        return replace(best, _others=tuple(others))
+        return replace(best, others=tuple(others))
 
     def _publish_final_tokens(self, group: SequenceGroup) -> None:
         """Stream the tokens that all beams agree on, if a caller waits for that many."""
         agreed = group.beam_history.final()
-        if group.request._awaited(len(agreed.tokens)):
-            group.request._publish(self._result(group, agreed))
+        if group.request.is_awaited(len(agreed.tokens)):
+            group.request.publish(self._result(group, agreed))
 
     def _result(self, group: SequenceGroup, hypothesis: Hypothesis) -> Result:
         hidden_states = None
@@ -328,4 +328,4 @@ class Scheduler:
             self.running.remove(group)
         else:
             self.waiting.remove(group)
-        group.request._publish(outcome)
+        group.request.publish(outcome)

@@ -9,12 +9,12 @@ import warnings
 
 import torch
 
-from ttsaccel.accel import backends, selfcheck
+from ttsaccel.accel import backends, cuda_graphs, diagnosis, selfcheck
 from ttsaccel.accel.decoder import Decoder
 from ttsaccel.accel.devices import AMPERE, TURING, activation_dtype
 from ttsaccel.accel.model_runner import ModelRunner
 from ttsaccel.accel.triton_sampler import TritonSamplerBackend
-from ttsaccel.errors import InputError, UnavailableError
+from ttsaccel.errors import FallbackWarning, InputError, UnavailableError
 from ttsaccel.util import checks
 
 BACKENDS = backends.BACKENDS | {TritonSamplerBackend.name: TritonSamplerBackend}
@@ -130,9 +130,9 @@ def start(
     """
     checks.one_of("backend", backend, ["auto", *BACKENDS])
     names = automatic(device) if backend == "auto" else [backend]
-    try_graphs = device.type == "cuda" if graphs is None else graphs
+    try_graphs = (device.type == "cuda" and cuda_graphs.enabled()) if graphs is None else graphs
     levels = [(name, try_graphs) for name in names]
-    if graphs is None and device.type == "cuda":
+    if graphs is None and try_graphs:
         levels.append((names[-1], False))
     fallbacks: dict[str, str] = {}
     for name, use_graphs in levels:
@@ -148,20 +148,21 @@ def start(
                 if use_graphs or name not in ("numba", "torch"):
                     selfcheck.check(runner)
                 return runner, fallbacks
-            except InputError:
+            except (InputError, UnavailableError):
                 raise
             except torch.OutOfMemoryError as error:
                 chosen = backend if device.type == "cpu" else name  # a GPU may have fallen back to torch
                 also = ", or use precision='int8'" if int8_helps(device, precision, chosen) else ""
                 raise UnavailableError(f"The engine does not fit on {device}. Lower cache_bytes{also}.") from error
             except Exception as error:  # compilers and drivers raise anything
-                reason = f"{type(error).__name__}: {error}"
+                uses_triton = name not in ("numba", "torch")
+                reason = diagnosis.triton_failure(error) if uses_triton else f"{type(error).__name__}: {error}"
             runner = None  # type: ignore[assignment]
             model = None  # type: ignore[assignment]
             draft_model = None
             gc.collect()  # the next level sizes its cache from free memory
             torch.cuda.empty_cache()
             if (name, use_graphs) != levels[-1]:
-                warnings.warn(f"ttsaccel cannot use {label}, and will be slower. {reason}", stacklevel=4)
+                warnings.warn(FallbackWarning(label, reason), stacklevel=4)
         fallbacks[label] = reason
     raise UnavailableError(" ".join(f"Cannot use {label}: {why}." for label, why in fallbacks.items()))

@@ -95,7 +95,7 @@ class SequenceGroup:
     @property
     def deadline(self) -> Deadline:
         """A request that was given no deadline is due when it arrives, so such requests are served in that order."""
-        return self.request._deadline or self._arrival
+        return self.request.deadline or self._arrival
 
     @property
     def held(self) -> list[int]:

@@ -85,12 +85,12 @@ def engine_step(engine: Engine, batch: DecodeCase) -> Figures:
     Raises:
         RuntimeError: A request ended while it was being timed.
     """
-    scheduler = engine._scheduler
+    scheduler = engine.scheduler
     burst = scheduler.runner.burst
     bursts = math.ceil(batch.steps / burst)
     sampling = batch.sampling(batch.tokens(burst))
     with working_on(engine.device):
-        groups = [SequenceGroup(prompt, sampling, engine._model) for prompt in batch.prompts]
+        groups = [SequenceGroup(prompt, sampling, engine.model) for prompt in batch.prompts]
         pages_needed = sum(sum(group.pages_short(group.limit)) + SPARE_PAGES * group.beams for group in groups)
         if pages_needed > scheduler.pages.count:
             return {}
@@ -143,5 +143,5 @@ def bytes_read(decoder: Decoder, engine: Engine, context: int) -> int:
         for linear in (layer.qkv, layer.project, layer.up, layer.down):
             layer_bytes += linear.weight.numel() * weight_size
     head_bytes = decoder.head.weight.numel() * max(weight_size, 2)
-    slot_bytes = 2 * len(decoder.layers) * decoder.tokens.shape[1] * engine._model.cache_dtype.itemsize
+    slot_bytes = 2 * len(decoder.layers) * decoder.tokens.shape[1] * engine.model.cache_dtype.itemsize
     return layer_bytes + head_bytes + context * slot_bytes

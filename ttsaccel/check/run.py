@@ -79,7 +79,7 @@ def check_kernels(tts: IndexTTS, runtime: Runtime, report: CheckReport) -> None:
     """Run each stage's self-check at this model's shapes."""
     engine = tts.engine
     assert engine is not None
-    self_checks = [("gpt", engine.backend, functools.partial(selfcheck.check, engine._scheduler.runner))]
+    self_checks = [("gpt", engine.backend, functools.partial(selfcheck.check, engine.scheduler.runner))]
     for name, stage in stages.audio_stages(tts._family).items():
         if hasattr(stage, "self_check"):
             self_checks.append((name, stage.kernels, stage.self_check))

@@ -35,6 +35,7 @@ def doctor(
 
     import torch
 
+    from ttsaccel.accel import diagnosis
     from ttsaccel.bench import stages
     from ttsaccel.bench.speech import built_in_clip
     from ttsaccel.text.normalize.numbers import wetext_obstacle
@@ -52,7 +53,8 @@ def doctor(
     else:
         show("device", f"{tts.device}, {torch.get_num_threads()} threads")
         if device is None and tts.device.type == "cpu":
-            show("no GPU", "torch sees none" if torch.version.cuda else "this build of torch has no CUDA")
+            plainly = "torch sees none" if torch.version.cuda else "this build of torch has no CUDA"
+            show("no GPU", diagnosis.unusable_gpu() or plainly)
     show("model", tts.model)
     show("backend", engine.backend)
     show("precision", engine.precision)

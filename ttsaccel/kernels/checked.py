@@ -34,7 +34,9 @@ class CheckedKernels:
 
 
 def agrees(result: Tensor, expected: Tensor) -> bool:
-    """Return whether every entry is within `TOLERANCE` of its expected value, or of the typical one."""
+    """Return whether every entry is finite, and within `TOLERANCE` of its expected value or of the typical one."""
     expected = expected.float()
-    typical = float(expected.nan_to_num(0, 0, 0).square().mean().sqrt())
-    return torch.allclose(result.float(), expected, rtol=TOLERANCE, atol=TOLERANCE * typical, equal_nan=True)
+    if not expected.isfinite().all():
+        return False
+    typical = float(expected.square().mean().sqrt())
+    return torch.allclose(result.float(), expected, rtol=TOLERANCE, atol=TOLERANCE * typical)

@@ -1,10 +1,8 @@
 """`accel=False`: the same decoder run by `transformers.generate`, one prompt at a time."""
 
-import functools
 import threading
 from collections.abc import Sequence
 from contextlib import nullcontext
-from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -12,7 +10,9 @@ from torch import Tensor, nn
 
 from ttsaccel.accel import Decoder, Result, Sampling
 from ttsaccel.accel.cuda_graphs import CAPTURING
+from ttsaccel.accel.deadlines import Deadline
 from ttsaccel.errors import SynthesisError
+from ttsaccel.kernels.torch_attention import without_cudnn_attention
 from ttsaccel.util import cancellation
 
 LOCK = threading.Lock()  # generate draws from torch's global generator, and `CodePositions` has state
@@ -121,25 +121,9 @@ class Baseline:
         state = {name: tensor.to(device, dtype) for name, tensor in gpt2_state_dict(decoder).items()}
         self.model.load_state_dict(state, assign=True)
 
-    def submit(self, prompt: Tensor, sampling: Sampling) -> SimpleNamespace:
-        """Return a stand-in for a `Request`, which decodes when its result is first asked for."""
-        cancelled = threading.Event()
-        seed = sampling.seed or 0
-
-        def should_stop(ids: Tensor, scores: Tensor) -> Tensor:
-            cancellation.checkpoint()
-            return torch.full((len(ids),), cancelled.is_set() or self.closed, device=ids.device)
-
-        @functools.cache
-        def result() -> Result:
-            [tokens] = self.generate(prompt[None], sampling, stopping_criteria=[should_stop])
-            if self.closed:
-                raise SynthesisError("Decoding failed: it was closed")
-            if cancelled.is_set():
-                return Result([], [], "cancelled", seed)
-            return Result(tokens, [], "stop" if tokens[-1] == self.stop_id else "length", seed)
-
-        return SimpleNamespace(result=result, so_far=lambda count: result(), cancel=cancelled.set)
+    def submit(self, prompt: Tensor, sampling: Sampling) -> "BaselineRequest":
+        """Return a request, which decodes when its result is first asked for."""
+        return BaselineRequest(self, prompt, sampling)
 
     def close(self) -> None:
         self.closed = True
@@ -150,7 +134,7 @@ class Baseline:
         states = []
         for prompt in prompts:
             embeddings = prompt[None].to(self.device, self.dtype)
-            with LOCK:
+            with LOCK, without_cudnn_attention():
                 self.positions.prompt_length = len(prompt)
                 output = self.model.transformer(inputs_embeds=embeddings, use_cache=False)
             states.append(output.last_hidden_state[0].float())
@@ -179,8 +163,45 @@ class Baseline:
         # torch's generator refuses to draw while a CUDA graph is being captured.
         no_capture = CAPTURING if self.device.type == "cuda" else nullcontext()
         devices = [] if self.device.type == "cpu" else [self.device]
-        with LOCK, no_capture, torch.random.fork_rng(devices, device_type=self.device.type):
+        with LOCK, no_capture, without_cudnn_attention(), torch.random.fork_rng(devices, device_type=self.device.type):
             torch.manual_seed(sampling.seed or 0)
             self.positions.prompt_length = length
             output = self.model.generate(ids, inputs_embeds=embeddings, use_cache=True, **options)
         return output[:, length:].tolist()
+
+
+class BaselineRequest:
+    """A `PendingResult` that is decoded whole, on the first thread that waits for it."""
+
+    def __init__(self, baseline: Baseline, prompt: Tensor, sampling: Sampling) -> None:
+        self.deadline: Deadline | None = None  # unused: there is no queue to order
+        self._baseline = baseline
+        self._prompt = prompt
+        self._sampling = sampling
+        self._cancelled = False
+        self._result: Result | None = None
+
+    def cancel(self) -> None:
+        self._cancelled = True
+
+    def result(self) -> Result:
+        if self._result is None:
+            self._result = self._decode()
+        return self._result
+
+    def so_far(self, at_least: int) -> Result:
+        return self.result()
+
+    def _should_stop(self, ids: Tensor, scores: Tensor) -> Tensor:
+        cancellation.checkpoint()
+        return torch.full((len(ids),), self._cancelled or self._baseline.closed, device=ids.device)
+
+    def _decode(self) -> Result:
+        baseline = self._baseline
+        seed = self._sampling.seed or 0
+        [tokens] = baseline.generate(self._prompt[None], self._sampling, stopping_criteria=[self._should_stop])
+        if baseline.closed:
+            raise SynthesisError("Decoding failed: it was closed")
+        if self._cancelled:
+            return Result([], [], "cancelled", seed)
+        return Result(tokens, [], "stop" if tokens[-1] == baseline.stop_id else "length", seed)

@@ -10,6 +10,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
+import torch
+
 from ttsaccel.errors import InputError, MissingError
 from ttsaccel.models.family import Family, ModelConfig
 from ttsaccel.models.gpt import Runtime
@@ -146,6 +148,8 @@ def load(model: PathLike | None, runtime: Runtime) -> Family:
         files.gather()
         started = time.perf_counter()
         family = build(files, runtime)
+    if runtime.device.type == "cuda":  # renders read the weights from a stream of their own
+        torch.cuda.default_stream(runtime.device).synchronize()
 
     seconds = time.perf_counter() - started
     logger.info("Loaded model %s on %s at precision %s in %.1f s", model, runtime.device, runtime.precision, seconds)

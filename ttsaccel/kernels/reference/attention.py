@@ -4,7 +4,8 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
+
+from ttsaccel.kernels.torch_attention import attention
 
 ROWS_AT_ONCE = 16  # bounds the gathered copy of the KV cache
 
@@ -23,7 +24,7 @@ def prefill_attention(qkv: Tensor, starts: Tensor, bounds: list[int]) -> Tensor:
     outputs = []
     for start, end in pairwise(bounds):
         q, k, v = qkv[None, start:end].permute(2, 0, 3, 1, 4)
-        outputs.append(F.scaled_dot_product_attention(q, k, v, is_causal=True)[0].transpose(0, 1))
+        outputs.append(attention(q, k, v, is_causal=True)[0].transpose(0, 1))
     return torch.cat(outputs).flatten(1)
 
 
@@ -49,5 +50,5 @@ def decode_attention(q: Tensor, kv: Tensor, slot_table: Tensor, rows: Tensor, le
         part = slice(start, start + ROWS_AT_ONCE)
         gathered = kv.index_select(2, slots[part].flatten())  # copies a head's vector at a time, unlike indexing
         k, v = gathered.unflatten(2, (-1, slots.shape[1])).transpose(1, 2)
-        outputs.append(F.scaled_dot_product_attention(q[part, :, None], k, v, real[part, None, None]))
+        outputs.append(attention(q[part, :, None], k, v, real[part, None, None]))
     return torch.where(lengths[:, None] > 0, torch.cat(outputs).flatten(1), 0)
