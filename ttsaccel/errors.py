@@ -59,3 +59,23 @@ class FallbackWarning(UserWarning):
 
     def __str__(self) -> str:
         return f"ttsaccel cannot use {self.what}, and will be slower. {self.reason}"
+
+
+class UnusedSpeakersWarning(UserWarning):
+    """A fine-tune stores speakers, which are not used.
+
+    Attributes:
+        path: The checkpoint that holds them.
+        speakers: Their names.
+    """
+
+    def __init__(self, path: str, speakers: list[str]) -> None:
+        super().__init__(path, speakers)
+        self.path = path
+        self.speakers = speakers
+
+    def __str__(self) -> str:
+        return (
+            f'The speakers stored in "{self.path}" as mean_condition_* ({", ".join(self.speakers)}) go unused. '
+            "Give a clip of the speaker as the voice."
+        )

@@ -101,7 +101,7 @@ def test_threads_use_a_device_at_once_only_without_the_lock(monkeypatch, locked)
 
     monkeypatch.setattr(device_lock, "LOCKED_DEVICES", ("cpu",) if locked else ())
     with load() as tts:
-        monkeypatch.setattr(tts._family, "overlaps", True)  # as off a CPU
+        monkeypatch.setattr(tts.family, "overlaps", True)  # as off a CPU
         with metal() as clashes, ThreadPoolExecutor(4) as pool:
             calls = [streamed, lambda: tts.infer("Yes. [pause:0s] No.", seed=0).audio, streamed, load]
             futures = [pool.submit(call) for call in calls]

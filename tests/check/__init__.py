@@ -13,7 +13,7 @@ def plant(monkeypatch, fault):
     def spoiled(model, runtime):
         tts = load(model, runtime)
         if runtime.accel:
-            fault(tts._family)
+            fault(tts.family)
         return tts
 
     monkeypatch.setattr(run, "load", spoiled)

@@ -97,7 +97,7 @@ def test_closing_frees_memory_and_threads(tts):
     with IndexTTS("nano", device="cpu", precision="float32") as other:
         with other.stream("Yes, if you like.") as stream:
             next(stream)
-        held = [weakref.ref(part) for part in (other.family, other.engine._scheduler.runner)]
+        held = [weakref.ref(part) for part in (other.family, other.engine.scheduler.runner)]
         engine = other.engine
         before = set(threading.enumerate())
         request = engine.submit(torch.zeros(3, 192))

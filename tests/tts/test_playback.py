@@ -40,12 +40,12 @@ def test_a_stream_s_segments_are_due_in_order_and_later_as_its_listener_holds_mo
     monkeypatch.setattr("ttsaccel.tts.streaming.Playback", lambda: Playback(lambda: 0))
     with tts.stream(BOOK, seed=0) as stream:
         held = next(stream).duration + next(stream).duration
-        first, second, third = (request._deadline for request in requests)
+        first, second, third = (request.deadline for request in requests)
         assert 0 < first.time < held
         assert first.time + 1 < second.time < third.time - 1
         assert not first.live  # nobody is waiting for a chunk now
         next(stream)
-        assert requests[0]._deadline.time > first.time
+        assert requests[0].deadline.time > first.time
 
 
 @pytest.mark.parametrize("overloaded", [False, True])
@@ -77,7 +77,7 @@ def test_a_seed_s_audio_does_not_depend_on_the_schedule(tts, monkeypatch):
 
     alone = listen(0)
     # Six streams want three times the batch, and the engine sees deadlines that jump about.
-    scheduler = tts.engine._scheduler
+    scheduler = tts.engine.scheduler
     step = scheduler.step
     draws = random.Random(0)
     preemptions = scheduler.preemptions
@@ -85,7 +85,7 @@ def test_a_seed_s_audio_does_not_depend_on_the_schedule(tts, monkeypatch):
     def shuffled_step():
         if draws.random() < 0.2:
             for group in [*scheduler.running, *scheduler.waiting.copy()]:
-                group.request._deadline = Deadline(draws.choice([0, 1e12]), live=True)
+                group.request.deadline = Deadline(draws.choice([0, 1e12]), live=True)
         step()
 
     monkeypatch.setattr(scheduler, "step", shuffled_step)

@@ -17,7 +17,7 @@ class Stop(Exception):
 
 @pytest.mark.parametrize("method", ["infer", "stream", "infer_each"])
 def test_a_check_stops_a_call_that_waits_for_the_engine(tts, monkeypatch, method):
-    scheduler = tts.engine._scheduler
+    scheduler = tts.engine.scheduler
     step = scheduler.step
     requests = set()
 

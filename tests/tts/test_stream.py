@@ -32,7 +32,7 @@ def joined(chunks):
 @pytest.fixture
 def paced(tts, monkeypatch):
     """The engine steps only while someone waits for it, so that nothing finishes by being quick."""
-    scheduler = tts.engine._scheduler
+    scheduler = tts.engine.scheduler
     step = scheduler.step
 
     def step_on_demand():
@@ -79,7 +79,7 @@ def test_sound_starts_before_decoding_ends_and_closing_frees_its_pages(tts, pace
     with tts.stream(FORTY_WORDS, num_beams=beams, **ONE_SEGMENT) as stream:
         assert not paced()
         assert 0.1 < next(stream).duration < 0.3
-        [group] = tts.engine._scheduler.running
+        [group] = tts.engine.scheduler.running
         assert group.launched < 60
     eventually(lambda: not paced())
     assert list(stream) == []
@@ -90,7 +90,7 @@ def test_a_dropped_stream_frees_its_pages(tts, paced):
     try:
         for count, _ in enumerate(tts.stream(LONG)):
             if count == 2:
-                assert len(tts.engine._scheduler.running) == 3
+                assert len(tts.engine.scheduler.running) == 3
                 break
         eventually(lambda: not paced())
     finally:
@@ -98,7 +98,7 @@ def test_a_dropped_stream_frees_its_pages(tts, paced):
 
 
 def test_another_thread_may_close_a_stream_that_waits(tts, monkeypatch):
-    scheduler = tts.engine._scheduler
+    scheduler = tts.engine.scheduler
     step = scheduler.step
 
     def step_once_cancelled():

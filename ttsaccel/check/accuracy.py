@@ -81,8 +81,8 @@ def snapshot(value: Any) -> Any:
 
 def record_gpt(tts: IndexTTS, clip: Clip, plan: CheckPlan) -> list[Decoded]:
     """Decode with the default beams and with one, since the two run different kernels."""
-    family = tts._family
-    utterance = tts._utterance(PROBE_TEXT, clip, {"seed": 0})
+    family = tts.family
+    utterance = tts.utterance(PROBE_TEXT, clip, {"seed": 0})
     prompt = utterance.segment_state(0, utterance.script.segments[0]).prompt
     sampling = replace(
         sampling_of(utterance.options),
@@ -101,7 +101,7 @@ def record_audio(
     tts: IndexTTS, clip: Clip, plan: CheckPlan, report: CheckReport, workaround: str
 ) -> dict[str, StageCall]:
     """Speak briefly, and keep what each audio stage was given and what it returned."""
-    family = tts._family
+    family = tts.family
     calls = {}
     entered = ["gpt"]
 
@@ -196,7 +196,7 @@ def compare(reference: IndexTTS, clip: Clip, recording: Recording, report: Check
         if recording.voice:
             judge_error("voice", voice_error(reference, clip, recording))
         if recording.decoded:
-            found = gpt_errors(reference._family, recording.decoded)
+            found = gpt_errors(reference.family, recording.decoded)
             bounds = GPT_BOUNDS[recording.precisions["gpt"]]
             sides = f"{recording.precisions['gpt']} against float32"
             report.judge("GPT", f"KL divergence, {sides}", found.divergence, bounds.divergence, workaround, form=".2g")
@@ -205,4 +205,4 @@ def compare(reference: IndexTTS, clip: Clip, recording: Recording, report: Check
             subject = f"log-probability error, {sides}"
             report.judge("GPT", subject, found.logprob_error, bounds.logprob_error, workaround, form=".2g")
         for name, call in recording.calls.items():
-            judge_error(name, audio_error(reference._family, name, call))
+            judge_error(name, audio_error(reference.family, name, call))

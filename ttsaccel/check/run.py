@@ -43,7 +43,7 @@ def read_voice(name: str | None, planner: Planner) -> Clip:
     source = open_path(name)
     if isinstance(source, Voice):
         return source.clip
-    return reader.read(source, planner._model_config.family.clip_seconds)
+    return reader.read(source, planner.model_config.family.clip_seconds)
 
 
 def load(model: str | None, runtime: Runtime) -> IndexTTS:
@@ -80,7 +80,7 @@ def check_kernels(tts: IndexTTS, runtime: Runtime, report: CheckReport) -> None:
     engine = tts.engine
     assert engine is not None
     self_checks = [("gpt", engine.backend, functools.partial(selfcheck.check, engine.scheduler.runner))]
-    for name, stage in stages.audio_stages(tts._family).items():
+    for name, stage in stages.audio_stages(tts.family).items():
         if hasattr(stage, "self_check"):
             self_checks.append((name, stage.kernels, stage.self_check))
     for name, kernels, self_check in self_checks:
@@ -98,7 +98,7 @@ def check_engine(
 ) -> accuracy.Recording:
     """Run every step that needs the model under test, and return what is to be compared with float32."""
     check_kernels(tts, runtime, report)
-    recording = accuracy.Recording(stages.precisions(tts._family, runtime))
+    recording = accuracy.Recording(stages.precisions(tts.family, runtime))
     workaround = workarounds.for_accuracy(runtime)
     with report.attempt(stages.LABELS["voice"], "encoding", workaround):
         report.figure("seconds to encode the voice, the first time", seconds(lambda: tts.voice(clip), tts.device))

@@ -26,7 +26,7 @@ def speak(tts: IndexTTS, text: str, clip: Clip, mode: str, options: dict[str, An
         timed = time_speech(lambda: tts.stream(text, clip, **options))
     else:
         quality = "fast" if mode == "fast" else "exact"
-        timed = stages.time_stages(tts._family, lambda: tts.infer(text, clip, quality=quality, **options))
+        timed = stages.time_stages(tts.family, lambda: tts.infer(text, clip, quality=quality, **options))
     if not (np.isfinite(timed.speech.audio).all() and timed.speech.audio.any()):
         raise SynthesisError("The audio is silent or not finite.")
     return timed
@@ -62,8 +62,8 @@ def speak_all(tts: IndexTTS, runtime: Runtime, clip: Clip, plan: CheckPlan, repo
         plan: The sentences.
         report: Receives the takes. A mode that fails is named there once, and is not tried again.
     """
-    precision = stages.overall_precision(stages.precisions(tts._family, runtime))
-    most_codes = round(plan.longest_seconds * tts._family.codes_per_second)
+    precision = stages.overall_precision(stages.precisions(tts.family, runtime))
+    most_codes = round(plan.longest_seconds * tts.family.codes_per_second)
     sentences = speakable(tts, plan, report)
     modes = ENGINE_MODES if runtime.accel else (BASELINE_MODE,)
     for mode in modes:

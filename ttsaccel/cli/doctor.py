@@ -62,11 +62,11 @@ def doctor(
     show("cache", f"{engine.pages[1]} pages, for up to {engine.max_rows} rows")
     for name, reason in engine.fallbacks.items():
         show("fallback", f"not {name}: {reason}")
-    for name, stage in stages.audio_stages(tts._family).items():
+    for name, stage in stages.audio_stages(tts.family).items():
         show(stages.LABELS[name], stages.kernels_of(stage))
     obstacle = wetext_obstacle()
     show("wetext", f"unusable, so numbers are read plainly: {obstacle}" if obstacle else "works")
     voice = built_in_clip()
     for label in ("first run", "second run"):
-        speech = stages.time_stages(tts._family, lambda: tts.infer(SENTENCE, voice, seed=0)).speech
+        speech = stages.time_stages(tts.family, lambda: tts.infer(SENTENCE, voice, seed=0)).speech
         show(label, f"{stages.describe_timings(speech.timings)}, for {speech.duration:.1f} s of speech")

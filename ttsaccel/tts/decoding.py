@@ -94,7 +94,7 @@ class SegmentDecoder:
         """Tell the engine when this segment's next codes are due."""
         self._deadline = deadline
         if self._request is not None:
-            self._request._deadline = deadline
+            self._request.deadline = deadline
 
     def submit(self) -> None:
         """Start decoding. A failure is kept, so that it is raised in the segment's turn."""
@@ -161,7 +161,7 @@ class SegmentDecoder:
             output_hidden_states=self.family.wants_hidden_states,
         )
         self._request = self.family.gpt.engine.submit(state.prompt, sampling)
-        self._request._deadline = self._deadline
+        self._request.deadline = self._deadline
         if self._cancelled:  # by another thread, just now
             self._request.cancel()
 
