@@ -71,8 +71,12 @@ class Family:
         self.overlaps = runtime.accel and runtime.device.type != "cpu"  # whether it renders while it decodes
 
     def encode_voice(self, clip: Clip) -> Features:
-        """Compute all that the model needs of a reference clip. A saved voice stores these tensors."""
+        """Compute what the model needs of a clip that gives the speaker. A saved voice stores these tensors."""
         raise NotImplementedError
+
+    def encode_emotion(self, clip: Clip) -> Features:
+        """Compute what the model needs of a clip that gives the emotion. A saved voice stores these tensors too."""
+        return {}
 
     def condition(self, voice: Features, emotion: Features | None, text: str, options: Options) -> Tensor:
         """The vectors that go ahead of every segment's text, on the CPU."""
@@ -89,6 +93,16 @@ class Family:
     def length(self, state: SegmentState) -> int:
         """How many samples its codes make at speed 1."""
         return round(len(state.codes) * self.sample_rate / self.codes_per_second)
+
+    def part_work(self, state: SegmentState, seconds: float, opening: bool) -> float:
+        """Estimate the work of rendering a part, in any unit that is proportional to its time.
+
+        Args:
+            state: The segment.
+            seconds: The part's length.
+            opening: Whether it is the first part of a segment that `opens_stream`.
+        """
+        return seconds + self.lookahead / self.codes_per_second
 
     def parts(self, state: SegmentState) -> Iterator[Tensor]:
         """Render a segment while it is being decoded.

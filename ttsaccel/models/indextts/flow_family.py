@@ -175,6 +175,12 @@ class FlowFamily(Family):
             "emotion_as_clip": self.emotion.encode(self.semantic(as_emotion_clip))[0],
         }
 
+    def encode_emotion(self, clip: Clip) -> Features:
+        # Upstream reaches 16 kHz by way of 22 kHz for a speaker, and directly for an emotion clip.
+        # The features differ enough to matter.
+        semantic_features = self.semantic(self._resampled(clip, SEMANTIC_RATE))
+        return {"emotion_as_clip": self.emotion.encode(semantic_features)[0]}
+
     def _resampled(self, clip: Clip, rate: int) -> Tensor:
         samples = resample(clip, rate)
         return torch.tensor(samples[: int(self.clip_seconds * rate)])
