@@ -32,7 +32,7 @@ HTML = [
     ("<ruby>漢<rp>(</rp><rt>かん</rt><rp>)</rp></ruby>です", "漢です"),
     ("H<sub>2</sub>O, 5 m<sup>2</sup>, 1<sup>st</sup>", "H2O, 5 m², 1st"),
     ("这是<b>重点</b>内容", "这是重点内容"),
-    ("<think>Let me see. Yes</think><answer>It is. Go</answer>", "Let me see. Yes. It is. Go."),
+    ("<think>Let me see. Yes</think><answer>It is. Go</answer>", "It is. Go."),
     ("A <b>bold start. It never closes", "A bold start. It never closes"),
 ]
 SSML = [

@@ -3,9 +3,9 @@
 import re
 import unicodedata
 
-from ttsaccel.text import html_tags, markdown, tags
-from ttsaccel.text.language import HAN, KANA
+from ttsaccel.text import html_tags, japanese, markdown, spans, tags
 from ttsaccel.text.markdown import LineKind
+from ttsaccel.text.reasoning import ReasoningFilter
 from ttsaccel.text.sentences import CLOSERS, STOPS, WIDE_STOPS
 from ttsaccel.text.split import MARK
 
@@ -16,8 +16,6 @@ PICTURES = re.compile("[\U0001f000-\U0001faff\u2300-\u23ff\u2500-\u27bf\u2b00-\u
 INVISIBLE = re.compile("[\ufe00-\ufe0f\u20e3]")
 FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF10, 0xFF5B) if chr(code).isalnum()}
 FULL_WIDTH |= str.maketrans("％＄．−", "%$.-")
-# A Japanese reading in plain text: 紫陽花《あじさい》, or ｜夏休み《なつやすみ》 where the word is not all kanji.
-RUBY = re.compile(rf"(?:[｜|][^｜|《》\s]{{1,20}}|(?<![{HAN}々])[{HAN}々ヶ]{{1,20}})《([{KANA}ー・ゝゞ]{{1,60}})》")
 MARK_OR_BAR = re.compile(rf"{MARK}|(?P<bar>\|)")
 ABSOLUTE_VALUE = re.compile(r"\|[^| ]+\| [^|]+")  # "|x| is small" is no table's row
 CLOSING_MARKS = STOPS + WIDE_STOPS + ",;:，、；：،—–"
@@ -52,19 +50,18 @@ class Cleaner:
             Its words and punctuation, with single spaces. A heading or a table's row ends in a stop. So does a
             paragraph or a list item, if a blank line or another block follows it.
         """
-        text = unicodedata.normalize("NFC", fragment).translate(FULL_WIDTH)
-        text = TERMINAL_COLOUR.sub("", text)
+        text = spans.translate(_composed(fragment), FULL_WIDTH)
+        text = spans.sub(TERMINAL_COLOUR, "", text)
         text = html_tags.strip_tags(tags.without_tags(text))
-        if "《" in text:
-            text = RUBY.sub(r"\1", text)
-        *whole_lines, last_line = LINE_BREAK.split(text)
+        text = japanese.without_annotations(text)
+        *whole_lines, last_line = spans.split(LINE_BREAK, text)
         spoken: list[str] = []
         for line in whole_lines:
             self._add_line(line, spoken)
             self._unfinished = None
         if last_line.strip():
             self._add_line(last_line, spoken)
-        return " ".join(spoken)
+        return spans.join(spoken, " ")
 
     def _add_line(self, line: str, spoken: list[str]) -> None:
         if self._unfinished is None:
@@ -98,14 +95,14 @@ class Cleaner:
 
 
 def clean(text: str) -> str:
-    """The words and punctuation of a whole text, without its markup and tags."""
-    return Cleaner().clean(text.rstrip())
+    """The words and punctuation of a whole text, without its markup, tags and reasoning."""
+    return Cleaner().clean(ReasoningFilter().blank(text).rstrip())
 
 
 def unify_punctuation(text: str) -> str:
     """Replace each punctuation mark with the nearest that the models were trained on."""
-    text = re.sub(r"\.{3}|,{3}|……", "…", text)
-    return text.translate(PUNCTUATION)
+    text = spans.sub(r"\.{3}|,{3}|……", "…", text)
+    return spans.translate(text, PUNCTUATION)
 
 
 def strip_accents(text: str) -> str:
@@ -115,7 +112,18 @@ def strip_accents(text: str) -> str:
         base = unicodedata.normalize("NFKD", letter[0]).encode("ascii", "ignore").decode()
         return UNDECOMPOSED.get(letter[0]) or base or letter[0]
 
-    return ACCENTED.sub(plain, text)
+    return spans.sub(ACCENTED, plain, text)
+
+
+def _composed(text: str) -> str:
+    """The text in Unicode's composed form."""
+    if unicodedata.is_normalized("NFC", text):
+        return text
+
+    def compose(run: re.Match[str]) -> str:
+        return unicodedata.normalize("NFC", run[0])
+
+    return spans.sub(r"(?s).?[^\x00-\x7f]+", compose, text)
 
 
 def _has_closing_mark(text: str) -> bool:
@@ -124,7 +132,7 @@ def _has_closing_mark(text: str) -> bool:
 
 def _end_sentence(spoken: list[str]) -> None:
     if spoken and not _has_closing_mark(spoken[-1]):
-        spoken[-1] += "."
+        spoken[-1] = spans.join([spoken[-1], "."])
 
 
 def _is_table_row(text: str) -> bool:
@@ -136,15 +144,18 @@ def _is_table_row(text: str) -> bool:
 
 def _join_cells(row: str) -> str:
     """A table's row with commas for its bars. Empty cells go."""
-    parted = MARK_OR_BAR.sub(lambda match: "\n" if match["bar"] else match[0], row.replace("\n", " "))
-    cells = [_drop_unspoken_characters(cell) for cell in parted.split("\n")]
+    parted = spans.sub(MARK_OR_BAR, lambda match: "\n" if match["bar"] else match[0], spans.sub("\n", " ", row))
+    cells = [_drop_unspoken_characters(cell) for cell in spans.split("\n", parted)]
     cells = [cell for cell in cells if cell.strip("-–—")]
-    leading = [cell if _has_closing_mark(cell) else f"{cell}," for cell in cells[:-1]]
-    return " ".join(leading + cells[-1:])
+    leading = [cell if _has_closing_mark(cell) else spans.join([cell, ","]) for cell in cells[:-1]]
+    return spans.join(leading + cells[-1:], " ")
 
 
 def _drop_unspoken_characters(text: str) -> str:
-    text = PICTURES.sub(" ", INVISIBLE.sub("", text))
-    text = " ".join(text.split())
-    controls = {ord(character): None for character in set(text) if unicodedata.category(character)[0] == "C"}
-    return " ".join(text.translate(controls).split())
+    if not text.isascii():
+        text = spans.sub(PICTURES, " ", spans.sub(INVISIBLE, "", text))
+    text = spans.single_spaced(text)
+    if text.isprintable():
+        return text
+    controls = "".join(character for character in set(text) if unicodedata.category(character)[0] == "C")
+    return spans.single_spaced(spans.sub(f"[{controls}]+", "", text))

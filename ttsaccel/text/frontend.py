@@ -4,19 +4,22 @@ import copy
 import functools
 import re
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, Self
 
 from ttsaccel.errors import InputError, NothingToSpeakError
-from ttsaccel.text import html_tags, tags
+from ttsaccel.text import html_tags, spans, tags
 from ttsaccel.text.clean import Cleaner, clean
 from ttsaccel.text.glossary import Glossary, GlossaryEntries
+from ttsaccel.text.language import LANGUAGE_NAMES
+from ttsaccel.text.reasoning import without_reasoning
 from ttsaccel.text.split import MARK, split
+from ttsaccel.text.written import SpokenText, WrittenText, WrittenWord
 from ttsaccel.util.request_warnings import warn
 
 LONGEST_TEXT = 2_000_000  # characters: some 35 hours of speech
 MOST_SILENCE = 3600  # seconds of pauses in one text
-MOST_NAMED = 20  # unsayable characters in one message
+MOST_NAMED = 40  # unsayable characters in one message
 
 
 @dataclass
@@ -27,6 +30,12 @@ class TextSegment:
     ids: list[int]
     lang: str
     pause: float | None = None  # seconds before it, if the text asked
+    words: list[WrittenWord] = field(default_factory=list)  # what was written for it
+
+    @property
+    def written(self) -> str:
+        """Its words as they were written and spaced."""
+        return "".join(f" {word.text}" if word.spaced else word.text for word in self.words).strip()
 
 
 @dataclass
@@ -52,7 +61,10 @@ class Frontend:
         return self.languages[0]
 
     def prepare(self, text: str, lang: str, normalize: bool) -> str:
-        """Turn clean text into the words that will be spoken."""
+        """Turn clean text into the words that will be spoken.
+
+        Edits that are made through `spans` keep each word's origin. After others it is found by comparing the texts.
+        """
         raise NotImplementedError
 
     def encode(self, text: str, lang: str) -> list[int]:
@@ -91,6 +103,7 @@ class Frontend:
         limit: int | None,
         may_be_silent: bool = False,
         cleaner: Cleaner | None = None,
+        offset: int = 0,
     ) -> Script:
         """Plan the speech of a text.
 
@@ -101,6 +114,7 @@ class Frontend:
             limit: The most tokens in a segment. None takes that of the text's language in `segment_limits`.
             may_be_silent: Whether a text with nothing to speak is allowed.
             cleaner: For a sentence of a stream, the one that cleaned the sentences before it.
+            offset: For a sentence of a stream, the characters that came before it.
 
         Returns:
             The segments, with their pauses.
@@ -118,19 +132,22 @@ class Frontend:
         count = functools.partial(self._count_tokens, lang=lang)
         segments: list[TextSegment] = []
         pending_pause: float | None = None
-        lost: set[str] = set()
+        lost: list[str] = []
         for stretch, pause in stretches:
-            words = self.prepare(self.apply_glossary(glossary, stretch, lang), lang, normalize)
-            words, unsayable = self._drop_unsayable(words)
-            lost |= unsayable
-            for segment in split(words, count, limit - self.overhead):
+            written = WrittenText(text, stretch, offset)
+            glossed = self.apply_glossary(glossary, written.numbered, lang)
+            prepared = spans.retraced(glossed, self.prepare(glossed, lang, normalize))
+            sayable, unsayable = self._drop_unsayable(prepared)
+            lost += unsayable
+            spoken = SpokenText(written, sayable)
+            for segment in split(str(sayable), count, limit - self.overhead, spoken.inside_word):
                 if any(map(str.isalnum, segment)):
-                    segments.append(TextSegment(segment, self.encode(segment, lang), lang, pending_pause))
+                    ids = self.encode(segment, lang)
+                    segments.append(TextSegment(segment, ids, lang, pending_pause, spoken.words_of(segment)))
                     pending_pause = None
             if pause is not None:
                 pending_pause = (pending_pause or 0) + pause
-        named = "".join(sorted(lost)[:MOST_NAMED])
-        note = f"This model ({', '.join(self.languages)}) cannot say {named!r}."
+        note = self._cannot_say(lost)
         if not segments and not may_be_silent:
             cause = note if lost else "It is empty, or only symbols."
             raise NothingToSpeakError(f"The text has nothing to speak. {cause}")
@@ -141,21 +158,32 @@ class Frontend:
     def _count_tokens(self, text: str, lang: str) -> int:
         return len(self.encode(text, lang)) - self.overhead
 
-    def _drop_unsayable(self, text: str) -> tuple[str, set[str]]:
-        """The text without what the model cannot say, and the letters, digits and signs among that."""
+    def _drop_unsayable(self, text: str) -> tuple[str, list[str]]:
+        """The text without what the model cannot say, and the words and signs among that, in order."""
         unsayable = {character for character in set(text) if not self.can_say(character)}
-        text = text.translate({ord(character): " " for character in unsayable})
-        return " ".join(text.split()), set(filter(carries_meaning, unsayable))
+        meaningful = re.escape("".join(sorted(filter(carries_meaning, unsayable))))
+        lost = re.findall(f"[{meaningful}]+", text) if meaningful else []
+        if unsayable:
+            text = spans.translate(text, dict.fromkeys(map(ord, unsayable), " "))
+        return spans.single_spaced(text), lost
+
+    def _cannot_say(self, lost: list[str]) -> str:
+        named = " ".join(dict.fromkeys(lost))
+        if len(named) > MOST_NAMED:
+            named = f"{named[:MOST_NAMED].rstrip()}…"
+        *others, last = (LANGUAGE_NAMES.get(lang, lang) for lang in self.languages)
+        languages = f"{', '.join(others)} and {last}" if others else f"only {last}"
+        return f"This model speaks {languages}, and cannot say {named!r}."
 
 
 def clean_stretches(text: str, cleaner: Cleaner | None) -> list[tuple[str, float | None]]:
-    """Each clean stretch of a text, and the seconds of silence asked for after it."""
+    """Each clean stretch of a text, traced to it, and the seconds of silence asked for after it."""
     if len(text) > LONGEST_TEXT:
         raise InputError(f"The text has {len(text):,} characters; the limit is {LONGEST_TEXT:,}. Give it in parts.")
     if cleaner is None:
         cleaner = Cleaner()
-        text = text.rstrip()
-    stretches = tags.split_at_pauses(text)
+        text = without_reasoning(text).rstrip()
+    stretches = tags.split_at_pauses(spans.trace(text))
     if sum(pause or 0 for _, pause in stretches) > MOST_SILENCE:
         raise InputError(f"The text's pauses add up to more than {MOST_SILENCE} s.")
     tags.warn_of_tags(text)
@@ -173,4 +201,4 @@ def drop_marks(text: str) -> str:
     mark = re.search(MARK, text)
     if mark:
         warn(f"Only IndexTTS 2.5 follows marks like {mark[0]}; the word is read as usual.")
-    return re.sub(MARK, r"\1", text)
+    return spans.sub(MARK, r"\1", text)

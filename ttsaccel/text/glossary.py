@@ -13,6 +13,7 @@ from typing import Any
 import yaml
 
 from ttsaccel.errors import InputError, MissingError
+from ttsaccel.text import spans
 from ttsaccel.text.clean import FULL_WIDTH
 from ttsaccel.text.split import MARK
 from ttsaccel.util import encoding
@@ -52,9 +53,11 @@ class Glossary:
             term = self._term_of(match)
             if term is None or lang not in self.entries[term]:
                 return match[0]
-            return unicodedata.normalize("NFC", self.entries[term][lang]).translate(FULL_WIDTH)
+            return spans.standing_for(
+                spans.group(text, match), unicodedata.normalize("NFC", self.entries[term][lang]).translate(FULL_WIDTH)
+            )
 
-        return self._pattern.sub(reading, text) if self.entries else text
+        return spans.sub(self._pattern, reading, text) if self.entries else text
 
     def entries_in(self, text: str) -> GlossaryEntries:
         """The entries whose terms are in the text, even within a pronunciation mark."""

@@ -5,13 +5,15 @@ at a time, which also lets a stream be read a sentence at a time.
 """
 
 import re
+from collections.abc import Callable
 
+from ttsaccel.text import spans
 from ttsaccel.util.request_warnings import warn
 
 BLOCKS = set(
     """p div h1 h2 h3 h4 h5 h6 ul ol li dl dt dd table thead tbody tfoot tr caption blockquote pre hr html head body
     title section article aside header footer main nav figure figcaption details summary address center
-    think thinking answer response paragraph sentence""".split()
+    answer response paragraph sentence""".split()
 )
 SPACES = {"br", "img", "s", "speak", "voice", "audio", "break"}  # they part words, but end no paragraph
 INLINE = set(
@@ -40,7 +42,7 @@ _UNSPOKEN = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 _CELL = re.compile(rf"(?<!\s)\s*+(?:</t[dh]>\s*+(?=<t[dh]\b))?<t[dh]{_ATTRIBUTES}>\s*+", re.IGNORECASE)
-_ALIAS = re.compile(r"""<sub\s+alias=(["'])([^<>]*?)\1\s*>[^<>]*</sub>""", re.IGNORECASE)
+_ALIAS = re.compile(r"""<sub\s+alias=(["'])([^<>]*?)\1\s*>([^<>]*)</sub>""", re.IGNORECASE)
 _SPELT_OUT = re.compile(
     r"""<say-as\s+interpret-as=["'](?:characters|spell-out|verbatim|digits)["'][^<>]*>([^<>]*)</say-as>""",
     re.IGNORECASE,
@@ -73,20 +75,21 @@ def strip_tags(text: str) -> str:
     if "<" not in text:
         return text
     closed = {name.lower() for name in re.findall(r"</([\w:-]+)", text)}
-    text = _UNSPOKEN.sub("", text)
-    text = _ALIAS.sub(r"\2", text)
-    text = _SPELT_OUT.sub(lambda element: " ".join(element[1]), text)
-    text = _TELEPHONE.sub(_phone_digits, text)
-    text = _POWER.sub(lambda element: element[1].translate(_SUPERSCRIPTS), text)
+    text = spans.sub(_UNSPOKEN, "", text)
+    text = _read_elements(_ALIAS, lambda element: element[2], text)
+    text = _read_elements(_SPELT_OUT, lambda element: " ".join(element[1]), text)
+    text = _read_elements(_TELEPHONE, _phone_digits, text)
+    text = _read_elements(_POWER, lambda element: element[1].translate(_SUPERSCRIPTS), text)
+    text = spans.sub(_CELL, _cell_bar, text)
 
     def replace(tag: re.Match[str]) -> str:
         if tag["code"]:
-            return _TAG.sub(r" \g<name>\g<attributes> ", tag[0])
+            return spans.sub(_TAG, r" \g<name>\g<attributes> ", spans.group(text, tag))
         if _is_word(tag, closed):
             return tag[0]
         return _replacement(tag)
 
-    return _CODE_OR_TAG.sub(replace, _CELL.sub(_cell_bar, text))
+    return spans.sub(_CODE_OR_TAG, replace, text)
 
 
 def unwrap_words(text: str) -> str:
@@ -95,9 +98,10 @@ def unwrap_words(text: str) -> str:
     def unwrap(match: re.Match[str]) -> str:
         before = text[match.start() - 1 : match.start()]
         after = text[match.end() : match.end() + 1]
-        return f"{_space_beside(before)}{match[1] or match[2]}{_space_beside(after)}"
+        words = spans.group(text, match, 1 if match[1] else 2)
+        return spans.join([_space_beside(before), words, _space_beside(after)])
 
-    return _ANGLED_WORDS.sub(unwrap, text)
+    return spans.sub(_ANGLED_WORDS, unwrap, text)
 
 
 def warn_of_ssml(text: str) -> None:
@@ -108,6 +112,16 @@ def warn_of_ssml(text: str) -> None:
     say_as = _OTHER_SAY_AS.search(text)
     if say_as:
         warn(f"SSML's <say-as> is not followed for {say_as[1]!r}. Its words are read as usual.")
+
+
+def _read_elements(pattern: re.Pattern[str], read: Callable[[re.Match[str]], str], text: str) -> str:
+    """Replace elements with readings that stand for their content, which is the pattern's last group."""
+
+    def replace(element: re.Match[str]) -> str:
+        content = spans.strip(spans.group(text, element, pattern.groups))
+        return spans.standing_for(content or spans.group(text, element), read(element))
+
+    return spans.sub(pattern, replace, text)
 
 
 def _phone_digits(element: re.Match[str]) -> str:

@@ -2,8 +2,17 @@
 
 import re
 
+LANGUAGE_NAMES = {
+    "en": "English",
+    "zh": "Chinese",
+    "es": "Spanish",
+    "ja": "Japanese",
+    "ar": "Arabic",
+    "yue": "Cantonese",
+}
 HAN = "\u3400-\u9fff"
 KANA = "\u3041-\u3096\u30a1-\u30fa"
+CJK = "\u1100-\u11ff\u2e80-\ua4cf\ua840-\ud7af\uf900-\ufaff\ufe30-\ufe4f\uff65-\uffdc\U00020000-\U0002ffff"
 ARABIC = "\u0621-\u064a"
 # An initial, a final and a tone, as in hang2 or XING2.
 PINYIN = re.compile(

@@ -2,11 +2,14 @@
 
 import enum
 import functools
+import html
 import re
 
 from markdown_it import MarkdownIt
 from markdown_it.rules_block import StateBlock, blockquote, paragraph
 from markdown_it.token import Token
+
+from ttsaccel.text import spans
 
 MAX_NESTING = 30  # a quotation takes one level, and a list two
 # A URL, a path or a file's name. The round brackets of "[sic](really)" hold a word.
@@ -23,7 +26,9 @@ _LOOSE_HEADING = re.compile(r"\A(#{2,6})(?=[^\s#])")
 _BLOCK_MARKER = re.compile(r">(?![=\d])|(?:#{1,6}|[-*+]|\d{1,9}[.)])(?:[ \t]|\Z)")
 _CHECKBOX = re.compile(r"\A\[[ xX]\] ")
 _FOOTNOTE_MARK = re.compile(r"\[\^[\w-]{1,40}\]:?")
-_LINK_ENTITY_OR_ESCAPE = re.compile(r"\]\(|&#?\w{1,32};|\\")
+_ENTITY = r"&#?\w{1,32};"
+_TARGET = re.compile(r"(?<=\])\((?:[^()]|\([^()]*+\))*+\)")
+_LINK_ENTITY_OR_ESCAPE = re.compile(rf"\]\(|{_ENTITY}|\\")
 # markdown-it's time grows with the square of a line's length, so a long one is read in parts, cut outside links.
 _CHUNK = re.compile(r".{1,2000}\Z|.{1,2000}(?<![!\\])(?=!?\[)|.{1,2000} |.{1,2000}", re.DOTALL)
 _TIMES = re.compile(r"(?<=\d)(?:\*| \* )(?=\d)")
@@ -83,37 +88,58 @@ def read_line(line: str, in_quotation: bool = False) -> tuple[LineKind, str]:
     Returns:
         Its kind, and its text as `read_inline` gives it. A numbered item keeps its number. A table's row is TEXT.
     """
-    line = line.strip()
+    line = spans.strip(line)
     if not line or _UNSPOKEN_LINE.fullmatch(line):
         return LineKind.BLANK, ""
-    line = _LOOSE_BULLET.sub("- ", line)
-    line = _LOOSE_HEADING.sub(r"\1 ", line)
+    line = spans.sub(_LOOSE_BULLET, "- ", line)
+    line = spans.sub(_LOOSE_HEADING, r"\1 ", line)
     is_comparison = not in_quotation and GREATER_THAN.match(line)
     if is_comparison or not _BLOCK_MARKER.match(line):
         return LineKind.TEXT, read_inline(line)
     kind = LineKind.TEXT
     words = []
+    position = 0
     for token in _block_parser().parse(line):
         if token.type == "heading_open":
             kind = LineKind.HEADING
         elif token.type == "list_item_open" and token.info:
             kind = LineKind.NUMBERED
-            words.append(f"{token.info}.")
+            start = line.index(token.info, position)
+            position = start + len(token.info) + 1
+            words.append(spans.retraced(spans.cut(line, start, position), f"{token.info}."))
         elif token.type == "list_item_open":
             kind = LineKind.BULLET
         elif token.type == "inline":
-            words.append(read_inline(_CHECKBOX.sub("", token.content)))
-    return (kind if words else LineKind.BLANK), " ".join(words)
+            content = _CHECKBOX.sub("", token.content)
+            start = line.rfind(content)
+            source = spans.cut(line, start, start + len(content)) if start >= 0 else line
+            words.append(read_inline(spans.retraced(source, content)))
+    return (kind if words else LineKind.BLANK), spans.join(words, " ")
 
 
 def read_inline(text: str) -> str:
     """The text of part of a line, without the targets of its links and the marks of emphasis and code."""
-    text = _FOOTNOTE_MARK.sub("", text.rstrip().removesuffix("\\"))
+    text = spans.cut(text, 0, len(text.rstrip().removesuffix("\\")))
+    text = spans.sub(_FOOTNOTE_MARK, "", text)
     if _LINK_ENTITY_OR_ESCAPE.search(text):
-        paragraphs = [_inline_parser().parseInline(chunk)[0] for chunk in _CHUNK.findall(text)]
-        text = "".join(map(_text_of, paragraphs))
-    text = _TIMES.sub("×", text)
-    return _EMPHASIS.sub("", text)
+        text = spans.join(_parsed(spans.group(text, chunk)) for chunk in _CHUNK.finditer(text))
+    text = spans.sub(_TIMES, "×", text)
+    return spans.sub(_EMPHASIS, "", text)
+
+
+def _parsed(chunk: str) -> str:
+    """The text that markdown-it finds. It gives no offsets, so they come from a comparison with the source."""
+    parsed = _text_of(_inline_parser().parseInline(str(chunk))[0])
+    if not isinstance(chunk, spans.Traced):
+        return parsed
+    # A target's words and an entity's name must not be taken for the text's.
+    source = spans.sub(_TARGET, lambda target: target[0] if target[0] in parsed else "", chunk)
+    source = spans.sub(_ENTITY, lambda entity: _character_of(spans.group(source, entity), parsed), source)
+    return spans.retraced(source, parsed)
+
+
+def _character_of(entity: str, parsed: str) -> str:
+    return entity if entity in parsed else spans.standing_for(entity, html.unescape(entity))
 
 
 def _text_of(token: Token) -> str:

@@ -8,11 +8,11 @@ from itertools import pairwise
 import numpy as np
 
 from ttsaccel.errors import InputError
+from ttsaccel.text.language import CJK
 from ttsaccel.text.sentences import STOPS, is_abbreviation
 
 CountTokens = Callable[[str], int]
 
-CJK = "\u1100-\u11ff\u2e80-\ua4cf\ua840-\ud7af\uf900-\ufaff\ufe30-\ufe4f\uff65-\uffdc\U00020000-\U0002ffff"
 MARK = r"<([^|<>\n]{1,100})\|([^<>\n]{1,300})>"  # a pronunciation: <word|READING>
 CLAUSE_MARKS = ",-،"
 # A word, a CJK character or a pronunciation mark, with the punctuation around it. Cuts fall only between words.
@@ -28,19 +28,23 @@ COST_AT_STOP = 0.0
 COST_AT_CLAUSE = 0.5
 COST_AT_SPACE = 3.0
 COST_ELSEWHERE = 3.5
+COST_INSIDE_WORD = 1000.0  # on top of those, so that only a word that is longer than a segment is cut
 
 # Both are in characters. They keep the work linear, whatever the text.
 LONGEST_WORD = 100
 WIDEST_TOKEN = 50
 
 
-def split(text: str, count: CountTokens, limit: int, slack: int = 0) -> list[str]:
+def split(
+    text: str, count: CountTokens, limit: int, inside_word: np.ndarray | None = None, slack: int = 0
+) -> list[str]:
     """Split a text into segments that fit the model. Only the spaces at the cuts are lost.
 
     Args:
         text: Prepared text, with single spaces.
         count: Gives the number of tokens in a string.
         limit: The most tokens in a segment.
+        inside_word: For each offset, whether it is inside what one written word became. [len(text) + 1]
         slack: How many tokens under the limit to aim for.
 
     Returns:
@@ -49,18 +53,22 @@ def split(text: str, count: CountTokens, limit: int, slack: int = 0) -> list[str
     Raises:
         InputError: One character or one pronunciation mark is over the limit.
     """
+    if inside_word is None:
+        inside_word = np.zeros(len(text) + 1, bool)
+    inside_word = inside_word[len(text) - len(text.lstrip()) :]
     text = text.strip()
     if len(text) <= WIDEST_TOKEN * limit and count(text) <= limit:
         return [text]
     count = functools.lru_cache(4096)(count)
     words = [word for match in WORD.finditer(text) for word in fit_word(match[0], count, limit)]
-    cuts = cheapest_cuts(words, token_offsets(words, count), limit, slack)
+    starts = np.cumsum([0, *map(len, words)])
+    cuts = cheapest_cuts(words, token_offsets(words, count), inside_word[starts], limit, slack)
     segments = []
     for start, end in pairwise(cuts):
         segment = "".join(words[start:end])
         if segment.strip():
             # Token counts add up only nearly, so a segment may still be over.
-            segments += split(segment, count, limit, slack + 1)
+            segments += split(segment, count, limit, inside_word[starts[start] :], slack + 1)
     return segments
 
 
@@ -85,7 +93,7 @@ def token_offsets(words: list[str], count: CountTokens) -> np.ndarray:
     return np.cumsum([0, *np.maximum(sizes, least_sizes)])
 
 
-def cheapest_cuts(words: list[str], offsets: np.ndarray, limit: int, slack: int) -> list[int]:
+def cheapest_cuts(words: list[str], offsets: np.ndarray, inside_word: np.ndarray, limit: int, slack: int) -> list[int]:
     """The index of each segment's first word, and then `len(words)`. Found by dynamic programming."""
     # For a segment that ends before each word: the first word at which it can start.
     earliest_start = np.searchsorted(offsets, offsets - (limit - slack))
@@ -101,6 +109,8 @@ def cheapest_cuts(words: list[str], offsets: np.ndarray, limit: int, slack: int)
         least_cost[end] = costs[best]
         if end < len(words):
             least_cost[end] += cut_cost(words[end - 1], words[end])
+        if inside_word[end]:
+            least_cost[end] += COST_INSIDE_WORD
     cuts = [len(words)]
     while cuts[-1] > 0:
         cuts.append(best_start[cuts[-1]])

@@ -3,6 +3,7 @@
 import re
 
 from ttsaccel.errors import InputError
+from ttsaccel.text import spans
 from ttsaccel.util.request_warnings import warn
 
 LONGEST_PAUSE = 600  # seconds
@@ -53,9 +54,9 @@ def split_at_pauses(text: str) -> list[tuple[str, float | None]]:
     stretches: list[tuple[str, float | None]] = []
     start = 0
     for tag in _ANY_PAUSE.finditer(text):
-        stretches.append((text[start : tag.start()], _pause_seconds(tag)))
+        stretches.append((spans.cut(text, start, tag.start()), _pause_seconds(tag)))
         start = tag.end()
-    stretches.append((text[start:], None))
+    stretches.append((spans.cut(text, start), None))
     return stretches
 
 
@@ -75,7 +76,7 @@ def seconds(length: str) -> float:
 
 def without_tags(text: str) -> str:
     """The text with a space for each pause tag and voice tag."""
-    return _VOICE.sub(" ", _ANY_PAUSE.sub(" ", text))
+    return spans.sub(_VOICE, " ", spans.sub(_ANY_PAUSE, " ", text))
 
 
 def warn_of_tags(text: str) -> None:

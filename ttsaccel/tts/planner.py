@@ -2,7 +2,9 @@
 
 import copy
 import dataclasses
+import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, Self
 
 from ttsaccel.errors import InputError
@@ -12,6 +14,7 @@ from ttsaccel.options import Options, resolve
 from ttsaccel.text.clean import Cleaner, clean
 from ttsaccel.text.frontend import Script
 from ttsaccel.text.glossary import GlossaryEntries, GlossarySource, read_glossary
+from ttsaccel.text.reasoning import ReasoningFilter
 from ttsaccel.tts.decoding import sampling_of
 from ttsaccel.util import checks
 from ttsaccel.util.files import PathLike
@@ -28,6 +31,7 @@ class Planner:
 
     Attributes:
         model_config: The model's family, its text front end with the glossary, and its limit of codes.
+        glossary_file: The file that the user's glossary came from, which no output may replace.
 
     Raises:
         InputError: The glossary cannot be read.
@@ -38,6 +42,7 @@ class Planner:
         entries = read_glossary(glossary)
         model_config = model if isinstance(model, ModelConfig) else loader.read_config(model)
         self.model_config: ModelConfig = model_config._replace(text=model_config.text.with_glossary(entries))
+        self.glossary_file = _file_of(glossary)
 
     @property
     def model(self) -> str:
@@ -94,6 +99,7 @@ class Planner:
             entries[term] = readings | entries.get(term, {})
         other = copy.copy(self)
         other.model_config = self.model_config._replace(text=frontend.with_glossary(entries))
+        other.glossary_file = _file_of(glossary) or self.glossary_file
         return other
 
     def glossary_entries(self, text: str) -> GlossaryEntries:
@@ -120,21 +126,27 @@ class Planner:
     def sentence_planner(self, options: Options) -> Callable[[str], Script]:
         """Return a function that plans sentences as they arrive.
 
-        One sentence may be too short to show its language, so those before it count too.
+        One sentence may be too short to show its language, so those before it count too. Words' spans count from the
+        start of the first sentence.
         """
         recent = ""
         cleaner = Cleaner()
+        reasoning = ReasoningFilter()
+        received = 0  # characters
 
         def plan(sentence: str) -> Script:
-            nonlocal recent
-            recent = f"{recent} {sentence}"[-LANGUAGE_CONTEXT:]
+            nonlocal recent, received
+            offset = received
+            received += len(sentence)
+            sentence = reasoning.blank(sentence)
+            recent = f"{recent} {sentence.strip(' ')}"[-LANGUAGE_CONTEXT:]
             frontend = self.model_config.text
             lang = options.lang or frontend.language(clean(recent))
             if sentence.endswith("\n"):  # it was cut at the end of a block, which stands for a closing mark
                 sentence += "\n"
             limit = options.max_text_tokens_per_segment
             return frontend.script(
-                sentence, lang, options.text_normalization, limit, may_be_silent=True, cleaner=cleaner
+                sentence, lang, options.text_normalization, limit, may_be_silent=True, cleaner=cleaner, offset=offset
             )
 
         return plan
@@ -163,3 +175,7 @@ class Planner:
     @_model_config.setter
     def _model_config(self, model_config: ModelConfig) -> None:
         self.model_config = model_config
+
+
+def _file_of(glossary: GlossarySource | None) -> Path | None:
+    return Path(os.path.expanduser(glossary)).absolute() if isinstance(glossary, str | os.PathLike) else None

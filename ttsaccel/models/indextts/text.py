@@ -11,12 +11,12 @@ from typing import Any, ClassVar
 from ttsaccel.errors import MissingError
 from ttsaccel.models.checkpoint import REMEDY
 from ttsaccel.models.gpt import Sizes
-from ttsaccel.text import clean, language
+from ttsaccel.text import clean, japanese, language, spans
 from ttsaccel.text.frontend import Frontend, drop_marks
 from ttsaccel.text.glossary import Glossary, GlossaryEntries, read_glossary
-from ttsaccel.text.language import HAN, PINYIN
+from ttsaccel.text.language import CJK, HAN, PINYIN
 from ttsaccel.text.normalize import en, es, zh
-from ttsaccel.text.split import CJK, MARK
+from ttsaccel.text.split import MARK
 from ttsaccel.util import extras
 
 LANGUAGE_IDS = {"en": 0, "zh": 1, "es": 3, "ja": 7, "ar": 13, "yue": 99}
@@ -32,6 +32,7 @@ TAGGER_LOCK = threading.Lock()
 CHINESE_SENTENCE_BREAK = re.compile(r"[。！？”]|(?:“|(?<!\d)：)(?![ “(（+]{0,2}[A-Z]{0,4}\d[\d-]{2})")
 # In English text, a toned syllable in lower case is still pinyin. A4 and CO2 are not.
 PINYIN_IN_ENGLISH = re.compile(rf"(?=[a-z]{{2}})(?:{PINYIN.pattern})(?!\w)")
+STRAIGHT_APOSTROPHE = str.maketrans("’", "'")
 FULL_WIDTH_TONES = str.maketrans("12345", "１２３４５")
 
 
@@ -39,17 +40,6 @@ def folder_glossary(folder: Path) -> GlossaryEntries:
     """The entries of the `glossary.yaml` in a model's folder, if it has one."""
     path = folder / "glossary.yaml"
     return read_glossary(path) if path.exists() else {}
-
-
-def between(pattern: str | re.Pattern[str], text: str, change: Callable[[str], str]) -> str:
-    """Changes what lies between the pattern's matches."""
-    parts = []
-    start = 0
-    for match in re.finditer(pattern, text):
-        parts += [change(text[start : match.start()]), match[0]]
-        start = match.end()
-    parts.append(change(text[start:]))
-    return "".join(parts)
 
 
 def sentence_language(sentence: str, lang: str) -> str:
@@ -88,24 +78,28 @@ class Official(Frontend):
     def apply_glossary(self, glossary: Glossary, text: str, lang: str) -> str:
         if lang != "zh" or not glossary.entries:
             return glossary.apply(text, lang)
-        return between(CHINESE_SENTENCE_BREAK, text, lambda part: glossary.apply(part, sentence_language(part, lang)))
+        return spans.between(
+            CHINESE_SENTENCE_BREAK, text, lambda part: glossary.apply(part, sentence_language(part, lang))
+        )
 
     def normalize(self, text: str, lang: str) -> str:
         """Spells out numbers and signs. Pronunciation marks stay as they are."""
 
         def normalize_sentence(sentence: str) -> str:
             own_lang = sentence_language(sentence, lang)
-            return between(MARK, sentence, lambda words: self.spell(words, own_lang))
+            return spans.between(MARK, sentence, lambda words: self.spell(words, own_lang))
 
         if lang != "zh":
             return normalize_sentence(text)
-        return between(CHINESE_SENTENCE_BREAK, text, normalize_sentence)
+        return spans.between(CHINESE_SENTENCE_BREAK, text, normalize_sentence)
 
     def spell(self, text: str, lang: str) -> str:
         if lang == "en":
-            return between(PINYIN_IN_ENGLISH, en.expand_is(text), en.normalize)
+            return spans.between(PINYIN_IN_ENGLISH, en.expand_is(text), en.normalize)
         if lang == "zh":
             return zh.normalize(en.expand_is(text))
+        if lang == "ja":
+            return japanese.spell_times(text)
         return es.normalize(text) if lang == "es" else text
 
 
@@ -135,11 +129,11 @@ class Bilingual(Official):
             raise MissingError(f"{path} has more tokens than this GPT. Is it from another model? {REMEDY}")
 
     def prepare(self, text: str, lang: str, normalize: bool) -> str:
-        text = drop_marks(re.sub(MARK, pinyin_for_mark, text))
+        text = drop_marks(spans.sub(MARK, pinyin_for_mark, text))
         if normalize:
             text = self.normalize(text, lang)
         # The vocabulary has digits only in toned syllables. Full-width ones are reported as lost.
-        text = between(PINYIN, text, lambda words: words.translate(FULL_WIDTH_TONES))
+        text = spans.between(PINYIN, text, lambda words: spans.translate(words, FULL_WIDTH_TONES))
         return clean.strip_accents(clean.unify_punctuation(text))
 
     def can_say(self, character: str) -> bool:
@@ -182,9 +176,9 @@ class Multilingual(Official):
 
     def prepare(self, text: str, lang: str, normalize: bool) -> str:
         if normalize:
-            text = self.normalize(text.replace("’", "'"), lang)
+            text = self.normalize(spans.translate(text, STRAIGHT_APOSTROPHE), lang)
         change_case = LETTER_CASE.get(lang, str)
-        return between(MARK, text, lambda words: change_case(clean.unify_punctuation(words)))
+        return spans.between(MARK, text, lambda words: spans.by_character(clean.unify_punctuation(words), change_case))
 
     def encode(self, text: str, lang: str) -> list[int]:
         text = re.sub(MARK, kana_for_mark, text)

@@ -6,7 +6,7 @@ import string
 import torch
 
 from ttsaccel.models.nano.phones import MARKS, Speller, lexicon, phone_ids, tokens_of
-from ttsaccel.text import clean
+from ttsaccel.text import clean, spans
 from ttsaccel.text.frontend import Frontend, drop_marks
 from ttsaccel.text.normalize import en
 
@@ -36,7 +36,7 @@ class Phones(Frontend):
         text = clean.strip_accents(drop_marks(text))
         if normalize:
             text = en.normalize(text)
-        text = ASIDE.sub(", ", text).replace(")", "")
+        text = spans.sub(r"\)", "", spans.sub(ASIDE, ", ", text))
         return clean.unify_punctuation(text)
 
     def can_say(self, character: str) -> bool:

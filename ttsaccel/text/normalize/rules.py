@@ -10,6 +10,8 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+from ttsaccel.text import spans
+
 Match = re.Match[str]
 CONTEXT = 48  # characters that a rule may read on either side of its match
 SIGNS = "%‰&+=@×÷±°<>≤≥≠≈"  # they become words too, so a reading must not touch them
@@ -61,12 +63,12 @@ def apply(rules: Iterable[Rule], text: str, spaces: bool = True) -> str:
         spaces: Whether the language writes spaces between words.
 
     Returns:
-        The text, with each match replaced by its reading.
+        The text, with each match replaced by its reading. Traced text stays traced.
     """
     for rule in rules:
         if rule.needs and not any(character in text for character in rule.needs):
             continue
-        text = rule.regex.sub(rule.read_as_words if spaces else rule.read, text)
+        text = spans.sub(rule.regex, rule.read_as_words if spaces else rule.read, text)
     return text
 
 

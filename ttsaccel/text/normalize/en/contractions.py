@@ -6,6 +6,8 @@ words that rule those out.
 
 import re
 
+from ttsaccel.text import spans
+
 SUBJECT = r"\b(it|he|she|that|this|there|here|what|where|who|which|how)'s"
 COMPLEMENT = r"\d|(?:an?|the|this|that|my|your|his|her|our|their|t?here|very|too|early|late)\b"
 PARTICIPLE = r"\b(?:\w+(?:ed|en|wn|ght)|gone|done|got|had|made|said|told|left|put|come|become|mean|do|say|want)\b"
@@ -14,4 +16,4 @@ CLEARLY_IS = re.compile(rf"{SUBJECT}(?= (?:{COMPLEMENT}))(?![^.,;:?!]{{0,80}}{PA
 
 def expand_is(text: str) -> str:
     """Return the text with " is" for each 's that can mean nothing else."""
-    return CLEARLY_IS.sub(r"\1 is", text)
+    return spans.sub(CLEARLY_IS, r"\1 is", text)

@@ -5,6 +5,7 @@ Our rules read the forms that wetext misreads. wetext then reads the digits that
 
 import re
 
+from ttsaccel.text import spans
 from ttsaccel.text.language import PINYIN
 from ttsaccel.text.normalize import notation, numbers
 from ttsaccel.text.normalize.rules import Match, apply, followed_by, preceded_by
@@ -30,7 +31,7 @@ def simplified(text: str) -> str:
     from wetext import Normalizer
 
     convert = Normalizer(lang="zh", operator="tn", traditional_to_simple=True).normalize
-    return re.sub("[\u4e00-\u9fff]{1,100}", lambda run: convert(run[0]), text)
+    return spans.by_character(text, lambda whole: re.sub("[\u4e00-\u9fff]{1,100}", lambda run: convert(run[0]), whole))
 
 
 def read_clause(match: Match) -> str:
@@ -48,7 +49,7 @@ def spell(text: str) -> str:
     if not re.search(r"\d", text):
         return text
     text = apply(DIGIT_RULES, text, spaces=False)
-    return CLAUSE.sub(read_clause, text)
+    return spans.sub(CLAUSE, read_clause, text)
 
 
 def is_label(syllable: Match) -> bool:
@@ -68,14 +69,14 @@ def normalize(text: str) -> str:
         The text with no digits but the tones of its pinyin.
     """
     text = apply(notation.PLAIN_FORMS, simplified(text), spaces=False)
-    text = re.sub(r"(?<=\d)：(?=\d)", ":", text)
+    text = spans.sub(r"(?<=\d)：(?=\d)", ":", text)
     parts = []
     position = 0
     for syllable in PINYIN.finditer(text):
         if is_label(syllable):
             continue
-        parts.append(spell(text[position : syllable.start()]))
-        parts.append(re.sub("(?i)(?<=[jqx])u|ü", "v", syllable[0]))  # the vocabularies spell ü as v
+        parts.append(spell(spans.cut(text, position, syllable.start())))
+        parts.append(spans.sub("(?i)(?<=[jqx])u|ü", "v", spans.group(text, syllable)))  # the vocabularies spell ü as v
         position = syllable.end()
-    parts.append(spell(text[position:]))
-    return "".join(parts)
+    parts.append(spell(spans.cut(text, position)))
+    return spans.join(parts)
