@@ -143,7 +143,7 @@ def check_rows(plan: Plan, planner: Planner) -> list[Result]:
         check_voices(row, planner.model, voice_errors, plan.diagnostics)
         if not has_flow_model:  # every quality sounds the same there, so they share their takes
             row.options.pop("quality", None)
-        row.glossary = planner._glossed(row.text) or None
+        row.glossary = planner.glossary_entries(row.text) or None
         with collecting(plan.diagnostics, row.place):
             try:
                 segments = planner.preview(row.text, **row.options)
