@@ -97,8 +97,8 @@ def broken_wetext(tmp_path, monkeypatch):
 
 
 def test_a_broken_wetext_is_named_once_with_its_path(broken_wetext):
-    with pytest.warns(UserWarning, match="cannot use wetext") as caught:
-        assert en.normalize("Send 3 to ana@example.org") == "Send three to ana at example.org"
+    with pytest.warns(UserWarning, match="Traditional Chinese is not simplified") as caught:
+        assert zh.normalize("我有3隻貓。") == "我有三隻貓。"
         assert zh.normalize("我有3只猫。") == "我有三只猫。"
     assert len(caught) == 1
     obstacle = numbers.wetext_obstacle()
@@ -117,7 +117,7 @@ def test_a_working_wetext_is_no_obstacle():
     assert numbers.wetext_obstacle() is None
 
 
-@pytest.mark.filterwarnings("ignore:ttsaccel cannot use wetext")
+@pytest.mark.filterwarnings("ignore:Traditional Chinese is not simplified")
 @pytest.mark.parametrize(
     ("reader", "text", "spoken"),
     [

@@ -11,7 +11,7 @@ SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹"
 FROM_SUPERSCRIPT = str.maketrans(SUPERSCRIPTS + "⁻", "0123456789-")
 FROM_SUBSCRIPT = str.maketrans("₀₁₂₃₄₅₆₇₈₉", "0123456789")
 FRACTIONS = "¼½¾⅐⅑⅒⅓⅔⅕⅖⅗⅘⅙⅚⅛⅜⅝⅞"
-SAME_SIGNS = str.maketrans("−‐‑‒－／⁄∕＋＝＜＞～〜￥￡％μ⩽⩾≦≧˚", "-----///+=<>~~¥£%µ≤≥≤≥°")
+SAME_SIGNS = str.maketrans("−‐‑‒－／⁄∕＋＝＜＞～〜￥￡％μ⩽⩾≦≧˚∶℅", "-----///+=<>~~¥£%µ≤≥≤≥°:%")
 COMPARISONS = {"<=": "≤", ">=": "≥", "!=": "≠", "==": "=", "+/-": "±"}
 
 

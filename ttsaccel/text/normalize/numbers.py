@@ -5,14 +5,17 @@ import importlib
 import importlib.util
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from unicode_rbnf import RbnfEngine
 
 LONGEST_QUANTITY = 15  # digits
 LONGEST_FOR_WETEXT = 200  # characters; wetext's time grows faster than its input
 
 
 @functools.cache
-def cldr_rules(lang: str) -> Any:
+def cldr_rules(lang: str) -> "RbnfEngine":
     from unicode_rbnf import RbnfEngine
 
     return RbnfEngine.for_language(lang)
@@ -76,17 +79,13 @@ def has_wetext() -> bool:
     """Whether wetext works. The first call warns if it does not."""
     obstacle = wetext_obstacle()
     if obstacle is not None:
-        warnings.warn(
-            "ttsaccel cannot use wetext, so web and mail addresses are not spelt out, "
-            f"and traditional Chinese is not simplified. {obstacle}.",
-            stacklevel=2,
-        )
+        warnings.warn(f"Traditional Chinese is not simplified: {obstacle}.", stacklevel=2)
     return obstacle is None
 
 
 @functools.lru_cache(4096)
 def by_wetext(text: str, lang: str) -> str:
-    """Spell out a short stretch of text with wetext, which must be usable.
+    """Spell out a short stretch of Chinese with wetext, which must be usable.
 
     Returns:
         wetext's reading, which may still hold digits, or the text itself if wetext fails on it.

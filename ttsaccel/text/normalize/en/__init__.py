@@ -2,14 +2,16 @@
 
 import re
 
-from ttsaccel.text.normalize import notation
-from ttsaccel.text.normalize.en import amounts, codes, dates, names, signs
+from ttsaccel.text.normalize import addresses, notation
+from ttsaccel.text.normalize.en import amounts, codes, dates, names, phones, signs
 from ttsaccel.text.normalize.en.contractions import expand_is
 from ttsaccel.text.normalize.rules import apply
 
 __all__ = ["expand_is", "normalize"]
 
+FIRST_RULES = [*addresses.rules("en"), *names.RULES, *amounts.BARE_UNITS, *signs.POWERS, *signs.COMPARISONS]
 DIGIT_RULES = [
+    *phones.RULES,
     *codes.RULES,
     *dates.RULES,
     *signs.AROUND_NUMBERS,
@@ -30,7 +32,7 @@ def normalize(text: str) -> str:
         The text with no digits. Ordinary words are unchanged.
     """
     text = apply(notation.PLAIN_FORMS, text, spaces=False)
-    text = apply([*codes.ADDRESSES, *names.RULES, *signs.POWERS, *signs.COMPARISONS], text)
+    text = apply(FIRST_RULES, text)
     if re.search(r"\d", text):
         text = apply(DIGIT_RULES, text)
     return apply(signs.RULES, text)

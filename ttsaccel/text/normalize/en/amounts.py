@@ -23,6 +23,7 @@ UNIT = any_of(UNITS)
 # What follows the slash of a rate: $20/hr, 5 mg/kg, $9/month.
 PER = rf"(?: ?/ ?(?P<per>{UNIT}(?![\w²])|[a-z]{{3,20}}\b))?"
 PERIODS = any_of("second minute hour day night week month year person")
+IN_INCHES = any_of("screen display monitor TV laptop tablet wheel rim pizza pan pipe tall wide long thick deep by")
 IDIOMS = {
     "24/7": "twenty four seven",
     "9/11": "nine eleven",
@@ -117,8 +118,10 @@ def is_unit(match: Match) -> bool:
     unit = match["unit"]
     if preceded_by("[A-Za-z]|[A-Z]-", match):  # part of a name: B-52s
         return False
-    if unit == "in" and "/" in match["amount"] and not followed_by(r" (?:the|an?|\d)", match):
-        return True
+    if unit == "s" and preceded_by(r"\b(?:iPhone|[a-z]+ [A-Z][a-z]+) ", match) and match["amount"].isdecimal():
+        return False  # a model's name
+    if unit == "in" and "/" in match["amount"]:
+        return not followed_by(r" (?:the\b|an?\b|[\dA-Z]|(?:[\w-]+ ){0,2}trading)", match)
     if unit == "in" and match["gap"]:
         return match[0].endswith(".") or followed_by(r" (?:long|wide|tall|high|thick|deep|by)\b", match)
     if len(unit) == 1 and unit.isalpha() and match["gap"]:
@@ -134,6 +137,11 @@ def read_measure(match: Match) -> str:
     singular = amount == "1" or is_part_of_one or match["gap"] == "-" or is_attribute(match)
     spoken = words.number(amount) + (match["scale"] or "")
     return f"{spoken} {inflect(UNITS[match['unit']], singular and not match['scale'])}{rate(match)}"
+
+
+def read_bare_unit(match: Match) -> str:
+    """Read a unit that has no number: "per m²", "in kg"."""
+    return inflect(UNITS[match[0]], singular=preceded_by(r"(?i:\b(?:per|an?|each|every|one)) ", match))
 
 
 def read_height(match: Match) -> str:
@@ -158,6 +166,8 @@ def read_fraction(match: Match) -> str:
     if is_fraction(match[0]) and not is_mark:
         return words.number(match[0])
     top, bottom = match[0].split("/")
+    if preceded_by(r"(?i:directive|regulation|resolution|decree) ", match):
+        return f"{top} slash {bottom}"
     if top.startswith("0") or not top.isdecimal():
         return f"{top} {bottom}"
     return f"{top} out of {bottom}" if int(top) <= int(bottom) else f"{top} over {bottom}"
@@ -170,6 +180,7 @@ def read_ordinal(match: Match) -> str:
 MONEY_END = rf"(?P<amount>{NUMBER})(?P<scale>{SCALE})?(?: (?:dollars?|USD)\b)?{PER}"
 CURRENCY_START = rf"(?P<currency>(?<![A-Za-z]){CURRENCY}|[$£€]) ?"
 RULES = [
+    Rule(r"(?<![\d/.])\d[\d.]{0,8}(?:/\d[\d.]{0,8}){2,12}", lambda match: match[0].replace("/", ", "), needs="/"),
     Rule(
         rf"(?=[$£€¥₹]){CURRENCY_START}(?P<low>{NUMBER})(?P<low_scale>{SCALE})? to (?P=currency)?"
         rf"(?={NUMBER}(?! ?%)){MONEY_END}",
@@ -179,7 +190,7 @@ RULES = [
     Rule(rf"(?=[A-Z$£€¥₹₩₽₿])(?<!\d){CURRENCY_START}{MONEY_END}", read_money),
     Rule(rf"(?P<amount>{NUMBER})(?P<scale>{SCALE})? ?(?P<currency>{CURRENCY})(?![A-Za-z]){PER}", read_money),
     Rule(r"(?<![\d.,])(?P<feet>\d) ?['’′] ?(?P<inches>\d\d?(?:\.\d)?)(?:[\"”″]|''|(?![\w'’]))", read_height, "'’′"),
-    Rule(rf"({NUMBER})(?:″|[\"”](?= (?:screen|display|monitor|TV|tall|wide|long|thick|by)\b))", r"\1in", '″"”'),
+    Rule(rf"({NUMBER})(?:″|[\"”](?= {IN_INCHES}s?\b))", r"\1in", '″"”'),
     Rule(rf"({FRACTION})[\"”″](?= [a-z])", r"\1in", needs="/"),
     Rule(r"(?<![\w.])(\d\d?) ?h ?(\d\d?) ?m(?:in)?\b", r"\1 hr \2 min"),
     Rule(r"(?<![\w.,])([1-9]\d?)p\b(?!\.\w)", r"\1 pence"),
@@ -199,6 +210,11 @@ RULES = [
     Rule(rf"({FRACTION})(?:rd|th)s?\b", r"\1", needs="/"),
     Rule(FRACTION, read_fraction, needs="/"),
     Rule(r"(?<![\d.,])(\d{1,3}(?:,\d{3}){1,3}|\d{1,12})(?i:st|nd|rd|th)(s?)\b", read_ordinal),
+]
+
+BARE_UNITS = [
+    Rule(r"(?<=[a-z] )(?<!sq )(?<!cu )(?:[kc]m[²³]?|ft²|kg|kWh)(?![\w/^])", read_bare_unit, needs="kc²"),
+    Rule(r"(?:(?<=\bper )|(?<=\bin ))m[²³]", read_bare_unit, needs="²³"),
 ]
 
 PLAIN_NUMBERS = [

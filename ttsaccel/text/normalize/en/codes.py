@@ -1,8 +1,7 @@
-"""English digits that name something and count nothing: addresses, phone numbers, codes and versions."""
+"""English digits that name something and count nothing: codes, labels and versions."""
 
 import re
 
-from ttsaccel.text.normalize import numbers
 from ttsaccel.text.normalize.en import words
 from ttsaccel.text.normalize.rules import Match, Rule, any_of, followed_by, preceded_by
 
@@ -25,10 +24,16 @@ CODE_CUE = rf"(?i:\b{CODE_WORDS}{LINKS}{OPENING}|\b(?:card|account|number|phone)
 SECOND_CODE_CUE = r"(?i:\b(?:pins|codes))(?: are|:)? \d{3,10}(?:,| and| or) "
 NUMBERED_RECORD_CUE = rf"(?i:\b{RECORD_WORDS} ?(?:number|no\.?|#){LINKS}{OPENING})"
 RECORD_CUE = rf"(?i:\b(?!(?:my|your|his|her|our|their) ){RECORD_WORDS}(?: is)?{OPENING}|#|\bnumber )"
-STATE_CUE = r", [A-Z]{2} "  # before a ZIP code
 CODE_FOLLOWS = rf"(?i: (?:is|as) (?:your|the|my) (?:[\w-]+ ){{0,3}}{CODE_WORDS}\b)"
 AMOUNT_FOLLOWS = r" (?:dollars|euros|pounds|times|people|lines|characters|digits|years|days|miles)\b"
-LABELS = any_of("room rm suite apartment apt flight route highway hwy interstate gate boeing airbus error")
+# After these, three or four digits are said in pairs.
+LABELS = any_of("room rm suite apartment apt flat flight flt route highway hwy interstate gate boeing airbus error")
+# After these too, unless a plural follows: "train 2640", but "train 250 workers".
+VERB_LABELS = any_of("train bus box unit platform cabin locker")
+AIRLINES = any_of("United Delta American Southwest JetBlue Alaska Lufthansa Qantas Emirates Ryanair Airlines Airways")
+LABEL_CUE = (
+    rf"\b(?i:{LABELS})(?:s \d{{3,4}}(?:,| and| or)|s|\.)?:? (?:number:? (?:is )?)?(?:[A-Z][A-Z\d] )?|\b[A-Z]{{1,3}}"
+)
 
 # Not inside a longer number, a time, a date or an amount.
 START = r"(?<![\d$£€¥/])(?<!\d[.,:-])"
@@ -40,24 +45,6 @@ def in_groups(written: str) -> str:
     groups = re.findall(r"\d+", written)
     spoken = ", ".join("eight hundred" if group == "800" else words.digits(group) for group in groups)
     return f"plus {spoken}" if written.startswith("+") else spoken
-
-
-def read_groups(match: Match) -> str:
-    return in_groups(match[0])
-
-
-def read_address(match: Match) -> str:
-    if not numbers.has_wetext():
-        return match[0]
-    return " ".join(numbers.by_wetext(match[0], "en").split())
-
-
-def read_local_phone(match: Match) -> str:
-    """Read 555-0132, but leave 250-1000 and "750-1250 people" to be ranges."""
-    is_round = match[0].endswith("00") or re.fullmatch(r"\d\d0-[1-9]\d\d0", match[0])
-    if not preceded_by(CODE_CUE, match) and (is_round or words.counts_something(match)):
-        return match[0]
-    return in_groups(match[0])
 
 
 def is_code(match: Match) -> bool:
@@ -74,7 +61,7 @@ def is_code(match: Match) -> bool:
         return True
     if len(written) < 5 or written.endswith("000") or not re.fullmatch(r"\d+(?:-\d+)?", written):
         return False
-    if preceded_by(STATE_CUE, match) or preceded_by(r"[A-Z]", match):
+    if preceded_by(r"[A-Z]", match):
         return True
     if words.counts_something(match) and not preceded_by("#|number ", match):
         return False
@@ -108,6 +95,8 @@ def read_chain(match: Match) -> str:
 def read_version(match: Match) -> str:
     if re.fullmatch(r"\d\d?\.\d\d?\.(?:19|20)\d\d|(?:19|20)\d\d\.\d\d\.\d\d", match[0]):  # a date
         return match[0]
+    if re.fullmatch(r"[1-9]\d{0,2}(?:\.\d{3}){1,3}\.000", match[0]):  # thousands, grouped as in Europe
+        return match[0].replace(".", ",")
     parts = match[0].split(".")
     if len(parts) == 4 and len(parts[0]) > 1:  # a network address
         return " dot ".join(map(words.digits, parts))
@@ -115,28 +104,17 @@ def read_version(match: Match) -> str:
 
 
 def read_label(match: Match) -> str:
-    is_label = preceded_by(rf"\b(?i:{LABELS})\.? (?:number )?|\b[A-Z]{{1,3}}", match)
+    is_label = preceded_by(LABEL_CUE, match)
+    if preceded_by(rf"\b(?:(?i:{VERB_LABELS}|{LABELS}s)|{AIRLINES}) (?:number )?", match):
+        is_label = not words.counts_something(match) or followed_by(" (?:leaves|departs|arrives|lands|stops)", match)
     if not is_label or preceded_by(r"USD|EUR|GBP|JPY|AD", match):
         return match[0]
     return words.in_pairs(match[0])
 
 
-ADDRESSES = [
-    Rule(r"(?<![\w.+-])[\w.+-]{1,64}@\w[\w.-]{0,250}\w", read_address, needs="@"),
-    Rule(r"\b(?:https?://|www\.)[\w./-]{0,2000}\w", read_address),
-]
-
 RULES = [
     Rule(r"(?<![CF])#(?=\d)", "number", needs="#"),
-    Rule(
-        r"(?<![\w+])\+\d{1,3}(?:[ .-]?\(\d{1,4}\) ?\d{2,4}|[ .-]\d{1,5})(?:[ .-]\d{2,8}){1,4}(?!\d)", read_groups, "+"
-    ),
-    Rule(r"(?<![\w+])\+\d{10,14}(?!\d)", read_groups, needs="+"),
-    Rule(rf"{START}(?:1[ -])?\(\d{{3,5}}\) ?\d{{3,4}}[ .-]\d{{4}}{END}", read_groups, needs="("),
-    Rule(rf"{START}(?:1[ .-])?\d{{3}}([ .-])\d{{3}}\1\d{{4}}{END}", read_groups),
-    Rule(rf"{START}(?:0\d{{2,4}}(?: \d{{3,6}}){{1,2}}(?<!000)|\d{{4}}(?: \d{{4}}){{3}}){END}", read_groups),
-    Rule(rf"{START}1-8\d\d-(?=[A-Z]{{2}})", lambda match: f"{read_groups(match)}, ", needs="-"),  # 1-800-FLOWERS
-    Rule(rf"{START}\d{{3}}-\d{{4}}{END}", read_local_phone, needs="-"),
+    Rule(rf"{START}\d{{4}}(?: \d{{4}}){{3}}{END}", lambda match: in_groups(match[0])),  # a bank card
     Rule(rf"{START}\d{{1,12}}(?:-\d{{1,12}}){{2,12}}{END}", read_chain, needs="-"),
     Rule(r"\b[A-Z\d]{4,24}\b", read_mixed_code),
     # Digits grouped by spaces, as in 45 000, are a quantity unless a word says that they are a code.

@@ -3,8 +3,9 @@
 import re
 
 from ttsaccel.text.normalize.en import words
+from ttsaccel.text.normalize.en.units import UNITS
 from ttsaccel.text.normalize.notation import is_date
-from ttsaccel.text.normalize.rules import Match, Rule, any_of, followed_by, preceded_by
+from ttsaccel.text.normalize.rules import Match, Rule, after, any_of, followed_by, preceded_by
 
 MONTHS = "January February March April May June July August September October November December".split()
 MONTH_NUMBERS = {name[:3].lower(): index + 1 for index, name in enumerate(MONTHS)}
@@ -26,7 +27,7 @@ DATE_PREPOSITION = r"(?i:\b(?:on|by|until|till|since|from|due|before|after|dated
 DETERMINER = r"(?i:\b(?:the|a|an|this|that|his|her|its|our|your|their|my)|'s) "
 # A number after these is a year, whatever follows it.
 ALWAYS_YEAR = (
-    rf"\b(?:{ANY_MONTH},?|{ERA}\.?|In|(?i:since|during|year(?: was| is)?|circa|c\.|early|late|mid|copyright|"
+    rf"\b(?:{ANY_MONTH},?|{ERA}\.?|In|(?i:since|during|year(?: was| is)?|circa|c\.|early|late|mid|pre|post|copyright|"
     r"(?:spring|summer|autumn|fall|winter|class)(?: of)?))[ -]|© ?"
 )
 # After these, a recent year is likelier than a count: "the 1984 elections", "by 2030 prices will fall".
@@ -41,6 +42,16 @@ QUANTITY_BEFORE = (
     r"(?: (?:of|is|was|now|to|at|came|comes|rose|fell|reached)){0,3}:?) )|[=+×÷] ?"
 )
 QUANTITY_AFTER = r" ?[=+×÷%]| (?:of (?:them|us|these|those|the)|plus|minus|times|per|each|apiece|square|cubic)\b"
+# Around numbers that slashes part as a list: "5/10/30 minutes", "sizes 8/10/12".
+MEASURES = any_of(
+    """second minute hour day week month year inch foot feet yard mile meter metre pound ounce gram kilo liter litre
+    degree percent dollar euro cent watt volt amp piece pack point"""
+)
+MEASURE_FOLLOWS = rf"[ -]?(?:{MEASURES}(?:e?s)?|{any_of(UNITS.keys() - {'in'})})(?![\w'’])"
+LIST_CUE = (
+    r"(?i:\b(?:sizes?|ages?|pages|chapters|grades|levels|steps|sets|reps|speeds|options|channels|routes|lines|buses|"
+    r"(?:packs|sets|groups|lengths|intervals|multiples|increments|ratio|split|scores) of|ratio|split)(?: are| is|:)? )"
+)
 
 
 def month_name(written: str) -> str:
@@ -64,10 +75,16 @@ def leading_article(match: Match) -> str:
     return "" if preceded_by(DETERMINER, match) else "the "
 
 
+def year_name(written: str) -> str:
+    if written == "00":
+        return "two thousand"
+    return words.two_digits(written) if len(written) == 2 else words.year(int(written))
+
+
 def year_suffix(match: Match) -> str:
     if not match["year"]:
         return ""
-    return f"{match['comma']} {words.year(int(match['year']))}"
+    return f"{match['comma']} {year_name(match['year'])}"
 
 
 def names_a_month(match: Match) -> bool:
@@ -94,6 +111,21 @@ def read_day_first(match: Match) -> str:
     return f"{leading_article(match)}{days(match, 'the ')} of {month_name(match['month'])}{year_suffix(match)}"
 
 
+def is_list(match: Match) -> bool:
+    """Tell "5/10/30 minutes" from "on 5/10/30 workers left"."""
+    if match["mark"] != "/" or re.search(r"\b0", match[0]):
+        return False
+    if preceded_by(LIST_CUE, match):
+        return True
+    if len(match["year"]) > 2:
+        return False
+    if followed_by(MEASURE_FOLLOWS, match):
+        return not preceded_by(r"(?i:\b(?:the|dated)) ", match)
+    next_word = re.match(r" ([a-z]+)", after(match))
+    is_dated = preceded_by(f"{DATE_PREPOSITION}|{DETERMINER}", match)
+    return next_word is not None and words.is_plural(next_word[1]) and not is_dated
+
+
 def read_numeric_date(match: Match) -> str:
     """The month comes first, unless it cannot or the date is written with dots."""
     month = int(match["month"])
@@ -101,11 +133,9 @@ def read_numeric_date(match: Match) -> str:
     year_first = match.start("year") < match.start("month")
     if not year_first and (month > 12 or (match["mark"] == "." and day <= 12)):
         month, day = day, month
-    if not is_date(month, day):
+    if not is_date(month, day) or is_list(match):
         return match[0]
-    year = match["year"]
-    spoken_year = words.two_digits(year) if len(year) == 2 else words.year(int(year))
-    return f"{leading_article(match)}{words.ordinal(day)} of {MONTHS[month - 1]} {spoken_year}"
+    return f"{leading_article(match)}{words.ordinal(day)} of {MONTHS[month - 1]} {year_name(match['year'])}"
 
 
 def read_short_date(match: Match) -> str:
@@ -154,7 +184,7 @@ def read_years(match: Match) -> str:
     first = int(match["first"])
     last = match["last"]
     if len(last) == 2:
-        if "—" in match[0] and words.counts_something(match):  # "in 1990—10 years on"
+        if re.search("[— ]", match[0]) and words.counts_something(match):  # "in 1990—10 years on"
             return match[0]
         if int(last) <= first % 100 and first % 100 < 90:
             return match[0]
@@ -210,16 +240,17 @@ RULES = [
     Rule(rf"{START}(?P<month>\d\d?)(?P<mark>/)(?P<day>\d\d?)/(?P<year>\d\d){END}", read_numeric_date, needs="/"),
     Rule(rf"{START}(?P<month>\d\d?)/(?P<day>\d\d?){END}", read_short_date, needs="/"),
     Rule(
-        rf"{START}\b{DAYS}(?: of |[ -]){MONTH}(?! {DAY}\b)(?:(?P<comma>,?)[ -](?P<year>{YEAR}){END})?",
+        rf"{START}\b{DAYS}(?: of |[ -]){MONTH}(?! {DAY}\b)(?:(?P<comma>,?)[ -](?P<year>{YEAR}|(?<=-)\d\d){END})?",
         read_day_first,
     ),
     Rule(
-        rf"\b(?=[JFMASONDjfmasond]){MONTH} {DAYS}{END}(?! ?[AaPp]\.?[Mm]\b)(?:(?P<comma>,?) ?(?P<year>{YEAR}){END})?",
+        rf"\b(?=[JFMASONDjfmasond]){MONTH} {DAYS}(?:{END}|(?=,{YEAR}{END}))(?! ?[AaPp]\.?[Mm]\b)"
+        rf"(?:(?P<comma>,?) ?(?P<year>{YEAR}){END})?",
         read_month_first,
     ),
     Rule(rf"\b{any_of(SHORT_MONTHS)}\.?(?= {YEAR}{END})", lambda match: month_name(match[0])),
     Rule(rf"{START}(?P<first>{YEAR})(?: ?[-–—] ?|/)(?P<last>{YEAR})(?![\d%/]|[.,:]\d)", read_years, needs="-–—/"),
-    Rule(rf"{START}(?P<first>{YEAR})[-–—/](?P<last>\d\d){END}", read_years, needs="-–—/"),
+    Rule(rf"{START}(?P<first>{YEAR})(?:[-–—/]| – )(?P<last>\d\d){END}", read_years, needs="-–—/"),
     Rule(rf"{START}(?P<year>{YEAR})-(?P<month>0[1-9]|1[0-2]){END}", read_month, needs="-"),
     Rule(r"(?<=\d) ?[-–—] ?(?=present\b)|(?<=0s)[-–](?='?\d)", " to ", needs="-–—"),
     Rule(rf"(?:(?<!\w)['’‘])?{START}(?P<value>[1-9]\d{{0,2}}0)['’]?s\b", read_decade),
@@ -230,6 +261,7 @@ HOUR = r"(?<![\d$£€¥])(?<!\d[.,:])(?P<hour>[01]?\d|2[0-4])"
 TIMES = [
     Rule(rf"{HOUR}:(?P<minutes>[0-5]\d):(?P<seconds>[0-5]\d)(?![\d]|:\d){MERIDIEM}?", read_time_with_seconds, ":"),
     Rule(rf"{HOUR}(?:[:.](?P<minutes>[0-5]\d))?{MERIDIEM}", read_time),
+    Rule(rf"{HOUR}\.(?P<minutes>[0-5]\d)(?= (?:noon|midnight|GMT|UTC|BST|CET|o['’]clock)\b)", r"\g<hour>:\g<minutes>"),
     Rule(rf"{HOUR}:(?P<minutes>[0-5]\d)(?!\d|:\d){MERIDIEM}?(?:(?<=:00) o['’]clock)?", read_time, needs=":"),
 ]
 

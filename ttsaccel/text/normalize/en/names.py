@@ -20,6 +20,15 @@ TITLES = {
     "Cmdr": "Commander",
     "Supt": "Superintendent",
     "Msgr": "Monsignor",
+    "Messrs": "Messieurs",
+    "Drs": "doctors",
+    "Profs": "Professors",
+    "Revd": "Reverend",
+    "Lieut": "Lieutenant",
+    "Cdr": "Commander",
+    "Insp": "Inspector",
+    "Sra": "Señora",
+    "Srta": "Señorita",
     "Mt": "Mount",
     "St": "Saint",
 }
@@ -38,11 +47,24 @@ DOTTED_TITLES = {
     "Fr": "Father",
     "Det": "Detective",
     "Ft": "Fort",
+    "Brig": "Brigadier",
+    "Mgr": "Monsignor",
     "DR": "DOCTOR",
     "MR": "MISTER",
     "MRS": "MISSES",
+    "MME": "MADAME",
+    "MLLE": "MADEMOISELLE",
 }
-AFTER_NAMES = {"Jr": "Junior", "Sr": "Senior", "Ave": "Avenue", "Blvd": "Boulevard", "Rd": "Road"}
+# They also stand alone, and before a particle such as "de".
+FRENCH_TITLES = {
+    "Mme": "Madame",
+    "Mdme": "Madame",
+    "Mmes": "Mesdames",
+    "Mlle": "Mademoiselle",
+    "Mdlle": "Mademoiselle",
+    "Mlles": "Mesdemoiselles",
+}
+AFTER_NAMES = {"Jr": "Junior", "Sr": "Senior", "Esq": "Esquire", "Ave": "Avenue", "Blvd": "Boulevard", "Rd": "Road"}
 STREETS = {"St": "Street", "Dr": "Drive", "Ln": "Lane"}
 BEFORE_NUMBERS = {
     "no": "number",
@@ -56,6 +78,8 @@ BEFORE_NUMBERS = {
     "ext": "extension",
     "apt": "apartment",
     "ca": "circa",
+    "pop": "population",
+    "para": "paragraph",
 }
 ABBREVIATIONS = {
     "e.g": "for example",
@@ -111,6 +135,8 @@ def read_street(match: Match) -> str:
 def read_before_number(match: Match) -> str:
     """Read "No. 5", but not "I said no. 5 is too many"."""
     if match[1] in ("no", "fig") and preceded_by(r"\b(?:said|say|says|is|was|or|a) ", match):
+        return match[0]
+    if match[1].lower() == "pop" and not preceded_by(r"\(|, ", match):
         return match[0]
     if match[1].isupper() and match[1] != "NO":  # an initial
         return match[0]
@@ -197,12 +223,18 @@ def read_roman_year(match: Match) -> str:
 RULES = [
     Rule(rf"\b({any_of(TITLES)})\b\.?(?= [A-Z]| (?:and|&) (?:Mrs|Mr|Ms|Dr)\b|(?<=\.)[A-Z][a-z])", read_title),
     Rule(rf"\b({any_of(DOTTED_TITLES)})\.(?= [A-Z])", read_title),
+    Rule(
+        rf"\b({any_of(FRENCH_TITLES)})\b(?:\.(?=[,;:?!'’]\S| (?!{SENTENCE_OPENERS} )|[,;:?!]))?",
+        lambda match: FRENCH_TITLES[match[1]],
+    ),
     Rule(rf"\b({any_of(STREETS)})\b{INNER_DOT}", read_street),
     Rule(rf"(?<=[a-z,] )({any_of(AFTER_NAMES)})\b(?! Maria){INNER_DOT}", lambda match: AFTER_NAMES[match[1]]),
     Rule(rf"\b(?<!\.)((?i:{any_of(BEFORE_NUMBERS)}))\.(?= ?\d|(?<=[lhp]\.) [IVX]+\b(?! [a-z]))", read_before_number),
     Rule(rf"\b({any_of(ABBREVIATIONS)})\b(?!\.\w)(?:\.(?=[ ,:]))?", lambda match: ABBREVIATIONS[match[1]]),
+    Rule(r"(?<![\w.])c\.(?= ?\d{3,4}\b)", "circa"),
+    Rule(r"\bNo(s?)(?= \d+(?:[,.)]| and\b)|-\d)-?", r"number\1"),
     Rule(rf"(?<![\w/])etc\b{INNER_DOT}", "et cetera"),
-    lookup({"w/o": "without", "w/": "with"}, r"(?<![\w/])", r"(?= )"),
+    lookup({"b/c": "because", "w/o": "without", "w/": "with"}, r"(?<![\w/])", r"(?= )"),
     lookup({"WWI": "World War one", "WWII": "World War two"}, r"\b", r"\b"),
     Rule(r"(?<![\w'’&/@#-])(?<!\w\.)(?:[IVXLC]{1,9}|[ivx]{1,6})(?![\w&/+#]|\.\w)", read_roman),
     Rule(r"\bM[MDC][MDCLXVI]{2,12}\b", read_roman_year, needs="M"),

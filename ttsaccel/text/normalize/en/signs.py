@@ -39,7 +39,7 @@ SIGNS = {
 }
 CALENDAR_NAME = rf"\b(?:{ANY_MONTH}|{any_of([*WEEKDAYS, *WEEKDAYS.values()])}\b)"
 WEEKDAY = rf"\b({any_of(WEEKDAYS)})(?:s|rs?)?\b"
-AMOUNT_START = r"[$£€¥₹]?\.?\d"
+AMOUNT_START = r"(?:[$£€¥₹] ?)?\.?\d"
 # What may stand between the first number of a range and its dash: 5%-8%, 9am-5pm, $5k-$8k, 2 kg-5 kg.
 RANGE_SUFFIX = rf"(?: ?(?:[%€$£]|[AaPp]\.?[Mm]\.?|million|billion|{any_of(UNITS.keys() - {'in'})})|[kKMB]|st|nd|rd|th)"
 
@@ -85,6 +85,10 @@ def read_dash_between_numbers(match: Match) -> str:
     high = re.match(r"\D{0,2}(\d{1,15})", after(match).replace(",", ""))
     if dash == "-" and high and f"{written}-{high[1]}" in ("50-50", "24-7", "20-20", "7-11"):
         return f"{written} "
+    if f"{written}{dash}{high[1] if high else ''}" == "9-11" and preceded_by(
+        r"(?i:after|since|before|post)[ -]", match
+    ):
+        return f"{written} "
     if dash.strip() == "—" or dash != dash.strip():  # it may be a break in the sentence
         is_rising = high is not None and int(re.split(r"[.:/]", low.replace(",", ""))[0]) < int(high[1])
         is_time = ":" in low or "m" in match["suffix"].lower()
@@ -123,6 +127,7 @@ POWERS = [
 
 COMPARISONS = [
     Rule(r"\b(I|[Ww]e) <3(?= [A-Za-z])", r"\1 love", needs="<"),
+    Rule(r"(?:(?<=[a-z]{3})|(?<=[!.] ))<3+(?=$| [A-Z#@])", "", needs="<"),  # a heart
     Rule(r"(?<=\w) ?(?:→|->) ?(?=[\w$£€])", " to ", needs="→>"),
     Rule(r" ?[<>] ?", read_angle_bracket, needs="<>"),
 ]

@@ -57,8 +57,10 @@ def in_pairs(label: str) -> str:
     """Say three or four digits as a room or a model is named: "one oh one", "seven forty seven"."""
     if label.startswith("0"):
         return digits(label)
-    if label.endswith("00"):
+    if label.endswith("000"):
         return cardinal(label)
+    if label.endswith("00"):
+        return f"{cardinal(label[:-2])} hundred"
     return f"{cardinal(label[:-2])} {two_digits(label[-2:])}"
 
 

@@ -2,14 +2,15 @@
 
 import re
 
-from ttsaccel.text.normalize import notation
-from ttsaccel.text.normalize.es import amounts, dates, names, signs
+from ttsaccel.text.normalize import addresses, notation
+from ttsaccel.text.normalize.es import amounts, codes, dates, names, signs
 from ttsaccel.text.normalize.rules import apply
 
 __all__ = ["normalize"]
 
+FIRST_RULES = [*addresses.rules("es"), *names.RULES]
 DIGIT_RULES = [
-    *names.CODES,
+    *codes.RULES,
     *dates.DATES,
     *names.ORDINALS,
     *signs.AROUND_NUMBERS,
@@ -28,7 +29,7 @@ def normalize(text: str) -> str:
         The text with no digits. Ordinary words are unchanged.
     """
     text = apply(notation.PLAIN_FORMS, text, spaces=False)
-    text = apply(names.RULES, text)
+    text = apply(FIRST_RULES, text)
     if re.search(r"\d", text):
         text = apply(DIGIT_RULES, text)
-    return apply(signs.RULES, text)
+    return apply([*amounts.BARE_UNITS, *signs.RULES], text)

@@ -1,101 +1,35 @@
 """Spanish money, measures, fractions and plain numbers."""
 
 import re
-from typing import NamedTuple
 
 from ttsaccel.text.normalize.es import words
+from ttsaccel.text.normalize.es.units import CURRENCIES, PESO, UNITS, plural
 from ttsaccel.text.normalize.es.words import FRACTION, INNER_DOT, NUMBER
 from ttsaccel.text.normalize.rules import Match, Rule, after, any_of, followed_by, preceded_by
 
-
-class Coinage(NamedTuple):
-    name: str
-    coin: str  # its hundredth part
-
-
-EURO = Coinage("euro", "céntimo")
-DOLLAR = Coinage("dólar", "centavo")
-PESO = Coinage("peso", "centavo")
-CURRENCIES = {
-    "€": EURO,
-    "EUR": EURO,
-    "$": DOLLAR,
-    "US$": DOLLAR,
-    "USD": DOLLAR,
-    "£": Coinage("libra", "penique"),
-    "¥": Coinage("yen", "sen"),
-    **dict.fromkeys(["MXN", "ARS", "COP", "CLP"], PESO),
-}
-# Each unit's name, and the ways that it is written after a number.
-SPELLINGS = {
-    "kilómetro": "km Km KM kms",
-    "metro": "m mts",
-    "centímetro": "cm",
-    "milímetro": "mm",
-    "kilómetro cuadrado": "km² km2",
-    "metro cuadrado": "m² m2",
-    "centímetro cuadrado": "cm² cm2",
-    "metro cúbico": "m³ m3",
-    "centímetro cúbico": "cm³ cm3 cc",
-    "hectárea": "ha",
-    "tonelada": "t",
-    "kilogramo": "kg Kg KG kgs",
-    "gramo": "g gr grs",
-    "miligramo": "mg",
-    "libra": "lb lbs",
-    "onza": "oz",
-    "litro": "l L lt lts",
-    "centilitro": "cl",
-    "mililitro": "ml mL",
-    "cucharada": "cda cdas",
-    "cucharadita": "cdta cdtas cdita",
-    "hora": "h hr hrs hs",
-    "minuto": "min mins",
-    "segundo": "s seg",
-    "milisegundo": "ms",
-    "grado": "°",
-    "grado Celsius": "°C °c",
-    "grado Fahrenheit": "°F",
-    "kilobyte": "kB KB",
-    "megabyte": "MB",
-    "gigabyte": "GB",
-    "terabyte": "TB",
-    "megabit por segundo": "Mbps",
-    "hercio": "Hz",
-    "kilohercio": "kHz",
-    "megahercio": "MHz",
-    "gigahercio": "GHz",
-    "vatio": "W",
-    "kilovatio": "kW",
-    "megavatio": "MW",
-    "kilovatio hora": "kWh",
-    "voltio": "V",
-    "miliamperio hora": "mAh",
-    "kilocaloría": "kcal",
-    "decibelio": "dB",
-    "milla por hora": "mph",
-}
-UNITS = {spelling: name for name, spellings in SPELLINGS.items() for spelling in spellings.split()}
 UNIT = rf"{any_of(UNITS)}(?![\w²³])"
 CURRENCY = any_of(CURRENCIES)
-PER = rf"(?:/(?P<per>{UNIT}|[a-zà-ÿ]{{3,20}}\b))?"
+PER = rf"(?:(?:\.? ?/ ?(?={UNIT}|H\b)|/)(?P<per>{UNIT}|H\b|[a-zà-ÿ]{{3,20}}\b))?"
+# Without a number, these can still be nothing but units.
+BARE_UNIT = r"(?:[Kkchm]?m[²³]|[Kkc]?m[23]|[Kk]ms?|[Kk]gs?|cm|ml|mg|kWh|kW|kcal|°[CF])(?![\w²³])"
 SCALE = r"(?: (?P<scale>mil millones|mill(?:ón|ones)|bill(?:ón|ones)|mil)\b| ?(?P<millions>M)(?![A-Za-z]))?"
 
 NOT_NOUNS = set(
     """de del y e o u a al en por para con que es son más menos tras las los nos les sus contra hasta ya era fue
-    se no la el lo un una como pero si sin sobre entre desde está tiene hay igual antes después mientras""".split()
+    se no la el lo un una como pero si sin sobre entre desde está tiene hay igual antes después mientras
+    gracias apenas además jamás quizás atrás detrás entonces pues unos unas todas todos muchas muchos varias varios
+    algunas algunos estas estos esas esos aquellas ellas ellos nosotros nuestras mis tus cuyas cuyos ambas ante bajo
+    hacia según durante cuando donde porque aunque ni ó su mi le me te ha había será puede""".split()
 )
 # After these, a number is a name or a year, and agrees with nothing.
-LABEL = r"(?i:\b(?:capítulo|número|página|año|parte|sala|línea|habitación|el|la|del|al)) "
-
-
-def plural(name: str) -> str:
-    """Inflect a unit's noun and its adjective: "metros cuadrados", "grados Celsius"."""
-    noun, *rest = name.split()
-    noun += "es" if noun.endswith(("r", "n")) else "s"
-    if rest in (["cuadrado"], ["cúbico"]):
-        rest[0] += "s"
-    return " ".join([noun, *rest])
+LABEL = r"(?i:\b(?:capítulo|número|página|año|parte|sala|línea|habitación|el|la|del|al)) |[^\W\d]-?"
+YEAR_CUE = r"(?i:\b(?:en|desde|hasta|durante|hacia|para)) "
+# A number after "de" is likelier a year, as in "la liga de 1984", unless one of these stands before.
+QUANTITY_CUE = any_of(
+    """más menos cerca alrededor total población capacidad superficie extensión área máximo mínimo media promedio grupo
+    aforo plantilla multa precio cifra cantidad suma lote flota colección muestra producción es era fue son consta
+    dispone libro novela edificio pueblo ciudad finca"""
+)
 
 
 def counted(written: str, name: str) -> str:
@@ -106,7 +40,8 @@ def counted(written: str, name: str) -> str:
 def rate(match: Match) -> str:
     if not match["per"]:
         return ""
-    return f" por {UNITS.get(match['per'], match['per'])}"
+    per = match["per"].replace("H", "h") if len(match["per"]) == 1 else match["per"]
+    return f" por {UNITS.get(per, per)}"
 
 
 def scaled(amount: str, scale: str, name: str) -> str:
@@ -138,7 +73,7 @@ def read_money(match: Match) -> str:
 def read_measure(match: Match) -> str:
     if match["unit"] == "ha" and followed_by(r" \w+(?:do|to|ho)\b", match):  # the verb
         return match[0]
-    if preceded_by(r"[^\W\d]", match):
+    if preceded_by(r"[^\W\d]|\b[A-Z]{1,2}-", match):  # part of a name
         return match[0]
     name = UNITS[match["unit"]]
     amount = match["amount"]
@@ -149,11 +84,33 @@ def read_measure(match: Match) -> str:
     return counted(amount, name) + rate(match)
 
 
+def read_bare_unit(match: Match) -> str:
+    """Read a unit that has no number: "por m²", "euros/kg", "los km"."""
+    name = UNITS[match["unit"]]
+    if match["slash"]:
+        return f" por {name}"
+    is_singular = preceded_by(r"(?i:\b(?:por|el|al|del|un|cada|medio|primer|último|este|ese)) ", match)
+    return (name if is_singular or followed_by(r"\.? \d", match) else plural(name)) + rate(match)
+
+
 def next_noun(match: Match) -> str:
-    following = re.match(r"(?: (?:a|o|y) \d+(?<!\b1))? ([a-zà-ÿ]+)", after(match))
-    if following is None or following[1] in NOT_NOUNS:
+    """The noun after a number. The first number of a range agrees with it only in gender."""
+    following = re.match(r"(?P<range> (?:a|o|y) \d+(?<!\b1))? (?P<noun>[a-zà-ÿ]+)", after(match))
+    if following is None or following["noun"] in NOT_NOUNS:
         return ""
-    return following[1]
+    noun = following["noun"]
+    if following["range"] and not (noun.endswith("s") and words.is_feminine(noun)):
+        return ""
+    return noun
+
+
+def is_year(match: Match) -> bool:
+    if not re.fullmatch(r"(?:1\d|20)\d\d", match[0]):
+        return False
+    if preceded_by(YEAR_CUE, match):
+        return True
+    is_likely = int(match[0]) > 1800 and not match[0].endswith("00")
+    return is_likely and preceded_by(r"\bde ", match) and not preceded_by(rf"\b(?i:{QUANTITY_CUE}) de ", match)
 
 
 def read_fraction(match: Match) -> str:
@@ -162,6 +119,8 @@ def read_fraction(match: Match) -> str:
     if int(top) >= int(bottom):
         return match[0].replace("/", " " if match[0] == "24/7" else " sobre ")
     noun = next_noun(match)
+    if bottom in ("10", "100") and top.isdecimal() and not whole and not noun and not followed_by(" de", match):
+        return f"{top} sobre {bottom}"  # a mark
     part = words.fraction(int(top), int(bottom))
     if part == "un medio" and (noun or whole):
         part = "media" if noun and words.is_feminine(noun) else "medio"
@@ -179,17 +138,23 @@ def read_number(match: Match) -> str:
         return words.number(written, "millón").removesuffix(" de")
     if written == "1" and preceded_by(r"\b[Ll]a ", match):  # one o'clock
         return "una"
-    is_year = re.fullmatch(r"(?:1\d|20)\d\d", written) and preceded_by(r"(?i:\b(?:en|desde|hasta)) ", match)
-    agrees = (written == "1") != noun.endswith("s") and not is_year and not preceded_by(LABEL, match)
+    if written == "1" and preceded_by(r"\d a |[a-zà-ÿ] [A-Z]\w+ ", match):  # a score, or a name such as "Fórmula 1"
+        return "uno"
+    agrees = (written == "1") != noun.endswith("s") and not is_year(match) and not preceded_by(LABEL, match)
     return words.number(written, noun if agrees else "")
 
 
 NAMED = r"(?P<named> (?:pesos|MXN|USD)\b|(?: de)? (?:dólares|euros)\b)?"
+BARE_UNITS = [
+    Rule(r"\bhab\.?(?= ?/ ?[Kk]m)", "habitantes", needs="/"),
+    Rule(rf"(?:(?P<slash> ?/ ?)|(?<![\w-]))(?P<unit>{BARE_UNIT}){INNER_DOT}{PER}", read_bare_unit),
+]
 RULES = [
     Rule(rf"(?<![\dA-Za-z])(?<!\d )(?P<currency>{CURRENCY}) ?(?P<amount>{NUMBER}){SCALE}{NAMED}{PER}", read_money),
     Rule(rf"(?P<amount>{NUMBER}){SCALE}(?: de)? ?(?P<currency>{CURRENCY})(?![\w]){NAMED}{PER}", read_money),
     Rule(rf"(?P<currency>[$€£]) ?(?P<amount>{NUMBER}){SCALE}{NAMED}{PER}", read_money, needs="$€£"),
     Rule(rf"(?P<amount>{FRACTION}|{NUMBER}){SCALE}(?:(?<=nes) de)? ?(?P<unit>{UNIT}){INNER_DOT}{PER}", read_measure),
+    *BARE_UNITS,
     Rule(FRACTION, read_fraction, needs="/"),
     Rule(r"(?<=\d):(?=\d)", " a ", needs=":"),
     Rule(r"(?<=\d)/(?=\d)", " barra ", needs="/"),

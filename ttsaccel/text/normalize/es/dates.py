@@ -37,7 +37,8 @@ def read_short_date(match: Match) -> str:
 
 def read_named_date(match: Match) -> str:
     month = SHORT_MONTHS[match["month"][:3].lower()]
-    return f"{day_name(int(match['day']))} de {month} de {words.cardinal(match['year'])}"
+    link = "del" if " del " in match[0] else "de"
+    return f"{day_name(int(match['day']))} de {month} {link} {words.cardinal(match['year'])}"
 
 
 def read_time(match: Match) -> str:
@@ -50,7 +51,7 @@ def read_time(match: Match) -> str:
     if half == "a":
         parts.append("de la mañana")
     elif half == "p":
-        parts.append("de la noche" if 8 <= hour < 12 else "de la tarde")
+        parts.append("de la noche" if 8 <= hour < 12 or hour >= 20 else "de la tarde")
     elif not minutes:
         parts.append("horas" if match["hours"] else "en punto")
     return " ".join(parts)
@@ -62,7 +63,7 @@ DATES = [
     Rule(rf"{START}(?P<day>\d\d?)/(?P<month>\d\d?)(?![\d/])", read_short_date, needs="/"),
     Rule(
         rf"{START}(?P<day>[0-3]?\d)(?: de |[ /-])(?P<month>(?i:{any_of([*MONTHS, *SHORT_MONTHS])}))\.?"
-        rf"(?: de |,? |[/-])(?P<year>{YEAR})(?!\d)",
+        rf"(?: del? |,? |[/-])(?P<year>{YEAR})(?!\d)",
         read_named_date,
     ),
     Rule(rf"(?<=\d de )({any_of(SHORT_MONTHS)})\b(?=\.){words.INNER_DOT}", lambda match: SHORT_MONTHS[match[1]]),
@@ -75,5 +76,6 @@ HOURS = rf"(?P<hours> ?(?:horas|hrs?|hs?)\b{words.INNER_DOT})"
 TIMES = [
     Rule(rf"{HOUR}:(?P<minutes>[0-5]\d)(?::00)?(?!\d)(?:{MERIDIEM}|{HOURS})?(?:(?<=:00) en punto)?", read_time, ":"),
     Rule(rf"(?<=las ){HOUR}\.(?P<minutes>[0-5]\d)(?!\d)(?:{MERIDIEM}|{HOURS})?", read_time),
+    Rule(rf"(?=[012]\d){HOUR}\.(?P<minutes>[0-5]\d)(?:{MERIDIEM}|{HOURS}|(?= (?:GMT|UTC|hora local)\b))", read_time),
     Rule(rf"{HOUR}(?:\.(?P<minutes>[0-5]\d))?{MERIDIEM}", read_time),
 ]

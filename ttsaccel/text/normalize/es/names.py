@@ -1,8 +1,7 @@
-"""Spanish abbreviations, Roman numerals, ordinals and codes."""
+"""Spanish abbreviations, Roman numerals and ordinals."""
 
 import re
 
-from ttsaccel.text.normalize import numbers
 from ttsaccel.text.normalize.es import words
 from ttsaccel.text.normalize.es.words import INNER_DOT
 from ttsaccel.text.normalize.notation import roman_value
@@ -20,10 +19,23 @@ TITLES = {
     "Lic": "licenciado",
     "Ing": "ingeniero",
     "Sta": "santa",
+    "Sto": "santo",
+    "Gral": "general",
+    "Mme": "madame",
+    "Mlle": "mademoiselle",
     "Av": "avenida",
     "Avda": "avenida",
 }
-BEFORE_NUMBERS = {"pág": "página", "págs": "páginas", "núm": "número", "art": "artículo", "cap": "capítulo"}
+BEFORE_NUMBERS = {
+    "pág": "página",
+    "págs": "páginas",
+    "núm": "número",
+    "art": "artículo",
+    "cap": "capítulo",
+    "vol": "volumen",
+    "ext": "extensión",
+    "tel": "teléfono",
+}
 ABBREVIATIONS = {"Ud": "usted", "Uds": "ustedes", "etc": "etcétera", "aprox": "aproximadamente"}
 LABELS = any_of(
     "siglo siglos capítulo capítulos tomo volumen libro parte acto escena título artículo fase canto sección anexo tipo"
@@ -31,15 +43,18 @@ LABELS = any_of(
 QUEENS = any_of("Isabel Juana María Catalina Ana Margarita Victoria Cleopatra Urraca")
 KINGS = any_of(
     """Alejandro Alfonso Benedicto Carlos Clemente Eduardo Enrique Federico Felipe Fernando Francisco Gregorio
-    Guillermo Inocencio Jaime Jorge José Juan León Luis Napoleón Nicolás Pablo Pedro Pío Ramsés Ricardo Sancho"""
+    Guillermo Inocencio Jaime Jorge José Juan León Luis Napoleón Nicolás Pablo Pedro Pío Ramsés Ricardo Sancho
+    Abderramán Amenofis Balduino Bonifacio Constantino Darío Gustavo Iván Leopoldo Maximiliano Mohamed Ordoño Otón
+    Ptolomeo Ramiro Sixto Tutmosis Urbano"""
 )
 # Before these, a Roman numeral is an ordinal: "II Guerra Mundial".
 EVENTS = any_of(
     "guerra república congreso edición feria festival jornadas premio aniversario centenario cumbre encuentro milenio"
 )
-CODE_CUE = (
-    r"(?i:\b(?:código(?: postal| de \w+)?|pin|clave|contraseña|teléfono|tel\.|móvil|celular|llam\w+ al|marc\w+ el|dni)"
-    r"(?: es| era)?(?: el)?:? )"
+# After these, the letter of "12a" belongs to a name.
+CODE_LABELS = any_of(
+    """asiento fila puerta figura tabla anexo apartado artículo modelo vuelo línea carretera autovía salida grupo sala
+    tipo número portal bloque habitación ruta autobús andén ejercicio"""
 )
 
 
@@ -57,7 +72,7 @@ def read_roman(match: Match) -> str:
     if numeral.islower():
         return numeral
     is_queen = preceded_by(rf"\b(?i:{QUEENS}) ", match)
-    is_king = preceded_by(rf"\b(?i:{KINGS}) |\b(?i:rey|papa|emperador) [A-Z]\w+ ", match)
+    is_king = preceded_by(rf"\b(?i:{KINGS}) |\b(?i:rey|papa|emperador|zar|faraón|sultán)(?: \w+)? [A-ZÁ-Ú]\w+ ", match)
     is_initial = len(numeral) == 1 and followed_by(r"\. [A-Z]\w+(?:ez|[,.])", match)
     if (is_queen or is_king) and not is_initial:
         return words.ordinal(value, feminine=is_queen) if value <= 10 else words.cardinal(str(value))
@@ -75,7 +90,24 @@ def is_temperature(match: Match) -> bool:
     return preceded_by(r"(?i:\b(?:a|hace|hacía|hasta|unos|(?:temperatura|ángulo|máxima|mínima)s? de)) |-", match)
 
 
+def is_code(match: Match) -> bool:
+    """Tell "la 2a edición" from the road N-340a, seat 12A and a Pixel 7a."""
+    suffix = match["suffix"]
+    if suffix[0] in "ºªᵉ":
+        return False
+    if preceded_by(r"[^\W\d]|\b[A-Z]{1,3}-", match):
+        return True
+    if len(suffix) > 1:
+        return False
+    if suffix.isupper():
+        return not followed_by(" [A-ZÁ-Ú]{3}", match)
+    is_name = preceded_by(r"\w [A-Z]\w+ ", match) and not followed_by(r" [A-Z]", match)
+    return len(match["value"]) > 2 or is_name or preceded_by(rf"\b(?i:{CODE_LABELS}) ", match)
+
+
 def read_ordinal(match: Match) -> str:
+    if is_code(match):
+        return match[0]
     suffix = match["suffix"].lower()
     if suffix == "º" and "." not in match[0] and is_temperature(match):
         return f"{match['value']}°"
@@ -94,33 +126,23 @@ def read_degree_as_ordinal(match: Match) -> str:
     return words.ordinal(int(match[1]), before_noun=not followed_by(" de ", match))
 
 
-def read_code(match: Match) -> str:
-    is_phone = match[0].startswith("+") or re.fullmatch(r"\d{3}(?:[ -]\d\d){3}|\d{2,3}-\d{3,4}-\d{3,4}", match[0])
-    if not (is_phone and len(match[0]) > 9) and not preceded_by(CODE_CUE, match):
-        return match[0]
-    groups = [numbers.digit_by_digit(group, "es") for group in re.findall(r"\d+", match[0])]
-    prefix = "más " if match[0].startswith("+") else ""
-    return prefix + ", ".join(groups)
-
-
 RULES = [
     Rule(rf"\b({any_of(TITLES)})\b\.?(?= [A-ZÁ-Ú]|(?<=\.) [a-z])", lambda match: TITLES[match[1]]),
     Rule(rf"\b((?i:{any_of(BEFORE_NUMBERS)}))\.(?= ?\d)", lambda match: BEFORE_NUMBERS[match[1].lower()]),
     Rule(rf"\b({any_of(ABBREVIATIONS)})\b{INNER_DOT}", lambda match: ABBREVIATIONS[match[1]]),
-    Rule(r"(?:\b[Nn]\.?[º°]\.?|\bNo\.|№|#)(?= ?\d)", "número"),
+    Rule(r"(?:\b[Nn]\.? ?[º°]\.?|\bNo\.|№)(?= ?\d)|#(?= ?\d+[A-Z]?\b)", "número"),
     Rule(rf"\bEE\. ?UU\b{INNER_DOT}", "Estados Unidos"),
-    Rule(rf"\b(?:a|(?<=[\dIVX] )A)\. ?(?:de )?C\b{INNER_DOT}", "antes de Cristo"),
-    Rule(rf"\b(?:d|(?<=[\dIVX] )D)\. ?(?:de )?C\b{INNER_DOT}", "después de Cristo"),
+    Rule(rf"\b(?:a\.|(?<=[\dIVX] )(?:A\.|a(?=C))) ?(?:de )?C\b{INNER_DOT}", "antes de Cristo"),
+    Rule(rf"\b(?:d\.|(?<=[\dIVX] )(?:D\.|d(?=C))) ?(?:de )?C\b{INNER_DOT}", "después de Cristo"),
     Rule(r"\b[Ss]\.(?= ?[IVX]{2,6}\b)", "siglo"),
     Rule(r"(?<=[IVX])[-–](?=[IVX]{1,6}\b)", " al ", needs="-–"),
     Rule(r"\b(?:[IVXLC]{1,9}|[ivx]{1,6})\b", read_roman),
 ]
 
-CODES = [Rule(r"(?<![\d.,])\+?\d{2,15}(?:[ -]\d{2,8}){0,5}(?<=\d{2})(?![\d%]|[.,]\d)", read_code)]
-
 ORDINALS = [
     Rule(
-        r"(?<![\d.,])(?P<value>[1-9]\d{0,2})\.?(?P<suffix>[ºª]s?|ᵉʳ|(?i:er|(?:e?r|d|t|m|v|n)[oa]s?|[oa])\b)"
+        r"(?<![\d.,])(?P<value>[1-9]\d{0,2})(?:\.| (?=[ºª]))?"
+        r"(?P<suffix>[ºª]s?|ᵉʳ|(?i:er|(?:e?r|d|t|m|v|n)[oa]s?|[oa])\b)"
         r"(?:\.(?= [a-z]))?",
         read_ordinal,
     ),

@@ -17,6 +17,7 @@ SIGNS = {
     "≠": "distinto de",
     "≈": "aproximadamente",
     "€": "euros",
+    "§": "sección",
 }
 
 
@@ -36,6 +37,9 @@ def read_decade(match: Match) -> str:
 
 
 AROUND_NUMBERS = [
+    Rule(r"(?<=\d)['’´](?=\d\d?(?![\d'’\"”]))", ",", needs="'’´"),  # a decimal mark, as in 8'5
+    Rule(r"(?<=[^\W\d])['’´](?=\d\d\b)", " ", needs="'’´"),  # Sevilla'92
+    Rule(r"(?<=\d{3})\.-(?!\w)", "", needs="-"),  # closes an amount
     Rule(rf"(?<=\d)(?P<suffix>(?: ?(?:[%€$]|{UNIT}))?)(?P<dash> ?[-–] ?|—)(?=[$€]?\d)", read_dash, needs="-–—"),
     Rule(r"(?<![\w-])[-–](?=[$€£]?\d)", "menos ", needs="-–"),
     Rule(r"< ?(?=[$€]?\d|menos )", "menor que ", needs="<"),

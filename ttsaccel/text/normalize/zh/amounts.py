@@ -86,11 +86,14 @@ CURRENCIES = {
     "RMB": "元",
     "USD": "美元",
 }
+PHONE_BRANDS = any_of("苹果 小米 红米 荣耀 畅享 魅蓝")
 RANGE = rf"(?P<amount>(?:负?{NUMBER}到)?负?{NUMBER}[万亿]{{0,2}}多?)"
 
 
 def read_unit(match: Match) -> str:
     """Name the unit, and leave the digits for the rule that reads counted things."""
+    if match["unit"] == "s" and match["amount"].isdecimal() and preceded_by(PHONE_BRANDS, match):
+        return words.number(match["amount"]) + "s"
     if preceded_by("[A-Za-z]", match):  # a model's name, such as iPhone6s
         return match[0]
     measure = match["amount"] + UNITS[match["unit"]]
@@ -142,6 +145,7 @@ RULES = [
     ),
     Rule(rf"({NUMBER}) ?([$£€¥])", lambda match: match[1] + CURRENCIES[match[2]], needs="$£€¥"),
     Rule(rf"({NUMBER})/({NUMBER}) ?mmHg", r"\1、\2mmHg", needs="/"),
+    Rule(r"(?<=\d)W(?=像素|象素|摄像|色|粉丝|[人元块])", "万", needs="W"),
     Rule(rf"{RANGE} ?(?P<unit>{UNIT})(?:/(?P<per>{UNIT}))?", read_unit),
     Rule(r"(?<![\d.])(\d{1,3}(?:\.\d\d?)?)w(?![A-Za-z])", r"\1万", needs="w"),
     Rule(r"(?<![\d.])(\d\.\d|[1235])A(?![A-Za-z级景股游大])", r"\1安", needs="A"),

@@ -6,7 +6,7 @@ from ttsaccel.text.normalize.rules import Match, Rule, any_of, followed_by, prec
 from ttsaccel.text.normalize.zh import words
 
 LINK = r"(?:号码|号)?(?:就是|是|为|改为|改成|设为|变成|[后前末][三四六]位[是为]?)?[:： ]{0,3}[“\"「【(（#]?"
-PHONE_CUE = any_of("电话 手机 热线 座机 传真 分机 致电 拨打 拨 打 呼叫 客服 报警 联系 联系方式 转") + LINK
+PHONE_CUE = any_of("电话 手机 热线 座机 传真 分机 致电 拨打 拨通 拨 打 打给 呼叫 客服 报警 联系 联系方式 转") + LINK
 CODE_WORDS = any_of(
     """码 编号 单号 账号 帐号 账户 卡号 尾号 工号 学号 证号 序列号 型号 货号 批号 票号 座位号 流水号 快递号
     订单 邮编 口令 车牌 牌号 车次 航班 身份证 ID id QQ qq 微信 群号"""
@@ -20,10 +20,14 @@ NAMES = {
     "985": "高校|大学|院校|工程|毕业|[、和/]211",
     "211": "高校|大学|院校|工程|毕业|[、和/]985",
     "996": "工作|加班|制",
-    "618": "大促|活动|购物|期间",
-    "315": "晚会",
+    "618": "大促|有?活动|购物|期间|买|入手|的时候|当天",
+    "315": "晚会|投诉|曝光",
 }
 HOTLINES = {"110", "119", "120", "122", "114", "12306", "12315", "12345", "10086", "10010"}
+# The ranges that are kept for carriers, public services and banks, and words that stand near such a number.
+SERVICE_NUMBER = re.compile(r"100\d\d|11185|12[13]\d\d|9[56]\d{3}")
+SERVICE_WORDS = any_of("打 拨 电话 客服 热线 联系 咨询 投诉 举报 短信 来电 发送 回复 查询 人工 问 移动 联通 电信")
+AIRCRAFT = any_of("歼 轰 运 直 强 米格 图 伊尔 苏 安 雅克 东风 红旗")
 
 START = r"(?<![\d¥$])(?<!\d[.,:-])"
 END = r"(?![\d%]|[.,:-]\d)"
@@ -65,13 +69,29 @@ def read_room(match: Match) -> str:
     return match[0]
 
 
+def is_service_number(match: Match) -> bool:
+    written = match[0]
+    if not SERVICE_NUMBER.fullmatch(written) or is_quantity(match) or followed_by("[多余]|左右|以[上下]", match):
+        return False
+    if written.endswith("00"):
+        return preceded_by("电信|打给|拨打?|致电", match) or followed_by("号|客服|热线", match)
+    if written in HOTLINES - {"12345"} and not preceded_by("[是为有共约达到了于]", match):
+        return True
+    clause = r"[^，。,；\d]{0,5}"
+    return preceded_by(SERVICE_WORDS + clause, match) or followed_by(clause + SERVICE_WORDS, match)
+
+
 def read_code(match: Match) -> str:
     written = match[0]
+    if written == "618" and preceded_by("京东|天猫|淘宝|趁着?", match) and not is_quantity(match):
+        return words.digits(written)
     if written in NAMES and (followed_by(NAMES[written], match) or preceded_by("(?:九八五|985)[、和/]", match)):
         return words.digits(written)
     if followed_by(CODE_FOLLOWS, match):
         return words.digits(written)
     is_round = written.endswith("00")
+    if is_service_number(match) and not preceded_by(CODE_CUE, match):
+        return words.phone_digits(written)
     if preceded_by(PHONE_CUE, match):
         is_number_to_call = written in HOTLINES or (len(written) > 4 and not is_round)
         if not is_quantity(match) and (
@@ -88,7 +108,8 @@ def read_code(match: Match) -> str:
         return written
     if preceded_by(r"(?<![A-Za-z])(?!RMB|USD|CNY)[A-Z]{1,3}|波音", match):  # G1234, CA981
         return words.digits(written)
-    if len(written) >= 10 and not is_round and not is_quantity(match):
+    is_long = len(written) >= 10 or (len(written) >= 8 and not preceded_by("[是为有共约达到了于口数额计]", match))
+    if is_long and not is_round and not is_quantity(match):
         return words.digits(written)
     return written
 
@@ -116,7 +137,7 @@ RULES = [
     Rule(rf"{START}(?:\d{{3,40}}(?:[ -]\d{{2,8}}){{0,5}}|\d\d?(?:-\d{{1,8}}){{1,4}}(?<=\d{{3}})){END}", read_code),
     Rule(rf"{START}\d{{1,12}}(?:-\d{{1,12}}){{2,12}}{END}", read_chain, needs="-"),
     Rule(r"(?<![\d.])\d{1,9}(?:\.\d{1,9}){2,8}(?!\d)", read_dotted, needs="."),
-    Rule(r"(?<=[歼轰])-(?=\d)|(?<=米格)-(?=\d)", "", needs="-"),  # a model's name, as in 歼-20
+    Rule(rf"(?<![\d毫])({AIRCRAFT})-(?=\d)", r"\1", needs="-"),  # as in 歼-20
     Rule(r"(?<!\d)(?:720|1080|2160)(?=[pP](?![A-Za-z]))", read_digits),
     Rule(r"\bN[Oo]\. ?(\d{1,6})(?!\d)", r"第\1", needs="N"),
     Rule(rf"{START}[015-9][05](?=后(?![来面\d]))", read_digits, needs="后"),

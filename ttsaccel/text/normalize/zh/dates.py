@@ -1,5 +1,7 @@
 """Chinese dates, clock times and years."""
 
+import re
+
 from ttsaccel.text.normalize.notation import is_date
 from ttsaccel.text.normalize.rules import Match, Rule, any_of, followed_by, preceded_by
 from ttsaccel.text.normalize.zh import words
@@ -12,6 +14,21 @@ DURATION_BEFORE = any_of(
 )
 DURATION_AFTER = r"的?(?:历史|文明|时间|岁月|光阴|树龄|寿命)|之久|多|左右的历史"
 YEAR_AFTER = r"\d\d?月|[一二三四五六七八九十]+月|代|初|底|末|度|春|夏|秋|冬|[上下]半年|出生|生|毕业"
+# Around a month and a day, as in 截止日期是8/25. The weak cues stand beside fractions too.
+DATE_BEFORE = (
+    any_of("日期 截止 截至 生日 定于 定在 将于 已于 有效期 今天 明天 昨天 今日 今年 去年 明年 档期 纪念日")
+    + "(?:时间|日)?[是为在于到至:：(（ ]{0,2}|(?:周|星期)[一二三四五六日天][ ，,(（]?"
+)
+DATE_AFTER = r" ?(?:[(（]?(?:周|星期)[一二三四五六日天]|号|当[天日晚]|那天|[上中下]午|[早晚]上|凌晨|截止|\d\d?[:点])"
+WEAK_DATE_BEFORE = (
+    r"(?:时间[是为:：]|(?<![大小高低等少多当近])于|[在从自]|(?<![达降升增减涨跌加低高少不])[到至]|预计) ?"
+)
+WEAK_DATE_AFTER = (
+    r" ?(?:[之以]?[前后]|起|日|开[始学业幕售课]|结束|发[货布售]|上[线市映班]|出发|举[行办]|到[期货]|入住|放假)"
+)
+EVENTS = any_of("事件 事变 政变 惨案 运动 学运 讲话 地震 大地震 特大 恐怖 晚会 大促")
+# Before brackets, these say that the number inside is no year.
+QUANTITY_LABEL = r"(?:[数量额价分值率计费码号积度]|人口|价格|工资|收入|成本|海拔|[元人个])"
 
 
 def read_date(match: Match) -> str:
@@ -20,6 +37,33 @@ def read_date(match: Match) -> str:
     if not is_date(month, day):
         return match[0]
     return f"{words.digits(match['year'])}年{words.number(str(month))}月{words.number(str(day))}日"
+
+
+def read_month_and_day(match: Match) -> str:
+    """Read 8/25, or 8/25-8/30, where the words beside it say that it is no fraction."""
+    dates = [(int(month), int(day)) for month, day in re.findall(r"(\d+)/(\d+)", match[0])]
+    if not all(is_date(month, day) for month, day in dates) or followed_by("决赛|处|的?(?:比例|概率)", match):
+        return match[0]
+    is_unlikely_fraction = re.search(r"(?<!\d)0", match[0]) or any(day > 10 or month >= day for month, day in dates)
+    has_weak_cue = len(dates) > 1 or preceded_by(WEAK_DATE_BEFORE, match) or followed_by(WEAK_DATE_AFTER, match)
+    has_weak_cues = preceded_by(WEAK_DATE_BEFORE, match) and followed_by(WEAK_DATE_AFTER, match)
+    has_cue = preceded_by(DATE_BEFORE, match) or followed_by(DATE_AFTER, match) or has_weak_cues
+    if not has_cue and not (has_weak_cue and is_unlikely_fraction):
+        return match[0]
+    spoken = "日到".join(f"{month}月{day}" for month, day in dates)
+    return spoken if followed_by("[日号]", match) else f"{spoken}日"
+
+
+def read_dotted_pair(match: Match) -> str:
+    """Read the day that names an event, as in 5·12地震, by digits. Newspapers also print decimals with that dot."""
+    first, second = re.split("[·.]", match[0])
+    is_day = len(first + second) <= 4 and is_date(int(first), int(second))
+    is_measured = followed_by(rf" ?(?:%|{words.MEASURE})", match)
+    if is_day and (followed_by(rf"[”\"」]?\w{{0,2}}{EVENTS}", match) and not is_measured):
+        return words.digits(match[0])
+    if is_day and "·" in match[0] and not is_measured:
+        return words.digits(match[0])
+    return f"{first}.{second}"
 
 
 def read_month(match: Match) -> str:
@@ -72,8 +116,23 @@ def read_years(match: Match) -> str:
     return words.digits(first) + match["unit"]
 
 
-def read_lifespan(match: Match) -> str:
+def read_span_of_years(match: Match) -> str:
+    """Read （1881-1936） and 2013-2014, but not 1500-2000."""
+    is_recent = int(match[1]) > 1900 and not match[1].endswith("0") and not followed_by(words.MEASURE, match)
+    if not is_recent and not followed_by("[)）]", match):
+        return match[0]
     return f"{words.digits(match[1])}到{words.digits(match[2])}"
+
+
+def read_early_year(match: Match) -> str:
+    """Read a year that has no 年: one that is cited in brackets, as in 王明（1927）, or follows a word such as 生于."""
+    if followed_by(rf"{words.TO_MEASURE}(?:{words.MEASURE}| ?[°%])", match) or match[0].endswith("00"):
+        return match[0]
+    opens_brackets = preceded_by(r"[(（](?:约|[^()（）]{1,30}[,，、;；] ?)?", match)
+    is_cited = opens_brackets and followed_by(r"[a-c]?(?:[)）,，、;；:：比]|[-–—~]| ?[生卒])", match)
+    if is_cited and not preceded_by(rf"{QUANTITY_LABEL} ?[(（]", match):
+        return words.digits(match[0])
+    return words.digits(match[0]) if preceded_by("(?:[生卒建始作写]|[创成]立|出版|发表)于|公元", match) else match[0]
 
 
 def read_bare_year(match: Match) -> str:
@@ -94,6 +153,9 @@ def read_short_year(match: Match) -> str:
 DATES = [
     Rule(rf"{YEAR}(?P<mark>[-/.])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)(?!\d)[日号]?", read_date),
     Rule(rf"{YEAR}[-/](?P<month>0[1-9]|1[0-2])(?![\d-])月?", read_month),
+    Rule(r"(?<![\d./])\d\d?/\d\d?(?: ?[-–—~到至] ?\d\d?/\d\d?)?(?![\d/]|\.\d)", read_month_and_day, needs="/"),
+    Rule(r"(?<![\d.·])\d{1,9}[·.]\d{1,9}(?!\d|[.·]\d)", read_dotted_pair, needs="·."),
+    Rule(r"(?<![\d,.])([1-9]\d{0,2})，(?=0\d\d(?!\d))", r"\1,", needs="，"),
     Rule(r"(?<![\d.:])(\d\d?(?::\d\d)?) ?([AaPp])[Mm](?![A-Za-z])", read_meridiem, needs="Mm"),
     Rule(r"(?<![\d.])0(?=[1-9][月日])", ""),
     Rule(r"(?<=第)0{1,4}(?=[1-9]\d{0,3}[章回节集卷话])", "", needs="第"),
@@ -112,10 +174,8 @@ RULES = [
         r"(?P<unit>年|赛季|学年|财年|届|级|款|版)",
         read_years,
     ),
-    Rule(
-        r"(?<![\d.])(1\d{3}|20\d\d)到(1\d{3}|20\d\d)(?=[)）])",
-        read_lifespan,
-    ),
+    Rule(r"(?<![\d.])(1\d{3}|20\d\d)到(1\d{3}|20\d\d)(?!\d)", read_span_of_years),
+    Rule(r"(?<![\d.¥$])(?<!\d,)(?:1\d|20)\d\d(?!\d|\.\d)", read_early_year),
     Rule(r"(?<![\d.,¥$])(?:19[4-9]|20[0-4])\d(?![\d%A-Za-z]|[.,]\d)", read_bare_year),
     Rule(r"(?<![\d.])\d\d(?=年)", read_short_year, needs="年"),
 ]

@@ -3,7 +3,7 @@
 from ttsaccel.text.normalize.notation import FROM_SUPERSCRIPT, SUPERSCRIPTS
 from ttsaccel.text.normalize.rules import Match, Rule, any_of, followed_by, lookup, preceded_by
 from ttsaccel.text.normalize.zh import words
-from ttsaccel.text.normalize.zh.amounts import UNIT
+from ttsaccel.text.normalize.zh.amounts import UNIT, UNITS
 
 SIGNS = {
     "≤": "小于等于",
@@ -87,6 +87,7 @@ def read_dash(match: Match) -> str:
 RULES = [
     Rule(r" ?[<>] ?", read_angle_bracket, needs="<>"),
     lookup(SIGNS),
+    Rule(rf"(?<=每){UNIT}", lambda match: UNITS[match[0]], needs="每"),
     Rule(r"(?<=[\w)）%]) ?= ?(?=[-\w(（?？])", "等于", needs="="),
     Rule(r"(?<=[\dA-Za-z)）]) ?× ?(?=[\w(（])|(?<=\d) ?[x*] ?(?=\d)|×(?=\d)", "乘", needs="×x*"),
     Rule(r"√(?=\d)", "根号", needs="√"),
@@ -103,8 +104,8 @@ BETWEEN_NUMBERS = [
         needs=":–—-",
     ),
     Rule(
-        rf"(?P<low>{words.NUMBER})(?P<suffix>{RANGE_SUFFIX}?)(?P<dash> ?(?:——|[-–—~]) ?)"
-        r"(?=[-¥$]?\d|[上下]午|次日|零下)",
+        rf"(?P<low>{words.NUMBER})(?P<suffix>{RANGE_SUFFIX}?)(?P<dash> ?(?:——|--|[-–—~]) ?)"
+        r"(?=[-¥$£€]?\d|[上下]午|次日|零下)",
         read_dash,
         needs="-–—~",
     ),
