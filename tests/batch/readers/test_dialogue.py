@@ -28,6 +28,10 @@ from ttsaccel import InputError
         "{“开始了。}\n\n{继续。}\n\n{结束了。”}他坐下。",
         "{“A quote that is never closed.}\n\nNight fell.\n\n{“Next.”}",
         'The so-called “expert” had a 6" nail. {“Ow!”}',
+        "She hardly looked the “Duchess.” {“Will you buy it?”} asked Della.",
+        "It bore the name “Mr. James Young.” They sailed on the “Pride of the Seven Seas.”",
+        "We read “Emma,” “Persuasion,” and “Dracula.” Have you seen the “Times?”",
+        "“Duchess” was her name. He said {“No.”} She called {“Wait!”}",
         "They called it “luck.” 所谓“专家”来了。{“好。”}",
     ],
 )

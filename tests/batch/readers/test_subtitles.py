@@ -81,3 +81,35 @@ def test_each_line_starts_at_its_cue_and_fits_it(tts):
     np.testing.assert_allclose(audio[round(5.5 * rate) :], whole[round(1.5 * rate) :], atol=1e-4)  # nothing is cut
     assert file.read_bytes() == before
     assert [cue.start for cue in pysubs2.load("a.spoken.srt")] == [1000, 4000, 4500]
+
+
+@pytest.mark.parametrize(
+    ("cues", "spoken"),
+    [
+        (["-How far?\n-12 miles."], "How far? 12 miles."),
+        (["-12 miles?\n-20."], "12 miles? 20."),
+        (["-12 miles.\n-So far?"], "12 miles. So far?"),
+        (["How far?\n–12 miles."], "How far? 12 miles."),
+        (["-How far? -12 miles."], "How far? 12 miles."),
+        (["-How far?", "-12 miles."], "12 miles."),
+        (["-How warm?\n-12 degrees."], "How warm? 12 degrees."),
+        (["- How cold?\n- -12."], "How cold? -12."),
+        (["-It fell to\n-12 last night."], "It fell to -12 last night."),
+        (["-How cold?", "-12°C outside."], "-12°C outside."),
+        (["-12 is the answer."], "-12 is the answer."),
+    ],
+)
+def test_a_speaker_s_dash_is_no_minus_sign(cues, spoken):
+    assert texts(srt(*cues))[-1] == spoken
+
+
+@pytest.mark.parametrize(
+    "number", ["2.", "#2", "(2)", "2:", "\ufeff2", "Cue 2", "2a", "<i>2</i>", "1,002", "Two", "二", "II"]
+)
+def test_an_altered_cue_number_is_not_spoken(number):
+    file = write("a.srt", f"1.\n0:00:01,0 --> 0:00:02,0\nA\n\n{number}\n0:00:02,0 --> 0:00:03,0\nB\n")
+    assert texts(file) == ["A", "B"]
+
+
+def test_a_number_that_is_a_cue_s_text_is_spoken():
+    assert texts(srt("2.", "Count.\n3!", "Four")) == ["2.", "Count. 3!", "Four"]

@@ -80,7 +80,7 @@ def paragraphs_of(file: Path, settings: Settings, diagnostics: Diagnostics) -> l
         return epub.read(file, settings.encoding, diagnostics)
     text = decoding.read(file, settings.encoding, diagnostics)
     if suffix == ".txt":
-        return plain_text.read(text)
+        return plain_text.read(text, diagnostics)
     return markdown.read(text, diagnostics)
 
 

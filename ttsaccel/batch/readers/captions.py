@@ -26,7 +26,7 @@ CLOSED_TAG = re.compile(r"<([A-Za-z]\w{0,30})>(?=[^<]{0,500}</\1>)")
 MUSIC_NOTES = re.compile(r"[♩♪♫♬🎵🎶¶]")
 HASH_NOTES = re.compile(r"^# | #$", re.MULTILINE)  # teletext has no ♪
 MUSIC_DESCRIPTION = re.compile(r"[♪♫](?: ?[^\W\d]+){0,2} ?m[uú]sica?(?: play(?:s|ing)| continues)? ?[♪♫]", re.I)
-NEW_SPEAKER = re.compile(r"[-–—](?!\d)\s*|>>+\s*")
+NEW_SPEAKER = re.compile(r"[-‐–—](?!\d)\s*|>>+\s*")
 # A label in capitals after a sentence, or >>, starts a turn in the middle of a line.
 MID_LINE_TURN = re.compile(r"(?<=[.!?…]) (?=(?:- ?)?[A-Z]{2,20}(?: [A-Z\d]{1,20})?: )| (?=>>)")
 SOUND_GAP = "\0"  # stands for a sound until lines are joined, so that it leaves a space in Chinese too

@@ -10,9 +10,12 @@ import pysubs2
 
 from ttsaccel.batch.rows import Diagnostics, Place, count_rows
 from ttsaccel.errors import InputError
+from ttsaccel.text.normalize import numbers
+from ttsaccel.text.normalize.notation import roman_value
 
 LONGEST_CUE = 10_000  # characters
 LONGEST_TIMING = 300  # characters
+LONGEST_NUMBER = 40  # characters
 STAMP = r"(?:(\d{1,4}):)?([0-5]?\d):([0-5]?\d)(?:[.,](\d{1,3}))?"
 TIMING = re.compile(rf"{STAMP}\s*-{{1,2}}>\s*{STAMP}(?!\S)")
 LIKE_TIMING = re.compile(r"^[-\d].{0,30}-->|^\d+:\d\d:\d\d[.,:]\d+\W{1,9}\d+:\d\d|^\d+:\d\d[.,]\d{3}\W{1,9}\d+:\d\d")
@@ -20,6 +23,11 @@ CUE_SETTINGS = re.compile(r"(?:\s+[A-Za-z][\w-]*\s?[:=]\s?\S+)*")  # align:start
 VTT_METADATA = re.compile(r"(?:NOTE|WEBVTT)(?:\s|$)|(?:STYLE|REGION|Style:|##)$")
 VTT_HEADER = re.compile(r"[\w-]+\s?[:=]")  # Kind: captions
 LOST_TIMES = re.compile(r"\S\n\n+\d+\n\S")  # a cue's number, straight above its text
+# A cue's number as editors and translating programs leave it: 2., #2, (2), Cue 2, 1,002, 2a or <i>2</i>.
+ALTERED_NUMBER = re.compile(
+    r"(?:<\w+>)?\W{0,3}(?i:(?:cue|sub\w*|caption|line|no|n[º°]|第) ?\W{0,2})?(\d{1,3}(?:[ ,.]?\d{3}){0,2})"
+    r"(?:[a-zº°号]|st|nd|rd|th|[-.]\d)?\W{0,3}(?:</\w+>)?"
+)
 ASS_FIELDS = ("layer", "start", "end", "style", "name", "marginl", "marginr", "marginv", "effect", "text")
 ASS_DRAWING = re.compile(r"\{[^{}]{0,500}\\p[1-9].*?(?:\\p0[^{}]{0,500}\}|$)")
 ASS_OTHER_EVENTS = ("comment", "format", "picture", "sound", "movie", "command")
@@ -58,7 +66,7 @@ def timed_blocks(text: str, diagnostics: Diagnostics) -> Iterator[Cue]:
             count_rows(len(timing_indices))
     if timing_indices:
         note_text_above(lines[: timing_indices[0]], is_vtt, diagnostics)
-    for index, next_index in pairwise([*timing_indices, len(lines)]):
+    for count, (index, next_index) in enumerate(pairwise([*timing_indices, len(lines)]), 1):
         place = Place(index + 1)
         line = lines[index].strip()
         timing = TIMING.match(line[:LONGEST_TIMING])
@@ -71,7 +79,8 @@ def timed_blocks(text: str, diagnostics: Diagnostics) -> Iterator[Cue]:
             body = vtt_text(body, has_next)
         body = [part.strip() for part in body]
         if has_next:
-            body = without_next_number(body, lines[index - 1].strip() if index else "")
+            own_number = cue_number(lines[index - 1].strip(), count) if index else None
+            body = without_next_number(body, own_number)
         after_times = line[timing.end() :]
         if not CUE_SETTINGS.fullmatch(after_times[:LONGEST_TIMING]):
             body.insert(0, after_times.strip())
@@ -118,15 +127,34 @@ def vtt_text(body: list[str], has_next: bool) -> list[str]:
     return kept
 
 
-def without_next_number(body: list[str], own_number: str) -> list[str]:
+def cue_number(line: str, expected: int | None) -> int | None:
+    """The number that a line holds, if it holds no more. In words or Roman numerals, it must be the one expected."""
+    if len(line) > LONGEST_NUMBER:
+        return None
+    digits = ALTERED_NUMBER.fullmatch(line)
+    if digits:
+        return int(re.sub(r"\D", "", digits[1]))
+    words = " ".join(re.findall(r"\w+", line.lower()))
+    if not words or expected is None:
+        return None
+    is_expected = roman_value(words) == expected or any(
+        words == numbers.spell_out(expected, lang) for lang in ("en", "es", "zh")
+    )
+    return expected if is_expected else None
+
+
+def without_next_number(body: list[str], own_number: int | None) -> list[str]:
     """The next cue's number follows a blank line, or else counts on from this cue's. Any other is to be spoken."""
     *rest, last = "\n".join(body).rstrip().split("\n")
-    if not last.isdecimal():
+    stands_above_times = body[-1:] != [""]
+    follows_blank = bool(rest) and rest[-1] == "" and (any(rest) or stands_above_times)
+    if not follows_blank and not (stands_above_times and any(map(str.isdecimal, last))):
         return body
-    follows_blank = bool(rest) and rest[-1] == "" and (any(rest) or body[-1] != "")
-    counts_on = own_number.isdecimal() and len(own_number) < 10 and last.lstrip("0") == str(int(own_number) + 1)
-    stands_above_times = body[-1] != ""
-    return rest if follows_blank or (counts_on and stands_above_times) else body
+    expected = None if own_number is None else own_number + 1
+    number = cue_number(last, expected)
+    if number is None:
+        return body
+    return rest if number == expected or (follows_blank and (stands_above_times or last.isdecimal())) else body
 
 
 def seconds(hours: str | None, minutes: str, whole: str, fraction: str | None) -> float:

@@ -31,6 +31,15 @@ ELISION = re.compile(r"(?:t(?:is|was|were|would|il)|em|cause|bout|n|round)\b|\d\
 APOSTROPHE = re.compile(r".(?=[A-Za-zÀ-ÿ\d])|(?<=s). |(?<=in). ")  # don't, the boys' room, goin' home
 PUNCTUATION = ".,;:!?…—–-。，；：！？、～"
 TRAILING = re.compile(r"[.,;:!?…。，；：！？、]*")
+# Words that lead to a name or a title, and never to speech.
+DETERMINER = re.compile(r"(?i:\b(?:the|an?|his|its|their|our|my|your|el|la|los|las|una?|del|al)|[a-z]{3}['’]s)$")
+NAMING_WORD = re.compile(
+    r"\b(?:called|named|nicknamed|titled|entitled|labell?ed|marked|dubbed|termed|signed|spelt|spelled|name|title|word"
+    r"|term|as|of|in|on|at|to|from|for|about|like|is|are|was|were|and|or|read|play(?:ed|ing)|watched|sang"
+    r"|call(?:s|ed)? (?:it|him|her|them|me)|llamad[oa]|titulad[oa]|de|en|como)$"
+)
+DEFINITION = re.compile(r" (?:is|was|are|were|has|had|means|meant)\b")
+LONGEST_TITLE = 10  # words
 LONGEST_SPEECH = 20  # paragraphs, if none of them opens its quote again
 SHORTEST_PHRASE = 5  # words, for a quotation with no punctuation to count as speech
 
@@ -146,13 +155,26 @@ def closing_index(text: str, opener: str, start: int) -> int | None:
     return None
 
 
+def is_name(words: str, before: str, after: str) -> bool:
+    """Whether the words around a quotation make it a name, a title or a term, whatever stop it holds."""
+    if len(words.split()) > LONGEST_TITLE:
+        return False
+    if DETERMINER.search(before) or (DEFINITION.match(after) and words[-1:].isalnum()):
+        return True
+    is_title = len(words.split()) < SHORTEST_PHRASE or words.rstrip(".,").split()[-1].istitle()
+    is_listed = before.endswith((",”", ',"', ",’"))
+    return is_title and not words.endswith(("!", "?", "—", "…")) and (is_listed or bool(NAMING_WORD.search(before)))
+
+
 def is_speech(text: str, quotation: Quotation, next_text: str) -> bool:
     """A quotation is speech if it is punctuated or introduced like speech, and not like a term or a title."""
     if not quotation.is_closed:
         return quotation.opener not in SINGLE or next_text.startswith(quotation.opener) or quotation.start == 0
     words = tags.untagged(text[quotation.start + 1 : quotation.end - 1])
     before = tags.untagged(text[max(0, quotation.start - 250) : quotation.start])
-    after = text[quotation.end : quotation.end + 3]
+    after = text[quotation.end : quotation.end + 10]
+    if is_name(words, before, after):
+        return False
     if not before or before[-1] in PUNCTUATION or after.startswith(("と言", "と答", "と聞", "と叫", "って")):
         return True
     if len(words.split()) >= SHORTEST_PHRASE:

@@ -1,6 +1,5 @@
 """Reads an EPUB's paragraphs in order, with its table of contents as the chapters, and its title, author and cover."""
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +10,7 @@ from xml.etree.ElementTree import Element
 from ttsaccel.batch.readers import chapters, contents_page, html_tree, markup, tags
 from ttsaccel.batch.readers.epub_package import Package, name_key, open_package, resolve
 from ttsaccel.batch.readers.paragraphs import Paragraph
+from ttsaccel.batch.readers.styles import Styles
 from ttsaccel.batch.rows import Diagnostics, LimitError, Place, count_rows
 from ttsaccel.errors import InputError
 
@@ -60,13 +60,13 @@ def read(file: Path, encoding: str | None, diagnostics: Diagnostics) -> list[Par
         contents = table_of_contents(package, diagnostics)
         contents_pages = declared_contents_pages(package)
         each_is_a_chapter = contents.openings.keys().isdisjoint(map(name_key, documents))
-        raised = raised_classes(package)
+        styles = styles_of(package)
         paragraphs: list[Paragraph] = []
         for document in documents:
             openings = contents.openings.get(name_key(document), {})
             tree = html_tree.TreeParser(document)
             tree.read(package.text(document))
-            found = markup.paragraphs(tree.finish(), diagnostics, document, openings, raised)
+            found = markup.paragraphs(tree.finish(), diagnostics, document, openings, styles)
             is_declared = name_key(document) in contents_pages
             spoken = contents_page.without_contents(found, contents.titles, is_declared, diagnostics)
             if found and not spoken:
@@ -100,16 +100,12 @@ def reading_order(package: Package, diagnostics: Diagnostics) -> list[str]:
     return documents
 
 
-def raised_classes(package: Package) -> set[str]:
-    """Converters write a superscript as a span with a class such as "calibre5", which only the style sheet explains."""
+def styles_of(package: Package) -> Styles:
     sheets = [package.path_of(item) for item in package.items.values() if item.get("media-type") == "text/css"]
-    classes = set()
+    styles = Styles()
     for sheet in filter(package.has, sheets):
-        for rule in package.data(sheet).decode("latin-1").split("}"):  # only its ASCII matters
-            selectors, _, declarations = rule.rpartition("{")
-            if markup.RAISED_STYLE.search(declarations):
-                classes.update(re.findall(r"\.([\w-]{1,100})\s{0,9}(?:,|$)", selectors.lower()))
-    return classes
+        styles = styles.with_sheet(package.data(sheet).decode("latin-1"))  # only its ASCII matters
+    return styles
 
 
 def is_navigation(item: Element) -> bool:

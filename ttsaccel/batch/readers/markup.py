@@ -1,11 +1,12 @@
 """The paragraphs of an HTML tree, without what a narrator would leave out."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
-from ttsaccel.batch.readers import superscripts, tags
+from ttsaccel.batch.readers import superscripts, tags, verse
 from ttsaccel.batch.readers.html_tree import Element, Text
 from ttsaccel.batch.readers.paragraphs import Paragraph, unwrapped
+from ttsaccel.batch.readers.styles import Styles
 from ttsaccel.batch.rows import Diagnostics, Place, count_rows
 from ttsaccel.text.split import CJK
 
@@ -21,8 +22,6 @@ NOTE_ROLES = {"footnote", "doc-footnote"}
 # A publisher may also give these names to a whole paragraph or chapter, which is then spoken.
 MARK_ROLES = {"noteref", "doc-noteref", "doc-backlink", "pagebreak", "doc-pagebreak", "pagenum", "pageno"}
 PAGE_OR_NOTE_MARK = re.compile(r"\W*(?:(?:page|pg|p|note|注)\W*)?(?:\d{1,5}[a-z]?|[ivxlc]{1,8}|[a-z])?\W*", re.I)
-RAISED_ROLE = re.compile(r"sup|super|superscript")
-RAISED_STYLE = re.compile(r"vertical-align\s*:\s*super", re.IGNORECASE)
 DROP_CAP_ROLE = re.compile(r"drop|initial|lettrine|first-?letter", re.IGNORECASE)
 # A picture's description, where it is only the letter that the picture shows.
 PICTURED_LETTER = re.compile(
@@ -39,7 +38,7 @@ def paragraphs(
     diagnostics: Diagnostics,
     document: str = "",
     chapters: Mapping[str, str] | None = None,
-    raised_classes: Collection[str] = (),
+    styles: Styles | None = None,
 ) -> list[Paragraph]:
     """Read a document's paragraphs.
 
@@ -48,7 +47,7 @@ def paragraphs(
         diagnostics: Collects notes on what is left out.
         document: Its name inside an EPUB.
         chapters: The titles of the chapters that start at an element, by its id.
-        raised_classes: The classes that the book's style sheets set as superscripts.
+        styles: What the book's style sheets say. The document's own are added.
 
     Returns:
         The paragraphs, with an empty one at the start of each chapter.
@@ -56,7 +55,9 @@ def paragraphs(
     Raises:
         LimitError: There are too many paragraphs.
     """
-    reader = ParagraphReader(diagnostics, document, chapters or {}, raised_classes)
+    own_sheets = [node.text() for node in root.descendants() if isinstance(node, Element) and node.tag == "style"]
+    styles = (styles or Styles()).with_sheet("".join(own_sheets))
+    reader = ParagraphReader(diagnostics, document, chapters or {}, styles)
     reader.visit(root)
     reader.end_paragraph()
     return reader.paragraphs
@@ -70,10 +71,8 @@ def is_internal_link(element: Element) -> bool:
 class ParagraphReader:
     """Walks a tree, and gathers the text of one paragraph at a time."""
 
-    def __init__(
-        self, diagnostics: Diagnostics, document: str, chapters: Mapping[str, str], raised_classes: Collection[str]
-    ) -> None:
-        self.raised_classes = raised_classes
+    def __init__(self, diagnostics: Diagnostics, document: str, chapters: Mapping[str, str], styles: Styles) -> None:
+        self.styles = styles
         self.diagnostics = diagnostics
         self.document = document
         self.chapters = chapters
@@ -93,11 +92,14 @@ class ParagraphReader:
             for node in element.descendants():
                 if isinstance(node, Element):
                     self._mark_chapter(node)
+        elif self._is_line_number(element):
+            self.diagnostics.note(self._place(element.line), verse.NOTE)
+            self._add(Text(element.line, " "))
         elif element.tag in BLOCKS:
             self._visit_block(element)
         elif element.tag in ("img", "svg"):
             self._visit_picture(element)
-        elif self._is_raised(element):
+        elif self.styles.is_raised(element):
             self._visit_raised(element)
         elif is_internal_link(element):
             self._visit_link(element)
@@ -107,7 +109,11 @@ class ParagraphReader:
 
     def end_paragraph(self) -> None:
         self._end_numerator()
-        text = unwrapped("".join(self.parts))
+        lines = "".join(self.parts).split("\n")
+        spoken_lines = verse.without_typed_numbers(lines)
+        if spoken_lines != lines:
+            self.diagnostics.note(self.current.place, verse.NOTE)
+        text = unwrapped("\n".join(spoken_lines))
         if self.has_dropped_link:
             text = EMPTY_BRACKETS.sub("", text)
         self.has_dropped_link = False
@@ -145,11 +151,10 @@ class ParagraphReader:
             return True
         return element.tag in NOT_TEXT
 
-    def _is_raised(self, element: Element) -> bool:
-        if element.tag == "sup" or RAISED_STYLE.search(element.attributes.get("style", "")):
-            return True
-        has_raised_class = any(name in self.raised_classes or RAISED_ROLE.fullmatch(name) for name in element.roles())
-        return has_raised_class and element.tag != "a"
+    def _is_line_number(self, element: Element) -> bool:
+        if self.level or element.tag in HEADINGS or DROP_CAP_ROLE.search(element.attributes.get("class", "")):
+            return False
+        return not self.styles.is_raised(element) and verse.is_line_number(element, self.styles, self._before())
 
     def _visit_children(self, element: Element) -> None:
         inner = [child for child in element.children if isinstance(child, Element)]

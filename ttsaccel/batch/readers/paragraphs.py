@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from ttsaccel.batch.rows import Place
+from ttsaccel.text import hyphens
 from ttsaccel.text.sentences import CLOSERS, STOPS, WIDE_STOPS
 from ttsaccel.text.split import CJK
 
@@ -21,7 +22,8 @@ class Paragraph:
 
 
 def unwrapped(text: str) -> str:
-    """Join wrapped lines. Chinese and Japanese have no space where a line was wrapped."""
+    """Join wrapped lines, and words divided between them. Chinese and Japanese get no space at the joint."""
+    text = hyphens.LINE_END_HYPHEN.sub(hyphens.joint, text)
     lines = (" ".join(line.split()) for line in text.strip().split("\n"))
     return " ".join(WRAPPED_CJK.sub("", "\n".join(lines)).split())
 

@@ -1,17 +1,17 @@
 """The paragraphs and chapter openings of plain text."""
 
-import io
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ttsaccel.batch.readers import chapters, tags
+from ttsaccel.batch.readers import chapters, tags, verse
 from ttsaccel.batch.readers.paragraphs import Paragraph, ends_sentence, unwrapped
-from ttsaccel.batch.rows import Place, count_rows
+from ttsaccel.batch.rows import Diagnostics, Place, count_rows
 from ttsaccel.text.language import HAN
 
 # Ruby as Japanese plain text writes it: ｜漢字《かんじ》. Without kana inside, the brackets hold a Chinese title.
 RUBY = re.compile(rf"[｜|]([^｜|《》\n]{{1,30}})《[ぁ-ヿ]{{1,40}}》|(?<=[{HAN}々])《[ぁ-ヿ]{{1,40}}》")
+DIVIDED_WORD = re.compile(r"[^\W\d_][-‐\xad]")
 
 
 class Line(NamedTuple):
@@ -19,11 +19,12 @@ class Line(NamedTuple):
     text: str
 
 
-def read(text: str) -> list[Paragraph]:
+def read(text: str, diagnostics: Diagnostics) -> list[Paragraph]:
     """Split plain text into paragraphs.
 
     Args:
         text: The book.
+        diagnostics: Collects notes on what is left out.
 
     Returns:
         Its paragraphs. Each heading opens a chapter.
@@ -34,7 +35,10 @@ def read(text: str) -> list[Paragraph]:
     paragraphs: list[Paragraph] = []
     run: list[Line] = []  # lines with no blank line or heading between them
     finder = chapters.HeadingFinder()
-    for number, line in enumerate(io.StringIO(RUBY.sub(r"\1", text) + "\n\n"), 1):
+    lines = [*RUBY.sub(r"\1", text).split("\n"), ""]
+    for number, line in enumerate(verse.without_typed_numbers(lines), 1):
+        if line != lines[number - 1]:
+            diagnostics.note(Place(number), verse.NOTE)
         line = line.strip()
         follows_sentence = not run or ends_sentence(run[-1].text)
         is_short = 0 < len(line) <= chapters.LONGEST_HEADING
@@ -47,8 +51,23 @@ def read(text: str) -> list[Paragraph]:
         if is_heading:
             paragraphs.append(Paragraph(Place(number), line, level=1, chapter=tags.untagged(line)))
         count_rows(len(paragraphs))
+    paragraphs = with_divided_words_joined(paragraphs)
     chapters.add_part_titles(paragraphs)
     return paragraphs
+
+
+def with_divided_words_joined(paragraphs: list[Paragraph]) -> list[Paragraph]:
+    """A paragraph does not end inside a word, though a page of a scanned book may."""
+    groups: list[list[Paragraph]] = []
+    for paragraph in paragraphs:
+        if groups and paragraph.text[:1].islower() and DIVIDED_WORD.fullmatch(groups[-1][-1].text[-2:]):
+            groups[-1].append(paragraph)
+        else:
+            groups.append([paragraph])
+    for first, *rest in groups:
+        if rest:
+            first.text = unwrapped("\n".join(paragraph.text for paragraph in [first, *rest]))
+    return [group[0] for group in groups]
 
 
 def paragraphs_of(lines: list[Line]) -> Iterator[Paragraph]:

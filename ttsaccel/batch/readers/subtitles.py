@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from ttsaccel.batch.readers import bilingual, captions, cues, decoding, fields, rolling, tags
+from ttsaccel.batch.readers import bilingual, captions, cues, dashes, decoding, fields, rolling, tags
 from ttsaccel.batch.readers.cues import LONGEST_CUE, Cue
 from ttsaccel.batch.readers.labels import LabelFinder
 from ttsaccel.batch.rows import Diagnostics, Output, Place, Row, count_rows
@@ -36,7 +36,7 @@ def read(file: Path, settings: Settings, voices: VoiceResolver, diagnostics: Dia
     options = fields.options({}, settings.defaults)
     found = shown_cues(file, settings, diagnostics)
     found = bilingual.pick_language(found, options.get("lang"), diagnostics)
-    found = rolling.unrolled(found)
+    found = dashes.with_spaced_dashes(rolling.unrolled(found))
     label_finder = LabelFinder(found)
     rows: list[Row] = []
     sounds: list[tuple[Place, str]] = []
