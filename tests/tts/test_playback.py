@@ -37,7 +37,7 @@ def test_a_stream_s_segments_are_due_in_order_and_later_as_its_listener_holds_mo
         return requests[-1]
 
     monkeypatch.setattr(tts.engine, "submit", recorded)
-    monkeypatch.setattr("ttsaccel.tts.streaming.Playback", lambda: Playback(lambda: 0))
+    monkeypatch.setattr("ttsaccel.tts.stream_renderer.Playback", lambda clock: Playback(lambda: 0))
     with tts.stream(BOOK, seed=0) as stream:
         held = next(stream).duration + next(stream).duration
         first, second, third = (request.deadline for request in requests)

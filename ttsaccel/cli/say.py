@@ -46,7 +46,7 @@ def say(
     validation.check_order(text, voice)
     for clip in clips:
         open_path(clip)
-    validation.check_kept(output_path(output), *clips)
+    output_path(output, [file, glossary, *map(validation.source_file, clips)])
     terms = read_glossary(glossary)
     model = loader.resolve(model)
     planner = Planner(model, glossary=terms)

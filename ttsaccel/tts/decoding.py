@@ -2,12 +2,11 @@
 
 import logging
 from collections import deque
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 from ttsaccel.accel import Result, Sampling
 from ttsaccel.accel.deadlines import Deadline
+from ttsaccel.accel.request import PendingResult
 from ttsaccel.errors import Error, SynthesisError
 from ttsaccel.models.family import Family, SegmentState
 from ttsaccel.options import SAMPLING, Options
@@ -55,6 +54,9 @@ class SegmentDecoder:
         utterance: The utterance that the segment belongs to.
         index: Its place in that utterance, from which its seed is derived.
         segment: Its text.
+
+    Attributes:
+        decoded: How many codes the engine had when it was last waited for.
     """
 
     def __init__(self, utterance: Utterance, index: int, segment: TextSegment) -> None:
@@ -62,7 +64,8 @@ class SegmentDecoder:
         self.family = utterance.family
         self.index = index
         self.segment = segment
-        self._request: Any = None  # the engine's, or the baseline's imitation of one
+        self.decoded = 0
+        self._request: PendingResult | None = None
         self._state: SegmentState | None = None
         self._deadline: Deadline | None = None
         self._expected_seconds = 0.0
@@ -129,10 +132,12 @@ class SegmentDecoder:
         state = self.state
         with self.utterance.stage("gpt"):
             while True:
+                assert self._request is not None
                 # One token more than `count`, to learn whether the segment ends there.
                 result = self._request.result() if count is None else self._request.so_far(count + 1)
                 is_within_count = count is None or len(result.tokens) <= count
                 if not (may_retry and is_within_count and self._needs_retry(result)):
+                    self.decoded = len(result.tokens)
                     return result
                 state.retries += 1
                 logger.debug("Segment %d ran away or was empty; retry %d.", self.index, state.retries)
@@ -199,17 +204,9 @@ class SegmentDecoder:
 
 
 class SegmentQueue:
-    """Submits segments up to a read-ahead limit, hands them over in order, and cancels the rest when closed.
+    """The segments that one call has in the engine, in order. Only `close` may be called from another thread."""
 
-    Only `close` may be called from another thread.
-
-    Args:
-        next_segment: Returns the next segment, or None if there is none now. Its argument says whether the queue
-            is empty, and so whether it may block until there is one.
-    """
-
-    def __init__(self, next_segment: Callable[[bool], SegmentDecoder | None]) -> None:
-        self._next_segment = next_segment
+    def __init__(self) -> None:
         self._decoders: deque[SegmentDecoder] = deque()
         self._closed = False
 
@@ -221,18 +218,17 @@ class SegmentQueue:
         """The oldest segment. It stays in the queue until `pop`, so that `close` cancels it too."""
         return self._decoders[0]
 
-    def fill(self, max_rows: int) -> None:
-        """Submit segments until the queue holds `max_rows` rows of the engine's batch, or there are no more."""
-        rows = sum(decoder.rows for decoder in self._decoders)
-        while rows < max_rows and not self._closed:
-            decoder = self._next_segment(not self._decoders)
-            if decoder is None:
-                return
-            self._decoders.append(decoder)
-            if self._closed:  # by another thread, which did not see this segment
-                decoder.cancel()
-            decoder.submit()
-            rows += decoder.rows
+    @property
+    def rows(self) -> int:
+        """The rows that they take in the engine's batch."""
+        return sum(decoder.rows for decoder in self._decoders)
+
+    def submit(self, decoder: SegmentDecoder) -> None:
+        """Start decoding one more segment."""
+        self._decoders.append(decoder)
+        if self._closed:  # by another thread, which did not see this segment
+            decoder.cancel()
+        decoder.submit()
 
     def set_deadlines(self, first: Deadline) -> None:
         """Give the oldest segment a deadline. Each later one is due when those before it have been played."""
@@ -247,7 +243,7 @@ class SegmentQueue:
         self._decoders.popleft()
 
     def close(self) -> None:
-        """Cancel every segment, and submit no more."""
+        """Cancel every segment, and any that is submitted later."""
         self._closed = True
         for decoder in self._decoders.copy():
             decoder.cancel()

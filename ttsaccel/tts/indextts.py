@@ -3,12 +3,15 @@
 import gc
 import hashlib
 import itertools
+import logging
 import secrets
 from collections.abc import AsyncGenerator, AsyncIterable, Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import torch
 
 from ttsaccel.accel import Engine, forks
@@ -16,22 +19,30 @@ from ttsaccel.accel.cuda_graphs import CAPTURING
 from ttsaccel.accel.devices import claimed, pick_device, pick_precision, working_on
 from ttsaccel.errors import Error, InputError, UnavailableError
 from ttsaccel.models import loader
+from ttsaccel.models.aligner import Aligner
 from ttsaccel.models.family import Family, Features, ModelConfig
 from ttsaccel.models.gpt import Runtime
+from ttsaccel.options import Options
 from ttsaccel.text.glossary import GlossarySource, read_glossary
 from ttsaccel.tts import synthesis
 from ttsaccel.tts.planner import Planner
 from ttsaccel.tts.speech import Speech, output_path
 from ttsaccel.tts.stream_input import ArrivingText, Part
-from ttsaccel.tts.streaming import Stream, StreamRenderer, async_chunks
+from ttsaccel.tts.stream_renderer import StreamRenderer
+from ttsaccel.tts.streaming import Stream, async_chunks
 from ttsaccel.tts.utterance import Utterance, stage_errors
-from ttsaccel.tts.validation import check_kept, check_order
+from ttsaccel.tts.validation import check_order, source_file
 from ttsaccel.tts.voice import Voice
 from ttsaccel.tts.voice_cache import Source, VoiceCache, resolve_voice
 from ttsaccel.util import checks, request_warnings
 from ttsaccel.util.files import PathLike
 
+logger = logging.getLogger(__name__)
+
 Progress = Callable[[int, int], object]
+
+LOADING_KEYWORDS = ("model", "accel", "device", "precision", "backend", "cache_bytes", "glossary", "aligner")
+WARM_UP_CODES = 8
 
 
 class IndexTTS(Planner):
@@ -47,6 +58,8 @@ class IndexTTS(Planner):
         backend: The engine's kernels; see `ttsaccel.accel.Engine`.
         cache_bytes: The size of the engine's KV cache; see `ttsaccel.accel.Engine`.
         glossary: How to read terms: a mapping from each term to its reading, or the path of a YAML, JSON or CSV file.
+        aligner: The folder or hub id of the Whisper model that times words. By default it is TTSACCEL_ALIGNER,
+            else openai/whisper-tiny. It is downloaded and loaded when `word_timestamps` is first asked for.
 
     Attributes:
         device: The device that was chosen.
@@ -70,11 +83,13 @@ class IndexTTS(Planner):
         backend: str = "auto",
         cache_bytes: int | None = None,
         glossary: GlossarySource | None = None,
+        aligner: PathLike | None = None,
         **unknown: Any,
     ) -> None:
-        checks.known_keywords(unknown, ["model", "accel", "device", "precision", "backend", "cache_bytes", "glossary"])
+        checks.known_keywords(unknown, LOADING_KEYWORDS)
         checks.flag("accel", accel)
         glossary_entries = read_glossary(glossary)
+        self.aligner = Aligner(aligner)
         self.device = pick_device(device)
         self.precision = pick_precision(precision, self.device)
         if not accel:
@@ -89,8 +104,19 @@ class IndexTTS(Planner):
         self._loaded_family: Family | None = family  # None once closed
         self._voices = VoiceCache()
         super().__init__(ModelConfig(type(family), family.text, family.gpt.most_codes), glossary=glossary_entries)
+        self.glossary_file = source_file(glossary)
         identity = repr((family.name, family.encoder, family.weights, self.precision, accel))
         self.fingerprint = hashlib.sha256(identity.encode()).hexdigest()[:16]
+        if accel and self.device.type == "cuda":
+            self._warm_up()
+
+    def _warm_up(self) -> None:
+        """Speak a moment, so that no caller waits for the render thread's library handles and lazily loaded kernels."""
+        hum = 0.1 * np.sin(np.arange(self.sample_rate, dtype=np.float32) / 17)
+        call = {"text": "Hello.", "voice": (hum, self.sample_rate), "seed": 0, "max_mel_tokens": WARM_UP_CODES}
+        [outcome] = self.infer_each([call])
+        if isinstance(outcome, Error):  # a real call that meets it too will report it
+            logger.debug("The warm-up failed: %s", outcome)
 
     def close(self) -> None:
         """Fail the calls that are under way, and free the model's memory and threads.
@@ -106,6 +132,7 @@ class IndexTTS(Planner):
         self._voices = VoiceCache()
         family.gpt.engine.close()
         family.side.close()
+        self.aligner.unload()
         del family
         with CAPTURING:  # freeing device memory would spoil another model's graph capture
             gc.collect()
@@ -170,7 +197,7 @@ class IndexTTS(Planner):
             progress: Called with the number of segments done and their total, at the start and after each one.
                 If it raises, the call stops and raises the same. To stop inside a segment, use `interruptible`.
             **options: Such as `seed`, `speed` and `emo_vector`. `defaults` lists those that this model honours,
-                and docs/usage.md describes them.
+                and docs/usage.md describes them. `word_timestamps=True` fills the result's `words`.
 
         Returns:
             The audio, with its seed, segments and warnings.
@@ -182,8 +209,7 @@ class IndexTTS(Planner):
         """
         target = None
         if output is not None:
-            target = output_path(output)
-            check_kept(target, voice, options.get("emo_audio_prompt"))
+            target = output_path(output, self.input_files(voice, options))
         [speech] = self._speak([text], [voice], options, progress)
         if target is not None:
             speech.save(target)
@@ -285,7 +311,7 @@ class IndexTTS(Planner):
     def _speak(
         self, texts: Sequence[str], sources: list[Source], options: dict[str, Any], progress: Progress | None
     ) -> list[Speech]:
-        self.resolve_options(options)  # refuses bad options even if there are no texts
+        self._checked(options)  # refuses bad options even if there are no texts
         if progress is not None and not callable(progress):
             raise InputError("progress must be a function of (done, total).")
         known_voices: dict[int, Voice] = {}
@@ -308,8 +334,23 @@ class IndexTTS(Planner):
                     raise outcome
                 speeches.append(outcome)
                 for message in outcome.warnings:
-                    request_warnings.show(message)
+                    request_warnings.warn(message)
         return speeches
+
+    def _checked(self, given: dict[str, Any]) -> tuple[Options, bool]:
+        """Return a call's options, and its `word_timestamps`. That changes no sound, and so is not one of them."""
+        options = dict(given)
+        wants_words = options.pop("word_timestamps", None)
+        if wants_words is not None:
+            checks.flag("word_timestamps", wants_words)
+        return self.resolve_options(options), bool(wants_words)
+
+    def input_files(self, voice: Source, options: Mapping[str, Any]) -> tuple[Path, ...]:
+        """List the files that a call with this voice and these options reads, and so must not write over."""
+        files = [source_file(voice), self.glossary_file]
+        if options.get("emo_audio_prompt") is not None:
+            files.append(source_file(options["emo_audio_prompt"]))
+        return tuple(file for file in files if file is not None)
 
     def _utterance_or_error(self, call: Mapping[str, Any]) -> Utterance | Error:
         if not isinstance(call, Mapping):
@@ -339,10 +380,12 @@ class IndexTTS(Planner):
             arriving: Whether the text comes in parts, which the stream will plan.
             known_voices: Voices by the `id` of their source, so that a batch reads each clip once.
         """
-        options = self.resolve_options(given)
+        options, wants_words = self._checked(given)
         check_order(text, source)
         seed = secrets.randbits(32) if options.seed is None else int(options.seed)
         utterance = Utterance(self.family, replace(options, seed=seed))
+        utterance.aligner = self.aligner if wants_words else None
+        utterance.input_files = self.input_files(source, given)
         voices = {} if known_voices is None else known_voices
 
         def features_of(clip: Source) -> Features:

@@ -1,6 +1,7 @@
 """What synthesis returns, and how it is saved."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -65,6 +66,7 @@ class Speech:
         warnings: What the caller should know, such as that a segment was cut off.
         overflow: The seconds by which it runs past the `duration` that was asked for.
         words: With `word_timestamps`, its words. In a stream, those that have been timed since the last chunk.
+        input_files: The clips and the glossary that it was made from. `save` refuses to overwrite them.
     """
 
     audio: np.ndarray = field(repr=False)
@@ -76,6 +78,7 @@ class Speech:
     warnings: list[str] = field(default_factory=list)
     overflow: float = 0.0
     words: list[Word] = field(default_factory=list, repr=False)
+    input_files: tuple[Path, ...] = field(default=(), repr=False)
 
     @property
     def duration(self) -> float:
@@ -92,20 +95,20 @@ class Speech:
             The file's path.
 
         Raises:
-            InputError: The extension is unknown, or the file cannot be written.
+            InputError: The extension is unknown, or the file is an input or cannot be written.
         """
-        target = output_path(path)
+        target = output_path(path, self.input_files)
         with atomic(target) as file, Writer(file, target.suffix.lower(), self.sample_rate) as writer:
             writer.write(self.audio)
         return target
 
 
-def output_path(path: PathLike) -> Path:
+def output_path(path: PathLike, inputs: Iterable[object] = ()) -> Path:
     """Check that audio can be saved at `path`, and return it as a `Path`.
 
     Raises:
-        InputError: The extension is unknown, or the file cannot be written.
+        InputError: The extension is unknown, or the file is an input or cannot be written.
     """
     if isinstance(path, str | os.PathLike) and Path(path).suffix.lower() not in SUFFIXES:
         raise InputError(f"Cannot tell the format of {path}. End it in {', '.join(SUFFIXES)}.")
-    return writable(path)
+    return writable(path, inputs)

@@ -42,30 +42,40 @@ class SegmentSource:
     Attributes:
         count: How many segments it has supplied.
         pause: The seconds of pause tags that follow the last segment so far.
-        error: Why a sentence was refused. The stream raises it after the speech that came before.
-        sentence_starts: The indexes of the segments that begin an arriving sentence.
+        error: What the text's iterator raised, or why a sentence was refused. The stream raises it after the
+            speech that came before.
+        passages: The segments that came together, as a whole text or as one sentence, by the index of the first.
     """
 
     def __init__(self, utterance: Utterance, arriving: ArrivingText | None, closed: threading.Event) -> None:
         self.count = 0
         self.pause = utterance.script.final_pause
-        self.error: Error | None = None
-        self.sentence_starts: set[int] = set()
+        self.error: BaseException | None = None
+        self.passages = {0: utterance.script.segments}
         self._utterance = utterance
         self._arriving = arriving
         self._closed = closed
         self._segments: deque[TextSegment] = deque(utterance.script.segments)
         self._reader: SentenceReader | None = None
 
+    @property
+    def expects_text(self) -> bool:
+        """Whether more sentences may yet arrive."""
+        if self._arriving is None or self.error is not None:
+            return False
+        return self._reader is None or not self._reader.is_exhausted
+
     def next_segment(self, may_block: bool) -> SegmentDecoder | None:
-        """The source of a `SegmentQueue`."""
+        """Return the next segment. None means that the text has ended, or, without `may_block`, that none is here."""
         while not self._segments:
             if self._arriving is None or self.error is not None:
                 return None
             if self._reader is None:
                 self._reader = SentenceReader(self._arriving.parts, self._closed)
             sentence = self._reader.get(may_block)
-            if not sentence:
+            if sentence is None:
+                if self._reader.is_exhausted:
+                    self.error = self._reader.error
                 return None
             try:
                 self._add_sentence(sentence, self._arriving.plan)
@@ -87,7 +97,7 @@ class SegmentSource:
                 first = script.segments[0]
                 first.pause = self.pause + (first.pause or 0)
                 self.pause = 0
-            self.sentence_starts.add(self.count)
+            self.passages[self.count] = script.segments
             self._segments.extend(script.segments)
         self.pause += script.final_pause
 
@@ -99,6 +109,9 @@ class SentenceReader:
         parts: The text, in parts of any size.
         closed: Reading stops once this is set.
         clock: Gives the time in seconds. Tests pass their own.
+
+    Attributes:
+        error: What the iterator raised, if anything.
     """
 
     def __init__(self, parts: Iterable[Part], closed: threading.Event, clock: Clock = time.monotonic) -> None:
@@ -109,17 +122,19 @@ class SentenceReader:
         self._sentences: deque[str] = deque()
         self._waiting_since: float | None = None  # for the iterator's next part
         self._ended = False
-        self._error: BaseException | None = None
+        self.error: BaseException | None = None
         # A daemon, since nothing can interrupt the caller's iterator while it blocks.
         thread = threading.Thread(target=self._read, args=[parts], name="ttsaccel-text", daemon=True)
         thread.start()
 
-    def get(self, may_block: bool) -> str | None:
-        """Return the next sentence, or None if there is none now.
+    @property
+    def is_exhausted(self) -> bool:
+        """Whether the iterator has ended, and all its sentences have been taken."""
+        with self._changed:
+            return self._ended and not self._sentences
 
-        Raises:
-            BaseException: What the iterator raised. Only a call that may block gets it, so earlier speech is kept.
-        """
+    def get(self, may_block: bool) -> str | None:
+        """Return the next sentence, or None if there is none now."""
         with self._changed:
             while not self._closed.is_set():
                 if self._is_idle_after_sentence():
@@ -127,8 +142,6 @@ class SentenceReader:
                 if self._sentences:
                     self._changed.notify_all()
                     return self._sentences.popleft()
-                if may_block and self._error is not None:
-                    raise self._error
                 if self._ended or not may_block:
                     break
                 self._changed.wait(POLL_SECONDS)
@@ -153,7 +166,7 @@ class SentenceReader:
         except BaseException as raised:
             error = raised
         with self._changed:
-            self._error = error
+            self.error = error
             self._ended = True
             self._changed.notify_all()
 

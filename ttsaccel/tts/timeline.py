@@ -4,7 +4,7 @@ import numpy as np
 
 from ttsaccel.models.family import SegmentState
 from ttsaccel.text.frontend import TextSegment
-from ttsaccel.tts.speech import Segment, Speech
+from ttsaccel.tts.speech import Segment, Speech, Word
 from ttsaccel.tts.utterance import Utterance
 
 
@@ -56,7 +56,7 @@ class Timeline:
         self._segment_start = self.position
         return segment
 
-    def speech(self, audio: np.ndarray, segments: list[Segment], overflow: float = 0.0) -> Speech:
+    def speech(self, audio: np.ndarray, segments: list[Segment], words: list[Word], overflow: float = 0.0) -> Speech:
         """Wrap audio for the caller, with the warnings that it has not yet been given."""
         utterance = self.utterance
         warnings = utterance.warnings
@@ -70,4 +70,6 @@ class Timeline:
             segments=segments,
             warnings=warnings,
             overflow=overflow,
+            words=words,
+            input_files=utterance.input_files,
         )

@@ -6,6 +6,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -13,6 +14,7 @@ from torch import Tensor
 from ttsaccel.accel.devices import working_on
 from ttsaccel.audio.postprocess import PostProcessor
 from ttsaccel.errors import Error, SynthesisError
+from ttsaccel.models.aligner import Aligner
 from ttsaccel.models.family import Family, Features, SegmentState
 from ttsaccel.options import Options
 from ttsaccel.text.frontend import Script, TextSegment
@@ -51,6 +53,8 @@ class Utterance:
         voice: The features of the speaker's reference clip.
         emotion: The features of a separate emotion clip, if there is one.
         conditioning: The vectors that go ahead of each segment's text in the GPT's prompt.
+        aligner: What times its words, if they are wanted.
+        input_files: The files that it was made from, which its speech must not be saved over.
         timings: The seconds spent in each stage so far.
         warnings: The warnings raised by its stages.
     """
@@ -61,6 +65,8 @@ class Utterance:
     voice: Features = field(default_factory=dict)
     emotion: Features | None = None
     conditioning: Tensor = field(init=False)
+    aligner: Aligner | None = None
+    input_files: tuple[Path, ...] = ()
     timings: Timings = field(default_factory=Timings)
     warnings: list[str] = field(default_factory=list)
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ttsaccel.audio.writer import SUFFIXES
 from ttsaccel.errors import InputError
+from ttsaccel.tts.voice import Voice
 from ttsaccel.tts.voice_cache import BUILT_IN
 
 
@@ -20,25 +21,15 @@ def check_order(text: object, voice: object) -> None:
         raise InputError(f"{text!r} looks like the voice. The text comes first: infer(text, voice).")
 
 
-def check_kept(output: Path, *clips: object) -> None:
-    """Refuse to write over a reference clip, which may be the only copy of a recording.
-
-    Raises:
-        InputError: `output` is the same file as one of `clips`.
-    """
-    for clip in clips:
-        if _is_same_file(output, clip):
-            raise InputError(f"The output would overwrite the reference clip {clip}.")
+def source_file(source: object) -> Path | None:
+    """Return the file that a voice or a glossary comes from, by a path that outlasts a change of directory."""
+    if isinstance(source, Voice):
+        return source.source
+    if not isinstance(source, str | os.PathLike):
+        return None
+    path = BUILT_IN.get(source, source) if isinstance(source, str) else source
+    return Path(os.path.expanduser(path)).absolute()
 
 
 def _looks_like_voice(value: str) -> bool:
     return value in BUILT_IN or value.lower().endswith((*SUFFIXES, ".voice"))
-
-
-def _is_same_file(output: Path, clip: object) -> bool:
-    if not isinstance(clip, str | os.PathLike):
-        return False
-    try:
-        return output.samefile(os.path.expanduser(clip))
-    except (OSError, ValueError):  # one of them does not exist, or is no valid path
-        return False
