@@ -139,7 +139,14 @@ def spliced(text: str, lang: str) -> Case:
     sounds = []
     for unit in text.split():
         words.append(re.sub(r"/\w+", "", unit))
-        command = ["espeak-ng", "-v", ESPEAK_VOICES[lang], "-z", "--stdout", unit.rpartition("/")[2].strip("¿?？.。,，、")]
+        command = [
+            "espeak-ng",
+            "-v",
+            ESPEAK_VOICES[lang],
+            "-z",
+            "--stdout",
+            unit.rpartition("/")[2].strip("¿?？.。,，、"),
+        ]
         wav = subprocess.run(command, capture_output=True, check=True).stdout
         samples, rate = soundfile.read(io.BytesIO(wav), dtype="float32")
         audible = np.flatnonzero(np.abs(samples) > 0.01)

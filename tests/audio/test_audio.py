@@ -164,7 +164,7 @@ def test_the_output_never_replaces_the_reference(tts, tmp_path, monkeypatch):
         monkeypatch.setenv(name, str(tmp_path))
     before = speech_of(*ALTO).save(tmp_path / "me.wav").read_bytes()
     for voice, output in (("~/me.wav", tmp_path / "me.wav"), (tmp_path / "me.wav", "~/me.wav")):
-        with pytest.raises(InputError, match="overwrite the reference"):
+        with pytest.raises(InputError, match="overwrite the input"):
             tts.infer("Hi.", voice, output)
     assert (tmp_path / "me.wav").read_bytes() == before
 

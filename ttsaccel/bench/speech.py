@@ -20,7 +20,8 @@ from ttsaccel.models.gpt import Runtime
 from ttsaccel.options import resolve
 from ttsaccel.tts import synthesis
 from ttsaccel.tts.speech import Speech
-from ttsaccel.tts.streaming import Stream, StreamRenderer
+from ttsaccel.tts.stream_renderer import StreamRenderer
+from ttsaccel.tts.streaming import Stream
 from ttsaccel.tts.utterance import Utterance
 from ttsaccel.tts.voice_cache import BUILT_IN
 

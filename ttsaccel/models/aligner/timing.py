@@ -50,7 +50,10 @@ def word_times(whisper: Whisper, samples: np.ndarray, words: list[str], lang: st
             joins[distances.argmin()] = pause
     first_frames = sounding[np.append(0, joins)]
     end_frames = sounding[np.append(joins, len(sounding)) - 1] + 1
-    return [(int(first) * FRAME / RATE, int(end) * FRAME / RATE) for first, end in zip(first_frames, end_frames, strict=True)]
+    return [
+        (int(first) * FRAME / RATE, int(end) * FRAME / RATE)
+        for first, end in zip(first_frames, end_frames, strict=True)
+    ]
 
 
 def as_whisper_writes(word: str) -> str:
