@@ -180,6 +180,7 @@ def read_ordinal(match: Match) -> str:
 MONEY_END = rf"(?P<amount>{NUMBER})(?P<scale>{SCALE})?(?: (?:dollars?|USD)\b)?{PER}"
 CURRENCY_START = rf"(?P<currency>(?<![A-Za-z]){CURRENCY}|[$£€]) ?"
 RULES = [
+    Rule(r"(?<![\d,])(\d{1,3}),(?=\d\d? ?(?:€|EUR\b|[Ee]uros\b))", r"\1.", needs=","),  # a decimal comma
     Rule(r"(?<![\d/.])\d[\d.]{0,8}(?:/\d[\d.]{0,8}){2,12}", lambda match: match[0].replace("/", ", "), needs="/"),
     Rule(
         rf"(?=[$£€¥₹]){CURRENCY_START}(?P<low>{NUMBER})(?P<low_scale>{SCALE})? to (?P=currency)?"

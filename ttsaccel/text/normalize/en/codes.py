@@ -107,6 +107,8 @@ def read_label(match: Match) -> str:
     is_label = preceded_by(LABEL_CUE, match)
     if preceded_by(rf"\b(?:(?i:{VERB_LABELS}|{LABELS}s)|{AIRLINES}) (?:number )?", match):
         is_label = not words.counts_something(match) or followed_by(" (?:leaves|departs|arrives|lands|stops)", match)
+    if re.fullmatch(r"7[0-8]7", match[0]) and preceded_by(r"\b(?i:the|a) ", match):  # an airliner
+        is_label = not words.counts_something(match)
     if not is_label or preceded_by(r"USD|EUR|GBP|JPY|AD", match):
         return match[0]
     return words.in_pairs(match[0])

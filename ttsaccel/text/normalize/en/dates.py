@@ -135,7 +135,8 @@ def read_numeric_date(match: Match) -> str:
         month, day = day, month
     if not is_date(month, day) or is_list(match):
         return match[0]
-    return f"{leading_article(match)}{words.ordinal(day)} of {MONTHS[month - 1]} {year_name(match['year'])}"
+    date = f"{leading_article(match)}{words.ordinal(day)} of {MONTHS[month - 1]} {year_name(match['year'])}"
+    return f"{date} at" if followed_by(r" ?\d\d?:\d\d", match) else date
 
 
 def read_short_date(match: Match) -> str:
@@ -254,6 +255,7 @@ RULES = [
     Rule(rf"{START}(?P<year>{YEAR})-(?P<month>0[1-9]|1[0-2]){END}", read_month, needs="-"),
     Rule(r"(?<=\d) ?[-–—] ?(?=present\b)|(?<=0s)[-–](?='?\d)", " to ", needs="-–—"),
     Rule(rf"(?:(?<!\w)['’‘])?{START}(?P<value>[1-9]\d{{0,2}}0)['’]?s\b", read_decade),
+    Rule(r"(?<=\bin )0[1-9](?![\w/-]|[.,:]\d)", lambda match: words.two_digits(match[0])),
     Rule(r"(?<![\w'’‘])['’‘](\d\d)(?![\w'’]|[.,:]\d)", lambda match: words.two_digits(match[1]), needs="'’‘"),
 ]
 

@@ -140,6 +140,8 @@ def read_number(match: Match) -> str:
         return "una"
     if written == "1" and preceded_by(r"\d a |[a-zà-ÿ] [A-Z]\w+ ", match):  # a score, or a name such as "Fórmula 1"
         return "uno"
+    if not noun and preceded_by(r"\b(?:[Ll]as|[Uu]nas) ", match):  # the article shows the gender
+        return words.number(written, "unidades").removesuffix(" de")
     agrees = (written == "1") != noun.endswith("s") and not is_year(match) and not preceded_by(LABEL, match)
     return words.number(written, noun if agrees else "")
 
@@ -153,6 +155,7 @@ RULES = [
     Rule(rf"(?<![\dA-Za-z])(?<!\d )(?P<currency>{CURRENCY}) ?(?P<amount>{NUMBER}){SCALE}{NAMED}{PER}", read_money),
     Rule(rf"(?P<amount>{NUMBER}){SCALE}(?: de)? ?(?P<currency>{CURRENCY})(?![\w]){NAMED}{PER}", read_money),
     Rule(rf"(?P<currency>[$€£]) ?(?P<amount>{NUMBER}){SCALE}{NAMED}{PER}", read_money, needs="$€£"),
+    Rule(r"(?<=\d{3})/(?=\d)", " barra ", needs="/"),
     Rule(rf"(?P<amount>{FRACTION}|{NUMBER}){SCALE}(?:(?<=nes) de)? ?(?P<unit>{UNIT}){INNER_DOT}{PER}", read_measure),
     *BARE_UNITS,
     Rule(FRACTION, read_fraction, needs="/"),

@@ -75,6 +75,9 @@ MERIDIEM = rf" ?(?P<half>[AaPp])(?:\. ?)?[Mm]\b{words.INNER_DOT}"
 HOURS = rf"(?P<hours> ?(?:horas|hrs?|hs?)\b{words.INNER_DOT})"
 TIMES = [
     Rule(rf"{HOUR}:(?P<minutes>[0-5]\d)(?::00)?(?!\d)(?:{MERIDIEM}|{HOURS})?(?:(?<=:00) en punto)?", read_time, ":"),
+    Rule(
+        rf"(?<=\b[Aa] las ){HOUR}[,'h](?P<minutes>[0-5]\d)(?!\d| [a-z]+s\b(?<!horas))(?:{MERIDIEM}|{HOURS})?", read_time
+    ),
     Rule(rf"(?<=las ){HOUR}\.(?P<minutes>[0-5]\d)(?!\d)(?:{MERIDIEM}|{HOURS})?", read_time),
     Rule(rf"(?=[012]\d){HOUR}\.(?P<minutes>[0-5]\d)(?:{MERIDIEM}|{HOURS}|(?= (?:GMT|UTC|hora local)\b))", read_time),
     Rule(rf"{HOUR}(?:\.(?P<minutes>[0-5]\d))?{MERIDIEM}", read_time),

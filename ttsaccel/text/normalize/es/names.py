@@ -87,6 +87,9 @@ def read_roman(match: Match) -> str:
 
 def is_temperature(match: Match) -> bool:
     """Spanish keyboards have º and no °, so "hace 35º" is written for degrees."""
+    is_high_and_round = int(match["value"]) >= 30 and int(match["value"]) % 5 == 0
+    if is_high_and_round and followed_by(r"$|[.,;:)]| (?:de|y|o|en|a)\b", match):
+        return not preceded_by(r"(?i:\b(?:el|del|al|su|puesto|lugar|artículo)) ", match)
     return preceded_by(r"(?i:\b(?:a|hace|hacía|hasta|unos|(?:temperatura|ángulo|máxima|mínima)s? de)) |-", match)
 
 
@@ -119,7 +122,8 @@ def read_ordinal(match: Match) -> str:
 
 def read_degree_as_ordinal(match: Match) -> str:
     """Keyboards without º give "el 3° piso"."""
-    if not followed_by(
+    is_ranked = preceded_by(r"(?i:\b(?:el|del|al|su|mi)) ", match) and followed_by(r" (?!de\b|bajo)[a-z]{3}", match)
+    if not is_ranked and not followed_by(
         r" (?:piso|lugar|puesto|grado|año|premio|curso|aniversario|de (?:primaria|secundaria|mayo|enero))", match
     ):
         return match[0]

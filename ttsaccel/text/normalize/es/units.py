@@ -19,6 +19,7 @@ CURRENCIES = {
     "USD": DOLLAR,
     "£": Coinage("libra", "penique"),
     "¥": Coinage("yen", "sen"),
+    **dict.fromkeys(["S/", "S/."], Coinage("sol", "céntimo")),
     **dict.fromkeys(["MXN", "ARS", "COP", "CLP"], PESO),
 }
 # Each unit's name, and the ways that it is written after a number.
@@ -68,7 +69,7 @@ SPELLINGS = {
     "gigahercio": "GHz Ghz ghz",
     "vatio": "W",
     "kilovatio": "kW Kw kw",
-    "megavatio": "MW",
+    "megavatio": "MW Mw",
     "kilovatio hora": "kWh kwh",
     "voltio": "V",
     "miliamperio hora": "mAh mah",

@@ -154,6 +154,7 @@ RULES = [
     Rule(rf"({NUMBER}) ?([%‰])", read_percentage, "%‰"),
     Rule(r"(?<![\d/.])(?:(?P<whole>\d{1,3}) )?(?P<top>\d{1,3})/(?P<bottom>\d{1,4})(?![\d/]|\.\d)", read_fraction, "/"),
     Rule(rf"{NUMBER}(?={TO_MEASURE}(?:{MEASURE}|{POSITION}|{any_of(SPELLINGS)}))", read_counted),
+    Rule(r"(?<![\d.])\d{1,9}\.\d{1,9}(?=[A-Za-z])", lambda match: words.number(match[0]), needs="."),
     # wetext would take these for dates or codes, and says 两 after 第.
     Rule(
         rf"(?<=第)\d+|(?<![\d.,])(?<![A-Za-z]-)(?=[\d,]{{3}}|\d\d?\.\d){NUMBER}(?![A-Za-z@])",

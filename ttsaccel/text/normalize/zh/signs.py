@@ -58,7 +58,7 @@ def is_score(match: Match) -> bool:
     has_cue = has_result or preceded_by(SCORE_BEFORE, match)
     if match["mark"] == ":":
         is_time = preceded_by(TIME_BEFORE, match) or followed_by("分|开始|开赛|为[准止限]", match)
-        return has_cue and not is_time
+        return followed_by("落后|领先", match) or (has_cue and not is_time)
     if followed_by(rf"{RANGE_SUFFIX}(?!队)", match):
         return has_result
     if has_cue or preceded_by(MATCH_WORDS, match):
