@@ -110,6 +110,32 @@ def test_a_long_reference_is_trimmed_without_reading_it_all(tts, tmp_path, suffi
     assert 0 < file.total < path.stat().st_size / 3
 
 
+@pytest.mark.parametrize("noise", [0, 1e-3])
+@pytest.mark.parametrize("lead", [3, 14, 40])
+def test_a_long_reference_is_used_from_where_its_speech_begins(lead, noise):
+    rate = ALTO.rate
+    silence = np.random.default_rng(0).normal(0, noise, lead * rate)
+    silence[rate : rate + 200] = 0.9  # the click of a button
+    speech = np.tile(ALTO.samples, 3)[: 13 * rate]
+    with pytest.warns(UserWarning, match="from where its speech begins"):
+        clip = reader.read((np.concatenate([silence, speech]), rate), 15)
+    assert len(clip.samples) / rate == pytest.approx(13.1, abs=0.2)
+    assert np.array_equal(clip.samples[-12 * rate :], speech[-12 * rate :])
+
+
+def test_a_reference_that_fits_keeps_its_opening_silence():
+    samples = np.concatenate([np.zeros(5 * ALTO.rate, np.float32), ALTO.samples])
+    assert np.array_equal(reader.read((samples, ALTO.rate), 15).samples, samples)
+
+
+@pytest.mark.parametrize("gain", [-1, -0.8])
+def test_of_channels_in_opposite_phase_one_is_used(tmp_path, gain):
+    stereo = np.stack([ALTO.samples, gain * ALTO.samples], 1)
+    soundfile.write(tmp_path / "a.wav", stereo, ALTO.rate, "FLOAT")
+    for source in (tmp_path / "a.wav", (stereo, ALTO.rate)):
+        assert np.array_equal(reader.read(source, 30).samples, ALTO.samples)
+
+
 @pytest.mark.parametrize(
     ("samples", "cause"),
     [
@@ -193,10 +219,10 @@ def test_voices_are_cached_by_content_in_a_bounded_cache(tts, tmp_path):
     path = speech_of(tone(1, 8000), 8000).save(tmp_path / "a.wav")
     with ThreadPoolExecutor(4) as pool:
         first, *others = pool.map(tts.voice, [path, path.read_bytes()] * 4)
-    assert all(voice is first for voice in others)
+    assert all(voice.features["timbre"] is first.features["timbre"] for voice in others)
     speech_of(tone(1, 8000) / 2, 8000).save(path)
-    assert tts.voice(path) is not first
-    for extra in range(2 * voice_cache.CACHED):
+    assert tts.voice(path).features["timbre"] is not first.features["timbre"]
+    for extra in range(voice_cache.CACHED):
         tts.voice((tone(0.4 + extra / 1000, 8000), 8000))
     assert len(tts._voices._cache) == voice_cache.CACHED
 

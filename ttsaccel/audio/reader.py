@@ -9,6 +9,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 import torch
 
+from ttsaccel.audio import ffmpeg
 from ttsaccel.errors import InputError
 from ttsaccel.util import checks
 from ttsaccel.util.request_warnings import warn
@@ -16,6 +17,11 @@ from ttsaccel.util.request_warnings import warn
 SHORTEST = 0.3  # seconds
 SILENCE = 1e-3  # peak, -60 dB
 MARGIN = 0.5  # seconds read past the limit, so that a model's resampler sees what follows its cut
+SEARCHED = 60  # seconds of opening silence that a long clip may have
+FRAME = 0.05  # seconds, over which a level is measured
+QUIET = 0.03  # of the speech's level, -30 dB
+LONGEST_LEAD = 1.0  # seconds of opening silence that are left alone
+KEPT_LEAD = 0.2  # seconds that are kept of a longer one
 LOWEST_RATE = 4000
 HIGHEST_RATE = 768000
 LOUDEST_FLOAT = 16  # above this, the samples are probably integers that were not scaled
@@ -33,7 +39,8 @@ def read(source: Path | bytes | tuple[Any, Any], longest: float) -> Clip:
 
     Args:
         source: An audio file's path or bytes, or `(samples, rate)`.
-        longest: The seconds that the model uses. A longer clip is trimmed, with a warning, and never read whole.
+        longest: The seconds that the model uses. A longer clip loses its opening silence and its end, with a
+            warning, and is never read whole.
 
     Returns:
         Up to `longest` seconds and a small margin, at the clip's own sample rate.
@@ -42,20 +49,23 @@ def read(source: Path | bytes | tuple[Any, Any], longest: float) -> Clip:
         InputError: The clip is unreadable, empty, silent, too short, or holds NaN.
     """
     name = str(source) if isinstance(source, Path) else "The voice clip"
+    wanted = SEARCHED + longest + MARGIN
     if isinstance(source, tuple):
         samples, rate = source
-        clip = from_array(samples, rate, longest + MARGIN)
+        clip = from_array(samples, rate, wanted)
     else:
         try:
             with source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as file:
-                clip = decode(file, name, longest + MARGIN)
+                clip = decode(file, name, wanted)
         except OSError as error:
             raise InputError(f"{name} cannot be read: {error}") from error
-    check_usable(clip, name, longest)
+    check_usable(clip, name)
+    if len(clip.samples) > longest * clip.rate:
+        clip = trimmed(clip, name, longest)
     return clip
 
 
-def check_usable(clip: Clip, name: str, longest: float) -> None:
+def check_usable(clip: Clip, name: str) -> None:
     seconds = len(clip.samples) / clip.rate
     if seconds == 0:
         raise InputError(f"{name} is empty.")
@@ -63,12 +73,43 @@ def check_usable(clip: Clip, name: str, longest: float) -> None:
         raise InputError(f"{name} is too short: {seconds * 1000:.0f} ms. Give a few seconds of speech.")
     if not np.isfinite(clip.samples).all():
         raise InputError(f"{name} holds NaN or infinite samples.")
-    used = clip.samples[: int(longest * clip.rate)]
-    if np.ptp(used) < 2 * SILENCE:
-        extent = f" for its first {longest:g} s" if seconds > longest else ""
+    if np.ptp(clip.samples) < 2 * SILENCE:
+        extent = f" for its first {seconds:.0f} s" if seconds > SEARCHED else ""
         raise InputError(f"{name} is silent{extent}.")
-    if seconds > longest:
+
+
+def trimmed(clip: Clip, name: str, longest: float) -> Clip:
+    """Keep `longest` seconds and the margin, from where the speech begins."""
+    lead = opening_silence(clip)
+    skipped = lead - KEPT_LEAD if lead > LONGEST_LEAD else 0
+    start = round(skipped * clip.rate)
+    samples = clip.samples[start : start + int((longest + MARGIN) * clip.rate)]
+    if skipped:
+        warn(f"{name} is trimmed to {longest:g} s at most, from where its speech begins at {lead:.1f} s.")
+    else:
         warn(f"{name} is trimmed to its first {longest:g} s.")
+    return Clip(samples.copy(), clip.rate)
+
+
+def opening_silence(clip: Clip) -> float:
+    """The seconds before the first sound that lasts. Room noise and a click are not such a sound."""
+    size = round(FRAME * clip.rate)
+    count = len(clip.samples) // size
+    levels = clip.samples[: count * size].reshape(count, size).std(1)
+    lasting = round(SHORTEST / FRAME)  # frames
+    speech_level = np.sort(levels)[-lasting]
+    is_loud = levels > QUIET * speech_level
+    second = round(1 / FRAME)
+    loud_in_next_second = np.convolve(is_loud, np.ones(second))[second - 1 :]
+    starts_speech = is_loud & (loud_in_next_second >= lasting)
+    return int(starts_speech.argmax()) * size / clip.rate
+
+
+def mixed_down(mix: np.ndarray, first: np.ndarray, channels: int) -> np.ndarray:
+    """The mean of the channels, or the first one alone if they cancel, as they do in opposite phase."""
+    with np.errstate(invalid="ignore"):  # infinite samples are refused later
+        cancels = mix.std() < first.std() / (2 * channels)
+    return np.ascontiguousarray(first if cancels else mix)
 
 
 def from_array(samples: Any, rate: Any, seconds: float) -> Clip:
@@ -93,7 +134,7 @@ def from_array(samples: Any, rate: Any, seconds: float) -> Clip:
     if peak > LOUDEST_FLOAT:
         raise InputError("Float samples must lie in about -1 to 1.")
     if array.ndim == 2 and array.size:
-        array = array.mean(1)
+        array = mixed_down(array.mean(1), array[:, 0], array.shape[1])
     return Clip(array.ravel(), int(rate))
 
 
@@ -107,18 +148,20 @@ def decode(file: BinaryIO, name: str, seconds: float) -> Clip:
 
     # Unless told otherwise, FFmpeg spends most of its time on a WAV file looking for DTS inside it.
     options = {"format_whitelist": FORMATS, "max_probe_packets": "1"}
-    blocks = []
+    to_float = None
+    mix_blocks = []
+    first_blocks = []
     count = 0
     try:
-        # Tags are never used, and are often in a legacy encoding.
-        with av.open(file, "r", options=options, metadata_errors="ignore") as container:
-            to_float = av.AudioResampler(format="flt")
+        with ffmpeg.open_input(file, options) as container:
             for frame in intact_frames(container):
                 rate = frame.sample_rate
                 checks.number(f"The sample rate of {name}", rate, LOWEST_RATE, HIGHEST_RATE, param="voice")
+                to_float = to_float or ffmpeg.Resampler(frame, out_sample_fmt="flt")
                 for converted in to_float.resample(frame):
                     interleaved = converted.to_ndarray().reshape(converted.samples, -1)  # [samples, channels]
-                    blocks.append(interleaved.mean(1))
+                    mix_blocks.append(interleaved.mean(1))
+                    first_blocks.append(interleaved[:, 0].copy())
                 count += frame.samples
                 if count >= seconds * rate:
                     break
@@ -126,9 +169,10 @@ def decode(file: BinaryIO, name: str, seconds: float) -> Clip:
         raise
     except (av.FFmpegError, IndexError, ValueError) as error:
         raise InputError(f"{name} is not audio that can be read. Use WAV, FLAC, MP3, OGG or M4A.") from error
-    if not blocks:
+    if not mix_blocks:
         raise InputError(f"{name} is empty.")
-    return Clip(np.concatenate(blocks)[: int(seconds * rate)], rate)
+    samples = mixed_down(np.concatenate(mix_blocks), np.concatenate(first_blocks), interleaved.shape[1])
+    return Clip(samples[: int(seconds * rate)], rate)
 
 
 def intact_frames(container: Any) -> Iterator[Any]:

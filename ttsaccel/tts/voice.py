@@ -29,12 +29,14 @@ class Voice:
         clip: The reference audio. It is kept so that other weights can encode it afresh.
         encoder: A fingerprint of the weights that made `features`.
         features: What the model made of the clip, on the CPU.
+        source: The file that it was read from, which no output may replace.
     """
 
     model: str
     clip: Clip = field(repr=False)
     encoder: str = field(repr=False)
     features: dict[str, Tensor] = field(repr=False)
+    source: Path | None = field(default=None, repr=False)
 
     def save(self, path: PathLike) -> Path:
         """Write the voice as a safetensors file, atomically. The file holds the recording too.
@@ -46,7 +48,7 @@ class Voice:
             The file's path, which can be given wherever a voice is taken.
 
         Raises:
-            InputError: The file cannot be written.
+            InputError: The file cannot be written, or is the clip that the voice was made from.
         """
         tensors = {f"features.{name}": tensor.contiguous().clone() for name, tensor in self.features.items()}
         tensors["clip"] = torch.tensor(self.clip.samples)
@@ -57,7 +59,8 @@ class Voice:
             "encoder": self.encoder,
             "sample_rate": str(self.clip.rate),
         }
-        target = writable(path)
+        from_clip = self.source is not None and self.source.is_file() and not is_saved_voice(self.source)
+        target = writable(path, [self.source] if from_clip else [])
         with atomic(target) as file:
             file.write(safetensors.torch.save(tensors, metadata))
         return target
@@ -108,7 +111,7 @@ def _parse(data: bytes, path: Path) -> Voice:
     features_are_finite = all(tensor.isfinite().all() for tensor in features.values())
     if not _is_possible(clip) or not features_are_finite:
         raise ValueError("it holds impossible values")
-    return Voice(metadata["model"], clip, metadata["encoder"], features)
+    return Voice(metadata["model"], clip, metadata["encoder"], features, path.absolute())
 
 
 def _is_possible(clip: Clip) -> bool:

@@ -5,73 +5,94 @@ import hashlib
 import os
 import threading
 from collections import OrderedDict
-from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from ttsaccel.audio import reader
 from ttsaccel.audio.reader import Clip
 from ttsaccel.errors import InputError, MissingError
 from ttsaccel.models.family import Family, Features
-from ttsaccel.tts import voice
-from ttsaccel.tts.voice import Voice
+from ttsaccel.tts.voice import Voice, is_saved_voice, load
 from ttsaccel.util.files import PathLike
 
 BUILT_IN = {name: Path(__file__).parent / "builtin" / f"{name}.wav" for name in ("alto", "baritone")}
-CACHED = 32  # voices, of a few MB each
+CACHED = 64  # encodings: a few MB for a speaker, and a few kB for an emotion
 Source = PathLike | bytes | tuple[Any, int] | Voice | None
+Role = Literal["speaker", "emotion"]
 
 
 class VoiceCache:
-    """Maps a clip's hash to its `Voice`, and keeps those used most recently. Any thread may use it."""
+    """Encodes a clip once for each role, and keeps the encodings used most recently. Any thread may use it."""
 
     def __init__(self) -> None:
-        self._cache: OrderedDict[bytes, Voice] = OrderedDict()
+        self._cache: OrderedDict[tuple[Role, bytes], Features] = OrderedDict()
         self._cache_lock = threading.Lock()
         self._encoding_lock = threading.Lock()
 
-    def get(self, clip: Clip, encode: Callable[[Clip], Voice]) -> Voice:
-        """Look a clip up by its content.
+    def for_call(self, family: Family, speaker: Voice, emotion: Voice | None) -> tuple[Features, Features | None]:
+        """Encode only what one call needs of its clips.
 
         Args:
-            clip: The reference audio.
-            encode: Makes the voice if it is not cached. Threads that bring the same new clip call it once.
+            family: The model whose cache this is.
+            speaker: From `open_voice`.
+            emotion: Likewise, if the emotion has a clip of its own.
 
         Returns:
-            The clip's voice.
+            The features of the speaker, and those of the emotion's clip.
         """
-        key = hashlib.sha256(b"%d:%b" % (clip.rate, clip.samples.tobytes())).digest()
+        as_speaker = self._features(family, speaker, "speaker")
+        if emotion is None:
+            return as_speaker | self._features(family, speaker, "emotion"), None
+        return as_speaker, self._features(family, emotion, "emotion")
+
+    def _features(self, family: Family, voice: Voice, role: Role) -> Features:
+        if voice.encoder == family.encoder:  # not so for a clip that was only read, or a voice of other weights
+            return voice.features
+        clip = voice.clip
+        key = role, hashlib.sha256(b"%d:%b" % (clip.rate, clip.samples.tobytes())).digest()
         cached = self._find(key)
         if cached is not None:
             return cached
-        with self._encoding_lock:
+        with self._encoding_lock:  # threads that bring the same new clip encode it once
             cached = self._find(key)
             if cached is not None:
                 return cached
-            encoded = encode(clip)
+            features = family.side.run(functools.partial(_encode, family, clip, role))
             with self._cache_lock:
-                self._cache[key] = encoded
+                self._cache[key] = features
                 if len(self._cache) > CACHED:
                     self._cache.popitem(last=False)
-        return encoded
+        return features
 
-    def _find(self, key: bytes) -> Voice | None:
+    def _find(self, key: tuple[Role, bytes]) -> Features | None:
         with self._cache_lock:
             if key in self._cache:
                 self._cache.move_to_end(key)
             return self._cache.get(key)
 
 
+def _encode(family: Family, clip: Clip, role: Role) -> Features:
+    features = family.encode_voice(clip) if role == "speaker" else family.encode_emotion(clip)
+    return {name: tensor.float().cpu() for name, tensor in features.items()}
+
+
 def resolve_voice(source: Source, family: Family, cache: VoiceCache) -> Voice:
-    """Open whatever names a voice, and encode it unless that has been done.
+    """Open whatever names a voice, and encode it for every role. It raises what `open_voice` does."""
+    opened = open_voice(source, family)
+    features, _ = cache.for_call(family, opened, None)
+    return replace(opened, encoder=family.encoder, features=features)
+
+
+def open_voice(source: Source, family: Family) -> Voice:
+    """Read whatever names a voice, and encode nothing.
 
     Args:
         source: As `IndexTTS.voice` takes it.
         family: The model that will speak with it.
-        cache: That model's voices.
 
     Returns:
-        A voice whose features are this model's.
+        The voice. Unless it was encoded before, it has only its clip, and no encoder or features.
 
     Raises:
         MissingError: The file does not exist.
@@ -86,10 +107,8 @@ def resolve_voice(source: Source, family: Family, cache: VoiceCache) -> Voice:
                 f"This voice belongs to model {source.model}, not {family.name}. "
                 "Make it again from its clip: tts.voice(voice.clip)."
             )
-        if source.encoder == family.encoder:
-            return source
-        clip = source.clip  # a fine-tune's features differ
-    elif isinstance(source, Path) and source in BUILT_IN.values():
+        return source
+    if isinstance(source, Path) and source in BUILT_IN.values():
         clip = _built_in_clip(source, family.clip_seconds)
     elif isinstance(source, Path | bytes) or (isinstance(source, tuple) and len(source) == 2):
         clip = reader.read(source, family.clip_seconds)
@@ -98,21 +117,14 @@ def resolve_voice(source: Source, family: Family, cache: VoiceCache) -> Voice:
             f"A voice is a path, bytes, (samples, rate), a Voice or one of {', '.join(BUILT_IN)}; "
             f"not {type(source).__name__}."
         )
-    return cache.get(clip, functools.partial(_encode, family))
+    file = source.absolute() if isinstance(source, Path) else None
+    return Voice(family.name, clip, encoder="", features={}, source=file)
 
 
 @functools.cache
 def _built_in_clip(path: Path, seconds: float) -> Clip:
     """These files never change, and decoding one for each request would delay its first sound."""
     return reader.read(path, seconds)
-
-
-def _encode(family: Family, clip: Clip) -> Voice:
-    def on_device() -> Features:
-        return {name: tensor.float().cpu() for name, tensor in family.encode_voice(clip).items()}
-
-    features = family.side.run(on_device)
-    return Voice(family.name, clip, family.encoder, features)
 
 
 def open_path(name: PathLike | None) -> Path | Voice:
@@ -136,6 +148,6 @@ def open_path(name: PathLike | None) -> Path | Voice:
     if not os.path.isfile(path):  # unlike Path's, this takes any string
         raise MissingError(f"There is no voice file {str(name)[:200]!r}. Built-in voices: {', '.join(BUILT_IN)}.")
     try:
-        return voice.load(path) if voice.is_saved_voice(path) else path
+        return load(path) if is_saved_voice(path) else path
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error}") from error
