@@ -23,7 +23,7 @@ from ttsaccel.kernels.numba_ops import intrinsics as op
 from ttsaccel.kernels.numba_ops import vectors as vec
 from ttsaccel.kernels.numba_ops.intrinsics import I32, I64
 from ttsaccel.kernels.numba_ops.jit import FEATURES, Array, shared
-from ttsaccel.kernels.numba_ops.linear import multiply_pairs
+from ttsaccel.kernels.numba_ops.linear import add_pair_products, multiply_pairs
 from ttsaccel.kernels.numba_ops.prefetch import TO_L2, emit_prefetch
 from ttsaccel.kernels.numba_ops.vectors import FLOATS, INTEGERS, LANES, SHORTS
 
@@ -170,16 +170,12 @@ class Tile:
                 initial = self.builder.add(correction, weight_correction) if WINOGRAD else INTEGERS(None)
                 self.builder.store(initial, total)
 
-    def add_product(self, total: Any, left: Any, right: Any) -> None:
-        products = multiply_pairs(self.builder, left, right)
-        self.builder.store(self.builder.add(self.builder.load(total), products), total)
-
     def add_plain(self, word: Any) -> None:
         weights = self.weights(word, SHORTS)
         for row, sums in zip(self.rows, self.sums, strict=True):
             x = self.inputs(row, word, SHORTS)
             for total, w in zip(sums, weights, strict=True):
-                self.add_product(total, x, w)
+                add_pair_products(self.builder, total, x, w)
 
     def add_winograd(self, words: list[Any]) -> None:
         """Three words with two multiplications and two additions, which keeps all four pipes busy."""
@@ -187,8 +183,8 @@ class Tile:
         for row, sums in zip(self.rows, self.sums, strict=True):
             x0, x1, x2 = (self.inputs(row, word, SHORTS) for word in words)
             for total, w0, w1, w2 in zip(sums, *weights, strict=True):
-                self.add_product(total, self.builder.add(x0, w1), self.builder.add(x1, w0))
-                self.add_product(total, x2, w2)
+                add_pair_products(self.builder, total, self.builder.add(x0, w1), self.builder.add(x1, w0))
+                add_pair_products(self.builder, total, x2, w2)
 
     def finish(self, out: Any, stride: Any, count: Any, accumulate: Any) -> None:
         builder = self.builder

@@ -19,6 +19,7 @@ from ttsaccel.kernels.numba_ops.jit import FEATURES, Array, shared
 from ttsaccel.kernels.numba_ops.prefetch import TO_L1, emit_prefetch
 
 WIDE = "+avx512bw" in FEATURES
+INTEL_VNNI = WIDE and "+avx512vnni" in FEATURES and "+sse4a" not in FEATURES  # only AMD has SSE4a
 VECTOR = 16 if WIDE else 8  # int32 sums in a register
 PANEL = 2 * VECTOR
 TILE_ROWS = 8 if WIDE else 4  # as many as leave their sums in registers
@@ -45,6 +46,21 @@ def multiply_pairs(builder: Any, left: Any, right: Any) -> Any:
     return builder.add(even, odd)
 
 
+def add_pair_products(builder: Any, total: Any, left: Any, right: Any) -> None:
+    """Add `multiply_pairs` to the sums that `total` points at. On an Intel processor they must not overflow.
+
+    For Intel's, LLVM splits VNNI's multiply-add into two instructions, at half the speed. It leaves the saturating
+    one whole.
+    """
+    sums = builder.load(total)
+    if INTEL_VNNI:
+        words = [builder.bitcast(pairs, sums.type) for pairs in (left, right)]
+        sums = op.call(builder, "llvm.x86.avx512.vpdpwssds.512", sums.type, [sums, *words])
+    else:
+        sums = builder.add(sums, multiply_pairs(builder, left, right))
+    builder.store(sums, total)
+
+
 def emit_tile(builder: Any, rows: int, out: Any, weights: Any, inputs: Any, stride: Any, count: Any) -> None:
     """Emit `add_tile` for a known number of rows. Each row keeps two vectors of sums in registers."""
     sums = ir.VectorType(I32, VECTOR)
@@ -65,7 +81,7 @@ def emit_tile(builder: Any, rows: int, out: Any, weights: Any, inputs: Any, stri
                 x = builder.bitcast(op.splat(builder, both, VECTOR), shorts)
                 for v, column in enumerate(columns):
                     total = totals[pair % chains, row, v]
-                    builder.store(builder.add(builder.load(total), multiply_pairs(builder, column, x)), total)
+                    add_pair_products(builder, total, column, x)
     floats = ir.VectorType(F32, VECTOR)
     for _, row, v in places[: 2 * rows]:
         total = builder.load(totals[0, row, v])
