@@ -10,7 +10,7 @@ from ttsaccel.errors import MissingError
 from ttsaccel.models.checkpoint import Checkpoint
 from ttsaccel.models.family import Features
 from ttsaccel.models.gpt import Runtime
-from ttsaccel.models.indextts import semantic, shared
+from ttsaccel.models.indextts import cpu_voice, semantic, shared
 from ttsaccel.models.indextts.emotion_text import EmotionReader
 from ttsaccel.models.indextts.folder import ModelFiles
 from ttsaccel.options import ADVISED_EMOTION_SUM, EMOTIONS, Options
@@ -31,9 +31,11 @@ class Emotion:
     """
 
     def __init__(self, folder: ModelFiles, gpt: Checkpoint, runtime: Runtime, width: int, style: int) -> None:
+        gpt = gpt.again()  # so that the pages of weights that get packed can be let go
         self.encode = shared.clip_encoder(folder.config, gpt, runtime, "emo_", semantic.WIDTH, 1, ENCODER_WIDTH)
         self.encode.append(gpt.build(lambda: nn.Linear(ENCODER_WIDTH, width), "emovec_layer.", runtime.device))
         self.encode.append(gpt.build(lambda: nn.Linear(width, width), "emo_layer.", runtime.device))
+        cpu_voice.pack_on_first_use(self.encode, runtime)
 
         # Each emotion has several stored examples. An example is a speaker's style and that speaker's vector.
         counts = folder.config.get("emo_num")
@@ -49,8 +51,8 @@ class Emotion:
         """Compute a request's emotion vector.
 
         Args:
-            voice: The speaker's features. They hold the emotion twice, as upstream resamples a clip differently
-                for the two roles.
+            voice: The speaker's features. Without `clip` they hold the emotion twice, as upstream resamples a clip
+                differently for the two roles.
             clip: The features of the emotion's own clip, if there is one.
             text: The text to speak, whose emotion is read if `options` asks for that and gives no description.
             options: The request's options.
