@@ -24,6 +24,7 @@ SIGNS = {
     "≈": "approximately",
     "√": "the square root of",
     "∞": "infinity",
+    "∈": "in",
     "π": "pi",
     "°C": "degrees Celsius",
     "°F": "degrees Fahrenheit",
@@ -127,7 +128,7 @@ POWERS = [
 
 COMPARISONS = [
     Rule(r"\b(I|[Ww]e) <3(?= [A-Za-z])", r"\1 love", needs="<"),
-    Rule(r"(?:(?<=[a-z]{3})|(?<=[!.] ))<3+(?=$| [A-Z#@])", "", needs="<"),  # a heart
+    Rule(r"(?:(?<=[a-z]{3})|(?<=[!.] ))<3+(?=$| [A-Z#@])| <3+(?= [#@][A-Za-z])", "", needs="<"),  # a heart
     Rule(r"(?<=\w) ?(?:→|->) ?(?=[\w$£€])", " to ", needs="→>"),
     Rule(r" ?[<>] ?", read_angle_bracket, needs="<>"),
 ]

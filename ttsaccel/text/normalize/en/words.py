@@ -92,7 +92,7 @@ def number(written: str) -> str:
 
 
 def is_plural(word: str) -> bool:
-    if word in IRREGULAR_PLURALS:
+    if word in IRREGULAR_PLURALS or word.endswith(("children", "people", "women", "smen", "emen", "ermen")):
         return True
     return word.endswith("s") and not word.endswith(("ss", "ous", "sis", "sus")) and word not in NOT_PLURALS
 

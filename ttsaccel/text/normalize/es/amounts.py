@@ -140,8 +140,8 @@ def read_number(match: Match) -> str:
         return "una"
     if written == "1" and preceded_by(r"\d a |[a-zà-ÿ] [A-Z]\w+ ", match):  # a score, or a name such as "Fórmula 1"
         return "uno"
-    if not noun and preceded_by(r"\b(?:[Ll]as|[Uu]nas) ", match):  # the article shows the gender
-        return words.number(written, "unidades").removesuffix(" de")
+    if preceded_by(r"\b(?:[Ll]as|[Uu]nas) ", match) and not (noun and words.is_feminine(noun)):
+        return words.number(written, "unidades").removesuffix(" de")  # the article shows the gender
     agrees = (written == "1") != noun.endswith("s") and not is_year(match) and not preceded_by(LABEL, match)
     return words.number(written, noun if agrees else "")
 

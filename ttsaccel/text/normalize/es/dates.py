@@ -73,7 +73,13 @@ DATES = [
 HOUR = r"(?<!\d)(?<!\d[.,:])(?P<hour>[01]?\d|2[0-4])"
 MERIDIEM = rf" ?(?P<half>[AaPp])(?:\. ?)?[Mm]\b{words.INNER_DOT}"
 HOURS = rf"(?P<hours> ?(?:horas|hrs?|hs?)\b{words.INNER_DOT})"
+BIBLE_BOOKS = any_of(
+    """Génesis Éxodo Levítico Deuteronomio Salmo Salmos Proverbios Eclesiastés Isaías Jeremías Mateo Marcos Lucas Juan
+    Hechos Romanos Corintios Gálatas Efesios Filipenses Colosenses Timoteo Hebreos Apocalipsis"""
+)
 TIMES = [
+    Rule(r"(?<=\d):(?=\d)", lambda match: ", " if preceded_by(rf"\b{BIBLE_BOOKS} \d+", match) else ":", needs=":"),
+    Rule(r"\b(24|48|72) ?H\b", r"\1 h", needs="H"),
     Rule(rf"{HOUR}:(?P<minutes>[0-5]\d)(?::00)?(?!\d)(?:{MERIDIEM}|{HOURS})?(?:(?<=:00) en punto)?", read_time, ":"),
     Rule(
         rf"(?<=\b[Aa] las ){HOUR}[,'h](?P<minutes>[0-5]\d)(?!\d| [a-z]+s\b(?<!horas))(?:{MERIDIEM}|{HOURS})?", read_time

@@ -47,6 +47,10 @@ KINGS = any_of(
     Abderramán Amenofis Balduino Bonifacio Constantino Darío Gustavo Iván Leopoldo Maximiliano Mohamed Ordoño Otón
     Ptolomeo Ramiro Sixto Tutmosis Urbano"""
 )
+REALMS = any_of(
+    """Alemania Aragón Austria Baviera Bohemia Castilla Dinamarca Escocia España Francia Hungría Inglaterra León
+    Macedonia Nápoles Navarra Noruega Persia Polonia Portugal Prusia Rusia Sicilia Suecia"""
+)
 # Before these, a Roman numeral is an ordinal: "II Guerra Mundial".
 EVENTS = any_of(
     "guerra república congreso edición feria festival jornadas premio aniversario centenario cumbre encuentro milenio"
@@ -76,6 +80,9 @@ def read_roman(match: Match) -> str:
     is_initial = len(numeral) == 1 and followed_by(r"\. [A-Z]\w+(?:ez|[,.])", match)
     if (is_queen or is_king) and not is_initial:
         return words.ordinal(value, feminine=is_queen) if value <= 10 else words.cardinal(str(value))
+    is_of_realm = preceded_by(r"\b[A-ZÁ-Ú][a-zà-ÿ]+ ", match) and followed_by(rf" de {REALMS}\b", match)
+    if is_of_realm and value <= 10:
+        return words.ordinal(value)
     if followed_by(rf" (?i:{EVENTS})\b", match):
         noun = re.split(r"\W", after(match))[1]
         return words.ordinal(value, feminine=words.is_feminine(noun), before_noun=True)
@@ -138,6 +145,7 @@ RULES = [
     Rule(rf"\bEE\. ?UU\b{INNER_DOT}", "Estados Unidos"),
     Rule(rf"\b(?:a\.|(?<=[\dIVX] )(?:A\.|a(?=C))) ?(?:de )?C\b{INNER_DOT}", "antes de Cristo"),
     Rule(rf"\b(?:d\.|(?<=[\dIVX] )(?:D\.|d(?=C))) ?(?:de )?C\b{INNER_DOT}", "después de Cristo"),
+    Rule(r"(?<=[( ])(?:m|min)\.(?=\d\d?\b)", "minuto"),  # of a match
     Rule(r"\b[Ss]\.(?= ?[IVX]{2,6}\b)", "siglo"),
     Rule(r"(?<=[IVX])[-–](?=[IVX]{1,6}\b)", " al ", needs="-–"),
     Rule(r"\b(?:[IVXLC]{1,9}|[ivx]{1,6})\b", read_roman),

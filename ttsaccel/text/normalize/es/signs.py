@@ -40,7 +40,7 @@ AROUND_NUMBERS = [
     Rule(r"(?<=\d)['’´](?=\d\d?(?![\d'’\"”]))", ",", needs="'’´"),  # a decimal mark, as in 8'5
     Rule(r"(?<=[^\W\d])['’´](?=\d\d\b)", " ", needs="'’´"),  # Sevilla'92
     Rule(r"(?<=\d{3})\.-(?!\w)", "", needs="-"),  # closes an amount
-    Rule(rf"(?<=\d)(?P<suffix>(?: ?(?:[%€$]|{UNIT}))?)(?P<dash> ?[-–] ?|—)(?=[$€]?\d)", read_dash, needs="-–—"),
+    Rule(rf"(?<=\d)(?P<suffix>(?: ?(?:[%€$]|{UNIT}))?)(?P<dash> ?(?:--|[-–]) ?|—)(?=[$€]?\d)", read_dash, needs="-–—"),
     Rule(r"(?<![\w-])[-–](?=[$€£]?\d)", "menos ", needs="-–"),
     Rule(r"< ?(?=[$€]?\d|menos )", "menor que ", needs="<"),
     Rule(r"(?<![-=])> ?(?=[$€]?\d|menos )", "mayor que ", needs=">"),

@@ -145,6 +145,7 @@ RULES = [
     ),
     Rule(rf"({NUMBER}) ?([$£€¥])", lambda match: match[1] + CURRENCIES[match[2]], needs="$£€¥"),
     Rule(rf"({NUMBER})/({NUMBER}) ?mmHg", r"\1、\2mmHg", needs="/"),
+    Rule(r"(?<=\d)g(?=的?(?:网|手机|流量|信号|内存|运存|硬盘|版))", "G", needs="g"),
     Rule(r"(?<=\d)W(?=像素|象素|摄像|色|粉丝|[人元块])", "万", needs="W"),
     Rule(rf"{RANGE} ?(?P<unit>{UNIT})(?:/(?P<per>{UNIT}))?", read_unit),
     Rule(r"(?<![\d.])(\d{1,3}(?:\.\d\d?)?)w(?![A-Za-z])", r"\1万", needs="w"),

@@ -90,6 +90,7 @@ RULES = [
     Rule(rf"(?<=每){UNIT}", lambda match: UNITS[match[0]], needs="每"),
     Rule(r"(?<=[\w)）%]) ?= ?(?=[-\w(（?？])", "等于", needs="="),
     Rule(r"(?<=[\dA-Za-z)）]) ?× ?(?=[\w(（])|(?<=\d) ?[x*] ?(?=\d)|×(?=\d)", "乘", needs="×x*"),
+    Rule(r"(?<=[\u4e00-\u9fff])\+(?=[\u4e00-\u9fff])", "加", needs="+"),
     Rule(r"√(?=\d)", "根号", needs="√"),
     Rule(rf"⁻?[{SUPERSCRIPTS}]{{1,6}}|\^-?(?:\d{{1,6}}|[a-z](?![a-z]))", read_power, needs=SUPERSCRIPTS + "^"),
 ]
