@@ -34,7 +34,7 @@ class Gate:
 def gate(monkeypatch):
     gate = Gate()
 
-    class Writer(engine_client.Writer):
+    class Gated:
         count = 0
 
         def write(self, samples):
@@ -47,6 +47,7 @@ def gate(monkeypatch):
             gate.chunks += 1
             super().write(samples)
 
-    monkeypatch.setattr(engine_client, "Writer", Writer)
+    for name in ("Writer", "RawWriter"):
+        monkeypatch.setattr(engine_client, name, type(name, (Gated, getattr(engine_client, name)), {}))
     yield gate
     gate.open.set()

@@ -44,7 +44,7 @@ def decode(data):
         convert = av.AudioResampler("flt")
         frames = list(container.decode(audio=0))
         samples = np.concatenate([part.to_ndarray()[0] for frame in frames for part in convert.resample(frame)])
-        return samples, frames[0].sample_rate, container.streams.audio[0].codec.canonical_name
+        return samples, frames[0].sample_rate, container.streams.audio[0].codec_context.codec.canonical_name
 
 
 def same_sound(pcm, speech):

@@ -16,7 +16,7 @@ SENTENCE = "The garden gate was left open again."
 
 
 def test_clients_share_a_batch_and_each_gets_its_own_speech(client, tts, monkeypatch):
-    scheduler = tts.engine._scheduler
+    scheduler = tts.engine.scheduler
     sizes = []
     step = scheduler.step
 
@@ -60,7 +60,7 @@ def test_a_disconnect_cancels(tts, tmp_path, gate, fields):
 
 
 def test_a_disconnect_cancels_a_request_that_is_waiting_for_the_engine(tts, tmp_path, monkeypatch):
-    scheduler = tts.engine._scheduler
+    scheduler = tts.engine.scheduler
     step = scheduler.step
     cancelled = []
     monkeypatch.setattr(scheduler, "step", lambda: until(lambda: cancelled) and step())

@@ -19,7 +19,7 @@ def test_2_5_takes_emotions_and_a_voice_that_was_uploaded_to_nano(tts, tmp_path,
     folders.write_trimmed("2.5", tmp_path / "model")
     monkeypatch.setattr(ModelFiles, "has_qwen", lambda _: True)
     with IndexTTS(tmp_path / "model", device="cpu", precision="float32") as big, in_thread(big, tmp_path) as client:
-        monkeypatch.setattr(big._family.emotion, "reader", {"Cheerfully.": HAPPY}.__getitem__)
+        monkeypatch.setattr(big.family.emotion, "reader", {"Cheerfully.": HAPPY}.__getitem__)
         ask = {"model": "IndexTeam/IndexTTS-2.5", "voice": "me", "max_new_tokens": 6}
         quick = {"flow_steps": 1}
         clip = "data:;base64," + base64.b64encode(short).decode()

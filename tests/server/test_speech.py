@@ -249,11 +249,14 @@ def test_a_body_that_is_not_an_object_is_refused(client, body):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_body_saved_on_windows_is_read(encoding):
-    assert schema.parse(json.dumps(ASK | {"input": "Café"}, ensure_ascii=False).encode(encoding)).input == "Café"
+    assert (
+        schema.parse(json.dumps(ASK | {"input": "Café"}, ensure_ascii=False).encode(encoding), schema.Body).input
+        == "Café"
+    )
 
 
 def test_other_mistakes_have_the_same_shape(client):
-    refused(client.http.post("/audio/speech"), 404, "/v1/audio/speech")
+    refused(client.http.post("/speech"), 404, "/v1/audio/speech")
     refused(client.http.get("/v1/audio/speech"), 405, "POST")
     refused(client.http.post("/v1/audio/speech?speed=2", json=ASK), 400, "JSON body")
 

@@ -1,12 +1,16 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 from urllib.parse import quote
 
 import pytest
 
 from tests.server.serving import ASK, CLIP, in_thread, refused, same_sound
+from ttsaccel.options import SPECS
 from ttsaccel.server import limits
+from ttsaccel.server.engine_client import ModelInfo
+from ttsaccel.server.speech_options import voice_defaults
 from ttsaccel.server.voices import Store, identify
 
 
@@ -34,15 +38,87 @@ def test_a_voice_lasts_from_upload_to_deletion_across_restarts(tts, tmp_path, de
     assert not list(tmp_path.glob("voice_*"))
 
 
-@pytest.mark.parametrize("change", [{"model": "2.5"}, {"encoder": "other weights"}])
-def test_version_1_opens_whatever_model_made_it(tts, tmp_path, deep, change):
+@pytest.mark.parametrize(
+    ("version", "change", "speed"), [(1, {"model": "2.5"}, 1), (1, {"encoder": "other"}, 1), (2, {"model": "2"}, 2)]
+)
+def test_each_version_opens_whatever_model_made_it(tts, tmp_path, version, change, speed):
     name = "voice_2744ccd10c7533bd736ad890"  # "Me"
     replace(tts.voice("baritone"), features={}, **change).save(tmp_path / f"{name}.voice")
-    (tmp_path / f"{name}.json").write_text(
-        '{"format": "ttsaccel.server.voice", "version": 1, "name": "Me", "created_at": 5, "consent":null, "seconds": 9}'
-    )
+    record = (Path(__file__).parent / "data" / f"voice-record-{version}.json").read_bytes()
+    (tmp_path / f"{name}.json").write_bytes(record)
     with in_thread(tts, tmp_path) as client:
-        same_sound(client.say(voice="Me").content, deep)
+        same_sound(client.say(voice="Me").content, tts.infer("Hello.", "baritone", seed=1, speed=speed))
+        assert uploads(client) == ["Me"]
+    assert (tmp_path / f"{name}.json").read_bytes() == record
+
+
+def test_a_clip_in_the_folder_is_a_voice_at_once(tts, tmp_path, deep):
+    folder = tmp_path / "voices"
+    folder.mkdir()
+    (tmp_path / "outside.wav").write_bytes(CLIP)
+    with in_thread(tts, folder) as client:
+        for name in ("Anna Lee.WAV", "alto.wav", "twice.wav", "twice.flac", "._Anna Lee.WAV", "notes.txt"):
+            (folder / name).write_bytes(CLIP)
+        tts.voice("baritone").save(folder / "小明.voice")
+        assert sorted(uploads(client)) == ["Anna Lee", "alto", "twice", "小明"]
+        for name in ("anna lee", "alto", "小明"):
+            same_sound(client.say(voice=name).content, deep)
+        refused(client.say(voice="twice"), 400, "twice.flac or twice.wav")
+        for name in ("../outside", "../outside.wav", "Anna Lee.WAV", "notes", "*"):
+            refused(client.say(voice=name), 400, "no voice")
+        refused(client.upload("anna lee"), 400, "already")
+        refused(client.http.delete("/v1/audio/voices/Anna Lee"), 400, "Remove its file")
+
+        (folder / "anna lee.JSON").write_text('{"speed": 2, "lang": "English"}', "utf-16")
+        same_sound(client.say(voice="Anna Lee").content, tts.infer("Hello.", "baritone", seed=1, speed=2))
+        (folder / "anna lee.JSON").write_text('{"sped": 2}')
+        refused(client.say(voice="Anna Lee"), 400, "anna lee.JSON cannot be used. Unknown keyword 'sped'")
+
+
+def test_a_voice_s_options_serve_a_client_that_sends_only_its_name(tts, tmp_path):
+    options = {"speed": 2, "emo_vector": [0, 0, 1, 0, 0, 0, 0, 0]}
+    with in_thread(tts, tmp_path) as client:
+        assert client.upload("Sad", options=json.dumps(options)).json()["options"] == options
+        # As SillyTavern asks: it always sends a speed, and has no room for anything else.
+        reply = client.http.post(
+            "/v1/audio/speech", json=ASK | {"voice": "Sad", "response_format": "pcm", "speed": 1, "seed": 1}
+        )
+        same_sound(reply.content, tts.infer("Hello.", "baritone", seed=1, speed=2))
+        assert reply.headers["x-warning"] == "The voice's emo_vector was not used: model nano lacks it."
+        assert len(client.say(voice="Sad", duration=1).content) == 48000
+
+
+SAD = {"emo_text": "Sad.", "emo_alpha": 0.5, "speed": 1.2, "flow_steps": 30}
+
+
+@pytest.mark.parametrize(
+    ("asked", "can_read_text", "kept", "warnings"),
+    [
+        ({}, True, "emo_text emo_alpha speed flow_steps", 0),
+        ({"emo_alpha": 1}, True, "emo_text speed flow_steps", 0),
+        ({"emo_vector": [0] * 8, "duration_factor": 2, "quality": "fast"}, True, "", 0),
+        ({}, False, "speed flow_steps", 2),
+    ],
+)
+def test_a_request_s_options_replace_those_that_they_conflict_with(asked, can_read_text, kept, warnings):
+    options, notes = voice_defaults(SAD, asked, ModelInfo("2.5", frozenset(SPECS), can_read_text))
+    assert (options, len(notes)) == ({keyword: SAD[keyword] for keyword in kept.split()}, warnings)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ("speed=2", "Expecting value"),
+        ("[]", "JSON object"),
+        ('{"speed": "2"}', "number"),
+        ('{"speed": 9}', "0.25 to 4"),
+        ('{"top_p": 9}', "top_p"),
+        ('{"emo_vector": [1]}', "8 numbers"),
+        ('{"emo_audio_prompt": "me.wav"}', "Unknown"),
+    ],
+)
+def test_bad_options_are_refused_at_the_upload(client, options, words):
+    assert refused(client.upload("me", options=options), 400, words)["param"] == "options"
 
 
 def test_an_upload_may_take_one_of_openais_names(client, deep):
@@ -90,7 +166,7 @@ def test_of_two_uploads_of_one_name_one_wins(client):
 
 
 @pytest.mark.parametrize(
-    ("change", "words"), [({"version": 2}, "upgrade"), ({"name": 5}, "damaged"), ({"format": ""}, "damaged")]
+    ("change", "words"), [({"version": 3}, "upgrade"), ({"name": 5}, "damaged"), ({"format": ""}, "damaged")]
 )
 def test_a_record_that_cannot_be_read_hides_no_other(tts, tmp_path, change, words):
     store = Store(tmp_path)
@@ -100,5 +176,5 @@ def test_a_record_that_cannot_be_read_hides_no_other(tts, tmp_path, change, word
     path.write_text(json.dumps(json.loads(path.read_text()) | change))
     assert [voice["name"] for voice in store.listing() if "builtin" not in voice] == ["good"]
     with pytest.raises(ValueError, match=words):
-        store.source("bad")
+        store.find("bad")
     assert store.delete("bad") == path.stem

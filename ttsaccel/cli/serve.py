@@ -30,7 +30,7 @@ def serve(
     host: Annotated[str, Option(help="0.0.0.0 lets other machines in.")] = "127.0.0.1",
     port: Annotated[int, Option(help="0 takes any free port.")] = 8000,
     api_key: Annotated[str | None, Option(help=f"Other users can see this flag; prefer {KEY}.")] = None,
-    voices: Annotated[Path | None, Option(help="The folder for uploaded voices. By default the user's own.")] = None,
+    voices: Annotated[Path | None, Option(help="The folder for clips and uploads. By default the user's own.")] = None,
     queue_depth: Annotated[
         int | None, Option(help=f"The most requests being spoken or waiting. [default: {DEPTH} an engine]")
     ] = None,
@@ -45,7 +45,7 @@ def serve(
     log_level: Annotated[str, Option(help="debug, info, warning or error. Requests are logged at info.")] = "info",
     log_json: Annotated[bool, Option("--log-json", help="Write each line of the log as JSON.")] = False,
 ) -> None:
-    """Serve OpenAI's speech API over HTTP."""
+    """Serve OpenAI's speech API, and Cartesia's WebSocket for voice agents."""
     key = read_key(api_key)
     depth = choose_queue_depth(queue_depth, replicas)
     checks.number("--port", port, 0, 65535, whole=True)

@@ -1,28 +1,26 @@
-"""Sends the audio of one speech request.
-
-One task writes the audio to a temporary file as it is made, and another sends it from there. So a slow reader holds
-up only itself.
-"""
+"""Sends the reply to one HTTP request for speech: bare audio, server-sent events, or one JSON object."""
 
 import asyncio
 import base64
 import json
-import time
 from collections.abc import Callable
 from contextlib import aclosing
-from tempfile import SpooledTemporaryFile
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import quote
 
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from ttsaccel.server import limits
-from ttsaccel.server.engine_client import AudioChunk, EngineClient, SpeechRequest
-from ttsaccel.server.errors import as_http_error, describe, error_response
+from ttsaccel.server.engine_client import AudioChunk, SpeechRequest
+from ttsaccel.server.errors import describe, error_response
 from ttsaccel.server.logs import log_error, log_fields
-from ttsaccel.server.metrics import Metrics
+from ttsaccel.server.service import MeteredSpeech, Service
+from ttsaccel.server.spool import Spool, blocks
+from ttsaccel.tts.speech import Word
 
+Envelope = Literal["audio", "sse", "json"]
+ENVELOPE_TYPES = {"sse": "text/event-stream", "json": "application/json"}
 MEDIA_TYPES = {
     "mp3": "audio/mpeg",
     "opus": "audio/ogg",
@@ -31,12 +29,18 @@ MEDIA_TYPES = {
     "wav": "audio/wav",
     "pcm": "audio/pcm",
 }
-BLOCK = 48 * 1024  # bytes; as base64 this stays under the 128 KiB line that some SSE clients can read
 LONGEST_HEADER = 2000
 
 
 def sse_event(**fields: Any) -> bytes:
     return f"data: {json.dumps(fields)}\n\n".encode()
+
+
+def word_objects(words: list[Word]) -> list[dict[str, Any]]:
+    return [
+        {"text": word.text, "start": round(word.start, 3), "end": round(word.end, 3), "span": word.span}
+        for word in words
+    ]
 
 
 class AudioResponse(Response):
@@ -45,40 +49,26 @@ class AudioResponse(Response):
     The status waits for the first audio, so that whatever fails before then is an ordinary error response.
 
     Args:
-        engines: Where the speech is made.
+        service: Where the speech is made.
         request: What to say.
-        sse: Whether to send server-sent events instead of the bare audio.
-        queue: Counts the bytes that clients have yet to read.
+        envelope: What the audio is sent in. "json" needs a request for a whole file.
         leave_queue: Gives up the request's place in the queue. It may be called twice.
-        metrics: Where the timings and the outcome are counted.
     """
 
     def __init__(
-        self,
-        engines: EngineClient,
-        request: SpeechRequest,
-        sse: bool,
-        queue: limits.Queue,
-        leave_queue: Callable[[], None],
-        metrics: Metrics,
+        self, service: Service, request: SpeechRequest, envelope: Envelope, leave_queue: Callable[[], None]
     ) -> None:
         super().__init__()
-        self.engines = engines
+        self.model = service.engines.about.model
         self.request = request
-        self.sse = sse
-        self.queue = queue
+        self.envelope = envelope
         self.leave_queue = leave_queue
-        self.metrics = metrics
-
-        self.last_chunk: AudioChunk | None = None
+        self.speech = MeteredSpeech(service)
+        self.spool = Spool(service.queue)
         self.failure: Exception | None = None
-        self.outcome: str | None = None  # "done", "refused" or "failed", once synthesis has ended by itself
-        self.first_audio_seconds: float | None = None
-        self.bytes_written = 0
-        self.changed = asyncio.Event()  # set when there is more to send, or when synthesis ends
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        with SpooledTemporaryFile(limits.MIB) as self.buffer:
+        with self.spool:
             speaking = asyncio.create_task(self.speak())
             sending = asyncio.create_task(self.send(scope, receive, send))
             disconnect = asyncio.create_task(wait_for_disconnect(receive))
@@ -93,120 +83,87 @@ class AudioResponse(Response):
                 for task in tasks:
                     task.cancel()
                 self.leave_queue()
-                self.metrics.speeches.labels(self.outcome or "cancelled").inc()
+                self.log(log_fields(scope), is_dropped)
                 await asyncio.wait(tasks)
-                self.queue.unread -= self.bytes_written
-                self.log(scope, is_dropped)
 
-    def log(self, scope: Scope, is_dropped: bool) -> None:
-        """Add what became of the speech to the request's log line."""
-        fields = log_fields(scope)
-        fields["format"] = self.request.format
-        if self.last_chunk is not None:
-            fields["audio_seconds"] = round(self.last_chunk.seconds, 3)
-            fields["first_audio_seconds"] = self.first_audio_seconds
-            fields["warnings"] = len(self.last_chunk.warnings)
-        if self.request.warnings:  # unlike the model's, these never quote the text
-            fields["note"] = " ".join(self.request.warnings)
+    def log(self, fields: dict[str, Any], is_dropped: bool) -> None:
+        self.speech.report(fields)
         if self.failure is not None:
-            log_error(scope, self.failure)
+            log_error(fields, self.failure)
         if is_dropped:
             fields["outcome"] = "dropped"
-        else:
-            fields["outcome"] = self.outcome or "cancelled"
 
     async def speak(self) -> None:
-        """Write the speech to the buffer as it is made."""
-        start = time.perf_counter()
+        """Write the reply to the spool as it is made."""
         try:
-            async with aclosing(self.engines.speak(self.request)) as chunks:
+            async with aclosing(self.speech.speak(self.request)) as chunks:
                 async for chunk in chunks:
-                    if self.last_chunk is None:
-                        self.first_audio_seconds = round(time.perf_counter() - start, 3)
-                        self.metrics.first_audio.observe(self.first_audio_seconds)
-                    self.write_audio(chunk)
-            self.finish()
-            self.metrics.speaking.observe(time.perf_counter() - start)
+                    self.write(chunk)
+            self.speech.finish()
+            if self.envelope == "sse":
+                self.spool.write(sse_event(type="speech.audio.done", **self.summary(chunk)))
         except Exception as error:
-            self.fail(error)
+            self.failure = error
+            self.speech.fail(error)
+            if self.envelope == "sse":
+                self.spool.write(sse_event(type="error", error=describe(error)))
         finally:
             self.leave_queue()
-            self.changed.set()
+            self.spool.end()
 
-    def write_audio(self, chunk: AudioChunk) -> None:
-        seconds_before = self.last_chunk.seconds if self.last_chunk else 0
-        self.metrics.audio.inc(chunk.seconds - seconds_before)
-        self.last_chunk = chunk
-        for start in range(0, len(chunk.data), BLOCK):
-            block = chunk.data[start : start + BLOCK]
-            if self.sse:
-                block = sse_event(type="speech.audio.delta", audio=base64.b64encode(block).decode())
-            self.write(block)
+    def write(self, chunk: AudioChunk) -> None:
+        if self.envelope == "audio":
+            self.spool.write(chunk.data)
+        elif self.envelope == "json":
+            audio = base64.b64encode(chunk.data).decode()
+            reply = {"audio": audio, "duration": round(chunk.seconds, 3), "words": word_objects(chunk.words)}
+            self.spool.write(json.dumps(reply | self.summary(chunk)).encode())
+        else:
+            for block in blocks(chunk.data):
+                self.spool.write(sse_event(type="speech.audio.delta", audio=base64.b64encode(block).decode()))
+            if chunk.words:
+                self.spool.write(sse_event(type="speech.audio.words", words=word_objects(chunk.words)))
 
-    def finish(self) -> None:
-        assert self.last_chunk
-        warnings = self.last_chunk.warnings
-        self.metrics.warnings.inc(len(warnings))
-        if self.sse:
-            characters = len(self.request.text)
-            codes = self.last_chunk.codes
-            usage = {"input_tokens": characters, "output_tokens": codes, "total_tokens": characters + codes}
-            self.write(sse_event(type="speech.audio.done", usage=usage, warnings=warnings))
-        self.outcome = "done"
-
-    def fail(self, error: Exception) -> None:
-        self.failure = error
-        self.outcome = "refused" if as_http_error(error).status_code < 500 else "failed"
-        if self.sse and self.last_chunk is not None:
-            self.write(sse_event(type="error", error=describe(error)))
-
-    def write(self, data: bytes) -> None:
-        self.buffer.seek(self.bytes_written)
-        self.buffer.write(data)
-        self.bytes_written += len(data)
-        self.queue.unread += len(data)
-        self.changed.set()
+    def summary(self, last_chunk: AudioChunk) -> dict[str, Any]:
+        characters = len(str(self.request.text))
+        codes = last_chunk.codes
+        usage = {"input_tokens": characters, "output_tokens": codes, "total_tokens": characters + codes}
+        return {"usage": usage, "warnings": self.speech.warnings}
 
     async def send(self, scope: Scope, receive: Receive, send: Send) -> None:
-        """Send the buffer to the client as it fills."""
-        await self.changed.wait()
-        can_end_with_error_event = self.sse and self.last_chunk is not None
+        """Send the spool to the client as it fills."""
+        await self.spool.wait_beyond(0)
+        is_sse = self.envelope == "sse"
+        can_end_with_error_event = is_sse and self.speech.first_audio_seconds is not None
         if self.failure and not can_end_with_error_event:
             response = error_response(self.failure)
             await response(scope, receive, send)
             return
 
         await send({"type": "http.response.start", "status": 200, "headers": self.audio_headers()})
-        bytes_sent = 0
-        while bytes_sent < self.bytes_written or self.outcome is None:
-            if bytes_sent == self.bytes_written:
-                self.changed.clear()
-                await self.changed.wait()
-                continue
-            self.buffer.seek(bytes_sent)
-            block = self.buffer.read(BLOCK)
-            bytes_sent += len(block)
-            async with asyncio.timeout(limits.READING):
-                await send({"type": "http.response.body", "body": block, "more_body": True})
+        async with aclosing(self.spool.read()) as body:
+            async for block in body:
+                async with asyncio.timeout(limits.READING):
+                    await send({"type": "http.response.body", "body": block, "more_body": True})
 
         # Without its last chunk the connection is cut, and no client can take part of the audio for all of it.
-        if self.sse or not self.failure:
+        if is_sse or not self.failure:
             async with asyncio.timeout(limits.READING):
                 await send({"type": "http.response.body"})
 
     def audio_headers(self) -> list[tuple[bytes, bytes]]:
-        assert self.last_chunk
+        audio_type = MEDIA_TYPES.get(self.request.format, "application/octet-stream")
         headers = {
-            "content-type": "text/event-stream" if self.sse else MEDIA_TYPES[self.request.format],
+            "content-type": ENVELOPE_TYPES.get(self.envelope, audio_type),
             "cache-control": "no-store",
             "x-accel-buffering": "no",  # or nginx holds the stream back
-            "x-model": self.engines.about.model,
+            "x-model": self.model,
             "x-seed": str(self.request.options["seed"]),
         }
         if self.request.whole:
-            headers["content-length"] = str(len(self.last_chunk.data))
-        if self.last_chunk.warnings:
-            headers["x-warning"] = warning_header(self.last_chunk.warnings)
+            headers["content-length"] = str(self.spool.size)
+        if self.speech.warnings:
+            headers["x-warning"] = warning_header(self.speech.warnings)
         return [(name.encode(), value.encode()) for name, value in headers.items()]
 
 

@@ -6,19 +6,10 @@ from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 
 from ttsaccel.errors import Error, InputError, UnavailableError
-from ttsaccel.options import SPECS
 
 ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 ERROR_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "5"}}
 LONGEST_MESSAGE = 600  # some quote the request
-# The keywords of `stream` that do not come from `extra_params` under their own name.
-REQUEST_FIELDS = {
-    "text": "input",
-    "seed": "seed",
-    "speed": "speed",
-    "max_mel_tokens": "max_new_tokens",
-    "emo_audio_prompt": "extra_params.emo_audio",
-}
 
 
 class ApiError(HTTPException):
@@ -37,26 +28,11 @@ class ApiError(HTTPException):
         self.code = code
 
 
-def request_field(keyword: str | None) -> str | None:
-    """Return the field of a speech request that a keyword of `stream` came from."""
-    if keyword in REQUEST_FIELDS:
-        return REQUEST_FIELDS[keyword]
-    if keyword in SPECS:
-        return f"extra_params.{keyword}"
-    return None
-
-
 def as_http_error(error: Exception) -> HTTPException:
     """Choose the status and the message for an exception. The client never sees those of an unexpected one."""
     if isinstance(error, HTTPException):
         return error
-    if isinstance(error, InputError):
-        field = request_field(error.param)
-        message = str(error)
-        if error.param == "max_mel_tokens":  # a name that the client has never seen
-            message = message.replace("max_mel_tokens", "max_new_tokens")
-        return ApiError(400, message, field)
-    if isinstance(error, UnavailableError):  # a package that the server lacks: a retry cannot help
+    if isinstance(error, InputError | UnavailableError):  # a retry cannot bring a package that the server lacks
         return ApiError(400, str(error))
     if isinstance(error, Error):
         return ApiError(500, str(error), code="synthesis_failed")

@@ -4,7 +4,7 @@ import asyncio
 import ipaddress
 import secrets
 
-from starlette.datastructures import Headers
+from starlette.datastructures import Headers, QueryParams
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -36,9 +36,16 @@ def is_from_web_page(headers: Headers) -> bool:
     return "origin" in headers or headers.get("sec-fetch-site", "none") != "none"
 
 
-def has_key(headers: Headers, key: str) -> bool:
-    scheme, _, given = headers.get("authorization", "").partition(" ")
-    return scheme.lower() == "bearer" and secrets.compare_digest(given.strip().encode(), key.encode())
+def has_key(scope: Scope, key: str) -> bool:
+    """Look for the key where OpenAI's clients and Cartesia's put it."""
+    headers = Headers(scope=scope)
+    given = [headers.get("x-api-key", "")]
+    scheme, _, token = headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "bearer":
+        given.append(token)
+    if scope["type"] == "websocket":  # a web page cannot give one a header
+        given.append(QueryParams(scope["query_string"]).get("api_key", ""))
+    return any(secrets.compare_digest(each.strip().encode(), key.encode()) for each in given)
 
 
 def with_access_control(app: ASGIApp, key: str | None, loopback: bool) -> ASGIApp:
@@ -66,18 +73,20 @@ class AccessMiddleware:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
-            self.check(scope["path"], Headers(scope=scope))
+            self.check(scope)
         except ApiError as error:
             response = error_response(error)
             await response(scope, receive, send)
         else:
             await self.app(scope, limit_body(receive), send)
 
-    def check(self, path: str, headers: Headers) -> None:
-        """Raise `ApiError` if the request is refused."""
+    def check(self, scope: Scope) -> None:
+        """Raise `ApiError` if a request, or a WebSocket's handshake, is refused."""
+        headers = Headers(scope=scope)
         if self.key is not None:
-            if path != "/health" and not has_key(headers, self.key):
-                raise ApiError(401, "Send the API key as 'Authorization: Bearer KEY'.", code="invalid_api_key")
+            if scope["path"] != "/health" and not has_key(scope, self.key):
+                message = "Send the API key as 'Authorization: Bearer KEY' or 'X-API-Key: KEY'."
+                raise ApiError(401, message, code="invalid_api_key")
         elif is_from_web_page(headers):  # we serve no pages, so every page is a foreign one
             raise ApiError(403, f"Requests from web pages are refused. {REMEDY}", code="origin_refused")
         elif self.loopback and not is_local_name(headers.get("host", "localhost")):

@@ -11,9 +11,10 @@ from types import FrameType
 
 import uvicorn
 from starlette.types import ASGIApp
+from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
 
 from ttsaccel.errors import UnavailableError
-from ttsaccel.server.limits import Queue
+from ttsaccel.server.limits import MESSAGE, Queue
 
 LAST_READ = 30  # seconds that clients have, when the server stops, to read audio that is already made
 POLL_SECONDS = 0.1
@@ -62,6 +63,11 @@ def stop_signals() -> list[signal.Signals]:
     return [getattr(signal, name) for name in names if hasattr(signal, name)]
 
 
+class DrainingWebSocket(WebSocketsSansIOProtocol):
+    def shutdown(self) -> None:
+        """Leave the socket open, unlike uvicorn. The application closes it when its speech has been sent."""
+
+
 class GracefulServer(uvicorn.Server):
     """A server on which SIGTERM (Ctrl-Break on Windows) finishes the speech in flight.
 
@@ -79,7 +85,10 @@ class GracefulServer(uvicorn.Server):
         config = uvicorn.Config(
             app,
             lifespan="off",
-            ws="none",
+            ws=DrainingWebSocket,
+            ws_max_size=MESSAGE,
+            ws_per_message_deflate=False,  # audio gains little, and it would run on the event loop
+            ws_ping_timeout=None,  # LiveKit answers no pings between turns
             timeout_keep_alive=75,  # longer than clients keep an idle connection, so none reuses one as it closes
             log_config=None,
             log_level="warning",
@@ -123,6 +132,7 @@ class GracefulServer(uvicorn.Server):
         self.should_exit = True
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self.queue.stopping.set()
         aborting = asyncio.create_task(self.abort_late_connections())
         await super().shutdown(sockets)  # stops listening, and waits for every connection
         aborting.cancel()

@@ -33,9 +33,8 @@ def log_fields(scope: Scope) -> dict[str, Any]:
     return scope.setdefault(SCOPE_KEY, {})
 
 
-def log_error(scope: Scope, error: Exception) -> None:
+def log_error(fields: dict[str, Any], error: Exception) -> None:
     """Add an error to a request's log line. What its message quotes is left out, since that may be the text."""
-    fields = log_fields(scope)
     if as_http_error(error).status_code < 500:
         description = describe(error)
         fields["error"] = description["code"] or description["param"] or description["type"]
@@ -64,25 +63,45 @@ class RequestLogMiddleware:
         self.app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        start = time.perf_counter()
-        request_id = f"req_{secrets.token_hex(8)}"
         fields = log_fields(scope)
-        fields.update(id=request_id, method=scope["method"], path=scope["path"][:LONGEST_PATH], status=None)
+        fields.update(method=scope.get("method", "GET"), path=scope["path"][:LONGEST_PATH], status=None)
         if scope.get("client"):
             fields["client"] = scope["client"][0]
 
         async def send_with_id(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                fields["status"] = message["status"]
-                message["headers"] = [*message["headers"], (b"x-request-id", request_id.encode())]
+            status = status_of(message)
+            if status is not None:
+                fields["status"] = status
+                add_header(message, "x-request-id", fields["id"])
             await send(message)
 
-        try:
+        with logged(fields):
             await self.app(scope, receive, send_with_id)
-        finally:
-            fields["seconds"] = round(time.perf_counter() - start, 3)
-            fields.setdefault("outcome", outcome_of(fields["status"]))
-            logger.log(level_of(fields), "request", extra={"fields": fields})
+
+
+@contextmanager
+def logged(fields: dict[str, Any]) -> Iterator[None]:
+    """Give a request or a context an `id`, and log its fields, with its `path` and `status`, when the block ends."""
+    start = time.perf_counter()
+    fields["id"] = f"req_{secrets.token_hex(8)}"
+    try:
+        yield
+    finally:
+        fields["seconds"] = round(time.perf_counter() - start, 3)
+        fields.setdefault("outcome", outcome_of(fields["status"]))
+        id_first = {"id": fields["id"]} | fields
+        logger.log(level_of(fields), "request", extra={"fields": id_first})
+
+
+def status_of(message: Message) -> int | None:
+    """Return the HTTP status of an ASGI message that begins a response or accepts a WebSocket, or else None."""
+    if message["type"] == "websocket.accept":
+        return 101
+    return message.get("status")
+
+
+def add_header(message: Message, name: str, value: str) -> None:
+    message["headers"] = [*message.get("headers", ()), (name.encode(), value.encode())]
 
 
 def outcome_of(status: int | None) -> str:

@@ -5,6 +5,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ttsaccel.server.engine_client import EngineClient
 from ttsaccel.server.limits import Queue
+from ttsaccel.server.logs import status_of
 
 SECONDS = (0.025, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 1, 2, 4, 8, 15, 30, 60, 120, 300)
 
@@ -48,8 +49,9 @@ class Metrics:
 
         async def counted_app(scope: Scope, receive: Receive, send: Send) -> None:
             async def count_and_send(message: Message) -> None:
-                if message["type"] == "http.response.start":
-                    self.responses.labels(message["status"]).inc()
+                status = status_of(message)
+                if status is not None:
+                    self.responses.labels(status).inc()
                 await send(message)
 
             await app(scope, receive, count_and_send)

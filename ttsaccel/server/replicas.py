@@ -7,9 +7,10 @@ its request. Serve's own HTTP proxy is not used: it would hold a body of any siz
 import asyncio
 import logging
 import re
+import secrets
 from collections.abc import AsyncGenerator, Iterator
-from contextlib import aclosing, contextmanager
-from typing import Any
+from contextlib import aclosing, contextmanager, suppress
+from typing import Any, NamedTuple
 
 from ttsaccel import cluster, errors
 from ttsaccel.errors import Error, UnavailableError
@@ -17,12 +18,27 @@ from ttsaccel.models import loader
 from ttsaccel.server.engine_client import AudioChunk, LocalClient, ModelInfo, SpeechRequest
 from ttsaccel.server.errors import ApiError
 from ttsaccel.server.logs import hide_request_warnings
+from ttsaccel.server.text_feed import TextFeed
 from ttsaccel.tts.indextts import IndexTTS
+from ttsaccel.tts.stream_input import Part
 from ttsaccel.tts.voice import Voice
 from ttsaccel.util import heap
 
 ATTEMPTS = 3  # a request that itself kills replicas must not do so for ever
+RESEND_SECONDS = 0.1
 QUIET = {"log_level": "WARNING", "enable_access_log": False}
+
+
+class FeedState(NamedTuple):
+    """All of a `TextFeed` so far. It is small, and sending it whole makes the order of arrival irrelevant."""
+
+    feed_id: str
+    parts: list[Part]
+    is_complete: bool
+
+    @classmethod
+    def of(cls, feed: TextFeed, feed_id: str) -> "FeedState":
+        return cls(feed_id, feed.parts.copy(), feed.is_complete)
 
 
 class Replica:
@@ -38,6 +54,7 @@ class Replica:
     def __init__(self, settings: dict[str, Any], threads: int) -> None:
         cluster.keep_replica_to_node_address()
         self.local = LocalClient(IndexTTS(**settings), threads)
+        self.feeds: dict[str, TextFeed] = {}
         self.local.warm()
         hide_request_warnings()
 
@@ -51,6 +68,28 @@ class Replica:
                     yield chunk
         except Error as error:
             yield error
+
+    async def speak_feed(
+        self, request: SpeechRequest, state: FeedState
+    ) -> AsyncGenerator[AudioChunk | Error | None, None]:
+        """Speak text that is still arriving. The first item is None, which says that `update_feed` may be called."""
+        feed = TextFeed()
+        feed.catch_up(state.parts, state.is_complete)
+        self.feeds[state.feed_id] = feed
+        try:
+            yield None
+            async with aclosing(self.speak(request._replace(text=feed))) as chunks:
+                async for chunk in chunks:
+                    yield chunk
+        finally:
+            del self.feeds[state.feed_id]
+
+    async def update_feed(self, state: FeedState) -> bool:
+        """Take a feed's later text, and return whether this replica is the one that speaks it."""
+        feed = self.feeds.get(state.feed_id)
+        if feed is not None:
+            feed.catch_up(state.parts, state.is_complete)
+        return feed is not None
 
     async def voice(self, clip: bytes) -> Voice | Error:
         try:
@@ -78,23 +117,62 @@ class RayClient:
         """A request whose replica dies goes to another, unless some of its audio has gone out."""
         has_sent_audio = False
         for _ in range(ATTEMPTS):
-            chunks = self.streaming_handle.speak.remote(request)
             try:
-                async for chunk in chunks:
-                    if isinstance(chunk, Error):
-                        raise chunk
-                    has_sent_audio = True
-                    yield chunk
+                async with aclosing(self._speak_on_a_replica(request)) as chunks:
+                    async for chunk in chunks:
+                        has_sent_audio = True
+                        yield chunk
                 return
             except Exception as error:
                 if not is_replica_loss(error):
                     raise
                 if has_sent_audio:
                     break
-            except (asyncio.CancelledError, GeneratorExit):
-                chunks.cancel()
-                raise
         raise engine_lost()
+
+    async def _speak_on_a_replica(self, request: SpeechRequest) -> AsyncGenerator[AudioChunk, None]:
+        replica_is_ready = asyncio.Event()
+        forwarding = None
+        if isinstance(request.text, TextFeed):
+            state = FeedState.of(request.text, secrets.token_hex(8))
+            chunks = self.streaming_handle.speak_feed.remote(request._replace(text=""), state)
+            forwarding = asyncio.create_task(self._forward(request.text, state, replica_is_ready))
+        else:
+            chunks = self.streaming_handle.speak.remote(request)
+        try:
+            async for chunk in chunks:
+                if isinstance(chunk, Error):
+                    raise chunk
+                if chunk is None:
+                    replica_is_ready.set()
+                else:
+                    yield chunk
+        except (asyncio.CancelledError, GeneratorExit):
+            chunks.cancel()
+            raise
+        finally:
+            if forwarding is not None:
+                forwarding.cancel()
+
+    async def _forward(self, feed: TextFeed, sent: FeedState, replica_is_ready: asyncio.Event) -> None:
+        """Send a feed's later text to its replica.
+
+        Serve cannot address one replica, so all are told. Parts that come during one round go together in the next.
+        """
+        from ray.serve.exceptions import RayServeException
+
+        await replica_is_ready.wait()
+        while not sent.is_complete:
+            await feed.wait_beyond(len(sent.parts))
+            state = FeedState.of(feed, sent.feed_id)
+            answers = []
+            with suppress(TimeoutError, RayServeException):
+                broadcast = self.handle.broadcast("update_feed", state)
+                answers = await broadcast.results_async(timeout_s=1, return_exceptions=True)
+            if True in answers:
+                sent = state
+            else:  # the replica is slow, or else its speech is about to end and cancel this task
+                await asyncio.sleep(RESEND_SECONDS)
 
     async def voice(self, clip: bytes) -> Voice:
         for _ in range(ATTEMPTS):
@@ -173,7 +251,7 @@ def deployed(name: str, count: int, address: str | None, depth: int, settings: d
             Replica,
             num_replicas=count,
             ray_actor_options=share.options | {"runtime_env": runtime_env},
-            max_ongoing_requests=depth,  # the app's queue is the only one
+            max_ongoing_requests=2 * depth,  # the app's queue is the only one, and each speech may be sent text
             max_constructor_retry_count=3,
             health_check_period_s=2,
             graceful_shutdown_wait_loop_s=0.1,

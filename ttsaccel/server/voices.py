@@ -1,7 +1,8 @@
-"""The voices that a request may name: the built-in ones, OpenAI's names for them, and uploads kept in a folder.
+"""The voices that a request may name: the built-in ones, OpenAI's names for them, and those in a folder.
 
-An upload is ID.voice, as `Voice.save` writes it, and ID.json. The id is a hash of the name, so no name is ever
-part of a path. The record is written last and removed first: a voice exists exactly when its record does.
+An upload is ID.voice, as `Voice.save` writes it, and ID.json. The record is written last and removed first: a voice
+exists exactly when its record does. Any other clip in the folder is a voice named after its file. A request's name is
+hashed or looked up in the folder's listing, and is never part of a path.
 """
 
 import hashlib
@@ -11,14 +12,17 @@ import os
 import re
 import time
 import unicodedata
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from filelock import FileLock
 
+from ttsaccel.batch.voices import voices_in
 from ttsaccel.errors import InputError
 from ttsaccel.server import limits
 from ttsaccel.server.errors import ApiError
+from ttsaccel.server.speech_options import Keywords, read_voice_options
 from ttsaccel.tts import voice as saved
 from ttsaccel.tts.voice import Voice
 from ttsaccel.tts.voice_cache import BUILT_IN
@@ -27,7 +31,7 @@ from ttsaccel.util.files import atomic, writable
 logger = logging.getLogger(__name__)
 
 FORMAT = "ttsaccel.server.voice"
-VERSION = 1
+VERSION = 2  # 1 had no `options`
 FIELDS = ("name", "created_at", "consent", "seconds")
 ID = re.compile(r"voice_[0-9a-f]{24}")
 # The names that need no upload, and the built-in voice that each stands for.
@@ -36,6 +40,11 @@ STOCK |= dict.fromkeys("alloy coral marin nova sage shimmer".split(), "alto")
 STOCK |= dict.fromkeys("ash ballad cedar echo fable onyx verse".split(), "baritone")
 LONGEST_NAME = 200
 Record = dict[str, Any]
+
+
+class NamedVoice(NamedTuple):
+    source: Voice | bytes | str  # a saved voice, an audio file's bytes, or a built-in voice's name
+    options: Keywords  # its defaults
 
 
 def folded(name: str) -> str:
@@ -59,27 +68,43 @@ def check_label(param: str, text: str) -> None:
         raise ApiError(400, f"{param} must be one line of 1 to {LONGEST_NAME} characters.", param)
 
 
-def unknown_voice(status: int, name: str) -> ApiError:
+def unknown_voice(status: int, name: str, param: str = "voice") -> ApiError:
     message = f"There is no voice {name[:LONGEST_NAME]!r}. GET /v1/audio/voices lists them."
-    return ApiError(status, message, "voice", "voice_not_found")
+    return ApiError(status, message, param, "voice_not_found")
 
 
-def stock_record(name: str) -> Record:
-    return {
-        "id": name,
-        "object": "audio.voice",
-        "type": "audio_sample",
-        "name": name,
-        "created_at": 0,
-        "builtin": STOCK[name],
-    }
+def named_record(name: str, **details: Any) -> Record:
+    """Describe a voice that was not uploaded, and so has its name for an id."""
+    return {"id": name, "object": "audio.voice", "type": "audio_sample", "name": name, "created_at": 0} | details
+
+
+def read_clip(name: str, paths: list[Path]) -> NamedVoice:
+    """Read a voice that was put in the folder by hand. `paths` are the files that have its name."""
+    path, *others = paths
+    if others:
+        raise InputError(f"Voice {name!r} could be {path.name} or {others[0].name}. Keep one.")
+    try:
+        if path.stat().st_size > saved.LARGEST:
+            raise InputError(f"{path.name} is over {saved.LARGEST >> 20} MiB. Some 15 s of speech is enough.")
+        source = saved.load(path) if saved.is_saved_voice(path) else path.read_bytes()
+        return NamedVoice(source, clip_options(path))
+    except OSError as error:
+        raise InputError(f"The files of voice {name!r} cannot be read: {error.strerror}.") from error
+
+
+def clip_options(clip: Path) -> Keywords:
+    """Read the default options in the JSON file that has a clip's name, if there is one."""
+    for path in clip.parent.glob("*.[jJ][sS][oO][nN]"):
+        if folded(path.stem) == folded(clip.stem):
+            return read_voice_options(path.read_bytes(), path.name)
+    return {}
 
 
 class Store:
     """The server's voices. Nothing is cached, so several servers may share a folder.
 
     Args:
-        folder: Where uploads are kept. It is made at the first upload.
+        folder: Where uploads are kept, and clips may be put. It is made at the first upload.
 
     Raises:
         InputError: The path exists and is not a folder.
@@ -91,7 +116,7 @@ class Store:
             raise InputError(f"{self.folder} is not a folder, so voices cannot be kept there.")
 
     def listing(self) -> list[Record]:
-        """Return the record of each voice: the built-in ones, and then the uploads from oldest to newest."""
+        """Return the record of each voice: the built-in ones, the clips, and then the uploads from oldest to newest."""
         uploads = []
         for path in self.folder.glob("voice_*.json"):
             try:
@@ -100,49 +125,55 @@ class Store:
                 logger.warning("%s", error)
         uploads.sort(key=lambda record: (record["created_at"], record["name"]))
         uploaded_names = {folded(record["name"]) for record in uploads}
-        stock = [stock_record(name) for name in STOCK if name not in uploaded_names]
-        return stock + uploads
+        clips = {name: paths[0] for name, paths in self._clips().items() if name not in uploaded_names}
+        taken_names = uploaded_names | set(clips)
+        stock = [named_record(name, builtin=STOCK[name]) for name in STOCK if name not in taken_names]
+        return stock + [named_record(path.stem, file=path.name) for path in clips.values()] + uploads
 
-    def source(self, name: str) -> Voice | str:
+    def find(self, name: str, param: str = "voice") -> NamedVoice:
         """Find the voice that a request names.
 
         Args:
             name: A name or an id.
+            param: The field that it came in.
 
         Returns:
-            The uploaded voice, or else a built-in voice's name.
+            The upload of that name, or else the clip, or else the built-in voice.
 
         Raises:
             ApiError: There is no such voice.
             InputError: Its files are damaged, or of a newer format.
         """
         path = self._path(name)
-        try:
-            self._record(path)
-            return saved.load(path.with_suffix(".voice"))
-        except FileNotFoundError:
-            if folded(name) in STOCK:
-                return STOCK[folded(name)]
-            raise unknown_voice(400, name) from None
+        with suppress(FileNotFoundError):
+            record = self._record(path)
+            return NamedVoice(saved.load(path.with_suffix(".voice")), record["options"])
+        clips = self._clips()
+        if folded(name) in clips:
+            return read_clip(name, clips[folded(name)])
+        if folded(name) in STOCK:
+            return NamedVoice(STOCK[folded(name)], {})
+        raise unknown_voice(400, name, param)
 
     def check_new(self, name: str) -> None:
         """Raise `ApiError` if no upload can be stored under this name."""
         check_label("name", name)
         if folded(name) in BUILT_IN or ID.fullmatch(folded(name)):
             raise ApiError(400, f"The name {name!r} is reserved. Choose another.", "name")
-        if self._path(name).exists():
+        if self._path(name).exists() or folded(name) in self._clips():
             raise ApiError(400, f"There is already a voice {name!r}. Delete it first.", "name", "voice_exists")
         stored = list(self.folder.glob("voice_*.json"))
         if len(stored) >= limits.VOICES:
             raise ApiError(400, f"The server keeps at most {limits.VOICES} voices. Delete some first.")
 
-    def add(self, name: str, voice: Voice, consent: str | None) -> Record:
+    def add(self, name: str, voice: Voice, consent: str | None, options: Keywords | None = None) -> Record:
         """Store an upload.
 
         Args:
             name: What requests will call it.
             voice: The encoded clip.
             consent: The uploader's note of consent, which is stored and not verified.
+            options: Its default options, as `read_voice_options` returns them.
 
         Returns:
             The voice's record.
@@ -159,6 +190,7 @@ class Store:
             "created_at": int(time.time()),
             "consent": consent,
             "seconds": round(seconds, 2),
+            "options": options or {},
         }
         try:
             with self._lock():
@@ -180,10 +212,12 @@ class Store:
             Its id.
 
         Raises:
-            ApiError: There is no such voice, or it is built in.
+            ApiError: There is no such voice, or it was not uploaded.
         """
         path = self._path(name)
         if not path.exists():
+            if folded(name) in self._clips():
+                raise ApiError(400, f"{name!r} was not uploaded. Remove its file from the folder of voices.", "voice")
             if folded(name) in STOCK:
                 raise ApiError(400, f"{name!r} is built in, and cannot be deleted.", "voice")
             raise unknown_voice(404, name)
@@ -195,6 +229,13 @@ class Store:
     def _path(self, name: str) -> Path:
         return self.folder / f"{identify(name)}.json"
 
+    def _clips(self) -> dict[str, list[Path]]:
+        """Return the files that were put in the folder by hand, by their folded names."""
+        if not self.folder.is_dir():
+            return {}
+        files = voices_in(self.folder).items()
+        return {folded(name): paths for name, paths in files if not ID.fullmatch(name) and not name.startswith(".")}
+
     def _lock(self) -> FileLock:
         return FileLock(writable(self.folder / ".lock"))
 
@@ -205,6 +246,7 @@ class Store:
             is_newer = record["version"] > VERSION
             if not is_newer:
                 public = {name: record[name] for name in FIELDS}
+                public["options"] = read_voice_options(json.dumps(record.get("options", {})), "options")
                 if record["format"] != FORMAT or not isinstance(record["created_at"], int):
                     raise ValueError("it is not a voice's record")
                 check_label("name", record["name"])

@@ -1,15 +1,14 @@
 """The answer to input such as "👍" or "…". Voice assistants send it, and some drop their whole reply after an error."""
 
-import io
-
 import numpy as np
 
-from ttsaccel.audio.writer import Writer
 from ttsaccel.text.clean import clean
 from ttsaccel.text.tags import split_at_pauses
+from ttsaccel.tts.indextts import IndexTTS
+from ttsaccel.tts.speech import Speech
 
 SECONDS = 0.25
-WARNING = "input has no words, so the audio is a brief silence."
+WARNING = "input has no words, so the audio is silence."
 
 
 def is_wordless(text: str) -> bool:
@@ -18,9 +17,6 @@ def is_wordless(text: str) -> bool:
     return not any(character.isalnum() for character in spoken)
 
 
-def silence(audio_format: str, sample_rate: int) -> bytes:
-    """Return a whole file of `SECONDS` of silence. `audio_format` is an extension without its dot."""
-    file = io.BytesIO()
-    with Writer(file, f".{audio_format}", sample_rate) as writer:
-        writer.write(np.zeros(round(SECONDS * sample_rate), np.float32))
-    return file.getvalue()
+def silence(tts: IndexTTS, seconds: float) -> Speech:
+    samples = np.zeros(round(seconds * tts.sample_rate), np.float32)
+    return Speech(samples, tts.sample_rate, seed=0, model=tts.model, timings={}, segments=[], warnings=[WARNING])

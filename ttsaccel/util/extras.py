@@ -6,7 +6,7 @@ from ttsaccel.errors import UnavailableError
 
 MODULES = {
     "demo": ("gradio", "matplotlib"),
-    "server": ("fastapi", "prometheus_client", "python_multipart", "uvicorn"),
+    "server": ("fastapi", "prometheus_client", "python_multipart", "uvicorn", "websockets"),
     "ray": ("ray",),
     "ja": ("fugashi", "unidic_lite"),
 }
