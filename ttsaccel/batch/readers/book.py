@@ -9,6 +9,7 @@ from ttsaccel.batch.readers.paragraphs import Paragraph
 from ttsaccel.batch.rows import Diagnostics, Output, Place, Reference, Row, count_rows
 from ttsaccel.batch.settings import Settings
 from ttsaccel.batch.voices import VoiceResolver
+from ttsaccel.text.reasoning import ReasoningFilter
 from ttsaccel.text.sentences import CLAUSE_END, sentence_ends
 from ttsaccel.text.split import MARK
 from ttsaccel.text.tags import PAUSE
@@ -78,10 +79,31 @@ def paragraphs_of(file: Path, settings: Settings, diagnostics: Diagnostics) -> l
     suffix = file.suffix.lower()
     if suffix == ".epub":
         return epub.read(file, settings.encoding, diagnostics)
-    text = decoding.read(file, settings.encoding, diagnostics)
+    text = without_reasoning(decoding.read(file, settings.encoding, diagnostics), diagnostics)
     if suffix == ".txt":
         return plain_text.read(text, diagnostics)
     return markdown.read(text, diagnostics)
+
+
+def without_reasoning(text: str, diagnostics: Diagnostics) -> str:
+    """Empty the lines of a saved reply's `<think>` blocks, which run over paragraphs."""
+    reasoning = ReasoningFilter()
+    answer = reasoning.blank(text)
+    if reasoning.open_block is not None:
+        diagnostics.note(Place(), f"<{reasoning.open_block}> is never closed, so it is read as text.")
+        return text
+    if answer == text:
+        return text
+    lines = []
+    start = 0
+    for number, line in enumerate(text.split("\n"), 1):
+        kept = answer[start : start + len(line)]
+        start += len(line) + 1
+        if kept != line:
+            diagnostics.note(Place(number), "A model's reasoning is not spoken.")
+            kept = kept.strip()
+        lines.append(kept)
+    return "\n".join(lines)
 
 
 def slug(title: str) -> str:

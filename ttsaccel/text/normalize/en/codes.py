@@ -115,7 +115,7 @@ def read_label(match: Match) -> str:
 
 
 RULES = [
-    Rule(r"(?<![CF])#(?=\d)", "number", needs="#"),
+    Rule(r"(?<![CF])#(?=\d)(?!\d+[A-Za-z]{2})", "number", needs="#"),
     Rule(rf"{START}\d{{4}}(?: \d{{4}}){{3}}{END}", lambda match: in_groups(match[0])),  # a bank card
     Rule(rf"{START}\d{{1,12}}(?:-\d{{1,12}}){{2,12}}{END}", read_chain, needs="-"),
     Rule(r"\b[A-Z\d]{4,24}\b", read_mixed_code),

@@ -37,7 +37,8 @@ YEAR_PREPOSITIONS = any_of("in by of to from until till before after between and
 QUANTITY_BEFORE = (
     r"(?i:\b(?:nearly|almost|over|than|least|most|approximately|roughly|exactly|only|costs?|paid|scored|weighs|"
     r"counted|sold|have|has|had|needs?|there (?:are|were)|plus|minus|negative|times|equals|"
-    r"divided by|out of|(?:survey|sample|high|low|herd|army|force|fleet|crew|staff|audience|town|village|fee|fine|rate|limit) of|"
+    r"divided by|out of|(?:survey|sample|high|low|herd|army|force|fleet|"
+    r"crew|staff|audience|town|village|fee|fine|rate|limit) of|"
     r"(?:total|sum|population|score|count|answer|price|balance|average|crowd|capacity|number|rent|result)"
     r"(?: (?:of|is|was|now|to|at|came|comes|rose|fell|reached)){0,3}:?) )|[=+×÷] ?"
 )

@@ -148,6 +148,7 @@ def read_number(match: Match) -> str:
 
 NAMED = r"(?P<named> (?:pesos|MXN|USD)\b|(?: de)? (?:dólares|euros)\b)?"
 BARE_UNITS = [
+    Rule(r"\b[Kk]m\.(?=\d)", "km ", needs="."),
     Rule(r"\bhab\.?(?= ?/ ?[Kk]m)", "habitantes", needs="/"),
     Rule(rf"(?:(?P<slash> ?/ ?)|(?<![\w-]))(?P<unit>{BARE_UNIT}){INNER_DOT}{PER}", read_bare_unit),
 ]

@@ -34,7 +34,7 @@ END = r"(?![\d%]|[.,:-]\d)"
 
 
 def is_quantity(match: Match) -> bool:
-    return followed_by(rf" ?[多余]?{words.MEASURE}(?!车|警|话|取|行|头)|(?:k?[mg]|mAh|ml)\b", match)
+    return followed_by(rf" ?[多余]?{words.MEASURE}(?!车|警|话|取|行|头)|(?:k?[mg]|mAh|ml|V|W)(?![A-Za-z])", match)
 
 
 def read_mobile(match: Match) -> str:
