@@ -4,6 +4,7 @@ import pytest
 
 from ttsaccel import InputError, MissingError
 from ttsaccel.text.glossary import LANGUAGES, Glossary, read_glossary
+from ttsaccel.text.terms import TermFinder
 from ttsaccel.tts.planner import Planner
 
 ENTRIES = {
@@ -86,6 +87,78 @@ def test_whole_terms_match_once_and_the_longest_wins():
     text = "ai said mañana, new york, O’Neil <AI|EY1>"
     assert glossary.apply(text, "en") == r"A I said mañana, N Y, \1 <AI|EY1>"
     assert glossary.entries_in(text).keys() == {"ai", "new york", "o'neil"}
+
+
+@pytest.mark.parametrize(
+    ("term", "matched", "unmatched"),
+    [
+        ("Don", ["Don's", "DON’S", "'Don'", "Don-like", "叫Don来"], ["don't", "Don’t", "Don'll", "London", "Don2"]),
+        ("911", ["911.", "(911)", "911's", "打911吧"], ["1911", "9110", "1,911", "911.5", "$911", "911th", "555-911"]),
+        ("A4", ["A4,", "A4-sized"], ["A40", "A4.5", "BA4", "A4s"]),
+        ("Neil", ["Neil"], ["O'Neil", "Neilé"]),
+        ("IT", ["IT"], ["it's", "it'll"]),
+        ("mAh", ["5000mAh"], ["X5mAh"]),
+        ("St", ["St."], ["21st"]),
+        ("D", ["D"], ["3D", "I'd"]),
+        ("C++", ["C++11"], ["ObjC++"]),
+        ("Иван", ["иван"], ["Иванов"]),
+        ("علم", ["علم"], ["معلم"]),
+        ("İzmir", ["İzmir"], []),
+    ],
+)
+def test_a_term_never_matches_inside_a_word_number_or_contraction(term, matched, unmatched):
+    glossary = Glossary(read_glossary({term: "@"}))
+    assert [text for text in matched + unmatched if "@" in glossary.apply(text, "en")] == matched
+    assert [text for text in matched + unmatched if glossary.entries_in(text)] == matched
+
+
+def test_the_work_does_not_grow_with_the_terms():
+    class Counting(dict):
+        looks = 0
+
+        def __contains__(self, key):
+            Counting.looks += 1
+            return super().__contains__(key)
+
+    finder = TermFinder(f"part {number}" for number in range(10_000))
+    finder._terms = Counting(finder._terms)
+    assert [term for term, _, _ in finder.find("a part 77 of part x " * 50)] == ["part 77"] * 50
+    assert Counting.looks <= 4 * 100  # one for each length of term, wherever "part" stands
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "Name,Pronounced as",
+        "Term,Say",
+        "WRITTEN FORM,Spoken text",
+        "from,to",
+        "Palabra,Pronunciación",
+        "术语,读音",
+        "Word,English",
+        "My terms\n\nAcronym,How to say it",
+    ],
+)
+def test_a_header_is_no_entry(tmp_path, recwarn, header):
+    for delimiter in ",;\t":
+        (tmp_path / "terms.csv").write_text(f"{header}\nSQL,sequel\n".replace(",", delimiter), "utf-8")
+        entries = read_glossary(tmp_path / "terms.csv")
+        assert {term: readings["en"] for term, readings in entries.items()} == {"sql": "sequel"}
+    assert not recwarn
+
+
+@pytest.mark.parametrize(
+    ("row", "taken_for", "terms"), [("Place,Sounds like", "a header", 1), ("Name,naym", "an entry", 2)]
+)
+def test_a_first_row_that_may_be_a_header_is_named(tmp_path, row, taken_for, terms):
+    (tmp_path / "terms.csv").write_text(f"{row}\nSQL,sequel\n")
+    with pytest.warns(UserWarning, match=f"Line 1 .* is taken for {taken_for}"):
+        assert len(read_glossary(tmp_path / "terms.csv")) == terms
+
+
+def test_terms_that_match_nothing_are_listed():
+    planner = Planner("nano", glossary={"SQL": "sequel", "Don": "Dawn", "GUI": "gooey", "org": "ORG"})
+    assert planner.unused_glossary_terms(["I don't use **SQL**.", "[A GUI](https://example.org)"]) == ["don", "org"]
 
 
 def test_a_glossary_belongs_to_one_instance_and_needs_no_normalization():

@@ -55,6 +55,7 @@ ANGLED_WORDS = [
     ("Write <your name here>.", "Write your name here."),
     ("The <title> element names a page. So is this.", "The title element names a page. So is this."),
     ("Use the <br> tag, or the <td> tag.", "Use the br tag, or the td tag."),
+    ("The <think> tag ends at `</think>` there.", "The think tag ends at think there."),
     ("Use <div> for layout.", "Use div for layout."),
     ("Dear <title> <surname>, send it to <address>.", "Dear title surname, send it to address."),
     ("Press <A> to jump, or <Ctrl+C>.", "Press A to jump, or Ctrl+C."),
@@ -109,12 +110,35 @@ TABLES = [
 ]
 OTHER = [
     ("2*3*4 and 5 * 6", "2×3×4 and 5×6"),
+    ("Walk care-\nfully on.", "Walk carefully on."),
     ("庭に紫陽花《あじさい》が咲いた。", "庭にあじさいが咲いた。"),
     ("長い｜夏休み《なつやすみ》と人々《ひとびと》", "長いなつやすみとひとびと"),
     ("[voice:anna]Hi. [ Voice : Bob ]: Yes. [voice=cy] No.[/voice]", "Hi. Yes. No."),
     ("[vioce:anna] Hi. 【voice：bob】Yes. [voice:cy No.", "Hi. Yes. No."),
 ]
-CASES = HTML + SSML + ANGLED_WORDS + HEADINGS_AND_LISTS + TABLES + OTHER
+REASONING = [
+    ("<think>\nAdd 2. [pause:soon]\n\n- So `four\n</think>\n\n# Sum\nFour.", "Sum. Four."),
+    ("Well.<THINKING>One. Two.</THINKING>Yes <reasoning>No. No.</reasoning>indeed.", "Well. Yes indeed."),
+    ("[THINK]Hm. Hm.[/THINK]Yes. <seed:think>Hm.</seed:think> No.", "Yes. No."),
+    ("<think></think>Yes.", "Yes."),
+]
+CITATIONS = [
+    (
+        "It is closed today[2][5]. Go [1, 3] home.[4] Now [6]–[8], please. [9] Go.",
+        "It is closed today. Go home. Now, please. Go.",
+    ),
+    ("Shut【4:0†source】 and[citation needed] barred [Source 2][doc1].[a]", "Shut and barred."),
+    ("Shut[[1]](https://a.org/b) and[2](#note) barred<sup>[3]</sup> now [cite: 1, 2].", "Shut and barred now."),
+    ("Shut\ue200cite\ue202turn0search1\ue201 now:contentReference[oaicite:0]{index=0}.", "Shut now."),
+    ("Shut today¹ and barred.<sup>2</sup> See~\\cite{a}.", "Shut today and barred. See."),
+    ("桥已关闭[1]，请绕行【2】。这种行为［3］不好。", "桥已关闭，请绕行。这种行为不好。"),
+    ("```\nprint(data[1])\n```\nIt has a wide range [1].", "print(data[1]). It has a wide range."),
+]
+JAPANESE = [
+    ("それは｜偶然《・・》でも必然《﹅﹅》でも《《運命》》でもない。", "それは偶然でも必然でも運命でもない。"),
+    ("［＃３字下げ］雨はまだ［＃「まだ」に傍点］※［＃「木＋吶のつくり」、第3水準1-85-54］やむ。", "雨はまだやむ。"),
+]
+CASES = REASONING + CITATIONS + JAPANESE + HTML + SSML + ANGLED_WORDS + HEADINGS_AND_LISTS + TABLES + OTHER
 UNCHANGED = [
     "If a<b and c>d, then x < y > z, or 3<4.",
     "I <3 you, and it is <5 or >9.",
@@ -130,6 +154,9 @@ UNCHANGED = [
     "He said [voice breaking], (pause), [pause for effect], [pulse: 5ms], (wait 5 seconds).",
     "AT&T, R&D; snake_case, C:\\Users",
     "他读了《红楼梦》。",
+    "Press [1] for a[2], as shown in [3], in the year [1984]. The list is [1, 2, 3], or [0, 1].",
+    "[1] Smith wrote [a] book [sic] of 5 metres² and x².",
+    "文献[3]说，［注意］。",
 ]
 
 
@@ -188,7 +215,7 @@ def test_what_only_looks_like_markup_stays(text):
 def test_any_cut_gives_the_same_speech(planner):
     rng = random.Random(0)
     # A closing tag anywhere in a whole text makes markup of its name, so the cases that only name tags stay out.
-    blocks = [text for text, _ in HTML + SSML + HEADINGS_AND_LISTS[:-2] + TABLES + OTHER]
+    blocks = [text for text, _ in HTML + SSML + REASONING + HEADINGS_AND_LISTS[:-2] + TABLES + OTHER]
     blocks += ['Wait<break time="1s"/> then go.', "## A [pause:2s] b\nc", "<!-- " + "Long. " * 90 + "-->Seen"]
     for _ in range(60):
         text = "\n\n".join(rng.choices(blocks, k=5))
@@ -271,6 +298,16 @@ def test_a_pause_that_cannot_be_followed_is_refused(planner, tag):
 def test_what_is_not_followed_is_named(planner, text, warning):
     with pytest.warns(UserWarning, match=warning):
         assert planner.preview(text) == ["Hello."]
+
+
+def test_reasoning_that_is_never_closed_or_opened(planner):
+    text = "Yes. <think>They asked. So"
+    with pytest.warns(UserWarning, match="<think> is never closed"):
+        assert planner.preview(text) == ["Yes."]
+    assert arriving(planner, list(text)) == "Yes"
+    assert planner.preview("They asked. So.\n</think>\nYes.") == ["Yes."]
+    with pytest.raises(InputError, match="only a language model's reasoning"):
+        planner.preview("<think>Hm.</think>")
 
 
 def test_sentence_ends():

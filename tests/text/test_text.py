@@ -110,12 +110,14 @@ def test_4000_characters_rejoin(tts):
     ],
 )
 def test_nano_pronounces(tts, text, phones):
-    [piece] = tts._family.text.script(text, None, True, 120).segments
+    [piece] = tts.model_config.text.script(text, None, True, 120).segments
     assert " ".join(SYMBOLS[i % WORD_END] for i in piece.ids) == phones
 
 
 def test_what_nano_cannot_say_is_reported(tts):
     with pytest.warns(UserWarning, match="cannot say '茶'"):
         assert tts.preview("Green 茶 tea.") == ["Green tea."]
+    with pytest.raises(InputError, match="speaks only English, and cannot say 'Привет мир'"):
+        tts.preview("Привет, мир!")
     with pytest.warns(UserWarning, match="cannot say '2'"):
         assert tts.preview("Room 2.", text_normalization=False) == ["Room ."]

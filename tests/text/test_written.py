@@ -15,8 +15,10 @@ from ttsaccel.util import request_warnings
 
 GLOSSARY = {"SQL": "sequel", "New York": "Noo Yawk City", "银行": "银<行|HANG2>", "Siobhan": "<Siobhan|SH IH0 V AO1 N>"}
 PLAIN_PIECES = [
-    *"""It's the cat, $1.87. 25 kg 1874 3/4 Dr. SQL Siobhan's café Straße İ ﬁn “Go!” (so) — … ... ?! well-known a—b 7:45 pm
-    12% 1½ ２０ Привет 茶 ni3 hao3 我们 去银行。 14：30 2024年3月5日， 拿著 「はい」 ¿Qué? 5 € x² https://example.org/a""".split(),
+    *"""It's the cat, $1.87. 25 kg 1874 3/4 Dr. SQL Siobhan's café Straße İ ﬁn “Go!” (so) — … ... ?! well-known a—b
+    7:45 pm
+    12% 1½ ２０ Привет 茶 ni3 hao3 我们 去银行。 14：30 2024年3月5日， 拿著 「はい」 ¿Qué? 5 € x²
+    https://example.org/a""".split(),
     "New York",
     "March 3, 2024",
     "$5 million",

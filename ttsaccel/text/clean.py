@@ -3,13 +3,14 @@
 import re
 import unicodedata
 
-from ttsaccel.text import html_tags, japanese, markdown, spans, tags
+from ttsaccel.text import citations, html_tags, hyphens, japanese, markdown, spans, tags
 from ttsaccel.text.markdown import LineKind
 from ttsaccel.text.reasoning import ReasoningFilter
 from ttsaccel.text.sentences import CLOSERS, STOPS, WIDE_STOPS
 from ttsaccel.text.split import MARK
 
 LINE_BREAK = re.compile(r"\r\n|[\r\n]")
+CODE_FENCE = re.compile(r"\s*```[^`]*")
 TERMINAL_COLOUR = re.compile(r"\x1b\[[\d;]{0,40}m")
 # Emoji with their joiners and skin tones, and the blocks of other pictures.
 PICTURES = re.compile("[\U0001f000-\U0001faff\u2300-\u23ff\u2500-\u27bf\u2b00-\u2bff\ufffc\ufffd]")
@@ -38,6 +39,7 @@ class Cleaner:
         self._unfinished: LineKind | None = None  # None at the start of a line
         self._in_list = False
         self._in_quotation = False
+        self._in_code = False
         self._after_bold = False
 
     def clean(self, fragment: str) -> str:
@@ -54,6 +56,7 @@ class Cleaner:
         text = spans.sub(TERMINAL_COLOUR, "", text)
         text = html_tags.strip_tags(tags.without_tags(text))
         text = japanese.without_annotations(text)
+        text = spans.sub(hyphens.LINE_END_HYPHEN, hyphens.joint, text)
         *whole_lines, last_line = spans.split(LINE_BREAK, text)
         spoken: list[str] = []
         for line in whole_lines:
@@ -64,7 +67,12 @@ class Cleaner:
         return spans.join(spoken, " ")
 
     def _add_line(self, line: str, spoken: list[str]) -> None:
-        if self._unfinished is None:
+        starts_line = self._unfinished is None
+        if starts_line and CODE_FENCE.fullmatch(line):
+            self._in_code = not self._in_code
+        if not self._in_code:
+            line = citations.without_citations(line, starts_line)
+        if starts_line:
             kind, text = markdown.read_line(line, self._in_quotation)
             self._in_quotation = line.lstrip().startswith(">") and not text.startswith(">")
             if self._opens_block(kind, text):

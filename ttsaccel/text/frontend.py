@@ -4,11 +4,12 @@ import copy
 import functools
 import re
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import ClassVar, Self
 
 from ttsaccel.errors import InputError, NothingToSpeakError
-from ttsaccel.text import html_tags, spans, tags
+from ttsaccel.text import formulas, html_tags, spans, tags
 from ttsaccel.text.clean import Cleaner, clean
 from ttsaccel.text.glossary import Glossary, GlossaryEntries
 from ttsaccel.text.language import LANGUAGE_NAMES
@@ -60,6 +61,10 @@ class Frontend:
         """The language of clean text, among those that the model speaks."""
         return self.languages[0]
 
+    def language_of_prose(self, text: str) -> str:
+        """The language of text as it was given. Its markup and formulas do not count."""
+        return self.language(clean(formulas.without_formulas(text)))
+
     def prepare(self, text: str, lang: str, normalize: bool) -> str:
         """Turn clean text into the words that will be spoken.
 
@@ -95,6 +100,16 @@ class Frontend:
             return {}
         return self.glossary.entries_in(f"{clean(text)}\n{text}")
 
+    def unused_terms(self, texts: Iterable[str]) -> list[str]:
+        """The terms of the user's glossary that match in none of the texts."""
+        unused = dict(self.user_glossary.entries)
+        for text in texts:
+            if not unused:
+                break
+            for term in self.glossary.entries_in(clean(text)):
+                unused.pop(term, None)
+        return list(unused)
+
     def script(
         self,
         text: str,
@@ -113,7 +128,8 @@ class Frontend:
             normalize: Whether to spell out numbers and signs.
             limit: The most tokens in a segment. None takes that of the text's language in `segment_limits`.
             may_be_silent: Whether a text with nothing to speak is allowed.
-            cleaner: For a sentence of a stream, the one that cleaned the sentences before it.
+            cleaner: For a sentence of a stream, the one that cleaned the sentences before it. The stream has
+                blanked its reasoning already.
             offset: For a sentence of a stream, the characters that came before it.
 
         Returns:
@@ -123,7 +139,15 @@ class Frontend:
             InputError: The text or its pauses are past their limit, or a pause tag cannot be read.
             NothingToSpeakError: Nothing is left to speak.
         """
-        stretches = clean_stretches(text, cleaner)
+        if len(text) > LONGEST_TEXT:
+            raise InputError(f"The text has {len(text):,} characters; the limit is {LONGEST_TEXT:,}. Give it in parts.")
+        answer = text if cleaner else without_reasoning(text).rstrip()
+        traced: str = spans.trace(answer)
+        has_formulas = normalize and bool(formulas.find_formulas(answer))
+        if has_formulas:
+            lang = lang or self.language_of_prose(answer)
+            traced = formulas.read_formulas(traced, lang)
+        stretches = clean_stretches(traced, cleaner or Cleaner())
         if lang is None:
             lang = self.language(" ".join(stretch for stretch, _ in stretches))
         if limit is None:
@@ -149,7 +173,13 @@ class Frontend:
                 pending_pause = (pending_pause or 0) + pause
         note = self._cannot_say(lost)
         if not segments and not may_be_silent:
-            cause = note if lost else "It is empty, or only symbols."
+            cause = "It is empty, or only symbols."
+            if lost:
+                cause = note
+            elif has_formulas:
+                cause = "Its formula is too complex to read aloud."
+            elif answer != text.rstrip():
+                cause = "It is only a language model's reasoning."
             raise NothingToSpeakError(f"The text has nothing to speak. {cause}")
         if lost:
             warn(f"{note} Those characters are left out.")
@@ -176,14 +206,9 @@ class Frontend:
         return f"This model speaks {languages}, and cannot say {named!r}."
 
 
-def clean_stretches(text: str, cleaner: Cleaner | None) -> list[tuple[str, float | None]]:
-    """Each clean stretch of a text, traced to it, and the seconds of silence asked for after it."""
-    if len(text) > LONGEST_TEXT:
-        raise InputError(f"The text has {len(text):,} characters; the limit is {LONGEST_TEXT:,}. Give it in parts.")
-    if cleaner is None:
-        cleaner = Cleaner()
-        text = without_reasoning(text).rstrip()
-    stretches = tags.split_at_pauses(spans.trace(text))
+def clean_stretches(text: str, cleaner: Cleaner) -> list[tuple[str, float | None]]:
+    """Each clean stretch of a text, and the seconds of silence asked for after it."""
+    stretches = tags.split_at_pauses(text)
     if sum(pause or 0 for _, pause in stretches) > MOST_SILENCE:
         raise InputError(f"The text's pauses add up to more than {MOST_SILENCE} s.")
     tags.warn_of_tags(text)

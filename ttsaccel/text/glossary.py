@@ -1,12 +1,9 @@
 """Terms and how to read them, from a file or a mapping."""
 
-import csv
-import io
 import json
 import os
-import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +12,9 @@ import yaml
 from ttsaccel.errors import InputError, MissingError
 from ttsaccel.text import spans
 from ttsaccel.text.clean import FULL_WIDTH
+from ttsaccel.text.glossary_table import table_entries
 from ttsaccel.text.split import MARK
+from ttsaccel.text.terms import TermFinder
 from ttsaccel.util import encoding
 from ttsaccel.util.files import PathLike
 from ttsaccel.util.request_warnings import warn
@@ -26,8 +25,6 @@ GlossaryEntries = dict[str, dict[str, str]]  # each reading, by lower-case term 
 # A reading that names no language is stored under each of these. They are part of a stored take's key.
 LANGUAGES = ("en", "zh", "es", "ja", "ar", "yue")
 LARGEST_FILE = 4 * 2**20  # bytes
-LATIN = "A-Za-zÀ-ÖØ-öø-ɏ"
-COLUMN_NAMES = {"word": "term", "text": "term", "pronunciation": "reading"}  # other names in a table's header
 FORMAT = "Write each line like `SQL: sequel`, with a space after the colon"
 
 
@@ -40,33 +37,28 @@ class Glossary:
 
     def __init__(self, entries: GlossaryEntries) -> None:
         self.entries = entries
-        self._terms = {_as_matched(term): term for term in entries}
-        longest_first = sorted(self._terms, key=len, reverse=True)
-        alternatives = "|".join(re.escape(term).replace("'", "['’]") for term in longest_first)
-        word_edge = rf"(?:(?<![{LATIN}])|(?![{LATIN}]))"
-        self._pattern = re.compile(rf"{MARK}|{word_edge}(?P<term>{alternatives or '(?!)'}){word_edge}", re.IGNORECASE)
+        self._finder = TermFinder(entries)
 
     def apply(self, text: str, lang: str) -> str:
         """The text with each term's reading in `lang`. A pronunciation mark in the text wins over the glossary."""
-
-        def reading(match: re.Match[str]) -> str:
-            term = self._term_of(match)
-            if term is None or lang not in self.entries[term]:
-                return match[0]
-            return spans.standing_for(
-                spans.group(text, match), unicodedata.normalize("NFC", self.entries[term][lang]).translate(FULL_WIDTH)
-            )
-
-        return spans.sub(self._pattern, reading, text) if self.entries else text
+        if not self.entries:
+            return text
+        return spans.between(MARK, text, lambda words: self._replace_terms(words, lang))
 
     def entries_in(self, text: str) -> GlossaryEntries:
         """The entries whose terms are in the text, even within a pronunciation mark."""
-        unmarked = re.sub(MARK, r"\1 \2", text)
-        terms = [self._term_of(match) for match in self._pattern.finditer(unmarked)]
-        return {term: self.entries[term] for term in terms if term is not None}
+        unmarked = spans.sub(MARK, r"\1 \2", text)
+        return {term: self.entries[term] for term, _, _ in self._finder.find(unmarked)}
 
-    def _term_of(self, match: re.Match[str]) -> str | None:
-        return self._terms.get(_as_matched(match["term"] or ""))
+    def _replace_terms(self, text: str, lang: str) -> str:
+        parts = []
+        position = 0
+        for term, start, end in self._finder.find(text):
+            if lang in self.entries[term]:
+                reading = unicodedata.normalize("NFC", self.entries[term][lang]).translate(FULL_WIDTH)
+                parts += [spans.cut(text, position, start), spans.standing_for(spans.cut(text, start, end), reading)]
+                position = end
+        return spans.join([*parts, spans.cut(text, position)])
 
 
 def read_glossary(source: GlossarySource | None) -> GlossaryEntries:
@@ -92,14 +84,8 @@ def read_glossary(source: GlossarySource | None) -> GlossaryEntries:
     path = Path(os.path.expanduser(source))
     text = _read_text(path)
     if path.suffix.lower() in (".csv", ".tsv"):
-        return _checked(_table_entries(text, path), str(path))
+        return _checked(table_entries(text, path, LANGUAGES), str(path))
     return _checked(_mapping_entries(text, path), str(path))
-
-
-def _as_matched(term: str) -> str:
-    """A term as cleaned text would have it."""
-    term = unicodedata.normalize("NFC", term).translate(FULL_WIDTH)
-    return " ".join(term.lower().replace("’", "'").split())
 
 
 def _read_text(path: Path) -> str:
@@ -142,43 +128,6 @@ def _mapping_entries(text: str, path: Path) -> list[tuple[Any, Any]]:
         place = f"Line {mark.line + 1} of {path}" if mark else str(path)
         raise InputError(f"{place} cannot be read. {FORMAT}, and put text with other signs in quotes.") from error
     raise InputError(f"{path} is not a glossary. {FORMAT}.")
-
-
-def _table_entries(text: str, path: Path) -> Iterator[tuple[str, Any]]:
-    """Of a term and a reading on each row. A header is optional, and may name a column for each language."""
-    rows = _table_rows(text, path)
-    header = [COLUMN_NAMES.get(cell.lower(), cell.lower()) for cell in rows[0][1]] if rows else []
-    if "term" in header and not {"reading", *LANGUAGES}.isdisjoint(header):
-        rows = rows[1:]
-    else:
-        header = ["term", "reading"]
-    for line, cells in rows:
-        if any(cells[len(header) :]):
-            raise InputError(f"Line {line} of {path} has too many cells. Put text that holds a comma in quotes.")
-        given = {column: cell for column, cell in zip(header, cells, strict=False) if cell}
-        term = given.pop("term", "")
-        general = given.pop("reading", None)
-        readings = dict.fromkeys(LANGUAGES, general) if general else {}
-        if not term or not (readings or given):
-            raise InputError(f"Line {line} of {path} needs a term and a reading.")
-        yield term, readings | given
-
-
-def _table_rows(text: str, path: Path) -> list[tuple[int, list[str]]]:
-    """Each row's line and cells, without empty rows and columns."""
-    text = re.sub(r"\Asep=.\n", "\n", text)  # Excel's
-    first_line = re.sub(r'"[^"]*"', "", text.lstrip().partition("\n")[0])
-    delimiter = "\t" if "\t" in first_line else max(",;", key=first_line.count)
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    try:
-        rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader if "".join(row).strip()]
-    except csv.Error as error:
-        raise InputError(f"Line {reader.line_num} of {path} cannot be read: {error}.") from error
-    for line, cells in rows:
-        if any("\n" in cell for cell in cells):
-            raise InputError(f"A cell that ends on line {line} of {path} spans lines. Is a quote left open?")
-    used = {column for _, cells in rows for column, cell in enumerate(cells) if cell}
-    return [(line, [cell for column, cell in enumerate(cells) if column in used]) for line, cells in rows]
 
 
 def _checked(pairs: Iterable[tuple[Any, Any]], where: str) -> GlossaryEntries:

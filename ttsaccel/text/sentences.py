@@ -17,11 +17,12 @@ Fig fig Vol vol p pp Jan Feb Mar Apr Jun Jul Aug Sep Sept Oct Nov Dec""".split()
 LONGEST = 400  # characters to wait for a sentence's end
 LONGEST_OPENING = 80  # letters to wait for the end of the first sentence, before a clause will do
 SHORTEST_OPENING = 20  # letters in that clause. A Chinese or Japanese character counts as three
-LONGEST_HIDDEN = 20_000  # characters to wait for the end of an HTML comment, script or style sheet
+LONGEST_HIDDEN = 20_000  # characters to wait for the end of an HTML comment, script, style sheet or formula
 
 _MASK = "\x1a"  # stands for each character of a span that must not be cut
+# A citation mark may follow the stop, as in "It is closed.[2]".
 _END = re.compile(
-    rf"(?<=[^\s{STOPS}])[{STOPS}]++[{CLOSERS}]*+(?=\s|<{_MASK}|\Z)"
+    rf"(?<=[^\s{STOPS}])[{STOPS}]++[{CLOSERS}]*+(?:{_MASK}++(?=\s)|(?=\s|<{_MASK}|\Z))"
     rf"|[{WIDE_STOPS}]++[{CLOSERS}]*+"
     r"|(?<=\S)[ \t\r]*+\n[ \t\r]*+\n"
 )
@@ -34,17 +35,30 @@ _BLOCK_END = re.compile(
     rf"^(?:[ \t]*+(?:#{{1,6}} |\|)|(?=.* \| )).*\n|^{_BULLET}.*\n(?={_BULLET})|</(?:p|li|tr|div|h[1-6])>", re.MULTILINE
 )
 _WORD_END = re.compile(rf"[^\W\d](?= )|{_MASK}(?=[ <])")
-_HIDDEN_START = re.compile(r"<!--|<(script|style)\b", re.IGNORECASE)
+# What is never cut, however long, by its opener and its closer.
+_LONG_SPANS = {
+    "<!--": "-->",
+    "<script": "</script>",
+    "<style": "</style>",
+    "<math": "</math>",
+    "$$": "$$",
+    "\\[": "\\]",
+}
+_HIDDEN_START = re.compile("|".join(map(re.escape, _LONG_SPANS)), re.IGNORECASE | re.ASCII)
 
 
 def _uncut_spans(cut_short: str) -> re.Pattern[str]:
-    """Tags, links, pronunciation marks and inline code. `cut_short` matches where one may end without its closer."""
+    """Tags, links, pronunciation marks, code and formulas. `cut_short` matches where one may end with no closer."""
     spans = [
         rf"<!--(?s:.){{0,{LONGEST}}}?(?:-->|{cut_short})",
-        rf"<(script|style|sub|say-as)\b(?s:.){{0,{LONGEST}}}?(?:</\1>|{cut_short})",
+        rf"<(script|style|sub|say-as|math)\b(?s:.){{0,{LONGEST}}}?(?:</\1>|{cut_short})",
         rf"<(?=[^\s\d=])[^<>\n]{{0,{LONGEST}}}+(?:>|{cut_short})",
         rf"!?\[[^\[\]\n]{{0,{LONGEST}}}+(?:\](?:\([^()\n]{{0,{LONGEST}}}+(?:\)|{cut_short}))?|{cut_short})",
         rf"`[^`\n]{{1,{LONGEST}}}+(?:`|{cut_short})",
+        rf"\$\$(?![.,;!?)$]| [a-z]{{2,9}} )(?:[^$\n]|\n(?!\n)){{0,{LONGEST}}}+(?:\$\$|\$?{cut_short})",
+        rf"\$(?=[\\(|]|[a-z](?![a-z])|\d{{1,9}}(?:[x-z^]| ?[=\\]))[^$\n]{{1,{LONGEST}}}+(?:\$|{cut_short})",  # no price
+        rf"\\[(\[](?s:.){{0,{LONGEST}}}?(?:\\[)\]]|{cut_short})",
+        rf"\\begin\{{(?s:.){{0,{LONGEST}}}?(?:\\end\{{\w+\*?\}}|{cut_short})",
     ]
     return re.compile("|".join(spans), re.IGNORECASE)
 
@@ -159,7 +173,7 @@ def _masked(text: str, spans: re.Pattern[str]) -> str:
 
 def _ends(masked: str) -> Iterator[int]:
     for match in _END.finditer(masked):
-        lone_dot = match[0].rstrip("*_") == "."
+        lone_dot = match[0].rstrip(f"*_{_MASK}") == "."
         if not (lone_dot and is_abbreviation(masked, match.start())):
             yield match.end()
 
@@ -205,7 +219,7 @@ def _forced_cut(text: str, masked: str) -> int | None:
     last_span = masked.rstrip(_MASK).removesuffix("<")
     hidden = _HIDDEN_START.match(text[:LONGEST], len(last_span))
     if hidden:
-        closer = re.compile(f"</{hidden[1]}>" if hidden[1] else "-->", re.IGNORECASE)
+        closer = re.compile(re.escape(_LONG_SPANS[hidden[0].lower()]), re.IGNORECASE)
         closed = closer.search(text, hidden.end(), LONGEST_HIDDEN)
         if closed:
             return closed.end()

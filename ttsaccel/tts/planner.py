@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,7 +11,7 @@ from ttsaccel.errors import InputError
 from ttsaccel.models import loader
 from ttsaccel.models.family import ModelConfig
 from ttsaccel.options import Options, resolve
-from ttsaccel.text.clean import Cleaner, clean
+from ttsaccel.text.clean import Cleaner
 from ttsaccel.text.frontend import Script
 from ttsaccel.text.glossary import GlossaryEntries, GlossarySource, read_glossary
 from ttsaccel.text.reasoning import ReasoningFilter
@@ -106,6 +106,10 @@ class Planner:
         """The glossary's entries that bear on a text. They are part of a stored take's key."""
         return self.model_config.text.glossed(text)
 
+    def unused_glossary_terms(self, texts: Iterable[str]) -> list[str]:
+        """The terms of the user's glossary that match in none of the texts, in lower case."""
+        return self.model_config.text.unused_terms([texts] if isinstance(texts, str) else texts)
+
     def resolve_options(self, given: dict[str, Any]) -> Options:
         """Check the caller's keywords against this model, and fill in its defaults."""
         family, frontend, most_codes = self.model_config
@@ -141,7 +145,7 @@ class Planner:
             sentence = reasoning.blank(sentence)
             recent = f"{recent} {sentence.strip(' ')}"[-LANGUAGE_CONTEXT:]
             frontend = self.model_config.text
-            lang = options.lang or frontend.language(clean(recent))
+            lang = options.lang or frontend.language_of_prose(recent)
             if sentence.endswith("\n"):  # it was cut at the end of a block, which stands for a closing mark
                 sentence += "\n"
             limit = options.max_text_tokens_per_segment

@@ -134,6 +134,21 @@ def test_field_cases(version, typed, spoken):
     assert [p.text for p in pieces(version, typed)] == [spoken.lower() if version == "2.5" else spoken]
 
 
+@pytest.mark.parametrize(
+    ("typed", "spoken"),
+    [
+        ("電車は8:15に、次は09：00に出ます。", "電車は8時15分に,次は9時に出ます."),
+        ("3:1で勝ち、比率は1:10です。", "3対1で勝ち,比率は1対10です."),
+        ("他拿著傘，望著顯著的著作。", "他拿着伞,望着显著的著作."),
+        ("乾隆瞭解這個藉口，乾脆沈默。", "乾隆了解这个借口,干脆沉默."),
+        ("他笑著。", "他笑着."),
+        ("鲁迅著，沈先生在瞭望台上论乾坤，一片狼藉。", "鲁迅著,沈先生在瞭望台上论乾坤,一片狼藉."),
+    ],
+)
+def test_japanese_colons_and_traditional_characters(typed, spoken):
+    assert [p.text for p in pieces("2.5", typed)] == [spoken]
+
+
 @pytest.mark.parametrize("version", ["1.5", "2.5"])
 @pytest.mark.parametrize("frame", ["{}", "请读{}。"])
 def test_forty_toned_syllables_all_come_through(version, frame):

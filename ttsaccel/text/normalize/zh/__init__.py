@@ -10,6 +10,7 @@ from ttsaccel.text.language import PINYIN
 from ttsaccel.text.normalize import notation, numbers
 from ttsaccel.text.normalize.rules import Match, apply, followed_by, preceded_by
 from ttsaccel.text.normalize.zh import amounts, codes, dates, signs
+from ttsaccel.text.traditional import simplified
 
 __all__ = ["normalize", "simplified"]
 
@@ -22,16 +23,6 @@ DIGIT_RULES = [
 ]
 # wetext gets one clause at a time, and never a hyphen beside a letter, which it would read as minus.
 CLAUSE = re.compile(r"(?:[^，。！？；、\"“”（）()\\,;!?-]|(?<![A-Za-z])-(?![A-Za-z]))+")
-
-
-def simplified(text: str) -> str:
-    """Return the text in simplified characters, or as it is if wetext cannot be used."""
-    if not numbers.has_wetext():
-        return text
-    from wetext import Normalizer
-
-    convert = Normalizer(lang="zh", operator="tn", traditional_to_simple=True).normalize
-    return spans.by_character(text, lambda whole: re.sub("[\u4e00-\u9fff]{1,100}", lambda run: convert(run[0]), whole))
 
 
 def read_clause(match: Match) -> str:

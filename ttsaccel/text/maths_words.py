@@ -1,0 +1,127 @@
+"""The words for mathematics. Each entry has English, Chinese and Spanish, in that order."""
+
+LANGUAGES = ("en", "zh", "es")
+NUMBER_RULESETS = ("cardinal-verbose", "numbering", "numbering")
+
+OPERATORS = {
+    "+": ("plus", "加", "más"),
+    "-": ("minus", "减", "menos"),
+    "±": ("plus or minus", "加减", "más menos"),
+    "×": ("times", "乘", "por"),
+    "÷": ("divided by", "除以", "dividido entre"),
+    "/": ("over", "除以", "entre"),
+    ":": ("to", "比", "a"),
+    "=": ("equals", "等于", "igual a"),
+    "≠": ("is not equal to", "不等于", "distinto de"),
+    "≈": ("is approximately", "约等于", "aproximadamente igual a"),
+    "<": ("is less than", "小于", "menor que"),
+    ">": ("is greater than", "大于", "mayor que"),
+    "≤": ("is less than or equal to", "小于等于", "menor o igual que"),
+    "≥": ("is greater than or equal to", "大于等于", "mayor o igual que"),
+    "∈": ("is in", "属于", "pertenece a"),
+    "⇒": ("implies", "推出", "implica"),
+    "⊥": ("is perpendicular to", "垂直于", "perpendicular a"),
+    ",": (",", "，", ","),
+}
+# With nothing before them.
+SIGNS = {
+    "+": ("plus", "正", "más"),
+    "-": ("negative", "负", "menos"),
+    "±": ("plus or minus", "正负", "más menos"),
+}
+SYMBOLS = {
+    "∞": ("infinity", "无穷大", "infinito"),
+    "…": ("and so on", "等等", "etcétera"),
+    "∠": ("angle", "角", "ángulo"),
+    "△": ("triangle", "三角形", "triángulo"),
+    "α": ("alpha", "阿尔法", "alfa"),
+    "β": ("beta", "贝塔", "beta"),
+    "γ": ("gamma", "伽马", "gamma"),
+    "δ": ("delta", "德尔塔", "delta"),
+    "ε": ("epsilon", "艾普西龙", "épsilon"),
+    "η": ("eta", "伊塔", "eta"),
+    "θ": ("theta", "西塔", "theta"),
+    "κ": ("kappa", "卡帕", "kappa"),
+    "λ": ("lambda", "兰姆达", "lambda"),
+    "μ": ("mu", "缪", "mu"),
+    "ν": ("nu", "纽", "nu"),
+    "π": ("pi", "派", "pi"),
+    "ρ": ("rho", "柔", "ro"),
+    "σ": ("sigma", "西格玛", "sigma"),
+    "τ": ("tau", "陶", "tau"),
+    "φ": ("phi", "斐", "fi"),
+    "ψ": ("psi", "普西", "psi"),
+    "ω": ("omega", "欧米伽", "omega"),
+}
+FUNCTIONS = {
+    "sin": ("sine", "正弦", "seno"),
+    "cos": ("cosine", "余弦", "coseno"),
+    "tan": ("tangent", "正切", "tangente"),
+    "cot": ("cotangent", "余切", "cotangente"),
+    "log": ("log", "log", "logaritmo"),
+    "ln": ("the natural log", "自然对数", "logaritmo natural"),
+    "exp": ("the exponential", "指数函数", "exponencial"),
+    "max": ("the maximum", "最大值", "máximo"),
+    "min": ("the minimum", "最小值", "mínimo"),
+}
+PHRASES = {
+    "decimal": ("{0} point {1}", "{0}点{1}", "{0} coma {1}"),
+    "group": ("the quantity {0},", "括号{0}括号", "abre paréntesis {0} cierra paréntesis"),
+    "fraction": ("{0} over {1}", "{1}分之{0}", "{0} sobre {1}"),
+    "long fraction": ("{0} all over {1}", "{1}分之{0}", "{0} sobre {1}"),
+    "mixed number": ("{0} and {1}", "{0}又{1}", "{0} y {1}"),
+    "square": ("{0} squared", "{0}的平方", "{0} al cuadrado"),
+    "cube": ("{0} cubed", "{0}的立方", "{0} al cubo"),
+    "power": ("{0} to the power of {1}", "{0}的{1}次方", "{0} elevado a {1}"),
+    "square root": ("the square root of {0}", "根号{0}", "la raíz cuadrada de {0}"),
+    "cube root": ("the cube root of {0}", "三次根号{0}", "la raíz cúbica de {0}"),
+    "subscript": ("{0} sub {1}", "{0} {1}", "{0} sub {1}"),
+    "base": ("{0} base {1}", "{0}以{1}为底", "{0} en base {1}"),
+    "applied": ("{0} of {1}", "{0} {1}", "{0} de {1}"),
+    "absolute": ("the absolute value of {0}", "{0}的绝对值", "el valor absoluto de {0}"),
+    "factorial": ("{0} factorial", "{0}的阶乘", "{0} factorial"),
+    "prime": ("{0} prime", "{0}撇", "{0} prima"),
+    "percent": ("{0} percent", "百分之{0}", "{0} por ciento"),
+    "degrees": ("{0} degrees", "{0}度", "{0} grados"),
+    "bar": ("{0} bar", "{0}拔", "{0} barra"),
+    "hat": ("{0} hat", "{0}帽", "{0} gorro"),
+    "vec": ("vector {0}", "向量{0}", "vector {0}"),
+}
+SCALES = {
+    "C": ("{0} degrees Celsius", "{0}摄氏度", "{0} grados Celsius"),
+    "F": ("{0} degrees Fahrenheit", "{0}华氏度", "{0} grados Fahrenheit"),
+}
+# One part of a whole, by denominator. Chinese reads every fraction alike.
+PARTS = {
+    "en": dict(enumerate("half third quarter fifth sixth seventh eighth ninth tenth".split(), 2)),
+    "es": dict(enumerate("medio tercio cuarto quinto sexto séptimo octavo noveno décimo".split(), 2)),
+}
+# The other ways of writing a sign. A Greek letter's command is its English name.
+OTHER_SPELLINGS = {
+    "×": r"\times \cdot \ast * · ⋅ ∗",
+    "÷": r"\div",
+    "-": "−",
+    "±": r"\pm",
+    "≠": r"\ne \neq",
+    "≈": r"\approx",
+    "<": r"\lt",
+    ">": r"\gt",
+    "≤": r"\le \leq \leqslant <= ⩽",
+    "≥": r"\ge \geq \geqslant >= ⩾",
+    "∈": r"\in",
+    "⇒": r"\Rightarrow \implies ⟹",
+    "⊥": r"\perp",
+    ",": "; ，",
+    "∞": r"\infty",
+    "…": r"\dots \ldots \cdots ... ⋯",
+    "∠": r"\angle",
+    "△": r"\triangle",
+    "%": r"\%",
+    "∘": r"\circ",
+    "°": r"\degree",
+    "'": r"\prime ′",
+    "|": r"\vert \lvert \rvert",
+    "ε": r"\varepsilon ϵ",
+    "φ": r"\varphi ϕ",
+    r"\frac": r"\dfrac \tfrac",
+}
