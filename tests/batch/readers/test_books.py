@@ -245,3 +245,11 @@ def test_other_brackets_are_only_text(words):
 )
 def test_typed_note_marks_and_section_numbers(name, text, expected):
     assert texts(write(name, text)) == expected
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.md"])
+def test_a_saved_reply_s_reasoning_is_not_spoken(name):
+    file = write(name, "<think>First this.\n\nThen that.\n</think>\n\nThe answer.")
+    assert [(row.place.line, row.text) for row in rows(file)] == [(6, "The answer.")]
+    assert "reasoning is not spoken" in notes(file)
+    assert texts(write(name, "<think>\n\nAll the rest."))[-1] == "All the rest."

@@ -1,9 +1,11 @@
 """Every word of a file is spoken, or is reported with its line.
 
-Each file is made of random fragments. Every W in a fragment becomes a word that is unique in the file, and every U one
-that docs/inputs.md lists as unspoken.
+Each file is made of random fragments. Every W becomes a word that is unique in the file, and must be spoken.
+An R may be reported instead in subtitles, where it is a label or a sound, and in a damaged CSV or JSON Lines row.
+Every U is something that docs/inputs.md lists as unspoken.
 """
 
+import json
 import random
 import re
 
@@ -19,11 +21,11 @@ PROSE = [
     "<W W> W.",
     "W<W W>W",
     "“W,” W.",
-    "[W] W",
-    "(W) W",
-    "W: W.",
+    "[R] W",
+    "(R) W",
+    "R: W.",
     "1984. W",
-    "[voice W] W",
+    "[voice R] W",
     "[pause:1s] W",
 ]
 MARKDOWN = [
@@ -80,8 +82,8 @@ HTML = [
     ],
     *['<img alt="U U"/>', "<style>U</style>", "<!-- U -->", "<i>" * 150 + "W", '<aside epub:type="footnote">U</aside>'],
 ]
-CUE_LINES = [*PROSE, " ", "", "- W", "<i>W</i>", "<v W>W", "♪ W ♪", "(W W)", "W (W) W", "*W*", "{\\an8}W", ">> W", "12"]
-CELLS = ["W", "W W.", '"W, W"', '"W', 'W"', '"W" W', "W, W", "W,W.", '"W\nW"', "W; W"]
+CUE_LINES = [*PROSE, " ", "", "- W", "<i>W</i>", "<v R>W", "♪ W ♪", "(R R)", "W (W) W", "*W*", "{\\an8}W", ">> W", "12"]
+CELLS = ["W", "W W.", '"W, W"', '"R', 'W"', '"R" R', "R, R", "R,R.", '"W\nW"', "W; W"]
 
 
 def book(fragments):
@@ -105,6 +107,12 @@ def table(separator):
     )
 
 
+def json_lines(rng):
+    whole = [json.dumps({"text": text.replace("R", "W")}) for text in PROSE]
+    damaged = [rng.choice(['{"text": "%s"', '["%s"]']) % text.replace("W", "R") for text in PROSE]
+    return "\n".join(rng.sample(whole + damaged, k=12))
+
+
 MAKERS = {
     "txt": book([*PROSE, "", "Chapter 1", "Part Two: W", "第一章 W", "* * *"]),
     "md": book(MARKDOWN),
@@ -114,8 +122,9 @@ MAKERS = {
     "ass": cues("[Events]\n", "Dialogue: 0,0:00:{start:02}.00,0:00:{end:02}.00,U,,0,0,0,,{{U}}{text}\n", "\\N"),
     "csv": table(","),
     "tsv": table("\t"),
-    "jsonl": lambda rng: "\n".join(rng.choice(['{"text": "%s"}', '{"text": "%s"', '["%s"]']) % text for text in PROSE),
+    "jsonl": json_lines,
 }
+MAY_REPORT = {"srt", "vtt", "ass", "csv", "jsonl"}
 
 
 def with_unique_words(text):
@@ -123,17 +132,15 @@ def with_unique_words(text):
 
     def word(match):
         letters = "".join("abcdefghij"[int(digit)] for digit in f"{next(numbers):03}")
-        return f"Q{letters}z" if match[0] == "W" else "unspoken"
+        return "unspoken" if match[0] == "U" else f"{match[0]}{letters}z"
 
-    return re.sub(r"\b[WU]\b|(?<=\\N)W", word, text)
+    return re.sub(r"\b[WRU]\b|(?<=\\N)[WR]", word, text)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("suffix", MAKERS)
 def test_every_word_is_spoken_once_or_reported_with_its_line(suffix):
     rng = random.Random(suffix)
-    spoken_count = 0
-    word_count = 0
     for _ in range(FILES):
         text = with_unique_words(MAKERS[suffix](rng))
         file = epub("a.epub", {"a.xhtml": text}) if suffix == "epub" else write(f"a.{suffix}", text)
@@ -143,10 +150,10 @@ def test_every_word_is_spoken_once_or_reported_with_its_line(suffix):
         problem_lines = {place.line for places in made.diagnostics.problems.values() for place in places}
         noted_lines = {place.line for note in notes if "not spoken" in note for place in notes[note]}
         for number, line in enumerate(text.split("\n"), 1):
-            for word in re.findall(r"Q[a-j]{3}z", line):
-                is_named = any(word in note for note in notes)
-                is_by_line = number in problem_lines or (number in noted_lines and suffix in ("csv", "tsv"))
-                assert spoken.count(word) == 1 or (word not in spoken and (is_named or is_by_line)), (word, text)
-                spoken_count += word in spoken
-                word_count += 1
-    assert spoken_count > word_count / 4  # a reader that reported everything would pass the check above
+            for word in re.findall(r"[WR][a-j]{3}z", line):
+                if word.startswith("R") and suffix in MAY_REPORT and word not in spoken:
+                    is_named = any(word in note for note in notes)
+                    is_by_line = number in problem_lines or (number in noted_lines and suffix == "csv")
+                    assert is_named or is_by_line, (word, text)
+                else:
+                    assert spoken.count(word) == 1, (word, text)
