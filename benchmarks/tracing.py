@@ -1,9 +1,10 @@
-"""Counts what GPU code would launch, move and allocate, by running it on tensors that hold no data."""
+"""Counts what GPU code would launch, move, plan and allocate, by running it on tensors that hold no data."""
 
 import bisect
 import weakref
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
@@ -13,7 +14,9 @@ from torch._subclasses import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from ttsaccel.models.indextts.nets import packed_solver
+from ttsaccel.accel import cuda_graphs
+from ttsaccel.models.indextts import gpu_audio
+from ttsaccel.models.indextts.nets import any_length
 
 aten = torch.ops.aten
 DEVICE = torch.device("lazy")  # a build of torch without CUDA cannot fake "cuda". This too refuses host tensors
@@ -86,7 +89,10 @@ class Trace(TorchDispatchMode):
     """Every operator that computes on the device is one launch, which moves each of its tensors once.
 
     Attributes:
-        launches: So far.
+        launches: So far, those inside graphs included.
+        host_launches: Those that the host has made. Replaying a graph is one.
+        plans: The convolutions' shapes and settings so far. cuDNN makes a plan for each.
+        captures: The graphs so far.
         moved: Bytes read and written so far.
         live: Bytes of the tensors that exist now.
         peak: The most that `live` has been.
@@ -96,6 +102,9 @@ class Trace(TorchDispatchMode):
     def __init__(self) -> None:
         super().__init__()
         self.launches = 0
+        self.host_launches = 0
+        self.plans: set[str] = set()
+        self.captures = 0
         self.moved = 0
         self.live = 0
         self.peak = 0
@@ -105,6 +114,7 @@ class Trace(TorchDispatchMode):
 
     def launch(self, tensors: list[Tensor]) -> None:
         self.launches += 1
+        self.host_launches += 1
         self.moved += sum(map(stored_bytes, tensors))
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -123,13 +133,15 @@ class Trace(TorchDispatchMode):
         for tensor in outputs:
             self.note_storage(tensor.untyped_storage())
         computes = not func.is_view and func is not aten._unsafe_view.default and "empty" not in func.__name__
-        if outputs and computes:
+        is_download = func is aten._to_copy.default and bool(on_device(args))
+        if computes and (outputs or is_download):
             self.launch(self.inputs_read(func, args, outputs) + outputs)
         return result
 
     def convolve(self, x: Tensor, weight: Tensor, bias: Tensor | None, *settings: Any) -> Tensor:
         """As torch does with cuDNN: the result keeps a channels-last layout, and the bias is a launch of its own."""
         result = aten.convolution.default(x, weight, bias, *settings)
+        self.plans.add(repr([x.shape, weight.shape, x.dtype, settings]))
         if x.ndim == 4 and x.is_contiguous(memory_format=torch.channels_last):
             result = torch.empty_like(result, memory_format=torch.channels_last)
         if bias is not None:
@@ -164,11 +176,22 @@ class Trace(TorchDispatchMode):
         self.launch(tensors)
 
     def capture(self, record: Any, run: Any) -> Any:
-        """Run a function with its memory in `pool`. The graph that it returns replays by running it again."""
+        """Run a function with its memory in `pool`, and return a graph whose replay counts the same work again."""
+        launches_before = self.launches
+        moved_before = self.moved
         self.capturing = True
         run()
         self.capturing = False
-        return mock.Mock(replay=run)
+        self.captures += 1
+        launches = self.launches - launches_before
+        moved = self.moved - moved_before
+
+        def replay() -> None:
+            self.host_launches += 1
+            self.launches += launches
+            self.moved += moved
+
+        return SimpleNamespace(replay=replay)
 
 
 @contextmanager
@@ -181,8 +204,12 @@ def tracing() -> Iterator[Trace]:
     with ExitStack() as stack:
         stack.enter_context(mock.patch.object(JITFunction, "run", trace.triton_launch))
         stack.enter_context(mock.patch.object(InterpretedFunction, "run", trace.triton_launch))
-        stack.enter_context(mock.patch.object(packed_solver, "capture_checked", trace.capture))
-        stack.enter_context(mock.patch.object(packed_solver, "GraphCapturer"))
+        stack.enter_context(mock.patch.object(cuda_graphs, "capture_checked", trace.capture))
+        stack.enter_context(mock.patch.object(cuda_graphs, "GraphCapturer"))
+        stack.enter_context(mock.patch.object(any_length, "CUDNN_DEVICES", {DEVICE.type}))
+        stack.enter_context(mock.patch.object(gpu_audio, "triton_obstacle", return_value=None))
+        for stage in (gpu_audio.PackedSolver, gpu_audio.FusedBigVGAN):  # there are no values to check
+            stack.enter_context(mock.patch.object(stage, "self_check"))
         stack.enter_context(torch.inference_mode())
         stack.enter_context(FakeTensorMode(allow_non_fake_inputs=True))
         stack.enter_context(trace)

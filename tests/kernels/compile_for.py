@@ -64,7 +64,7 @@ def launch_vocoder():
     """Every variant, and every width that a kernel could specialise on."""
     sizes = VocoderSizes(inputs=4, width=96, rates=[2, 2], rate_kernels=[4, 4], kernels=[3] * 3, dilations=[[1, 3]] * 3)
     vocoder = FusedBigVGAN(RandomWeights().build(lambda: BigVGAN(sizes), dtype=torch.float16), triton_ops)
-    for frames in (1, 8):
+    for frames in (1, 33):
         vocoder(torch.zeros(1, 4, frames))
 
 

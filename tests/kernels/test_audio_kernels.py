@@ -71,16 +71,37 @@ def snake_weights(channels):
     return random(channels).exp(), random(channels).exp(), random(1, 1, 12, scale=0.3), random(1, 1, 12, scale=0.3)
 
 
-@pytest.mark.parametrize(("length", "channels"), [(1, 3), (2, 3), (16, 1), (17, 3), (18, 3), (100, 24)])
-def test_the_snake_with_a_residual(triton, length, channels):
+def true_length(length):
+    return torch.tensor(length, dtype=torch.int32, device=GPU)
+
+
+def padded(signal, padding):
+    return torch.nn.functional.pad(signal, (0, 0, 0, padding), value=torch.nan)
+
+
+@pytest.mark.parametrize(
+    ("length", "padding", "channels"),
+    [(1, 0, 3), (2, 40, 3), (16, 0, 1), (16, 1, 1), (17, 3, 3), (18, 0, 3), (90, 10, 24)],
+)
+def test_the_snake_with_a_residual_ends_at_the_true_length(triton, length, padding, channels):
     product = random(length, channels)  # float32 shows small errors at the ends
-    compare(triton, "add_snake", random(length, channels), product, random(channels), snake_weights(channels))
+    residual = random(length, channels)
+    bias = random(channels)
+    weights = snake_weights(channels)
+    total = product + bias + residual
+    expected = total, reference.snake(total.T[None], *weights)[0].T
+    for ops in (triton, reference):
+        results = ops.add_snake(padded(residual, padding), padded(product, padding), bias, weights, true_length(length))
+        for result, unpadded in zip(results, expected, strict=True):
+            assert error(result[:length], unpadded) < 1e-5
+            assert result[length:].tolist() == [[0] * channels] * padding
 
 
 def test_the_vocoder_kernels_in_half_precision(triton):
-    product = random(50, 24, dtype=HALF)
+    product = padded(random(47, 24, dtype=HALF), 3)
     bias = random(24)
-    compare(triton, "add_snake", None, product, bias, snake_weights(24))
-    compare(triton, "bias_snake", product, bias, snake_weights(24))
-    compare(triton, "add_to_mean", None, random(50, 24), product, bias, 1 / 3, torch.float32)
-    compare(triton, "add_to_mean", random(50, 24), random(50, 24), product, bias, 1 / 3, HALF)
+    length = true_length(47)
+    compare(triton, "add_snake", None, product, bias, snake_weights(24), length)
+    compare(triton, "bias_snake", product, bias, snake_weights(24), length)
+    compare(triton, "add_to_mean", None, random(50, 24), product, bias, 1 / 3, torch.float32, length)
+    compare(triton, "add_to_mean", random(50, 24), random(50, 24), product, bias, 1 / 3, HALF, length)

@@ -6,13 +6,13 @@ import sys
 import pytest
 
 SHARED_KB = {75: 64, 80: 163, 86: 99, 89: 99, 90: 227, 120: 99}
-VOCODER = {"snake", "add_snake", "add_to_mean"}  # all that Turing gets
+VOCODER = {"add_snake", "add_to_mean"}  # all that Turing gets
 FLOW = {"add_norm", "add_concat", "rotate", "packed_attention", "swiglu", "wavenet_gate", "wavenet_add"}
 KERNELS = {"embed", "linear", "prefill", "decode", "beams", "merge", "sample_candidates", "beam_step", *VOCODER, *FLOW}
 TENSOR_CORES = {"linear", "prefill", "beams", "packed_attention"}
 WIDE_LOADS = {*TENSOR_CORES, "decode", "sample_candidates", *FLOW}
 # A thread's registers. At 168, three programs of four warps fit on a multiprocessor.
-REGISTERS = {"linear": 168, "decode": 168, "beams": 168, "snake": 64, "add_snake": 96}
+REGISTERS = {"linear": 168, "decode": 168, "beams": 168, "add_snake": 96}
 
 
 @pytest.mark.slow

@@ -133,17 +133,11 @@ def test_beam_attention(triton, dtype, requests):
 
 
 @pytest.mark.parametrize("length", [1, 2, 7, 496, 497, 2048, 2049, 2050, 4099])
-@pytest.mark.parametrize("kernels", ["triton", "numba"])
-def test_snake(request, kernels, length):
-    ops = request.getfixturevalue("triton") if kernels == "triton" else numba_ops
-    device = GPU if kernels == "triton" else "cpu"
+def test_snake(length):
     frequency = torch.tensor([0.1, 1, 9])
     gain = torch.tensor([3, 1, 0.2])
-    given = [
-        t.to(device) for t in (3 * random(2, 3, length), frequency, gain, random(1, 1, 12), random(1, 2, 12)[:, 1:])
-    ]
-    with torch.backends.cudnn.flags(allow_tf32=False):
-        assert error(ops.snake(*given), reference.snake(*given)) < 1e-5
+    given = [t.cpu() for t in (3 * random(2, 3, length), frequency, gain, random(1, 1, 12), random(1, 2, 12)[:, 1:])]
+    assert error(numba_ops.snake(*given), reference.snake(*given)) < 1e-5
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)

@@ -148,12 +148,12 @@ class SpeechGPT:
 
     def overloaded(self) -> bool:
         """Return whether more speech is wanted than the engine can decode in time."""
-        return isinstance(self.engine, Engine) and self.engine._scheduler.policy.overloaded
+        return isinstance(self.engine, Engine) and self.engine.overloaded
 
     def resting(self) -> AbstractContextManager[object]:
         """Pause decoding on a CPU, to leave its cores to work that someone is waiting for."""
         on_cpu = self.engine.device.type == "cpu"
-        return self.engine._rest if on_cpu and isinstance(self.engine, Engine) else nullcontext()
+        return self.engine.resting() if on_cpu and isinstance(self.engine, Engine) else nullcontext()
 
     def latents(self, prompt: Tensor, codes: list[int]) -> Tensor:
         """Run the GPT again, with no position skipped, and return the hidden state that predicts each code."""

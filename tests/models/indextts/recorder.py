@@ -35,7 +35,7 @@ def read_case(kit, version, name):
 
 def run(tts, case, recorded, **options):
     """With upstream's ids (less the 0 and 1 that it removes) and upstream's noise."""
-    family = tts._family
+    family = tts.family
     calls = defaultdict(list)
     stages = {}
     lang = case.get("lang", "en").lower()
@@ -82,7 +82,7 @@ def run(tts, case, recorded, **options):
             watch("latent", family.gpt, "latents")
             watch("regulator", family.regulator)
             patch.setattr(family, "render_batch", 1)  # batches and graphs have a test of their own
-            patch.setattr(family, "flow", Solver(family.flow.model, graphs=False))
+            patch.setattr(family, "flow", Solver(family.flow.model))
             watch("velocity", family.flow.model, "velocity")
             watch("mel", family, "flow", recorded_noise)
         speech = tts.infer("x", case["voice"], **case["options"] | GREEDY | options)

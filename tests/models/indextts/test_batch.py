@@ -49,7 +49,7 @@ def test_takes_outlast_a_new_segment_limit_and_differ_by_quality(load, tmp_path,
         return report.rendered, len(report.rows[0].spoken)
 
     with monkeypatch.context() as patch:
-        patch.setattr(type(tts._family.text), "segment_limits", {})  # 120 in every language
+        patch.setattr(type(tts.family.text), "segment_limits", {})  # 120 in every language
         assert run() == (1, 1)
     assert run() == run(quality="exact") == (0, 1)
     assert run(quality="fast") == (1, 2)

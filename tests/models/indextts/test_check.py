@@ -26,7 +26,7 @@ def skewed_flow(family):
 
 @pytest.mark.slow
 def test_the_flow_model_and_the_vocoder_are_timed_apart(load):
-    speaker = StageTimer(load("2.5")._family, Runtime(GPU, "float32"), reference_seconds=1)
+    speaker = StageTimer(load("2.5").family, Runtime(GPU, "float32"), reference_seconds=1)
     figures = speaker.speak(5, quality="fast", flow_steps=1)
     assert min(figures["flow"], figures["vocoder"]) > 0
     assert figures["flow"] + figures["vocoder"] < figures["audio"] < figures["total"]

@@ -67,12 +67,12 @@ def test_every_stage(load, small, monkeypatch, version, name, whole):
         steps[end - round(0.02 * speech.sample_rate) : end] = 0
     assert steps.max() <= 2
 
-    gpt = tts._family.gpt
+    gpt = tts.family.gpt
     head = read_decoder(Checkpoint(small(version, whole) / "gpt.pth"), gpt.sizes)
     for i, (segment, prompt) in enumerate(zip(case["segments"], prompts, strict=True)):
         check_decoding(gpt.engine, head, prompt, segment, recorded, f"{i}.", version)
         for kind in ("greedy", "beam"):
-            baseline = load(version, whole, accel=False)._family.gpt.engine
+            baseline = load(version, whole, accel=False).family.gpt.engine
             result = baseline.submit(prompt, replace(SEARCH, **DECODING[kind])).result()
             assert result.tokens == segment["decoding"][kind]["codes"]
         if "cached" in segment:  # what upstream's 1.5 does in half precision: it skips position 1
@@ -80,7 +80,7 @@ def test_every_stage(load, small, monkeypatch, version, name, whole):
             check_decoding(engine, head, prompt, segment["cached"], recorded, f"{i}.cached.", version)
             with torch.inference_mode():
                 latents = gpt.latents(prompt, segment["cached"]["codes"][:-1])
-                sound = tts._family.vocoder(latents.T[None], stages["speaker_embedding"].mT)
+                sound = tts.family.vocoder(latents.T[None], stages["speaker_embedding"].mT)
             assert error(latents, recorded[f"{i}.cached.latent"][0]) <= 5e-5
             assert error(sound, recorded[f"{i}.cached.waveform"].flatten()) <= 5e-5
 
@@ -125,7 +125,7 @@ def test_lower_precision_stays_close(small, quick_halves, monkeypatch, version, 
     tts = IndexTTS(small(version), device=GPU, precision=precision)
     case, recorded = recorder.read_case(folders.TRIMMED, version, name)
     codes = case["segments"][0]["codes"]
-    head = read_decoder(Checkpoint(small(version) / "gpt.pth"), tts._family.gpt.sizes).head
+    head = read_decoder(Checkpoint(small(version) / "gpt.pth"), tts.family.gpt.sizes).head
 
     def same_codes(decode, sampling):  # one flipped near-tie would change all that follows
         result = decode(replace(sampling, max_new_tokens=1, output_hidden_states=True))
@@ -134,17 +134,18 @@ def test_lower_precision_stays_close(small, quick_halves, monkeypatch, version, 
 
     intercept(monkeypatch, tts, same_codes)
     if version == "2":  # likewise for the reference's codes, most of which must survive
-        quantise = tts._family.codec.forward
+        quantise = tts.family.codec.forward
 
         def same_reference(x):
             assert (quantise(x).cpu() == recorded["reference_codes"]).float().mean() > 0.8
             return recorded["reference_codes"].to(GPU)
 
-        monkeypatch.setattr(tts._family.codec, "forward", same_reference)
+        monkeypatch.setattr(tts.family.codec, "forward", same_reference)
     _, stages, _ = recorder.run(tts, case, recorded)
     errors = {s: error(x, recorder.comparable(s, recorded, x)) for s, x in stages.items() if s in recorded}
     assert max(errors.values()) < limit, errors
     if precision != "int8":
         assert errors["0.waveform"] > 1e-5, "this ran in float32"
-        assert tts._family.vocoder.ups[0].weight.dtype == torch.float16
-        assert tts._family.vocoder.conv_post.weight.dtype == torch.float32
+        vocoder = getattr(tts.family.vocoder, "model", tts.family.vocoder)  # a GPU's wraps the plain one
+        assert vocoder.ups[0].weight.dtype == torch.float16
+        assert vocoder.conv_post.weight.dtype == torch.float32

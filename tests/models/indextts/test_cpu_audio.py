@@ -89,12 +89,12 @@ def test_int16_is_chosen_by_the_processor_s_features(monkeypatch, features, gain
 @pytest.mark.parametrize("version", ["1.5", pytest.param("2", marks=pytest.mark.slow), "2.5"])
 def test_the_same_codes_give_float32_s_waveform_within_one_percent(model, monkeypatch, version):
     exact = model(version, "float32")
-    family = model(version, "int8")._family
+    family = model(version, "int8").family
     expected = speak(exact).audio
     for name in ["vocoder"] if version == "1.5" else ["vocoder", "flow"]:
         assert getattr(family, name).kernels == "numba int16"
-        assert getattr(exact._family, name).kernels.startswith("torch")
-        monkeypatch.setattr(exact._family, name, getattr(family, name))
+        assert getattr(exact.family, name).kernels.startswith("torch")
+        monkeypatch.setattr(exact.family, name, getattr(family, name))
     assert 0 < error(speak(exact).audio, expected) < 0.01
 
 
@@ -113,8 +113,8 @@ def test_speech_is_the_same_on_any_number_of_threads(model, threads, version):
 
 @torch.inference_mode()
 def test_a_segment_s_mel_is_the_same_in_any_batch(model):
-    solver = model("2.5", "int8")._family.flow
-    exact = model("2.5", "float32")._family.flow
+    solver = model("2.5", "int8").family.flow
+    exact = model("2.5", "float32").family.flow
     flow_inputs = [random_input(solver.model.sizes, *frames) for frames in ((200, 9), (3, 1), (30, 250))]
     for one, in_batch in zip(flow_inputs, solver(flow_inputs, 2), strict=True):
         assert torch.equal(in_batch, solver([one], 2)[0])
@@ -123,7 +123,7 @@ def test_a_segment_s_mel_is_the_same_in_any_batch(model):
 
 @torch.inference_mode()
 def test_cutting_the_vocoder_s_input_changes_no_sample(model, monkeypatch):
-    vocoder = model("2.5", "int8")._family.vocoder
+    vocoder = model("2.5", "int8").family.vocoder
     mel = torch.randn(1, 80, 110, generator=torch.Generator().manual_seed(0)) - 5
     whole = vocoder(mel)
     monkeypatch.setattr(bigvgan, "PART", 50 * 256)
@@ -133,8 +133,8 @@ def test_cutting_the_vocoder_s_input_changes_no_sample(model, monkeypatch):
 @torch.inference_mode()
 @pytest.mark.parametrize("case", ["silence", "zeros", "outlier"])
 def test_silence_and_outliers_stay_close(model, case):
-    ours = model("2.5", "int8")._family
-    exact = model("2.5", "float32")._family
+    ours = model("2.5", "int8").family
+    exact = model("2.5", "float32").family
     one = random_input(ours.flow.model.sizes, 30, 12)
     if case == "outlier":
         one.content[0, 35, 7] = 1000
@@ -151,7 +151,7 @@ def test_silence_and_outliers_stay_close(model, case):
 @pytest.mark.parametrize("stage", ["flow", "vocoder"])
 def test_a_value_that_is_not_finite_is_an_error_and_not_noise(model, monkeypatch, stage, bad):
     tts = model("2.5", "int8")
-    owner, method = (tts._family.flow.model, "given") if stage == "flow" else (tts._family.vocoder, "part")
+    owner, method = (tts.family.flow.model, "given") if stage == "flow" else (tts.family.vocoder, "part")
     original = getattr(owner, method)
 
     def spoiled(x, *rest):
@@ -164,13 +164,13 @@ def test_a_value_that_is_not_finite_is_an_error_and_not_noise(model, monkeypatch
 
 
 def test_the_float32_weights_are_dropped(model):
-    ours = model("2.5", "int8")._family
+    ours = model("2.5", "int8").family
     assert not list(ours.vocoder.parameters())
     assert not [name for name, _ in ours.flow.model.conditioning.named_parameters() if "wqkv" in name]
 
 
 def test_wrong_int16_kernels_fall_back(model, monkeypatch):
-    exact = model("2.5", "float32")._family
+    exact = model("2.5", "float32").family
     monkeypatch.setattr(flow, "add_feed_forward", lambda *_: None)
     monkeypatch.setattr(int16_bigvgan, "pack", lambda weight, bias: int16_layer.pack(weight.flip(2), bias))
     with pytest.warns(UserWarning, match="flow model's int16 kernels.*differs"):
@@ -180,7 +180,7 @@ def test_wrong_int16_kernels_fall_back(model, monkeypatch):
 
 
 def test_a_wrong_snake_falls_back(model, monkeypatch):
-    vocoder = copy.deepcopy(model("2.5", "float32")._family.vocoder)
+    vocoder = copy.deepcopy(model("2.5", "float32").family.vocoder)
     assert vocoder.activation_post.kernel is numba_ops.snake
     monkeypatch.setattr(numba_ops, "snake", lambda x, *rest: x)
     with pytest.warns(UserWarning, match="fused vocoder kernel"):

@@ -9,11 +9,14 @@ import pytest
 import torch
 
 from tests.support import GPU, error
+from ttsaccel.accel import cuda_graphs
+from ttsaccel.accel.cuda_graphs import GraphCapturer
+from ttsaccel.errors import FallbackWarning, UnavailableError
 from ttsaccel.kernels import reference
 from ttsaccel.models.checkpoint import Mixed
 from ttsaccel.models.gpt import Runtime
 from ttsaccel.models.indextts import gpu_audio
-from ttsaccel.models.indextts.nets import packed_solver
+from ttsaccel.models.indextts.nets import bigvgan
 from ttsaccel.models.indextts.nets.bigvgan import BigVGAN, Snake, VocoderSizes
 from ttsaccel.models.indextts.nets.flow import Flow, FlowSizes
 from ttsaccel.models.indextts.nets.fused_bigvgan import FusedBigVGAN
@@ -21,7 +24,7 @@ from ttsaccel.models.indextts.nets.packed_solver import PackedSolver
 from ttsaccel.models.indextts.nets.solver import Solver
 
 FLOW_KERNELS = ["add_norm", "add_concat", "rotate", "packed_attention", "swiglu", "wavenet_gate", "wavenet_add"]
-VOCODER_KERNELS = ["add_snake", "bias_snake", "add_to_mean", "snake"]
+VOCODER_KERNELS = ["add_snake", "bias_snake", "add_to_mean"]
 CUDA = torch.device("cuda", 0)
 
 
@@ -30,6 +33,12 @@ def seeded():
     torch.manual_seed(0)
     with torch.inference_mode():
         yield
+
+
+@pytest.fixture(autouse=True)
+def short_parts(monkeypatch):
+    """16 frames of a tiny vocoder, which then has few sizes."""
+    monkeypatch.setattr(bigvgan, "PART", 128)
 
 
 def randomised(model, dtype):
@@ -77,7 +86,7 @@ def test_triton_graphs_replay_with_new_lengths(triton, graphs):
     model = tiny_flow(torch.float16)
     solver = PackedSolver(copy.deepcopy(model), triton, capacity=128)
     solver.self_check()
-    solver.prepare()
+    solver.capture(GraphCapturer())
     assert solver.kernels == "triton with graphs"
     for lengths in ([(60, 10), (2, 1), (9, 30)], [(20, 7)]):
         assert_solves_as_plain(solver, model, lengths, tolerance=0.003)
@@ -86,14 +95,14 @@ def test_triton_graphs_replay_with_new_lengths(triton, graphs):
 def test_batches_past_the_limits_are_split_or_run_without_graphs(graphs):
     model = tiny_flow()
     solver = PackedSolver(copy.deepcopy(model), reference, capacity=64)
-    solver.prepare()
+    solver.capture(GraphCapturer())
     assert_solves_as_plain(solver, model, [(2, 1)] * 9 + [(30, 50), (0, 62), (5, 5)])
 
 
 def test_a_solve_of_nan_does_not_spoil_the_next(graphs):
     model = tiny_flow()
     solver = PackedSolver(copy.deepcopy(model), reference, capacity=64)
-    solver.prepare()
+    solver.capture(GraphCapturer())
     spoiled = solver.random_input(20, 40)
     spoiled.content.fill_(torch.nan)
     assert solver([spoiled], 1)[0].isnan().all()
@@ -101,23 +110,33 @@ def test_a_solve_of_nan_does_not_spoil_the_next(graphs):
 
 
 @pytest.mark.parametrize("speaker", [0, 5])
-def test_the_fused_vocoder_computes_what_the_plain_one_does(speaker):
-    model = tiny_vocoder(speaker=speaker)
+def test_the_padded_vocoder_gives_the_unpadded_samples_the_last_included(graphs, monkeypatch, speaker):
+    model = tiny_vocoder(speaker=speaker, kernels=(3, 7), dilations=(1,))
     fused = FusedBigVGAN(copy.deepcopy(model), reference)
-    x = torch.randn(1, 4, 20).to(GPU)
+    fused.capture(GraphCapturer())
+    monkeypatch.setattr(fused.padded, "stage", None)  # only graphs may run
     voice = torch.randn(1, speaker, 1).to(GPU) if speaker else None
-    assert error(fused(x, voice), model(x, voice)) < 1e-5
-    assert error(fused(x, voice, 3, 9), model(x, voice, 3, 9)) < 1e-5
-    assert error(BigVGAN.part(fused, x, voice), model(x, voice)) < 1e-5  # the shared layers still work alone
+    assert fused(torch.full((1, 4, 60), torch.nan).to(GPU), voice).isnan().all()  # which stays in the padding
+    for frames, window in [(1, ()), (16, ()), (33, ()), (70, (3, 9)), (70, (25, 41)), (70, (60, 70))]:
+        x = torch.randn(1, 4, frames).to(GPU)
+        voice = torch.randn(1, speaker, 1).to(GPU) if speaker else None
+        start, end = window or (0, frames)
+        expected = model.part(x, voice)[8 * start : 8 * end]
+        torch.testing.assert_close(fused(x, voice, *window), expected, rtol=0, atol=1e-5)
 
 
 @pytest.mark.slow
-def test_the_vocoder_through_triton_in_half_precision(triton):
-    model = tiny_vocoder(torch.float16, speaker=5, kernels=(3, 7))
+def test_the_vocoder_through_triton_in_half_precision(triton, graphs):
+    model = tiny_vocoder(torch.float16, speaker=5, kernels=(3, 7), dilations=(1,))
     fused = FusedBigVGAN(copy.deepcopy(model), triton)
+    fused.padded.sizes = [12]  # the interpreter is slow
+    fused.capture(GraphCapturer())
     x = torch.randn(1, 4, 9).to(GPU)
     voice = torch.randn(1, 5, 1).to(GPU)
-    assert error(fused(x, voice), model(x, voice)) < 0.003
+    samples = fused(x, voice)
+    expected = model(x, voice)
+    assert error(samples, expected) < 0.003
+    assert error(samples[-8:], expected[-8:]) < 0.003
 
 
 @pytest.fixture
@@ -143,19 +162,17 @@ def small_vocoder():
         ((7, 5), "float16", "auto", "torch", "triton"),
         ((7, 0), "float16", "auto", "torch", "torch"),
         ((8, 6), "float32", "auto", "torch", "torch"),
-        ((8, 6), "float16", "torch", "torch", "torch"),
     ],
 )
 def test_which_path_each_card_and_setting_gets(card, capability, precision, backend, flow, vocoder):
     card.capability = capability
     runtime = Runtime(CUDA, precision, backend=backend)
     solver = gpu_audio.flow_solver(tiny_flow(), runtime)
-    assert "graphs" not in solver.kernels  # their pool would shrink the KV cache, which is sized next
-    solver.prepare()
-    assert solver.kernels == flow
     chosen = gpu_audio.vocoder(small_vocoder(), runtime)
-    assert chosen.kernels == vocoder
-    assert chosen.activation_post.kernel is reference.snake
+    assert "graphs" not in solver.kernels + chosen.kernels  # their pool would shrink the KV cache, which is sized next
+    gpu_audio.capture({"flow": solver, "vocoder": chosen}, runtime)
+    assert solver.kernels == flow
+    assert chosen.kernels == f"{vocoder} with graphs"
 
 
 @pytest.mark.parametrize("name", FLOW_KERNELS + VOCODER_KERNELS)
@@ -168,30 +185,48 @@ def test_one_wrong_entry_from_any_kernel_falls_back_to_torch(card, name):
 
     setattr(card.ops, name, wrong)
     choose, model = (gpu_audio.flow_solver, tiny_flow) if name in FLOW_KERNELS else (gpu_audio.vocoder, small_vocoder)
-    with pytest.warns(UserWarning, match=f"fused kernels.*the kernel {name} differs"):
+    with pytest.warns(FallbackWarning, match=f"fused kernels.*the kernel {name} differs"):
         assert choose(model(), Runtime(CUDA, "float16")).kernels == "torch"
 
 
-def test_a_bad_graph_leaves_the_fused_kernels_without_graphs(card, monkeypatch):
+def test_a_bad_graph_leaves_the_stages_working_without_graphs(card, monkeypatch):
     monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda self: None)
-    model = tiny_flow()
-    solver = gpu_audio.flow_solver(copy.deepcopy(model), Runtime(CUDA, "float16"))
-    with pytest.warns(UserWarning, match="cannot use graphs for the flow model"):
-        assert_solves_as_plain(solver, model, [(5, 5)])  # the first solve prepares, if nothing has
-    assert solver.kernels == "triton"
-    assert_solves_as_plain(solver, model, [(9, 30), (4, 4)])
+    runtime = Runtime(CUDA, "float16")
+    flow = tiny_flow()
+    plain = small_vocoder()
+    solver = gpu_audio.flow_solver(copy.deepcopy(flow), runtime)
+    vocoder = gpu_audio.vocoder(copy.deepcopy(plain), runtime)
+    with pytest.warns(FallbackWarning) as caught:
+        gpu_audio.capture({"the flow model": solver, "the vocoder": vocoder}, runtime)
+    assert [warning.message.what for warning in caught] == ["graphs for the flow model", "graphs for the vocoder"]
+    assert solver.kernels == vocoder.kernels == "triton"
+    assert_solves_as_plain(solver, flow, [(9, 30), (4, 4)])
+    x = torch.randn(1, 4, 9).to(GPU)
+    assert error(vocoder(x), plain(x)) < 1e-5
 
 
-def test_graphs_are_captured_largest_first_in_one_pool(monkeypatch):
+def test_graphs_are_captured_largest_first_in_one_pool_and_a_failure_starts_another(card, monkeypatch):
     captured = []
-    monkeypatch.setattr(packed_solver, "GraphCapturer", object)
-    monkeypatch.setattr(packed_solver, "capture_checked", lambda owner, run: captured.append((owner, *run.args)))
-    PackedSolver(tiny_flow(), reference).capture()
-    capturers, sizes = zip(*captured, strict=True)
-    assert len(set(capturers)) == 1
-    assert list(sizes) == sorted(sizes, reverse=True)
+    monkeypatch.setattr(cuda_graphs, "GraphCapturer", object)
+    monkeypatch.setattr(cuda_graphs, "capture_checked", lambda owner, run: captured.append((owner, *run.args)))
+    solver = PackedSolver(tiny_flow(), reference)
+    vocoder = FusedBigVGAN(small_vocoder(), reference)
+    with pytest.warns(FallbackWarning, match="graphs for b.*out of memory"):
+        stages = {"a": solver, "b": failing_capture(RuntimeError("out of memory")), "c": vocoder, "d": vocoder}
+        gpu_audio.capture(stages, Runtime(CUDA, "float16"))
+    first, second = dict.fromkeys(owner for owner, _ in captured)
+    flow_sizes = [size for owner, size in captured if owner is first]
+    assert flow_sizes == sorted(flow_sizes, reverse=True)
+    assert [size for owner, size in captured if owner is second] == vocoder.padded.sizes[::-1] * 2
 
 
-def test_the_plain_solver_refuses_graphs():
-    with pytest.raises(ValueError, match="PackedSolver"):
-        Solver(tiny_flow(), graphs=True)
+def failing_capture(error):
+    def capture(capturer):
+        raise error
+
+    return SimpleNamespace(capture=capture)
+
+
+def test_a_capture_that_leaves_the_device_unusable_is_no_fallback(card):
+    with pytest.raises(UnavailableError):
+        gpu_audio.capture({"a": failing_capture(UnavailableError())}, Runtime(CUDA, "float16"))

@@ -13,17 +13,14 @@ from pathlib import Path
 import pytest
 import torch
 
-from benchmarks import tracing
 from tests.models.indextts import folders, recorder
 from tests.support import CPU, GPU, error
 from ttsaccel import IndexTTS
-from ttsaccel.accel.backends import TorchBackend
+from ttsaccel.accel.cuda_graphs import GraphCapturer
 from ttsaccel.accel.kv_cache import GPU_CACHE_SHARE
 from ttsaccel.kernels import reference
 from ttsaccel.models import loader
 from ttsaccel.models.family import SegmentState
-from ttsaccel.models.gpt import Runtime
-from ttsaccel.models.indextts import gpu_audio
 from ttsaccel.models.indextts.flow_family import FLOW_BATCH
 from ttsaccel.models.indextts.nets.fused_bigvgan import FusedBigVGAN
 from ttsaccel.models.indextts.nets.packed_solver import PackedSolver
@@ -43,7 +40,7 @@ def random_input(known, new):
 
 @torch.inference_mode()
 def test_a_padded_batch_equals_each_segment_alone(load):
-    solver = Solver(load("2.5")._family.flow.model)
+    solver = Solver(load("2.5").family.flow.model)
     flow_inputs = [random_input(26, 1), random_input(100, 40), random_input(26, 130)]
     for mel, one in zip(solver(flow_inputs, 3), flow_inputs, strict=True):
         assert error(mel, solver([one], 3)[0]) < 5e-5
@@ -52,9 +49,9 @@ def test_a_padded_batch_equals_each_segment_alone(load):
 @torch.inference_mode()
 def test_packed_graphs_serve_every_mix_of_lengths(load, graphs, monkeypatch):
     """On the real layout of a checkpoint. The Triton kernels have a smaller model in test_fused_audio.py."""
-    model = load("2.5")._family.flow.model
+    model = load("2.5").family.flow.model
     solver = PackedSolver(copy.deepcopy(model), reference, capacity=320)
-    solver.prepare()
+    solver.capture(GraphCapturer())
     monkeypatch.setattr(torch.cuda, "graph", None)  # nothing more may be captured
     monkeypatch.setattr(solver.flow, "transformer", None)  # nor run without a graph
     monkeypatch.setattr(solver.flow, "wavenet", None)
@@ -67,7 +64,7 @@ def test_packed_graphs_serve_every_mix_of_lengths(load, graphs, monkeypatch):
 @pytest.mark.parametrize("version", ["1.5", "2.5"])
 @torch.inference_mode()
 def test_the_fused_vocoder_equals_the_plain_one_on_a_checkpoint(load, version):
-    vocoder = load(version, accel=False)._family.vocoder
+    vocoder = load(version, accel=False).family.vocoder
     generator = torch.Generator().manual_seed(0)
     x = torch.randn(1, vocoder.sizes.inputs, 4, generator=generator).to(GPU)
     speaker = torch.randn(1, vocoder.sizes.speaker, 1, generator=generator).to(GPU) if version == "1.5" else None
@@ -78,11 +75,12 @@ def test_the_fused_vocoder_equals_the_plain_one_on_a_checkpoint(load, version):
 @torch.inference_mode()
 @pytest.mark.slow
 def test_the_vocoder_in_parts_equals_the_whole(load, monkeypatch, version):
-    vocoder = load(version)._family.vocoder
+    vocoder = load(version).family.vocoder
     x = torch.randn(1, vocoder.sizes.inputs, 130, generator=torch.Generator().manual_seed(0)).to(GPU)
-    whole = vocoder(x)
+    speaker = torch.ones(1, vocoder.sizes.speaker, 1, device=GPU) if version == "1.5" else None
+    whole = vocoder(x, speaker)
     monkeypatch.setattr("ttsaccel.models.indextts.nets.bigvgan.PART", len(whole) // 2 - 1)
-    assert vocoder.sizes.reach < 60 and error(vocoder(x), whole) < 1e-5
+    assert vocoder.sizes.reach < 60 and error(vocoder(x, speaker), whole) < 1e-5
 
 
 @pytest.mark.filterwarnings("ignore:.*was cut off")
@@ -109,7 +107,7 @@ def test_half_precision_renders_as_float32_does(load, small, quick_halves, versi
     sounds = []
     for name in ("speaker", "emotion_as_clip"):
         assert error(half.voice(clip).features[name], voice[name]) < 0.01
-    for family in (half._family, exact._family):
+    for family in (half.family, exact.family):
         prompt = family.gpt.prompt(family.condition(voice, None, "", family.defaults), [5, 6, 7])
         takes = [
             SegmentState("", prompt, voice, 0, replace(family.defaults, flow_steps=3), 1, [*range(count)], "stop")
@@ -124,7 +122,7 @@ def test_half_precision_renders_as_float32_does(load, small, quick_halves, versi
 def counted(triton):
     """The benchmark's figures. It runs on a device that does not exist, which also refuses any host tensor."""
     environment = os.environ | {"PYTHONPATH": str(ROOT)}
-    command = [sys.executable, str(ROOT / "benchmarks" / "gpu_audio.py")]
+    command = [sys.executable, str(ROOT / "benchmarks" / "gpu_audio.py"), "--calls", "20"]
     run = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
     return json.loads(run.stdout)
@@ -135,40 +133,31 @@ def test_launches_bytes_and_graphs_meet_their_targets(counted):
     for stage, launches, gigabytes in [("flow step", 250, 3.5), ("vocoder 2.5", 400, 8), ("vocoder 1.5", 400, 8)]:
         assert counted[stage]["fused"]["launches"] <= launches < counted[stage]["plain"]["launches"]
         assert counted[stage]["fused"]["gb"] <= gigabytes < counted[stage]["plain"]["gb"]
-    assert counted["graphs"]["replayed"] >= 0.95
-    assert counted["graphs"]["padding"] < 1 / 8
-    assert counted["graphs"]["pool_mb"] < 600
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("version", ["1.5", "2", "2.5"])
+def test_a_book_meets_no_work_that_depends_on_a_new_length(counted, version):
+    book = counted[f"book {version}"]
+    assert book["plans while loading"] > 0
+    assert book["later plans"] == book["later captures"] == 0
+    assert book["most host launches a segment"] <= 100
+    assert book["host launches a flow step"] <= 8
+    assert book["vocoder padding"] < 0.15
+    assert book["pool_mb"] < 600
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("version", ["2", "2.5"])
-def test_by_estimate_it_fits_a_6_gb_card(triton, counted, monkeypatch, version):
+def test_by_estimate_it_fits_a_6_gb_card(counted, version):
     """An estimate: it counts tensors and models the graphs' pool, but not the libraries' workspaces."""
-    device = tracing.DEVICE
-    monkeypatch.setattr("ttsaccel.models.gpt.Engine", lambda decoder, **_: TorchBackend(decoder, device, "float16"))
-    monkeypatch.setattr(gpu_audio, "flow_solver", lambda model, _: PackedSolver(model, triton, graphs=False))
-    with tracing.tracing() as trace:
-        with torch.inference_mode(False), torch.no_grad():
-            family = loader.build(RandomModelFiles(version), Runtime(device, "float16", backend="torch"))
-        vocoder = FusedBigVGAN(family.vocoder, triton)
-        family.gpt.latents = lambda prompt, codes: torch.zeros(len(codes), 1280, device=device)
-        weights = trace.live  # with the flow model's buffers
-        most = family.gpt.most_codes
-        voice = {"content": torch.zeros(1, 1291, 512), "mel": torch.zeros(1, 80, 1291), "style": torch.zeros(1, 192)}
-        flow_inputs = [
-            family.flow_input(SegmentState("", None, voice, 0, family.defaults, 1, [0] * most))
-            for _ in range(FLOW_BATCH)
-        ]
-        assert max(family.flow.totals(flow_inputs[:1])) <= family.flow.capacity  # so it is solved within the pool
-        [mel] = family.flow(flow_inputs[:1], 1)
-        trace.peak = 0
-        vocoder(mel)
-    pool = counted["graphs"]["pool_mb"] * 1e6
+    book = counted[f"book {version}"]
+    weights, activations, pool = (1e6 * book[name] for name in ("weights_mb", "activations_mb", "pool_mb"))
     cache = GPU_CACHE_SHARE * (CARD - CONTEXT - weights)  # it is sized before the graphs are captured
-    longest_request = 3 * (most + 256) + 256  # slots, with flash-attn's large pages
+    longest_request = 3 * (1817 + 256) + 256  # slots, with flash-attn's large pages
     assert 2e9 < weights < (3e9 if version == "2.5" else 3.5e9)
     assert cache > longest_request * (122_880 + 4 * 1280)
-    assert CONTEXT + trace.peak + pool + cache < CARD, (weights, trace.peak, pool, cache)
+    assert CONTEXT + weights + activations + pool + cache < CARD, book
 
 
 @pytest.mark.slow
@@ -193,7 +182,7 @@ def speak_at_full_size(monkeypatch, version):
     monkeypatch.setattr(loader, "load", lambda model, runtime: loader.build(RandomModelFiles(version), runtime))
     clip = 0.1 * torch.randn(15 * 22050, generator=torch.Generator().manual_seed(0)), 22050
     with IndexTTS(version, device=GPU) as tts:
-        most = tts._family.gpt.most_codes
+        most = tts.family.gpt.most_codes
         speech = tts.infer("One.[pause:0s]" * FLOW_BATCH, clip, seed=0, max_mel_tokens=most, flow_steps=2)
     assert [len(segment.codes) for segment in speech.segments] == [most] * FLOW_BATCH
     assert speech.audio.std() > 0

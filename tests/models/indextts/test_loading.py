@@ -88,7 +88,7 @@ def test_2_5_as_first_uploaded_with_auxiliary_models_in_old_snapshots(copy, load
     (folder / "hf_cache" / "w2v-bert-2.0").rename(snapshots / "0123abc")
     tts = quick(folder)
     assert tts.model == "2.5"
-    assert torch.equal(tts._family.flow.model.conv2.weight, load("2.5")._family.flow.model.conv2.weight.cpu())
+    assert torch.equal(tts.family.flow.model.conv2.weight, load("2.5").family.flow.model.conv2.weight.cpu())
 
 
 @pytest.mark.filterwarnings("ignore:.*was cut off")
@@ -246,7 +246,7 @@ def test_weights_are_mapped_and_each_is_read_once(small, monkeypatch):
     }  # prompts take rows of these
     unused = ("text_head", "gpt_layer", "encoder.layers.17.", "encoder.0.", "x_embedder", "layers.0.skip_in")
     assert not [name for _, name in reads if any(part in name for part in unused)]
-    assert tts._family.emotion.reader.model is None
+    assert tts.family.emotion.reader.model is None
 
 
 def test_the_default_model(copy, tmp_path, monkeypatch):

@@ -1,11 +1,14 @@
 """`quality="fast"`: fewer flow steps and a shorter flow prompt, with the same codes."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 
 from tests.models.indextts import folders, recorder
 from ttsaccel import IndexTTS, InputError
+from ttsaccel.models.family import SegmentState
 from ttsaccel.models.indextts.flow_prompt import short_span
 
 FRAMES_PER_SECOND = 22050 / 256
@@ -62,7 +65,7 @@ def test_fast_changes_only_the_steps_and_the_prompt(load, version, long_clip, mo
         solves.append((flow_inputs[0], steps))
         return [flow_inputs[0].noise]
 
-    monkeypatch.setattr(tts._family, "flow", solve)
+    monkeypatch.setattr(tts.family, "flow", solve)
     settings = [{}, {"quality": "exact"}, {"quality": "fast"}, {"quality": "fast", "flow_steps": 25}]
     speeches = [tts.infer("Hello.", long_clip, **QUICK, **extra) for extra in settings]
     list(tts.stream("Hello.", long_clip, quality="fast", **QUICK))
@@ -78,6 +81,37 @@ def test_fast_changes_only_the_steps_and_the_prompt(load, version, long_clip, mo
         assert torch.equal(short.prompt, whole.prompt[..., span])
         assert torch.equal(short.content, torch.cat([whole.content[:, span], whole.content[:, known:]], 1))
         assert torch.equal(short.style, whole.style) and torch.equal(short.noise, whole.noise)
+
+
+@pytest.mark.parametrize(
+    ("on_a_gpu", "opens_stream", "options", "expected"),
+    [
+        (True, True, {"quality": "fast", "flow_steps": 12}, [8, 12]),
+        (True, True, {"quality": "fast", "flow_steps": 20}, [20, 20]),
+        (True, True, {"quality": "exact", "flow_steps": 12}, [12, 12]),
+        (True, False, {"quality": "fast", "flow_steps": 12}, [12, 12]),
+        (False, True, {"quality": "fast", "flow_steps": 12}, [12, 12]),
+    ],
+)
+@torch.inference_mode()
+def test_only_a_fast_stream_on_a_gpu_opens_in_fewer_steps(load, monkeypatch, on_a_gpu, opens_stream, options, expected):
+    family = load("2.5").family
+    content_width = family.flow.model.sizes.content
+    taken = []
+    monkeypatch.setattr(family, "overlaps", on_a_gpu)
+    monkeypatch.setattr(family, "flow", lambda inputs, steps: taken.append(steps) or [inputs[0].noise])
+    monkeypatch.setattr(family.vocoder, "forward", lambda *_: None)
+    voice = {"content": torch.zeros(1, 9, content_width), "mel": torch.zeros(1, 80, 9), "style": torch.zeros(1, 192)}
+    state = SegmentState("", None, voice, 0, replace(family.defaults, **options), opens_stream=opens_stream)
+    parts = family.parts(state)
+    for count in (10, 20):
+        state.codes = [0] * count
+        next(parts)
+    assert taken == expected
+
+    state.finish_reason = "stop"  # a segment that is one chunk sounds as it does unstreamed
+    next(family.parts(state))
+    assert taken[-1] == options["flow_steps"]
 
 
 @pytest.mark.parametrize("version", ["nano", "1.5"])

@@ -33,7 +33,7 @@ def test_a_seed_repeats_in_a_batch_and_from_a_saved_voice(small, tmp_path, versi
     alone = tts.infer("Hello.", VOICE, **options)
     saved = tts.voice(VOICE).save(tmp_path / "me.voice")
     tts._voices._cache.clear()
-    tts._family.encode_voice = None  # a saved voice needs no encoding
+    tts.family.encode_voice = None  # a saved voice needs no encoding
     assert np.array_equal(tts.infer_batch(["Something else.", "Hello."], saved, **options)[1].audio, alone.audio)
     assert not np.array_equal(tts.infer("Hello.", saved, **options | {"seed": 1}).audio, alone.audio)
 
@@ -61,9 +61,9 @@ def test_each_emotion_mode_gives_its_own_conditioning(load, monkeypatch):
     tts = load("2.5")
     seen = []
     asked = []
-    condition = tts._family.condition
-    monkeypatch.setattr(tts._family, "condition", lambda *args: seen.append(condition(*args)) or seen[-1])
-    monkeypatch.setattr(tts._family.emotion, "reader", lambda text: asked.append(text) or HAPPY)
+    condition = tts.family.condition
+    monkeypatch.setattr(tts.family, "condition", lambda *args: seen.append(condition(*args)) or seen[-1])
+    monkeypatch.setattr(tts.family.emotion, "reader", lambda text: asked.append(text) or HAPPY)
     random = {"emo_vector": HAPPY, "use_random": True}
     modes = [{}, {"emo_audio_prompt": EXCITED}, {"emo_vector": np.array(HAPPY)}, random, random | {"seed": 1}]
     for options in [*modes, {"emo_text": "Joy!"}, {"use_emo_text": True}, random]:
@@ -108,7 +108,7 @@ def test_qwen_replies_are_read_as_upstream_reads_them():
 @pytest.mark.slow
 def test_qwen_loads_on_first_use_and_matches_the_recording(load, monkeypatch):
     tts = load("2.5", whole=True)
-    reader = tts._family.emotion.reader
+    reader = tts.family.emotion.reader
     hidden = load_file(folders.WHOLE / "recordings" / "qwen-small.safetensors")
     assert reader.model is None
     monkeypatch.setattr(emotion_text, "REPLY_TOKENS", 4)
@@ -134,9 +134,9 @@ def test_ten_paragraphs_on_1_5_have_no_long_gap(load, monkeypatch):
     results = (Result([*codes, 8193], [], "stop", 0, None, torch.zeros(len(codes) + 1, 256)) for codes in takes)
     intercept(monkeypatch, tts, lambda decode, sampling: next(results))
     monkeypatch.setattr(
-        tts._family.gpt, "latents", lambda prompt, codes: rendered.append(codes) or torch.zeros(len(codes), 256)
+        tts.family.gpt, "latents", lambda prompt, codes: rendered.append(codes) or torch.zeros(len(codes), 256)
     )
-    monkeypatch.setattr(tts._family, "vocoder", lambda latents, *_: torch.zeros(1024 * latents.shape[2]))
+    monkeypatch.setattr(tts.family, "vocoder", lambda latents, *_: torch.zeros(1024 * latents.shape[2]))
     speech = tts.infer("A short paragraph.\n\n" * 10, VOICE, max_text_tokens_per_segment=20)
     assert [round((s.end - s.start) * 24000 / 1024) for s in speech.segments] == [11, 11, 12, 32, 11] * 2
     assert len(rendered) == 6, "takes shortened before their end need a second pass, and no others do"

@@ -66,9 +66,9 @@ def test_a_flow_stream_is_the_vocoder_s_reading_of_one_mel(load, version, monkey
     """So no join has a step, although the mel differs from the unstreamed one."""
     tts = endless(monkeypatch, load(version))
     mels = []
-    vocoder = tts._family.vocoder
-    forward = tts._family.vocoder.forward
-    options = {"seed": 0, "max_mel_tokens": int(2.9 * tts._family.codes_per_second), "flow_steps": 2}
+    vocoder = tts.family.vocoder
+    forward = tts.family.vocoder.forward
+    options = {"seed": 0, "max_mel_tokens": int(2.9 * tts.family.codes_per_second), "flow_steps": 2}
     whole = tts.infer("Hello.", VOICE, **options)
     [exact] = tts.stream("Hello.", VOICE, exact=True, **options)
     assert error(exact.audio, whole.audio) < 1e-5
@@ -88,7 +88,7 @@ def without_sound(monkeypatch, tts):
         mels.append(mel)
         return torch.zeros(256 * mel[..., start:end].shape[2])
 
-    monkeypatch.setattr(tts._family.vocoder, "forward", silence)
+    monkeypatch.setattr(tts.family.vocoder, "forward", silence)
     return mels
 
 
@@ -97,7 +97,7 @@ def test_a_flow_stream_is_far_closer_to_infer_than_other_noise_is(load, version,
     tts = endless(monkeypatch, load(version))
     mels = without_sound(monkeypatch, tts)
     # Long enough that the last chunk's prompt leaves out the start of the segment.
-    options = {"max_mel_tokens": int(5 * tts._family.codes_per_second), "flow_steps": 4}
+    options = {"max_mel_tokens": int(5 * tts.family.codes_per_second), "flow_steps": 4}
     tts.infer("Hello.", VOICE, seed=0, **options)
     tts.infer("Hello.", VOICE, seed=1, **options)
     list(tts.stream("Hello.", VOICE, seed=0, **options))
@@ -138,7 +138,7 @@ def test_a_stream_s_work_is_bounded_and_linear_in_the_segment(load, monkeypatch)
         list(tts.stream("Hello.", voice, max_mel_tokens=25 * seconds))
         return list(solved)
 
-    monkeypatch.setattr(tts._family, "flow", count)
+    monkeypatch.setattr(tts.family, "flow", count)
     tts.infer("Hello.", voice, max_mel_tokens=25 * 8)
     assert solved == [reference + 688]
     assert sum(frames_streamed(8)) <= 2.25 * (reference + 688)
@@ -150,7 +150,7 @@ def test_a_stream_s_work_is_bounded_and_linear_in_the_segment(load, monkeypatch)
 @pytest.mark.parametrize("version", folders.VERSIONS)
 def test_a_duration_is_met(load, version, monkeypatch):
     tts = endless(monkeypatch, load(version))
-    options = {"seed": 0, "max_mel_tokens": int(tts._family.codes_per_second)}
+    options = {"seed": 0, "max_mel_tokens": int(tts.family.codes_per_second)}
     options |= {"flow_steps": 1} if version != "1.5" else {}
     speech = tts.infer("Hello.", VOICE, duration=0.8, **options)
     assert (len(speech.audio), speech.overflow) == (round(0.8 * tts.sample_rate), 0)

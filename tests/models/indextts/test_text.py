@@ -161,7 +161,7 @@ def test_forty_toned_syllables_all_come_through(version, frame):
 def test_exclamation_marks_reach_2_5(load):
     [piece] = pieces("2.5", "Stop! Now!")
     assert piece.ids.count(0) == 2
-    family = load("2.5")._family
+    family = load("2.5").family
     conditioning = family.suffix.new_zeros(3, 256)
     assert len(family.prompt(conditioning, piece)) == 3 + len(piece.ids) + 3
 

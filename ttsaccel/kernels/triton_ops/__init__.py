@@ -7,7 +7,6 @@ from ttsaccel.kernels.triton_ops.flow import add_concat, add_norm, rotate, swigl
 from ttsaccel.kernels.triton_ops.flow_attention import packed_attention
 from ttsaccel.kernels.triton_ops.linear import add_linear, head, norm_gelu, norm_qkv
 from ttsaccel.kernels.triton_ops.sample_candidates import sample_candidates
-from ttsaccel.kernels.triton_ops.snake import snake
 from ttsaccel.kernels.triton_ops.vocoder import add_snake, add_to_mean, bias_snake
 
 __all__ = [
@@ -28,7 +27,6 @@ __all__ = [
     "prefill_attention",
     "rotate",
     "sample_candidates",
-    "snake",
     "swiglu",
     "wavenet_add",
     "wavenet_gate",

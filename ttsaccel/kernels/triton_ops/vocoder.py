@@ -1,6 +1,6 @@
 """Triton kernels for what lies between BigVGAN's convolutions. `reference.vocoder` documents each one.
 
-Tensors are contiguous. No length or number of channels is specialised on, so each kernel compiles once for all levels.
+Tensors are contiguous. No size is specialised on, so each kernel compiles once for all levels.
 """
 
 import torch
@@ -9,11 +9,20 @@ import triton.language as tl
 from torch import Tensor
 
 from ttsaccel.kernels.reference.vocoder import SnakeWeights
-from ttsaccel.kernels.triton_ops.snake import sine_squared
 
 RUN = 16  # samples of one channel that a thread computes in turn. It reads 5 more on either side
 THREADS = 128
 TILE = 1024  # elements for one program of `add_to_mean`
+
+
+@triton.jit
+def sine_squared(x: tl.tensor) -> tl.tensor:
+    """The library's sine needs a stack for huge arguments; this needs none."""
+    turns = tl.floor(x * 0.3183098862 + 0.5)
+    x = x - turns * 3.140625 - turns * 9.67653589793e-4  # pi, in two parts for accuracy
+    s = x * x
+    sine = x + x * s * (-1 / 6 + s * (1 / 120 + s * (-1 / 5040 + s * (1 / 362880 - s * 2.505e-8))))
+    return sine * sine
 
 
 @triton.jit
@@ -48,7 +57,7 @@ def upsampled_snake(x: tl.tuple, taps: tl.tuple, frequency: tl.tensor, gain: tl.
     return y + gain * sine_squared(y * frequency)
 
 
-@triton.jit(do_not_specialize=["length", "channels"])
+@triton.jit(do_not_specialize=["positions", "channels"])
 def add_snake_kernel(
     Total: tl.tensor,
     Out: tl.tensor,
@@ -59,7 +68,8 @@ def add_snake_kernel(
     Gain: tl.tensor,
     Up: tl.tensor,
     Down: tl.tensor,
-    length: tl.int32,
+    Length: tl.tensor,
+    positions: tl.int32,
     channels: tl.int32,
     RUN: tl.constexpr,
     THREADS: tl.constexpr,
@@ -69,6 +79,7 @@ def add_snake_kernel(
     Neighbouring threads take neighbouring channels, so their reads coalesce at any number of channels.
     Inputs i - 2 to i + 3 give samples 2i + 1 and 2i + 2 of the doubled signal, which complete output i - 2.
     """
+    length = tl.load(Length)
     thread = tl.program_id(0) * THREADS + tl.arange(0, THREADS)
     channel = thread % channels
     first = thread // channels * RUN
@@ -104,7 +115,8 @@ def add_snake_kernel(
         at = first + step
         x5 = read_sum(residuals, products, bias, at, length, channels)
         if Total is not None:
-            tl.store(Total + at * channels + channel, x5, (at < first + RUN) & (at < length))
+            total = tl.where(at < length, x5, 0.0)
+            tl.store(Total + at * channels + channel, total, (at < first + RUN) & (at < positions))
 
         i = at - 3
         window = (x0, x1, x2, x3, x4, x5)
@@ -119,7 +131,8 @@ def add_snake_kernel(
         sum3 = sum4 + odd * down_odd[1] + even * down_even[1]
         sum4 = odd * down_odd[0] + even * down_even[0]
         done = i - 2
-        tl.store(Out + done * channels + channel, out.to(Out.dtype.element_ty), (done >= first) & (done < length))
+        out = tl.where(done < length, out, 0.0)
+        tl.store(Out + done * channels + channel, out.to(Out.dtype.element_ty), (done >= first) & (done < positions))
         x0 = x1
         x1 = x2
         x2 = x3
@@ -128,24 +141,26 @@ def add_snake_kernel(
 
 
 def launch_snake(
-    total: Tensor | None, residual: Tensor | None, product: Tensor, bias: Tensor, weights: SnakeWeights
+    total: Tensor | None, residual: Tensor | None, product: Tensor, bias: Tensor, weights: SnakeWeights, length: Tensor
 ) -> Tensor:
-    length, channels = product.shape
+    positions, channels = product.shape
     out = torch.empty_like(product)
-    threads = triton.cdiv(length, RUN) * channels
+    threads = triton.cdiv(positions, RUN) * channels
     add_snake_kernel[(triton.cdiv(threads, THREADS),)](
-        total, out, residual, product, bias, *weights, length, channels, RUN, THREADS, num_warps=4
+        total, out, residual, product, bias, *weights, length, positions, channels, RUN, THREADS, num_warps=4
     )
     return out
 
 
-def add_snake(residual: Tensor | None, product: Tensor, bias: Tensor, weights: SnakeWeights) -> tuple[Tensor, Tensor]:
+def add_snake(
+    residual: Tensor | None, product: Tensor, bias: Tensor, weights: SnakeWeights, length: Tensor
+) -> tuple[Tensor, Tensor]:
     total = torch.empty_like(product, dtype=torch.float32)
-    return total, launch_snake(total, residual, product, bias, weights)
+    return total, launch_snake(total, residual, product, bias, weights, length)
 
 
-def bias_snake(product: Tensor, bias: Tensor, weights: SnakeWeights) -> Tensor:
-    return launch_snake(None, None, product, bias, weights)
+def bias_snake(product: Tensor, bias: Tensor, weights: SnakeWeights, length: Tensor) -> Tensor:
+    return launch_snake(None, None, product, bias, weights, length)
 
 
 @triton.jit(do_not_specialize=["count", "channels"])
@@ -155,6 +170,7 @@ def add_to_mean_kernel(
     Residual: tl.tensor,
     Product: tl.tensor,
     Bias: tl.tensor,
+    Length: tl.tensor,
     share: tl.float32,
     count: tl.int32,
     channels: tl.int32,
@@ -166,13 +182,22 @@ def add_to_mean_kernel(
     total = (product + tl.load(Residual + place, inside, 0.0)) * share
     if Mean is not None:
         total += tl.load(Mean + place, inside, 0.0)
+    total = tl.where(place < tl.load(Length) * channels, total, 0.0)
     tl.store(Out + place, total.to(Out.dtype.element_ty), inside)
 
 
 def add_to_mean(
-    mean: Tensor | None, residual: Tensor, product: Tensor, bias: Tensor, share: float, dtype: torch.dtype
+    mean: Tensor | None,
+    residual: Tensor,
+    product: Tensor,
+    bias: Tensor,
+    share: float,
+    dtype: torch.dtype,
+    length: Tensor,
 ) -> Tensor:
     out = torch.empty_like(product, dtype=dtype)
     count = product.numel()
-    add_to_mean_kernel[(triton.cdiv(count, TILE),)](out, mean, residual, product, bias, share, count, len(bias), TILE)
+    add_to_mean_kernel[(triton.cdiv(count, TILE),)](
+        out, mean, residual, product, bias, length, share, count, len(bias), TILE
+    )
     return out

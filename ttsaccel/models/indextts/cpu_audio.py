@@ -7,6 +7,7 @@ import importlib
 import warnings
 
 from ttsaccel.accel.devices import working_on
+from ttsaccel.errors import FallbackWarning
 from ttsaccel.kernels import reference
 from ttsaccel.models.gpt import Runtime
 from ttsaccel.models.indextts.nets.bigvgan import BigVGAN, Vocoder
@@ -37,7 +38,7 @@ def wants_int16(runtime: Runtime) -> bool:
 
 
 def warn_of_fallback(what: str, error: Exception) -> None:
-    warnings.warn(f"ttsaccel cannot use {what}, and will be slower. {error}", stacklevel=3)
+    warnings.warn(FallbackWarning(what, str(error)), stacklevel=3)
 
 
 def flow_solver(model: Flow, runtime: Runtime) -> Solver:

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from ttsaccel.errors import MissingError
+from ttsaccel.kernels.torch_attention import without_cudnn_attention
 from ttsaccel.models.checkpoint import REMEDY, Checkpoint
 from ttsaccel.models.gpt import Runtime
 from ttsaccel.models.indextts.config import Config
@@ -89,7 +90,8 @@ class EmotionReader:
         settings = GenerationConfig(
             max_new_tokens=limit, do_sample=False, eos_token_id=self.stop or stop, pad_token_id=stop
         )
-        output = self.model.generate(ids, settings, attention_mask=torch.ones_like(ids))
+        with without_cudnn_attention():
+            output = self.model.generate(ids, settings, attention_mask=torch.ones_like(ids))
         return output[0, len(prompt) :].tolist()
 
     def _load(self) -> None:

@@ -5,20 +5,21 @@ from collections.abc import Iterator
 from itertools import groupby
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ttsaccel.audio.reader import Clip, resample
 from ttsaccel.models.checkpoint import Checkpoint
 from ttsaccel.models.family import Family, Features, SegmentState
 from ttsaccel.models.gpt import Runtime, Sizes, SpeechGPT
-from ttsaccel.models.indextts import flow_prompt, semantic, shared
+from ttsaccel.models.indextts import flow_prompt, gpu_audio, semantic, shared
 from ttsaccel.models.indextts import folder as files
 from ttsaccel.models.indextts.config import Config
 from ttsaccel.models.indextts.emotion import Emotion
 from ttsaccel.models.indextts.folder import ModelFiles
 from ttsaccel.models.indextts.nets import campplus, features, flow
+from ttsaccel.models.indextts.nets.padded_content import PaddedRegulator
 from ttsaccel.models.indextts.nets.solver import FlowInput
-from ttsaccel.options import Options
+from ttsaccel.options import FLOW_STEPS, Options
 
 MELS = 80
 FLOW_BATCH = 4  # segments
@@ -28,6 +29,8 @@ HOP = 256  # samples in a mel frame
 SEMANTIC_RATE = 16000  # what w2v-BERT and CAM++ state
 UNSETTLED = 24  # mel frames at a stream's end, made without knowing what follows, and made again next time
 CARRIED = 128  # mel frames, 1.5 s, of a stream's own speech in the prompt of its next chunk
+VOCODER_STEPS = 6  # the vocoder's arithmetic for a frame, in flow steps
+OPENING_STEPS = 8  # of the flow model, in a stream's first chunk on a GPU with quality="fast"
 
 
 def flow_sizes(config: Config) -> flow.FlowSizes:
@@ -94,6 +97,7 @@ class FlowFamily(Family):
     chunk_growth = 4  # every chunk costs a pass over the whole reference, so they must be few
     speaker_vectors: int
     codec_file: str | files.Auxiliary
+    codec: nn.Module
     suffix: Tensor  # two vectors that follow the speaker's
 
     def __init__(self, folder: ModelFiles, runtime: Runtime) -> None:
@@ -117,12 +121,13 @@ class FlowFamily(Family):
 
         # The stages after it.
         regulator_depth = len(config.get("s2mel.length_regulator.sampling_ratios"))
-        self.regulator = s2mel.build(
+        regulator = s2mel.build(
             lambda: flow.LengthRegulator(semantic.WIDTH, s2mel_sizes.content, regulator_depth),
             "length_regulator.",
             self.device,
             shared.audio_dtype(runtime),
         )
+        self.regulator = PaddedRegulator(regulator) if gpu_audio.applies(runtime) else regulator
         self.flow = shared.flow_solver(s2mel_sizes, s2mel, runtime)
         self.render_batch = FLOW_BATCH if self.overlaps else 1  # on a CPU one segment fills the cores
         self.vocoder = shared.vocoder(
@@ -139,12 +144,18 @@ class FlowFamily(Family):
             self.weights += folder.weights(file).fingerprint("")
 
         self.gpt = SpeechGPT(gpt, sizes, runtime)  # last: its KV cache is sized from the memory that is left
-        self.flow.prepare()  # after the cache is sized: a GPU's graphs take the memory left for activations
+        stages = {
+            "the vocoder": self.vocoder,
+            "the flow model": self.flow,
+            "the length regulator": self.regulator,
+            "the codec": self.codec,
+        }
+        gpu_audio.capture(stages, runtime)
 
     def load_own(
         self, folder: ModelFiles, runtime: Runtime, gpt: Checkpoint, s2mel: Checkpoint, sizes: Sizes, style: int
     ) -> None:
-        """Load the parts that differ between the versions, and set `suffix`."""
+        """Load the parts that differ between the versions, and set `codec` and `suffix`."""
         raise NotImplementedError
 
     def reference(self, semantic_features: Tensor, style: Tensor) -> tuple[Tensor, Tensor]:
@@ -223,6 +234,24 @@ class FlowFamily(Family):
                 sounds.append(self.vocoder(mel))
         return sounds
 
+    def part_steps(self, state: SegmentState, opening: bool) -> int:
+        """How many flow steps a part takes. On a CPU an earlier first sound would only lengthen the gap after it."""
+        options = state.options
+        has_fast_steps = options.quality == "fast" and options.flow_steps == FLOW_STEPS["fast"]
+        if self.overlaps and opening and has_fast_steps and not state.finish_reason:
+            return OPENING_STEPS
+        return options.flow_steps
+
+    def part_work(self, state: SegmentState, seconds: float, opening: bool) -> float:
+        prompt_frames = state.voice["mel"].shape[2]
+        if state.options.quality == "fast":
+            prompt_frames = min(prompt_frames, flow_prompt.LONGEST)
+        if not opening:
+            prompt_frames += CARRIED
+        new_seconds = super().part_work(state, seconds, opening)
+        solved_seconds = prompt_frames * HOP / self.sample_rate + new_seconds
+        return self.part_steps(state, opening) * solved_seconds + VOCODER_STEPS * new_seconds
+
     def parts(self, state: SegmentState) -> Iterator[Tensor]:
         mel = torch.zeros(1, MELS, 0, device=self.device)  # the frames that are final
         end = 0  # the frames that have been vocoded
@@ -231,7 +260,8 @@ class FlowFamily(Family):
             unsettled = 0 if state.finish_reason else UNSETTLED
             new_frames = whole.noise.shape[2] - mel.shape[2] - unsettled
             if new_frames > 0:
-                [solved] = self.flow([continuation(whole, mel)], state.options.flow_steps)
+                steps = self.part_steps(state, opening=state.opens_stream and mel.shape[2] == 0)
+                [solved] = self.flow([continuation(whole, mel)], steps)
                 mel = torch.cat([mel, solved[..., :new_frames]], 2)
             held_back = 0 if state.finish_reason else self.vocoder.sizes.reach
             start = end

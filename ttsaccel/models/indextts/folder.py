@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
-from ttsaccel.errors import MissingError
+from ttsaccel.errors import MissingError, UnusedSpeakersWarning
 from ttsaccel.models.checkpoint import MERGE_FIRST, REMEDY, Checkpoint, check_file
 from ttsaccel.models.gpt import Sizes
 from ttsaccel.models.indextts import hub
@@ -88,12 +88,7 @@ def warn_of_unused_tuning(folder: Path, gpt: Checkpoint) -> None:
         )
     speakers = [name.removeprefix("mean_condition_") for name in gpt.tensors if name.startswith("mean_condition_")]
     if speakers:
-        names = ", ".join(speakers)
-        warnings.warn(
-            f'The speakers stored in "{gpt.path}" as mean_condition_* ({names}) go unused. '
-            "Give a clip of the speaker as the voice.",
-            stacklevel=2,
-        )
+        warnings.warn(UnusedSpeakersWarning(str(gpt.path), speakers), stacklevel=2)
 
 
 def detect_version(config: Config) -> str:

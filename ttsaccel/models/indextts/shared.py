@@ -117,10 +117,10 @@ def vocoder(
     model = file.build(
         lambda: bigvgan.BigVGAN(sizes), "", runtime.device, audio_dtype(runtime), bigvgan.NAMES, copy=True
     )
-    if not has_kernels(runtime):
-        return model
-    if runtime.device.type != "cpu":
+    if gpu_audio.applies(runtime):
         return gpu_audio.vocoder(model, runtime)
+    if not has_cpu_kernels(runtime):
+        return model
     chosen = cpu_audio.vocoder(model, runtime)
     del model  # the int16 kernels keep none of its weights
     heap.release_freed_memory()
@@ -131,12 +131,12 @@ def flow_solver(sizes: flow.FlowSizes, file: Checkpoint, runtime: Runtime) -> So
     """Load the flow model, on the fastest kernels that `runtime` allows."""
     file = file.again()  # kernels that keep their own copy of the weights can then let its pages go
     model = file.build(lambda: flow.Flow(sizes), "cfm.estimator.", runtime.device, audio_dtype(runtime), flow.NAMES)
-    if not runtime.accel:
-        return Solver(model, graphs=False)
-    if runtime.device.type == "cpu":
+    if gpu_audio.applies(runtime):
+        return gpu_audio.flow_solver(model, runtime)
+    if has_cpu_kernels(runtime):
         return cpu_audio.flow_solver(model, runtime)
-    return gpu_audio.flow_solver(model, runtime)
+    return Solver(model)
 
 
-def has_kernels(runtime: Runtime) -> bool:
-    return runtime.accel and runtime.backend != "torch"
+def has_cpu_kernels(runtime: Runtime) -> bool:
+    return runtime.accel and runtime.backend != "torch" and runtime.device.type == "cpu"

@@ -9,7 +9,7 @@ from torch import Tensor
 from ttsaccel.audio.reader import Clip
 from ttsaccel.models.family import Family, Features, SegmentState
 from ttsaccel.models.gpt import Runtime, SpeechGPT
-from ttsaccel.models.indextts import shared
+from ttsaccel.models.indextts import gpu_audio, shared
 from ttsaccel.models.indextts.folder import ModelFiles
 from ttsaccel.models.indextts.nets import ecapa, features
 from ttsaccel.options import Options
@@ -80,6 +80,7 @@ class V1(Family):
         self.encoder = gpt.fingerprint("conditioning|perceiver") + bigvgan.fingerprint("speaker_encoder")
         self.weights = gpt.fingerprint("") + bigvgan.fingerprint("")
         self.gpt = SpeechGPT(gpt, sizes, runtime)  # last: its KV cache is sized from the memory that is left
+        gpu_audio.capture({"the vocoder": self.vocoder}, runtime)
 
     def encode_voice(self, clip: Clip) -> Features:
         samples = torch.tensor(clip.samples[: int(self.clip_seconds * clip.rate)])

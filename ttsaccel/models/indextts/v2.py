@@ -7,11 +7,12 @@ from ttsaccel.models.checkpoint import Checkpoint
 from ttsaccel.models.family import SegmentState
 from ttsaccel.models.gpt import Runtime, Sizes
 from ttsaccel.models.indextts import folder as files
-from ttsaccel.models.indextts import semantic, shared
+from ttsaccel.models.indextts import gpu_audio, semantic, shared
 from ttsaccel.models.indextts.config import Config
 from ttsaccel.models.indextts.flow_family import FlowFamily
 from ttsaccel.models.indextts.folder import ModelFiles
 from ttsaccel.models.indextts.nets import codec
+from ttsaccel.models.indextts.nets.padded_content import PaddedDequantiser
 from ttsaccel.models.indextts.text import LANGUAGE_IDS
 from ttsaccel.text.frontend import TextSegment
 
@@ -34,6 +35,7 @@ class V2(FlowFamily):
     codes_per_second = 50
     speaker_vectors = 32
     codec_file = files.MASKGCT
+    codec: codec.Quantiser
 
     def load_own(
         self, folder: ModelFiles, runtime: Runtime, gpt: Checkpoint, s2mel: Checkpoint, sizes: Sizes, style: int
@@ -77,9 +79,10 @@ class V25(FlowFamily):
         self.languages = gpt.get("lang_embedding.weight", LANGUAGE_SLOTS, sizes.width).float()
         self.speaker = gpt.build(lambda: nn.Linear(style, sizes.width), "spk_emb_proj.", self.device)
         dimensions = codec_sizes(folder.config)
-        self.codec = folder.weights(self.codec_file).build(
+        decoder = folder.weights(self.codec_file).build(
             lambda: codec.Dequantiser(dimensions), "", self.device, shared.audio_dtype(runtime), codec.NAMES
         )
+        self.codec = PaddedDequantiser(decoder, sizes.most_codes) if gpu_audio.applies(runtime) else decoder
 
     def reference(self, semantic_features: Tensor, style: Tensor) -> tuple[Tensor, Tensor]:
         return self.speaker(style), semantic_features

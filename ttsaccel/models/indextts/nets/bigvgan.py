@@ -8,7 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from ttsaccel.kernels.reference.snake import snake
-from ttsaccel.models.indextts.nets.layers import Conv, Upsample, check_close, parameter
+from ttsaccel.models.checkpoint import Mixed
+from ttsaccel.models.indextts.nets.layers import Upsample, check_close, parameter
 from ttsaccel.util import cancellation
 
 PART = 2**19  # samples, about 23 s
@@ -68,11 +69,21 @@ class Snake(nn.Module):
         return self.kernel(x, *self.constants())
 
 
+class VocoderConv(nn.Conv1d, Mixed):
+    """Keeps the length and the channels. Unlike `layers.Conv` it is never a product: its signals are too long."""
+
+    def __init__(self, channels: int, size: int, dilation: int = 1) -> None:
+        super().__init__(channels, channels, size, padding=dilation * (size // 2), dilation=dilation)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input.to(self.weight.dtype)).float()
+
+
 class AMPBlock(nn.Module):
     def __init__(self, channels: int, kernel: int, dilations: Sequence[int]) -> None:
         super().__init__()
-        self.convs1 = nn.ModuleList(Conv(channels, channels, kernel, dilation) for dilation in dilations)
-        self.convs2 = nn.ModuleList(Conv(channels, channels, kernel) for _ in dilations)
+        self.convs1 = nn.ModuleList(VocoderConv(channels, kernel, dilation) for dilation in dilations)
+        self.convs2 = nn.ModuleList(VocoderConv(channels, kernel) for _ in dilations)
         self.activations = nn.ModuleList(Snake(channels) for _ in range(2 * len(dilations)))
 
     def forward(self, x: Tensor) -> Tensor:
@@ -112,7 +123,7 @@ class Vocoder(nn.Module):
             end = x.shape[2]
         hop = math.prod(self.sizes.rates)
         reach = self.sizes.reach
-        frames_per_part = max(1, PART // hop)
+        frames_per_part = self.frames_per_part()
         parts = [x.new_zeros(0, dtype=torch.float32)]
         for first in range(start, end, frames_per_part):
             context = min(first, reach)
@@ -120,6 +131,10 @@ class Vocoder(nn.Module):
             samples = self.part(x[..., first - context : first + frames + reach], speaker)
             parts.append(samples[context * hop : (context + frames) * hop])
         return torch.cat(parts)
+
+    def frames_per_part(self) -> int:
+        """Without the context on either side."""
+        return max(1, PART // math.prod(self.sizes.rates))
 
     def part(self, x: Tensor, speaker: Tensor | None) -> Tensor:
         """The samples of every frame of x."""

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ttsaccel.models.indextts.nets.any_length import AnyLengthConv1d, AnyLengthConv2d
 from ttsaccel.models.indextts.nets.layers import BatchNorm
 
 NAMES = [
@@ -27,7 +28,7 @@ def named(**parts: nn.Module) -> nn.Sequential:
 
 def plane_conv(inputs: int = PLANES, size: int = 3, stride: int = 1) -> nn.Conv2d:
     """Strides along frequency only."""
-    return nn.Conv2d(inputs, PLANES, size, (stride, 1), size // 2, bias=False)
+    return AnyLengthConv2d(inputs, PLANES, size, (stride, 1), size // 2, bias=False)
 
 
 class ResBlock(nn.Module):
@@ -54,10 +55,10 @@ class DenseTDNNLayer(nn.Module):
         super().__init__()
         self.nonlinear1 = BatchNorm(inputs)
         self.nonlinear2 = BatchNorm(WIDTH)
-        self.linear1 = nn.Conv1d(inputs, WIDTH, 1, bias=False)
-        self.local = nn.Conv1d(WIDTH, GROWTH, 3, padding=dilation, dilation=dilation, bias=False)
+        self.linear1 = AnyLengthConv1d(inputs, WIDTH, 1, bias=False)
+        self.local = AnyLengthConv1d(WIDTH, GROWTH, 3, padding=dilation, dilation=dilation, bias=False)
         self.gate = nn.Sequential(
-            nn.Conv1d(WIDTH, WIDTH // 2, 1), nn.ReLU(), nn.Conv1d(WIDTH // 2, GROWTH, 1), nn.Sigmoid()
+            AnyLengthConv1d(WIDTH, WIDTH // 2, 1), nn.ReLU(), AnyLengthConv1d(WIDTH // 2, GROWTH, 1), nn.Sigmoid()
         )
 
     def forward(self, x: Tensor) -> Tensor:
@@ -88,7 +89,7 @@ class CamPlus(nn.Module):
             bn2=BatchNorm(PLANES),
             relu2=nn.ReLU(),
         )
-        first = nn.Conv1d(10 * PLANES, WIDTH, 5, stride=2, padding=2, bias=False)
+        first = AnyLengthConv1d(10 * PLANES, WIDTH, 5, stride=2, padding=2, bias=False)
         parts: dict[str, nn.Module] = {"tdnn": named(linear=first, nonlinear=BatchNorm(WIDTH), relu=nn.ReLU())}
         width = WIDTH
         for number, (depth, dilation) in enumerate(DENSE_BLOCKS, 1):
@@ -97,7 +98,7 @@ class CamPlus(nn.Module):
                 block.add_module(f"tdnnd{layer}", DenseTDNNLayer(width, dilation))
                 width += GROWTH
             parts[f"block{number}"] = block
-            halve = nn.Conv1d(width, width // 2, 1, bias=False)
+            halve = AnyLengthConv1d(width, width // 2, 1, bias=False)
             parts[f"transit{number}"] = named(nonlinear=BatchNorm(width), relu=nn.ReLU(), linear=halve)
             width //= 2
         dense = named(linear=nn.Linear(2 * width, size, bias=False), nonlinear=BatchNorm(size, affine=False))

@@ -33,3 +33,10 @@ def convolve(layer: nn.Conv1d | nn.ConvTranspose1d, x: Tensor) -> Tensor:
         dilation=(1, layer.dilation[0]),
     )
     return product.permute(0, 2, 3, 1).contiguous().view(*x.shape[:-2], -1, layer.out_channels)
+
+
+def convolve_unplanned(layer: nn.Conv1d, x: Tensor) -> Tensor:
+    """As `convolve` for a layer with no dilation, but as a matrix product, so that cuDNN has no length to plan."""
+    [size] = layer.kernel_size
+    windows = F.pad(x, (0, 0, size // 2, size // 2)).unfold(-2, size, 1).mT  # [..., length, taps, inputs]
+    return F.linear(windows.flatten(-2), layer.weight.mT.flatten(1))

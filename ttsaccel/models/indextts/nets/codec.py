@@ -1,10 +1,14 @@
-"""The semantic codecs. Version 2 uses its codec's encoder, and 2.5 its decoder."""
+"""The semantic codecs. Version 2 uses its codec's encoder, and 2.5 its decoder.
+
+Where a `length` is given, the frames past it are padding, and do not reach the others.
+"""
 
 from dataclasses import dataclass
 
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ttsaccel.kernels.reference.padding import zero_past
 from ttsaccel.models.indextts.nets.layers import Conv, MixedLinear, Table, parameter
 
 NAMES = [
@@ -33,8 +37,8 @@ class ConvNext(nn.Module):
         self.pwconv2 = MixedLinear(inner, width)
         self.gamma = parameter(width)
 
-    def forward(self, x: Tensor) -> Tensor:
-        hidden = self.norm(self.dwconv(x.mT).mT)
+    def forward(self, x: Tensor, length: Tensor | None) -> Tensor:
+        hidden = self.norm(self.dwconv(zero_past(x, length).mT).mT)
         hidden = self.pwconv2(F.gelu(self.pwconv1(hidden)))
         return x + self.gamma * hidden
 
@@ -47,13 +51,14 @@ class Vocos(nn.Module):
         width = sizes.vocos_width
         self.embed = Conv(sizes.features, width, 7)
         self.norm = nn.LayerNorm(width, eps=1e-6)
-        self.convnext = nn.Sequential(*(ConvNext(width, sizes.vocos_inner) for _ in range(sizes.vocos_depth)))
+        self.convnext = nn.ModuleList(ConvNext(width, sizes.vocos_inner) for _ in range(sizes.vocos_depth))
         self.final_layer_norm = nn.LayerNorm(width, eps=1e-6)
         self.out = MixedLinear(width, sizes.features)
 
-    def forward(self, x: Tensor) -> Tensor:
-        hidden = self.norm(self.embed(x.mT).mT)
-        hidden = self.convnext(hidden)
+    def forward(self, x: Tensor, length: Tensor | None = None) -> Tensor:
+        hidden = self.norm(self.embed(zero_past(x, length).mT).mT)
+        for block in self.convnext:
+            hidden = block(hidden, length)
         return self.out(self.final_layer_norm(hidden))
 
 
@@ -89,7 +94,7 @@ class Dequantiser(Codebook):
         self.decoder = Vocos(sizes)
         self.up = Conv(sizes.features, sizes.features, 3)
 
-    def forward(self, codes: Tensor) -> Tensor:
-        features = self.decoder(self.embed(codes))
-        doubled = features.mT.repeat_interleave(2, dim=2)
+    def forward(self, codes: Tensor, length: Tensor | None = None) -> Tensor:
+        features = self.decoder(self.embed(codes), length)
+        doubled = zero_past(features, length).mT.repeat_interleave(2, dim=2)
         return self.up(doubled).mT

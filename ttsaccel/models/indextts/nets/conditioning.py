@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ttsaccel.models.indextts.nets.any_length import AnyLengthConv2d
 from ttsaccel.models.indextts.nets.layers import Conv, MixedLinear, attend, parameter
 
 CONFORMER_NAMES = [
@@ -72,7 +73,7 @@ class Conformer(nn.Module):
 
     def __init__(self, features: int, width: int, heads: int, inner: int, depth: int) -> None:
         super().__init__()
-        self.subsample = nn.Conv2d(1, width, 3, 2)
+        self.subsample = AnyLengthConv2d(1, width, 3, 2)
         self.merge = MixedLinear(width * ((features - 1) // 2), width)
         self.positions = parameter(1, 5000, width)  # the stored table: it is a rounded sinusoid
         self.encoders = nn.ModuleList(ConformerLayer(width, heads, inner) for _ in range(depth))

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from ttsaccel.models.indextts.nets.any_length import AnyLengthConv1d
 from ttsaccel.models.indextts.nets.layers import BatchNorm
 
 NAMES = [
@@ -22,7 +23,7 @@ class TDNNBlock(nn.Module):
     def __init__(self, inputs: int, outputs: int, size: int = 1, dilation: int = 1) -> None:
         super().__init__()
         padding = dilation * (size // 2)
-        self.conv = nn.Conv1d(inputs, outputs, size, padding=padding, dilation=dilation, padding_mode="reflect")
+        self.conv = AnyLengthConv1d(inputs, outputs, size, padding=padding, dilation=dilation, padding_mode="reflect")
         self.norm = BatchNorm(outputs)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -35,8 +36,8 @@ class SERes2Block(nn.Module):
         self.tdnn1 = TDNNBlock(WIDTH, WIDTH)
         self.tdnn2 = TDNNBlock(WIDTH, WIDTH)
         self.bands = nn.ModuleList(TDNNBlock(WIDTH // BANDS, WIDTH // BANDS, 3, dilation) for _ in range(BANDS - 1))
-        self.conv1 = nn.Conv1d(WIDTH, BOTTLENECK, 1)
-        self.conv2 = nn.Conv1d(BOTTLENECK, WIDTH, 1)
+        self.conv1 = AnyLengthConv1d(WIDTH, BOTTLENECK, 1)
+        self.conv2 = AnyLengthConv1d(BOTTLENECK, WIDTH, 1)
 
     def forward(self, x: Tensor) -> Tensor:
         # Res2Net: the first band passes through, and each later one takes in the output before it.
@@ -66,9 +67,11 @@ class Ecapa(nn.Module):
         super().__init__()
         self.blocks = nn.ModuleList([TDNNBlock(mels, WIDTH, 5), SERes2Block(2), SERes2Block(3), SERes2Block(4)])
         self.mfa = TDNNBlock(3 * WIDTH, 3 * WIDTH)
-        self.attention = nn.Sequential(TDNNBlock(9 * WIDTH, BOTTLENECK), nn.Tanh(), nn.Conv1d(BOTTLENECK, 3 * WIDTH, 1))
+        self.attention = nn.Sequential(
+            TDNNBlock(9 * WIDTH, BOTTLENECK), nn.Tanh(), AnyLengthConv1d(BOTTLENECK, 3 * WIDTH, 1)
+        )
         self.asp_bn = BatchNorm(6 * WIDTH)
-        self.fc = nn.Conv1d(6 * WIDTH, size, 1)
+        self.fc = AnyLengthConv1d(6 * WIDTH, size, 1)
 
     def forward(self, x: Tensor) -> Tensor:
         levels = []

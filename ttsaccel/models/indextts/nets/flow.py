@@ -33,9 +33,12 @@ class LengthRegulator(nn.Module):
         self.model = nn.Sequential(*layers, Conv(width, width, 1))
 
     def forward(self, x: Tensor, length: int) -> Tensor:
+        return self.model(self.stretch(x, length)).mT
+
+    def stretch(self, x: Tensor, length: int) -> Tensor:
+        """Project the frames, and repeat them to [1, width, length]."""
         projected = self.content_in_proj(x).mT
-        stretched = F.interpolate(projected, length, mode="nearest")
-        return self.model(stretched).mT
+        return F.interpolate(projected, length, mode="nearest")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -205,10 +208,14 @@ class Flow(nn.Module):
             Their share of the transformer's input, [2, frames, width]: with them, and with zeros in their place
             for classifier-free guidance.
         """
+        return self.project_conditions(with_zeros(content), with_zeros(prompt), with_zeros(style))
+
+    def project_conditions(self, content: Tensor, prompt: Tensor, style: Tensor) -> Tensor:
+        """[batch, frames, width], for a batch of the conditions."""
         frames = content.shape[1]
         prompt = F.pad(prompt, (0, frames - prompt.shape[2])).mT
         style = style[:, None].expand(-1, frames, -1)
-        conditions = [with_zeros(prompt), self.cond_projection(with_zeros(content)), with_zeros(style)]
+        conditions = [prompt, self.cond_projection(content), style]
         merge = self.cond_x_merge_linear  # its first columns are the state's
         return F.linear(torch.cat(conditions, 2), merge.weight[:, self.sizes.mels :], merge.bias)
 

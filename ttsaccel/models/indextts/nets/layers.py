@@ -1,16 +1,19 @@
 """Mixed precision: products run in the weights' type, and everything between them in float32."""
 
 import platform
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ttsaccel.kernels.torch_attention import without_cudnn_attention
 from ttsaccel.models.checkpoint import Mixed
+from ttsaccel.models.indextts.nets.any_length import AnyLengthConv1d
 
-ONEDNN = platform.machine().lower() in ("x86_64", "amd64") and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+ONEDNN_LINEAR: Any = getattr(torch.ops.mkldnn, "_linear_pointwise", None)  # not every build of torch has it
+ONEDNN = platform.machine().lower() in ("x86_64", "amd64") and ONEDNN_LINEAR is not None
 FEWEST_ROWS = 16  # in a product that goes to oneDNN
 QUERIES_AT_ONCE = 512  # their scores stay in cache
 
@@ -23,7 +26,7 @@ def takes_onednn(x: Tensor) -> bool:
 
 def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if takes_onednn(x):
-        return torch.ops.mkldnn._linear_pointwise(x.contiguous(), weight.contiguous(), bias, "none", [], "")
+        return ONEDNN_LINEAR(x.contiguous(), weight.contiguous(), bias, "none", [], "")
     return F.linear(x, weight, bias)
 
 
@@ -32,7 +35,7 @@ class MixedLinear(nn.Linear, Mixed):
         return product(input.to(self.weight.dtype), self.weight, self.bias).float()
 
 
-class Conv(nn.Conv1d, Mixed):
+class Conv(AnyLengthConv1d, Mixed):
     """Keeps the length."""
 
     def __init__(
@@ -97,7 +100,8 @@ def attend(
     v = split_heads(v.to(dtype), heads)
     if mask is None and takes_onednn(q) and q.shape[2] > QUERIES_AT_ONCE:
         return attend_in_blocks(q, k, v, scale)
-    attended = F.scaled_dot_product_attention(q, k, v, mask, scale=scale)
+    with without_cudnn_attention():
+        attended = F.scaled_dot_product_attention(q, k, v, mask, scale=scale)
     return attended.transpose(1, 2).flatten(2)
 
 

@@ -13,9 +13,10 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ttsaccel.accel.devices import upload
-from ttsaccel.models.indextts.nets.channels_last import convolve, store_channels_last
+from ttsaccel.kernels.audio_ops import FlowOps
+from ttsaccel.models.indextts.nets.channels_last import convolve, convolve_unplanned, store_channels_last
 from ttsaccel.models.indextts.nets.flow import Flow
-from ttsaccel.models.indextts.nets.solver import GUIDANCE, FlowInput
+from ttsaccel.models.indextts.nets.solver import GUIDANCE, FlowInput, schedule
 
 MOST_SEGMENTS = 7  # in a batch. The padding after them is an eighth segment
 
@@ -36,7 +37,7 @@ class PackedFlow:
         capacity: The most frames, and the most rows of windows, in a batch.
     """
 
-    def __init__(self, model: Flow, ops: Any, capacity: int) -> None:
+    def __init__(self, model: Flow, ops: FlowOps, capacity: int) -> None:
         self.model: Any = model
         self.ops = ops
         self.dtype = model.skip_linear.weight.dtype
@@ -52,8 +53,12 @@ class PackedFlow:
         sizes = model.sizes
         # By frame. The 2 is for the frame with its conditions, and then without.
         self.state = zeros(capacity, sizes.mels)  # zero in the prompts
-        self.given = zeros(capacity, 2, sizes.width)
-        self.turns = zeros(capacity, sizes.width // sizes.heads // 2, 2)
+        no_conditions = model.project_conditions(
+            zeros(1, 1, sizes.content), zeros(1, sizes.mels, 1), zeros(1, sizes.style)
+        )
+        self.given = no_conditions.repeat(capacity, 2, 1)  # `load` fills only the first of the two
+        self.turns_by_position = torch.view_as_real(model.turns(capacity)).to(self.device)
+        self.turns = torch.zeros_like(self.turns_by_position)
         self.hidden = zeros(capacity, 2, sizes.width, dtype=self.dtype)  # the result of `transformer`
         self.bounds = zeros(MOST_SEGMENTS + 2, dtype=torch.int32)
         # By row of the windows.
@@ -76,9 +81,7 @@ class PackedFlow:
         Returns:
             Where the new frames are in `state`, and where they are in `velocity`, in order.
         """
-        longest = max(segment.content.shape[1] for segment in segments)
-        turns = upload(torch.view_as_real(self.model.turns(longest)), self.device)
-        bounds = np.full(len(self.bounds), frames, np.int32)
+        bounds = np.full(len(self.bounds), frames, np.int64)
         window_frames = np.zeros(rows, np.int64)
         window_sources = np.arange(rows, dtype=np.int64)
         new_frames = []
@@ -92,31 +95,36 @@ class PackedFlow:
             new = segment.noise.shape[2]
             bounds[index] = start
             self.state[end - new : end].copy_(segment.noise[0].T)
-            self.given[start:end].copy_(self.model.given(*segment[:3]).transpose(0, 1))
-            self.turns[start:end].copy_(turns[: end - start])
+            self.given[start:end, 0].copy_(self.model.project_conditions(*segment[:3])[0])
+            self.turns[start:end].copy_(self.turns_by_position[: end - start])
 
             held = window(self.model, segment)
             end_row = first_row + len(held)
             window_frames[first_row:end_row] = start + held
             window_sources[first_row:end_row] = first_row + margin + held - held[margin]
-            new_frames.append(torch.arange(end - new, end))
-            new_rows.append(torch.arange(end_row - margin - new, end_row - margin))
+            new_frames.append(np.arange(end - new, end))
+            new_rows.append(np.arange(end_row - margin - new, end_row - margin))
             start = end
             first_row = end_row
         bounds[len(segments)] = start
-        self.given[start:frames].zero_()
-        self.bounds.copy_(upload(torch.from_numpy(bounds), self.device))
-        self.window_frames[:rows].copy_(upload(torch.from_numpy(window_frames), self.device))
-        self.window_sources[:rows].copy_(upload(torch.from_numpy(window_sources), self.device))
-        return upload(torch.cat(new_frames), self.device), upload(torch.cat(new_rows), self.device)
+        self.given[start:frames, 0].zero_()
 
-    def timetable(self, times: Tensor) -> list[tuple[Tensor, ...]]:
-        """Return the arguments of `set_time` for each of the times."""
+        tables = [bounds, window_frames, window_sources, np.concatenate(new_frames), np.concatenate(new_rows)]
+        together = upload(torch.from_numpy(np.concatenate(tables)), self.device)
+        uploaded = together.split([len(table) for table in tables])
+        self.bounds.copy_(uploaded[0])
+        self.window_frames[:rows].copy_(uploaded[1])
+        self.window_sources[:rows].copy_(uploaded[2])
+        return uploaded[3], uploaded[4]
+
+    def timetable(self, steps: int) -> list[tuple[Tensor, ...]]:
+        """Return how long each step is, and then its arguments for `set_time`."""
+        times, spans = schedule(steps)
         norms, biases, modulation = self.model.timetable(upload(times, self.device))
         gate_biases = biases.view(-1, *self.conv_biases.shape) + self.conv_biases
         shift, scale = modulation.chunk(2, 1)
         last_norm = torch.stack([1 + scale, shift], 1)
-        return list(zip(norms, gate_biases, last_norm, strict=True))
+        return list(zip(spans, norms, gate_biases, last_norm, strict=True))
 
     def set_time(self, norms: Tensor, gate_biases: Tensor, last_norm: Tensor) -> None:
         self.norms.copy_(norms)
@@ -134,6 +142,7 @@ class PackedFlow:
         skips: list[Tensor] = []
         for index, block in enumerate(model.layers):
             if hasattr(block, "skip_in_linear"):
+                assert product is not None
                 product = linear(block.skip_in_linear, ops.add_concat(residual, product, skips.pop()))
                 residual, normed = ops.add_norm(None, product, self.norms[2 * index], self.dtype)
             else:
@@ -152,9 +161,10 @@ class PackedFlow:
         qk = self.ops.rotate(qkv, self.turns[:frames])
         return linear(block.wo, self.ops.packed_attention(qk, qkv, self.bounds))
 
-    def wavenet(self, rows: int) -> Tensor:
+    def wavenet(self, rows: int, is_fixed_size: bool = True) -> Tensor:
         """Run the second half of a step, with guidance, and return the part of `velocity` that it has filled."""
         model = self.model
+        apply_conv = convolve if is_fixed_size else convolve_unplanned
         frames = self.window_frames[:rows]
         hidden = self.hidden.index_select(0, frames).transpose(0, 1)  # [2, rows, width]
         state = self.state.index_select(0, frames).to(self.dtype).expand(2, -1, -1)
@@ -164,7 +174,7 @@ class PackedFlow:
         skips = linear(model.res_projection, merged).float()
         layers = zip(model.wavenet.in_layers, model.wavenet.res_skip_layers, self.gate_biases, strict=True)
         for conv, mix, bias in layers:
-            gated = self.ops.wavenet_gate(convolve(conv, narrowed), bias, self.window_sources[:rows])
+            gated = self.ops.wavenet_gate(apply_conv(conv, narrowed), bias, self.window_sources[:rows])
             product = F.linear(gated, mix.weight[:, :, 0], mix.bias)
             if product.shape == skips.shape:  # the last layer has only a skip connection
                 skips = skips + product

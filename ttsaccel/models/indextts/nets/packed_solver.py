@@ -1,22 +1,21 @@
 """Integrates the flow model on a GPU, by replaying CUDA graphs that are all captured beforehand."""
 
 import functools
-import warnings
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import torch
 from torch import Tensor
 
-from ttsaccel.accel.cuda_graphs import GraphCapturer, capture_checked, padded_sizes
-from ttsaccel.accel.devices import working_on
+from ttsaccel.accel import cuda_graphs
 from ttsaccel.accel.interruption import interruptible_steps
+from ttsaccel.kernels.audio_ops import FlowOps
 from ttsaccel.kernels.checked import CheckedKernels
 from ttsaccel.models.indextts.nets.flow import Flow
 from ttsaccel.models.indextts.nets.packed_flow import MOST_SEGMENTS, PackedFlow, window
-from ttsaccel.models.indextts.nets.solver import MOST_FRAMES, FlowInput, Solver, schedule
+from ttsaccel.models.indextts.nets.solver import MOST_FRAMES, FlowInput, Solver
 
 SMALLEST = 256  # frames. Below this a step costs little but its launches
+KEPT_TIMETABLES = 4  # by number of steps. Making one takes over a hundred launches
 CHECKED_SEGMENTS = [(70, 61), (3, 2), (40, 24)]  # prompt and new frames: over two blocks of attention, tiny, just one
 
 
@@ -26,18 +25,17 @@ class PackedSolver(Solver):
     Args:
         model: The loaded flow model.
         ops: `kernels.triton_ops`, or `kernels.reference` for the reference implementations.
-        graphs: Whether to use CUDA graphs.
         capacity: The most frames in a batch. A longer segment is solved alone, and without graphs.
     """
 
     model: Flow
 
-    def __init__(self, model: Flow, ops: Any, graphs: bool = True, capacity: int = MOST_FRAMES) -> None:
+    def __init__(self, model: Flow, ops: FlowOps, capacity: int = MOST_FRAMES) -> None:
         super().__init__(model)
         self.ops = ops
-        self.must_capture = graphs
         self.capacity = capacity
         self.flow = PackedFlow(model, ops, capacity)
+        self.timetable = functools.lru_cache(KEPT_TIMETABLES)(self.flow.timetable)
         self.transformer_graphs: dict[int, torch.cuda.CUDAGraph] = {}
         self.wavenet_graphs: dict[int, torch.cuda.CUDAGraph] = {}
 
@@ -56,23 +54,13 @@ class PackedSolver(Solver):
         size = max(frames, rows) + 7  # with padding
         flow = PackedFlow(self.model, CheckedKernels(self.ops), size)
         flow.load(segments, size, size)
-        flow.set_time(*flow.timetable(torch.tensor([0.5]))[0])
+        _, *halfway = flow.timetable(2)[1]
+        flow.set_time(*halfway)
         flow.transformer(size)
         flow.wavenet(size)
 
-    def prepare(self) -> None:
-        """Capture the graphs, once. If that fails, warn and go on without them."""
-        if not self.must_capture:
-            return
-        self.must_capture = False
-        try:
-            with working_on(self.flow.device):
-                self.capture()
-        except RuntimeError as error:
-            warnings.warn(f"ttsaccel cannot use graphs for the flow model, and will be slower. {error}", stacklevel=2)
-
-    def capture(self) -> None:
-        """Capture both halves of the step at every padded size, in one pool of memory.
+    def capture(self, capturer: cuda_graphs.GraphCapturer) -> None:
+        """Capture both halves of the step at every padded size.
 
         The largest go first, so that the smaller ones fit in what those have freed.
 
@@ -80,15 +68,15 @@ class PackedSolver(Solver):
             RuntimeError: A capture failed, or its replay differs from a plain call. No graph is kept.
         """
         flow = self.flow
-        capturer = GraphCapturer()
         transformer_graphs = {}
         wavenet_graphs = {}
         segments = [self.random_input(20, 20)]
-        flow.set_time(*flow.timetable(torch.tensor([0.5]))[0])
-        for size in reversed(padded_sizes(SMALLEST, self.capacity)):
+        _, *halfway = flow.timetable(2)[1]
+        flow.set_time(*halfway)
+        for size in reversed(cuda_graphs.padded_sizes(SMALLEST, self.capacity)):
             flow.load(segments, size, size)
-            transformer_graphs[size] = capture_checked(capturer, functools.partial(flow.transformer, size))
-            wavenet_graphs[size] = capture_checked(capturer, functools.partial(flow.wavenet, size))
+            transformer_graphs[size] = cuda_graphs.capture_checked(capturer, functools.partial(flow.transformer, size))
+            wavenet_graphs[size] = cuda_graphs.capture_checked(capturer, functools.partial(flow.wavenet, size))
         self.transformer_graphs = transformer_graphs
         self.wavenet_graphs = wavenet_graphs
 
@@ -125,7 +113,6 @@ class PackedSolver(Solver):
 
     @torch.inference_mode()  # the buffers may have been made in it
     def solve(self, segments: list[FlowInput], steps: int) -> list[Tensor]:
-        self.prepare()
         flow = self.flow
         padded = self.graph_sizes(segments)
         halves: list[Callable[[], object]]
@@ -136,11 +123,13 @@ class PackedSolver(Solver):
             frames, rows = self.totals(segments)
             if max(frames, rows) > self.capacity:
                 flow = PackedFlow(self.model, self.ops, max(frames, rows))
-            halves = [functools.partial(flow.transformer, frames), functools.partial(flow.wavenet, rows)]
+            halves = [
+                functools.partial(flow.transformer, frames),
+                functools.partial(flow.wavenet, rows, is_fixed_size=False),
+            ]
 
         new_frames, new_rows = flow.load(segments, frames, rows)
-        times, spans = schedule(steps)
-        for span, tables in interruptible_steps(zip(spans, flow.timetable(times), strict=True), flow.state.device):
+        for span, *tables in interruptible_steps(self.timetable(steps), flow.state.device):
             flow.set_time(*tables)
             for half in halves:
                 half()

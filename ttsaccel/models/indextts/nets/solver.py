@@ -44,19 +44,9 @@ def schedule(steps: int) -> tuple[Tensor, Tensor]:
 
 
 class Solver:
-    """Runs the model's own `velocity` eagerly.
+    """Runs the model's own `velocity` eagerly, whether that is in torch or in int16."""
 
-    Args:
-        model: The flow model, in torch or in int16.
-        graphs: Must be false. A padded batch has three sizes that vary, so its graphs would seldom be replayed.
-
-    Raises:
-        ValueError: `graphs` is true.
-    """
-
-    def __init__(self, model: FlowModel, graphs: bool = False) -> None:
-        if graphs:
-            raise ValueError("Solver has no CUDA graphs. PackedSolver has.")
+    def __init__(self, model: FlowModel) -> None:
         self.model = model
 
     @property
@@ -67,12 +57,6 @@ class Solver:
     def self_check(self) -> None:
         """Raises if the kernels differ from their reference implementations at this model's sizes."""
         self.model.self_check()
-
-    def prepare(self) -> None:
-        """Do now what the first solve would otherwise do, such as capturing graphs.
-
-        Call it once the KV cache has been sized: graphs take the memory that was left for activations.
-        """
 
     def __call__(self, segments: list[FlowInput], steps: int) -> list[Tensor]:
         """The mel that continues each prompt, shaped like its noise."""
