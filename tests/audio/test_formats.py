@@ -66,6 +66,21 @@ def test_chapters_are_marked():
         Writer(Pipe(), ".m4b", 22050)
 
 
+@pytest.mark.parametrize(("suffix", "short_list"), [(".m4b", b"chpl"), (".mp3", b"CTOC")])
+@pytest.mark.parametrize("count", [255, 300])
+def test_a_list_that_cannot_hold_every_chapter_is_left_out(suffix, short_list, count):
+    data = encoded(suffix, chapters=[(f"Part {index}", index / 100, (index + 1) / 100) for index in range(count)])
+    assert (short_list in data) == (count == 255)
+    with av.open(io.BytesIO(data)) as book:
+        assert [mark["metadata"]["title"] for mark in book.chapters()] == [f"Part {index}" for index in range(count)]
+
+
+def test_a_long_chapter_title_is_cut_between_characters():
+    data = encoded(".m4b", chapters=[("1" + "章" * 100, 0, 3)])
+    nero_title = data[data.index(b"chpl") + 21 :]
+    assert nero_title[1 : 1 + nero_title[0]].decode() == "1" + "章" * 84
+
+
 @pytest.mark.parametrize("suffix", SUFFIXES)
 def test_a_full_disk_is_an_error(suffix):
     class Full(io.BytesIO):

@@ -1,10 +1,15 @@
 """Small films for the dubbing tests, and ways to listen to them."""
 
+import io
 from fractions import Fraction
 from pathlib import Path
 
 import av
 import numpy as np
+
+from ttsaccel.batch.dubbing.film import inspect
+from ttsaccel.batch.dubbing.sound import SoundReader
+from ttsaccel.batch.output import dub_track, video
 
 RATE = 16000
 FRAME_RATE = 5
@@ -46,6 +51,23 @@ def picture(codec, pixel_format):
     encoder.pix_fmt = pixel_format
     frame = av.VideoFrame.from_ndarray(np.full((32, 48, 3), 200, np.uint8), format="rgb24")
     return bytes([*encoder.encode(frame), *encoder.encode(None)][0])
+
+
+def copied(source, output):
+    """Write a dub that has no lines, and return its notes."""
+    film = inspect(Path(source), needs_picture=True)
+    copy = video.FilmCopy(film, Path(output).suffix)
+    with SoundReader(film.path, RATE, 1) as reader:
+        sound = reader.read(0, round(film.seconds * RATE))
+    track = dub_track.encode(io.BytesIO(), [sound], dub_track.DubFormat(RATE, 1, 32000, None))
+    with open(output, "wb") as file:
+        copy.write(file, track, lambda: None)
+    return [*film.notes, *copy.notes]
+
+
+def frame_times(name):
+    with av.open(str(name)) as film:
+        return [frame.time for frame in film.decode(video=0)]
 
 
 def packets(name, kind, index=0):

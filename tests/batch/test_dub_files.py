@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 from av.stream import Disposition
 
-from tests.batch import read
-from tests.batch.films import RATE, heard, level_at, make_film, packets, picture, tone
+from tests.batch.films import RATE, copied, frame_times, heard, level_at, make_film, packets, picture, tone
 from tests.batch.scenes import HUM, subtitles
 from ttsaccel import InputError
 from ttsaccel.batch import render
+from ttsaccel.batch.dubbing.film import inspect
 from ttsaccel.batch.dubbing.sound import SoundReader
 from ttsaccel.batch.output import dub_track, film_streams, video
 
@@ -62,7 +62,7 @@ def test_our_track_is_in_step_to_the_sample(suffix, rate, samples):
     clicks[0, [3000, samples - 500]] = 0.5, 0.9
     with open("track", "w+b") as track_file, open(f"dub{suffix}", "wb") as file:
         track = dub_track.encode(track_file, [clicks], dub_track.DubFormat(rate, 1, 96000, None))
-        video.write_dubbed(file, suffix, film, track, lambda: None)
+        video.FilmCopy(inspect(film, True), suffix).write(file, track, lambda: None)
     with av.open(f"dub{suffix}") as dub:
         picture_start = dub.streams.video[0].start_time * dub.streams.video[0].time_base
         frames = list(dub.decode(audio=0))
@@ -98,18 +98,19 @@ def test_a_job_can_be_stopped_while_the_film_is_copied(tts, monkeypatch):
     make_film("film.mp4", tone(HUM, 2))
     job = {"tts": tts, "video": "film.mp4", "output": "out/dub.mp4"}
     copying = []
-    write_dubbed = video.write_dubbed
+    write = video.FilmCopy.write
 
-    def start_copying(*arguments):
-        copying.append(True)
-        write_dubbed(*arguments)
+    def start_copying(copy, file, track, report_progress):
+        if track:
+            copying.append(True)
+        write(copy, file, track, report_progress)
 
     def progress(done, total):
         if copying:
             assert done == total
             raise InputError("Stop.")
 
-    monkeypatch.setattr(video, "write_dubbed", start_copying)
+    monkeypatch.setattr(video.FilmCopy, "write", start_copying)
     with pytest.raises(InputError, match="Stop"):
         render(subtitles((1, 2, "Hello.")), progress=progress, **job)
     assert [path.name for path in Path("out").iterdir()] == [".ttsaccel"]
@@ -125,8 +126,9 @@ def test_a_stream_that_is_left_out_is_named_with_the_file_type_that_would_hold_i
             if packet.size:
                 packet.stream = copies[packet.stream.index]
                 film.mux(packet)
-    assert film_streams.check_streams(Path("film.mkv"), ".mkv") == []
-    assert film_streams.check_streams(Path("film.mkv"), ".mp4") == [
+    film = inspect(Path("film.mkv"), True)
+    assert video.FilmCopy(film, ".mkv").notes == []
+    assert video.FilmCopy(film, ".mp4").notes == [
         ".mp4 cannot hold the attachment stream of film.mkv, so it is left out. Try .mkv."
     ]
 
@@ -151,24 +153,25 @@ def dubbed(tts, film, output):
     return " ".join(report.notes)
 
 
-def test_the_container_s_aspect_ratio_is_kept_or_its_loss_is_named(tts):
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv"])
+def test_the_container_s_aspect_ratio_is_kept(suffix):
     def widen(film, copies):
-        copies[0].codec_context.sample_aspect_ratio = Fraction(7, 5)
+        copies[0].codec_context.sample_aspect_ratio = Fraction(3, 2)
 
     remux(make_film("square.mp4", tone(HUM, 1)), "film.mp4", widen)
-    assert dubbed(tts, "film.mp4", "dub.mp4") == ""
-    with av.open("dub.mp4") as dub:
-        assert dub.streams.video[0].sample_aspect_ratio == Fraction(7, 5)
-    assert "aspect ratio of film.mp4 is lost in .mkv" in dubbed(tts, "film.mp4", "dub.mkv")
-    assert dubbed(tts, "square.mp4", "square.mkv") == ""
+    assert copied("film.mp4", f"dub{suffix}") == []
+    with av.open(f"dub{suffix}") as dub:
+        assert dub.streams.video[0].sample_aspect_ratio == Fraction(3, 2)
+        assert "title" not in dub.streams.video[0].metadata
+    assert packets(f"dub{suffix}", "video") == packets("film.mp4", "video")
 
 
-def test_a_trimmed_start_stays_hidden_or_its_return_is_named(tts):
+@pytest.mark.parametrize(("suffix", "hidden"), [(".mp4", 0), (".mkv", 5)])
+def test_a_trimmed_start_takes_no_time(suffix, hidden):
     remux(make_film("whole.mp4", tone(HUM, 3)), "film.mp4", shift=1)
-    assert dubbed(tts, "film.mp4", "dub.mp4") == ""
-    with av.open("dub.mp4") as dub:
-        assert len(list(dub.decode(video=0))) == 10
-    assert "the 1.0 s that were trimmed off" in dubbed(tts, "film.mp4", "dub.mkv")
+    assert copied("film.mp4", f"dub{suffix}") == []
+    assert frame_times(f"dub{suffix}") == pytest.approx([0] * hidden + [0.2 * index for index in range(10)])
+    assert len(heard(f"dub{suffix}", 1)) / RATE == pytest.approx(2, abs=0.1)
 
 
 @pytest.mark.parametrize("output", ["dub.mp4", "dub.mkv"])
@@ -183,10 +186,8 @@ def test_a_cover_stays_a_cover(tts, output):
     assert packets(output, "video") == packets(bare, "video")
 
 
-def test_pcm_whose_channels_have_no_names_is_copied_or_refused_at_once(tts):
-    make_film("stereo.mkv", tone(HUM, 1), codec="pcm_s16le", layout="stereo")
-    dubbed(tts, "stereo.mkv", "dub.mp4")
-    assert np.array_equal(heard("dub.mp4", 1), heard("stereo.mkv"))
-    make_film("surround.mkv", tone(HUM, 1), codec="pcm_s16le", layout="5.1")
-    with pytest.raises(InputError, match=r"cannot hold the pcm_s16le audio.*Try \.mkv"):
-        read("film.vtt", video="surround.mkv", output="dub.mp4")
+@pytest.mark.parametrize("layout", ["stereo", "5.1"])
+def test_pcm_whose_channels_have_no_names_is_copied(layout):
+    make_film("film.mkv", tone(HUM, 1), codec="pcm_s16le", layout=layout)
+    assert copied("film.mkv", "dub.mp4") == []
+    assert np.array_equal(heard("dub.mp4", 1), heard("film.mkv"))

@@ -1,5 +1,6 @@
 """`--video`, `--background` and `--use-gaps`."""
 
+import io
 import shutil
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from tests.batch.scenes import ANNA, BEN, EXPRESSIVE, HUM, MUSIC, PLAIN, STRANGE
 from ttsaccel import IndexTTS, InputError, MissingError
 from ttsaccel.batch import render
 from ttsaccel.batch.dubbing.sound import SoundReader
+from ttsaccel.batch.output import dub_track
 
 
 @pytest.fixture
@@ -72,7 +74,47 @@ def test_speech_that_outlasts_the_film_is_cut_with_a_warning(tts):
     report = render(cues, tts=tts, video="film.mp4", output="dub.mp4")
     assert "past the end of the film" in " ".join(report.notes)
     assert "The film ends before this line does." in report.rows[0].warnings
+    assert report.rows[0].overflow == pytest.approx(report.rows[0].duration - 0.5, abs=0.1)
     assert len(heard("dub.mp4")) / RATE == pytest.approx(2, abs=0.1)
+
+
+def test_a_line_whose_slack_outlasts_the_film_has_an_overflow(tts):
+    make_film("film.mp4", tone(HUM, 1))
+    manifest = write("film.jsonl", [{"text": "This runs on and on.", "start": 0.5, "duration": 0.4, "slack": 9}])
+    [row] = render(manifest, tts=tts, video="film.mp4", output="dub.mp4").rows
+    assert row.overflow == pytest.approx(row.duration - 0.5, abs=0.1)
+    assert row.overflow > 0.2
+
+
+def test_the_lines_are_the_sound_of_a_film_that_has_none(tts):
+    make_film("film.mp4", None, seconds=2)
+    soundfile.write("music.wav", tone(MUSIC, 2), RATE)
+    job = {"tts": tts, "video": "film.mp4", "output": "dub.mp4"}
+    render(subtitles((1, 2, "Hello.")), **job)
+    sound = heard("dub.mp4")
+    assert np.abs(sound[: RATE // 2]).max() < 0.001 < 0.1 < np.abs(sound[RATE:]).max()
+    render("film.vtt", background="music.wav", **job)
+    assert level_at(heard("dub.mp4"), MUSIC, 0.2, 0.8) == pytest.approx(0.1, rel=0.1)
+    with pytest.raises(InputError, match="no voice can be cloned"):
+        read("film.vtt", video="film.mp4", output="dub.mp4").dub.cast(PLAIN)
+
+
+def test_cues_that_overlap_do_not_clip(tts):
+    cues = subtitles(*[(0, 1, "Hello.")] * 4)
+    render(cues, tts=tts, output="lines.wav", loudness=-16)
+    lines, _ = soundfile.read("lines.wav")
+    assert 0.8 < np.abs(lines).max() < 0.9
+
+
+@pytest.mark.parametrize("peak", [0, -6])
+def test_a_loud_mix_is_under_the_peak_once_decoded(peak):
+    noise = np.random.default_rng(0).normal(0, 1, (2, 24000)).clip(-1, 1).astype(np.float32)
+    noise[:, :8000] = tone(440, 0.5)
+    track = dub_track.encode_under(peak, io.BytesIO(), lambda: [noise], dub_track.DubFormat(48000, 2, 192000, None))
+    with av.open(track.file, "r") as container:
+        decoded = np.concatenate([frame.to_ndarray() for frame in container.decode(audio=0)], axis=1)
+    assert peak - 2 < 20 * np.log10(np.abs(decoded).max()) < peak
+    assert decoded[:, 2000:6000].std() == pytest.approx(noise[:, :8000].std(), rel=0.02)
 
 
 def test_a_sound_that_starts_late_stays_in_step():
@@ -91,7 +133,6 @@ def unfit_films(tmp_path_factory):
     make_film(f"{folder}/film.mp4", tone(HUM, 3))
     make_film(f"{folder}/short.mp4", tone(HUM, 1))
     make_film(f"{folder}/mute.mp4", None, seconds=3)
-    make_film(f"{folder}/pcm.mkv", tone(HUM, 3), codec="pcm_u8")
     soundfile.write(folder / "music.wav", tone(MUSIC, 1), RATE)
     return folder
 
@@ -119,7 +160,6 @@ def test_a_damaged_film_is_refused_before_the_model_loads(no_model, name, damage
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"video": "mute.mp4"}, "mute.mp4 has no sound"),
         ({"video": "music.wav"}, "music.wav has no picture"),
         ({"video": "short.mp4"}, r"line 3.*starts after the end of short\.mp4"),
         ({"background": "mute.mp4"}, "mute.mp4 has no sound"),
@@ -128,7 +168,6 @@ def test_a_damaged_film_is_refused_before_the_model_loads(no_model, name, damage
         ({"sample_rate": 12345}, "The sample rate of the dub's sound must be"),
         ({"video": None}, r"dub\.mp4 needs --video"),
         ({"video": None, "background": "music.wav", "output": "dub.wav"}, "--background needs --video"),
-        ({"video": "pcm.mkv"}, r"\.mp4 cannot hold the pcm_u8 audio.*Try \.mkv"),
     ],
 )
 def test_what_cannot_be_dubbed_is_refused_before_the_model_loads(no_model, unfit_films, changes, message):

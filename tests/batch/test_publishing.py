@@ -161,19 +161,24 @@ def test_the_audiobook_guide_runs_and_its_files_meet_a_shop_s_rules(command, tts
         audio, rate = soundfile.read(path)
         assert rate == 44100
         assert decibels(np.abs(audio).max()) < -3
-        assert -23 < decibels(np.sqrt(np.mean(audio**2))) < -18
+        is_in_range = -23 < decibels(np.sqrt(np.mean(audio**2))) < -18
+        assert is_in_range != (path.name + " has an RMS level" in " ".join(output.split()))
         loud = np.flatnonzero(np.abs(audio) > 10 ** (-60 / 20)) / rate
         assert 0.95 < loud[0] < 5 and 1 < len(audio) / rate - loud[-1] < 5
 
 
-def test_a_chapter_that_is_mostly_pauses_is_named_with_its_rms_level(run):
-    book = write("a.md", "# The first of two chapters\n\nIt has enough words to fill it.\n\n# Two\n\nYes. [pause:6s]")
-    report = run(book, output_dir="shop", loudness=-18, peak=-3)
+def test_a_chapter_outside_the_shops_range_is_named_with_its_rms_level(run):
+    paragraph = "The keeper climbed the stairs every evening and lit the lamp for the ships that were out at sea. " * 4
+    book = write("a.md", f"# One\n\n{paragraph}\n\n# Two\n\nYes. [pause:6s]")
+    report = run(book, output_dir="shop", loudness=-20, peak=-3)
     [(name, stated)] = re.findall(r"(\S+) has an RMS level of (\S+) dB", " ".join(report.notes))
     audio, _ = soundfile.read(Path("shop", name))
     assert name == "0002-Two.wav"
     assert float(stated) == pytest.approx(decibels(np.sqrt(np.mean(audio**2))), abs=0.06)
     assert float(stated) < -23
+    notes = " ".join(run(book, output_dir="shop", loudness=-12, peak=-1, chapters="1").notes)
+    assert "0001-One" in notes
+    assert "lower --loudness" in notes
 
 
 def table(path):

@@ -1,5 +1,7 @@
 """A look-ahead peak limiter, for audio that comes a block at a time."""
 
+from collections.abc import Iterable, Iterator
+
 import numpy as np
 
 LOOK_AHEAD = 0.02  # seconds over which the gain falls before a peak, and rises after it: longer than a voice's period
@@ -41,3 +43,13 @@ class Limiter:
     def flush(self) -> np.ndarray:
         """Return the samples that were held back."""
         return self.process(self._silence)
+
+
+def limited(
+    blocks: Iterable[np.ndarray], ceiling: float, rate: int, channels: int | None = None
+) -> Iterator[np.ndarray]:
+    """Yield the same audio through a `Limiter`."""
+    limiter = Limiter(ceiling, rate, channels)
+    for block in blocks:
+        yield limiter.process(block)
+    yield limiter.flush()

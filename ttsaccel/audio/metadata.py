@@ -13,6 +13,7 @@ LARGEST_COVER = 20_000_000  # bytes
 MOST_PIXELS = 64_000_000
 PICTURE_DEMUXERS = "jpeg_pipe,png_pipe,webp_pipe,bmp_pipe,gif,gif_pipe"
 PIXEL_FORMATS = {"mjpeg": "yuvj420p", "png": "rgb24"}  # by the two codecs that players show
+COVER_TYPES = {"mjpeg": ("jpg", "image/jpeg"), "png": ("png", "image/png")}  # the extension and media type of each
 
 
 @dataclass(frozen=True)

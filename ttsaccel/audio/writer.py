@@ -9,6 +9,7 @@ from typing import Any, BinaryIO, NamedTuple, Self
 
 import numpy as np
 
+from ttsaccel.audio import chapter_lists
 from ttsaccel.audio.limiter import Limiter
 from ttsaccel.audio.metadata import FileTags, add_cover_stream
 from ttsaccel.errors import InputError
@@ -36,6 +37,7 @@ FORMATS = {
 }
 SUFFIXES = tuple(FORMATS)
 BLOCK = 65536  # samples. Vorbis overflows its stack on a long write
+HEAD = 262144  # bytes
 MILLISECOND = Fraction(1, 1000)
 Chapter = tuple[str, float, float]  # title, start and end in seconds
 
@@ -103,8 +105,13 @@ class Sink:
         self.written = 0
         self.error: BaseException | None = None
         self.can_seek = hasattr(file, "seekable") and file.seekable()
+        self.head = bytearray()  # a copy of the file's start, for a header that must be mended
 
     def write(self, data: bytes) -> int:
+        position = self.tell()
+        if position < HEAD:
+            part = bytes(data[: HEAD - position])
+            self.head[position : position + len(part)] = part
         self._guarded(self.file.write, data)
         self.written += len(data)
         return len(data)
@@ -121,6 +128,13 @@ class Sink:
         if not self.can_seek:
             return self.written
         return self._guarded(self.file.tell)
+
+    def replace_head(self, head: bytes) -> None:
+        """Write as many bytes over the start of a finished file."""
+        end = self.tell()
+        self.seek(0)
+        self.write(head)
+        self.seek(end)
 
     def _guarded(self, call: Any, *arguments: Any) -> Any:
         if self.error:
@@ -179,6 +193,7 @@ class Writer:
         self._sum_of_squares = 0.0
         self._samples_measured = 0
         self._closed = False
+        self._chapter_count = len(chapters)
         self._resampler: Any = None
         self._vorbis: Any = None
         if self._rate != rate:
@@ -211,6 +226,9 @@ class Writer:
                 options["page_duration"] = "100000"  # microseconds
         elif container == "wav":
             options["rf64"] = "auto"  # past 4 GB
+        if container == "ipod":
+            options |= chapter_lists.mp4_options(len(chapters))
+            chapters = [(chapter_lists.mp4_title(title), start, end) for title, start, end in chapters]
         if tags and container == "mp3":
             options["id3v2_version"] = "3"  # Windows and many players show no cover from version 4
         if tags and tags.cover and container == "ipod":  # PyAV lets only the MP4 muxer have a picture
@@ -280,6 +298,8 @@ class Writer:
             self._container.mux(self._stream.encode(None))
             self._container.close()
             self._stream = None  # before PyAV 18, its resampler has threads whatever the encoder has
+        if self._format.container == "mp3" and self._chapter_count > chapter_lists.MOST_LISTED:
+            self._sink.replace_head(chapter_lists.without_id3_contents(self._sink.head))
         self._sink.check()
 
     def __enter__(self) -> Self:

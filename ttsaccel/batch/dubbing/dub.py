@@ -1,7 +1,7 @@
 """The part of a batch that is about its film: the checks, the voices and emotions, and the dubbed file."""
 
 import tempfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import cycle
@@ -10,13 +10,12 @@ from typing import BinaryIO
 
 import numpy as np
 
-from ttsaccel.audio.writer import LOSSY_MARGIN
 from ttsaccel.batch import cues
 from ttsaccel.batch.dubbing import mixing
 from ttsaccel.batch.dubbing.cloning import ClipCutter
 from ttsaccel.batch.dubbing.film import clock, inspect
 from ttsaccel.batch.dubbing.sound import SoundReader
-from ttsaccel.batch.output import dub_track, film_streams, video
+from ttsaccel.batch.output import dub_track, video
 from ttsaccel.batch.output.track import Track
 from ttsaccel.batch.rows import Diagnostics, Place, Reference, Row
 from ttsaccel.batch.settings import Settings
@@ -41,7 +40,7 @@ class Dub:
 
     Raises:
         MissingError: The film or the background does not exist.
-        InputError: Either is damaged or has no sound, or the output cannot hold the film.
+        InputError: Either is damaged, the background has no sound, or the output cannot hold the film.
     """
 
     def __init__(self, settings: Settings, rows: Sequence[Row], diagnostics: Diagnostics) -> None:
@@ -55,7 +54,8 @@ class Dub:
         encoder.check(".aac", subject="the dub's sound")
         self.film = inspect(settings.video, needs_picture=True)
         self.bed = inspect(settings.background, needs_picture=False) if settings.background else self.film
-        for message in film_streams.check_streams(self.film.path, self.suffix):
+        self.copy = video.FilmCopy(self.film, self.suffix)
+        for message in (*self.film.notes, *self.copy.notes):
             diagnostics.note(Place(), message)
         if self.film.seconds - self.bed.seconds > 1:
             ends = f"{self.bed.path.name} ends at {clock(self.bed.seconds)}"
@@ -134,19 +134,24 @@ class Dub:
         """Of the files that, beside its takes, decide the dubbed film."""
         return [digest(path) for path in dict.fromkeys([self.film.path, self.bed.path])]
 
-    def cuts_off(self, end: float) -> bool:
-        """Whether the film ends before speech that lasts until this second."""
-        return end > self.film.seconds + SHORTEST_CUE
+    def cut_off(self, end: float) -> float:
+        """The seconds that the film's end takes from speech that lasts until this second."""
+        lost = end - self.film.seconds
+        return round(lost, 3) if lost > SHORTEST_CUE else 0
 
     def write(
-        self, file: BinaryIO, track: Track, speech: Iterable[np.ndarray], report_progress: Callable[[], object]
+        self,
+        file: BinaryIO,
+        track: Track,
+        speech: Callable[[], Iterable[np.ndarray]],
+        report_progress: Callable[[], object],
     ) -> None:
         """Write the dubbed film.
 
         Args:
             file: The new file.
             track: Our lines.
-            speech: The track's blocks.
+            speech: Gives the track's blocks, each time that it is called.
             report_progress: Called now and then. What it raises stops the work.
         """
         channels = min(2, self.bed.channels)
@@ -157,14 +162,15 @@ class Dub:
             lang=self.settings.defaults.get("lang", "").lower(),
         )
         lowered = [] if self.settings.background else self._lines(track)
-        ceiling = (self.settings.peak or 0) - LOSSY_MARGIN
+
+        def mix() -> Iterator[np.ndarray]:
+            with SoundReader(self.bed.path, kind.rate, channels) as bed:
+                yield from mixing.mixed_blocks(speech(), track.rate, bed, lowered, self.film.seconds)
+
         # Beside the output, since the system's temporary folder may be in memory.
         with tempfile.TemporaryFile(dir=self.folder) as track_file:
-            with SoundReader(self.bed.path, kind.rate, channels) as bed:
-                mixed = mixing.mixed_blocks(speech, track.rate, bed, lowered, self.film.seconds)
-                limited = mixing.limited(mixed, ceiling, kind.rate, channels)
-                encoded = dub_track.encode(track_file, limited, kind)
-            video.write_dubbed(file, self.suffix, self.film.path, encoded, report_progress)
+            encoded = dub_track.encode_under(self.settings.peak or 0, track_file, mix, kind)
+            self.copy.write(file, encoded, report_progress)
 
     def _lines(self, track: Track) -> list[mixing.Span]:
         """When either the film's actor or our voice speaks. A row that failed leaves the original as it is."""

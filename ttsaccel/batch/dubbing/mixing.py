@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from ttsaccel.audio.limiter import Limiter
 from ttsaccel.batch.dubbing.sound import SoundReader
 
 BLOCK = 16384  # samples
@@ -61,11 +60,3 @@ def mixed_blocks(
         gain = np.interp(np.arange(start, start + count) / bed.rate, times, gains).astype(np.float32)
         yield bed.read(start, start + count) * gain + waiting[:count]
         waiting = waiting[count:]
-
-
-def limited(blocks: Iterable[np.ndarray], ceiling: float, rate: int, channels: int) -> Iterator[np.ndarray]:
-    """Turn a mix's peaks down to `ceiling` dBFS. Speech over loud music passes full scale, and must not clip."""
-    limiter = Limiter(ceiling, rate, channels)
-    for block in blocks:
-        yield limiter.process(block)
-    yield limiter.flush()

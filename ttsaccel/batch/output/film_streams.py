@@ -1,26 +1,20 @@
-"""Which of a film's streams an MP4 or MKV file can hold, and how each is declared there."""
+"""The ways in which one of a film's streams goes into an MP4 or MKV file: copied, or converted."""
 
 import io
+from collections.abc import Iterator
 from fractions import Fraction
-from itertools import islice
-from pathlib import Path
 from typing import Any
 
-from ttsaccel.batch.dubbing.film import picture_of
-from ttsaccel.batch.dubbing.sound import LAYOUTS, open_media
-from ttsaccel.errors import InputError
+from ttsaccel.audio.metadata import COVER_TYPES
+from ttsaccel.audio.writer import RATES
+from ttsaccel.batch.dubbing.sound import SoundDecoder, is_decodable, layout_of
+from ttsaccel.batch.output.dub_track import frame_of
 
-CONTAINERS = {".mp4": "mp4", ".mkv": "matroska"}
-COVER_TYPES = {"mjpeg": ("jpg", "image/jpeg"), "png": ("png", "image/png")}  # by codec
-OPENING_PACKETS = 2000  # among which each stream's first is looked for
-SHAPE_TOLERANCE = 0.01  # of the picture's width
-LONGEST_UNSEEN = 0.1  # seconds of picture before the film's start that nobody would notice
-
-
-def new_container(file: Any, suffix: str) -> Any:
-    import av
-
-    return av.open(file, "w", format=CONTAINERS[suffix], container_options={"fflags": "+bitexact"})
+STAND_IN_CODECS = {"video": "mjpeg", "audio": "pcm_s16le"}
+DOLBY_VISION_TAGS = ("dvh1", "dvhe")
+LONGEST_UNSEEN = 0.1  # seconds before the film's start that nobody would notice, such as an encoder's priming
+MOST_CHANNELS = 8
+BITS_PER_SAMPLE = 2  # of converted AAC: 96 kbit/s a channel at 48 kHz
 
 
 def valid_tags(tags: dict[str, str]) -> dict[str, str]:
@@ -38,22 +32,172 @@ def is_cover(stream: Any) -> bool:
     return stream.type == "video" and bool(stream.disposition & Disposition.attached_pic)
 
 
-def copy_stream(target: Any, stream: Any) -> Any:
-    """Declare a stream like this one in `target`, and return it."""
-    copy = target.add_stream_from_template(stream, opaque=True)
-    copy.metadata.update(valid_tags(stream.metadata))
-    copy.disposition = stream.disposition
-    if target.format.name != "mp4" or stream.codec_context is None:
-        return copy
-    if stream.type == "video":
-        if stream.codec_context.name == "hevc":
-            copy.codec_context.codec_tag = "hvc1"  # Apple's players refuse FFmpeg's default
-        if stream.sample_aspect_ratio:  # the container's overrides the one in the picture's own headers
-            copy.codec_context.sample_aspect_ratio = stream.sample_aspect_ratio
-    codec = stream.codec_context
-    if stream.type == "audio" and codec.layout.name.endswith("channels") and codec.channels in LAYOUTS:
-        copy.codec_context.layout = LAYOUTS[codec.channels]  # Matroska only counts PCM's channels; MP4 names them
-    return copy
+def is_mp4(container: Any) -> bool:
+    return container.format.name == "mp4"
+
+
+class Carrier:
+    """Takes one stream of a film into the new file.
+
+    Args:
+        source: The film's stream.
+        target: The new file's container.
+
+    Raises:
+        ValueError: The stream cannot be carried in this way.
+    """
+
+    def __init__(self, source: Any, target: Any) -> None:
+        from av.stream import Disposition
+
+        self.source = source
+        self.target = target
+        self.stream = self.declare()
+        self.stream.metadata.update(valid_tags(source.metadata))
+        self.stream.disposition = source.disposition
+        if source.type == "audio":  # ours is the default
+            self.stream.disposition = source.disposition & ~Disposition.default
+
+    def declare(self) -> Any:
+        """Add the new stream to the target, and return it."""
+        raise NotImplementedError
+
+    def carry(self, packet: Any) -> Iterator[Any]:
+        """Yield the new stream's packets for a repaired one of the old."""
+        raise NotImplementedError
+
+    def finish(self) -> list[Any]:
+        """Return the packets that were held back."""
+        return []
+
+
+class Copier(Carrier):
+    """Copies the packets as they are."""
+
+    hides_start: bool | None = None  # whether it must itself hide what was trimmed off. The first packet tells
+
+    def declare(self) -> Any:
+        source = self.source
+        if source.type == "audio" and not is_decodable(source):
+            raise ValueError("No player could use the copy.")
+        try:
+            stream = self.target.add_stream_from_template(source, opaque=True)
+        except ValueError:
+            if source.type not in STAND_IN_CODECS:
+                raise
+            stream = self._declare_through_stand_in()
+        if is_mp4(self.target) and source.codec_context is not None:
+            self._suit_to_mp4(stream.codec_context)
+        elif source.type == "audio":
+            # PyAV 19 would have players skip the trimmed sound, which `carry` leaves out.
+            padding = getattr(source.codec_context, "initial_padding", 0)
+            if padding > LONGEST_UNSEEN * source.codec_context.sample_rate:
+                stream.codec_context.initial_padding = 0
+        return stream
+
+    def _declare_through_stand_in(self) -> Any:
+        """PyAV refuses some codecs that the muxer takes, such as WMV. A bitstream filter can still set them."""
+        import av
+        from av.bitstream import BitStreamFilterContext
+
+        with av.open(io.BytesIO(), "w", format="nut") as scratch:
+            stand_in = scratch.add_stream(STAND_IN_CODECS[self.source.type])
+            stream = self.target.add_stream_from_template(stand_in, opaque=True)
+        BitStreamFilterContext("null", self.source, stream)
+        stream.time_base = self.source.time_base
+        stream.codec_context.codec_tag = "\0\0\0\0"
+        return stream
+
+    def _suit_to_mp4(self, codec: Any) -> None:
+        original = self.source.codec_context
+        if original.name == "hevc":  # Apple's players refuse FFmpeg's default
+            codec.codec_tag = "dvh1" if original.codec_tag in DOLBY_VISION_TAGS else "hvc1"
+        if self.source.type == "video" and self.source.sample_aspect_ratio:
+            codec.sample_aspect_ratio = self.source.sample_aspect_ratio  # the container's overrides the picture's own
+        if self.source.type == "audio" and original.layout.name.endswith("channels"):
+            codec.layout = layout_of(original.channels)  # Matroska only counts PCM's channels; MP4 names them
+
+    def carry(self, packet: Any) -> Iterator[Any]:
+        if self.hides_start is None:
+            self.hides_start = not is_mp4(self.target) and packet.pts * float(packet.time_base) < -LONGEST_UNSEEN
+        if self.hides_start and packet.pts < 0:
+            # Matroska has no edit list. The later frames are decoded from these, so they stay, and take no time.
+            if self.source.type != "video":
+                return
+            packet.pts = 0
+            packet.duration = 0
+        packet.stream = self.stream
+        yield packet
+
+
+class SoundConverter(Carrier):
+    """Encodes a sound track again: as FLAC if it was lossless, and otherwise as AAC."""
+
+    def declare(self) -> Any:
+        if not is_decodable(self.source):
+            raise ValueError("It cannot be decoded.")
+        original = self.source.codec_context
+        rate = original.sample_rate if original.sample_rate in RATES else 48000
+        channels = min(original.channels, MOST_CHANNELS)
+        self.decoder = SoundDecoder(rate, channels)
+        self.position = 0  # samples
+        if original.codec.lossless and not original.codec.lossy:
+            sample_format = "s16" if original.format.bits <= 16 else "s32"
+            stream = self.target.add_stream("flac", rate, layout=layout_of(channels), format=sample_format)
+        else:
+            bit_rate = BITS_PER_SAMPLE * rate * channels
+            stream = self.target.add_stream("aac", rate, layout=layout_of(channels), bit_rate=bit_rate)
+        stream.codec_context.thread_count = 1  # as `audio.ffmpeg` explains
+        return stream
+
+    def carry(self, packet: Any) -> Iterator[Any]:
+        for block in self.decoder.decode(packet):
+            yield from self.stream.encode(frame_of(block, self.decoder.rate, self.position))
+            self.position += block.shape[1]
+
+    def finish(self) -> list[Any]:
+        return self.stream.encode(None)
+
+
+class SubtitleConverter(Carrier):
+    """Turns subtitles that are text into the kind that the new file holds."""
+
+    def declare(self) -> Any:
+        decoder = self.source.codec_context
+        if decoder is None or not decoder.codec.text_sub:
+            raise ValueError("They are not text.")
+        decoder.open(strict=False)
+        stream = self.target.add_stream("mov_text" if is_mp4(self.target) else "subrip")
+        stream.time_base = Fraction(1, 1000)
+        stream.codec_context.time_base = stream.time_base
+        stream.codec_context.subtitle_header = decoder.subtitle_header
+        return stream
+
+    def carry(self, packet: Any) -> Iterator[Any]:
+        import av
+
+        try:
+            cue = self.source.codec_context.decode2(packet)
+        except av.FFmpegError:  # no player shows it either
+            return
+        end = packet.pts + (packet.duration or 0)
+        if not cue or end < 0:
+            return
+        converted = self.stream.codec_context.encode_subtitle(cue)
+        converted.stream = self.stream
+        converted.time_base = packet.time_base
+        converted.pts = max(0, packet.pts)
+        converted.dts = converted.pts
+        converted.duration = end - converted.pts
+        converted.is_keyframe = True
+        yield converted
+
+
+CONVERTERS: dict[str, type[Carrier]] = {"audio": SoundConverter, "subtitle": SubtitleConverter}
+
+
+def can_attach(stream: Any) -> bool:
+    return stream.codec_context is not None and stream.codec_context.name in COVER_TYPES
 
 
 def attach_cover(target: Any, stream: Any, picture: bytes) -> None:
@@ -61,81 +205,3 @@ def attach_cover(target: Any, stream: Any, picture: bytes) -> None:
     extension, media_type = COVER_TYPES[stream.codec_context.name]
     name = valid_tags(stream.metadata).get("filename", f"cover.{extension}")
     target.add_attachment(name, media_type, picture)
-
-
-def can_hold(suffix: str, stream: Any, packet: Any = None) -> bool:
-    """Whether this kind of file takes the stream as it is. Only trying tells, and some faults need a packet."""
-    import av
-
-    if stream.type == "data":
-        return False
-    if suffix == ".mkv" and is_cover(stream):
-        return stream.codec_context is not None and stream.codec_context.name in COVER_TYPES
-    try:
-        with new_container(io.BytesIO(), suffix) as trial:
-            copy = copy_stream(trial, stream)
-            trial.start_encoding()
-            if packet is not None:
-                trial.mux(first_packet_for(copy, packet))
-    except (av.FFmpegError, ValueError):
-        return False
-    return True
-
-
-def first_packet_for(stream: Any, original: Any) -> Any:
-    import av
-
-    packet = av.Packet(bytes(original))
-    packet.stream = stream
-    packet.time_base = original.time_base
-    packet.pts = 0
-    packet.dts = 0
-    packet.duration = original.duration or 1
-    packet.is_keyframe = True
-    return packet
-
-
-def check_streams(film: Path, suffix: str) -> list[str]:
-    """Find out, before any speech is made, whether the film can be copied into a file of this kind.
-
-    Returns:
-        A note for each thing that the copy will lack, such as subtitles that the file cannot hold.
-
-    Raises:
-        InputError: It cannot hold the picture or a sound track.
-    """
-    [other_suffix] = CONTAINERS.keys() - {suffix}
-    notes = []
-    with open_media(film) as source:
-        picture = picture_of(source)
-        first_packets: dict[int, Any] = {}
-        for packet in islice(source.demux(), OPENING_PACKETS):
-            if packet.size:
-                first_packets.setdefault(packet.stream.index, packet)
-        for stream in source.streams:
-            sound_packet = first_packets.get(stream.index) if stream.type == "audio" else None
-            if stream.type == "data" or can_hold(suffix, stream, sound_packet):
-                continue
-            content = f"{stream.codec_context.name} {stream.type}" if stream.codec_context else stream.type
-            fault = f"{suffix} cannot hold the {content} stream of {film.name}"
-            advice = f" Try {other_suffix}." if can_hold(other_suffix, stream, sound_packet) else ""
-            if stream.type == "audio" or stream is picture:
-                raise InputError(f"{fault}.{advice}")
-            notes.append(f"{fault}, so it is left out.{advice}")
-        if suffix == ".mkv":
-            notes += matroska_losses(film.name, picture, first_packets.get(picture.index))
-    return notes
-
-
-def matroska_losses(name: str, picture: Any, first_packet: Any) -> list[str]:
-    """What the film's container says of its picture, and FFmpeg or PyAV cannot write into Matroska."""
-    notes = []
-    if picture.codec_context is not None and picture.sample_aspect_ratio:
-        own_ratio = picture.codec_context.sample_aspect_ratio or Fraction(1)
-        if abs(picture.sample_aspect_ratio / own_ratio - 1) > SHAPE_TOLERANCE:
-            notes.append(f"The aspect ratio of {name} is lost in .mkv, so the picture will be distorted. Try .mp4.")
-    if first_packet is not None and first_packet.is_discard:
-        hidden = float(((picture.start_time or 0) - first_packet.pts) * first_packet.time_base)
-        if hidden > LONGEST_UNSEEN:
-            notes.append(f"In .mkv, the {hidden:.1f} s that were trimmed off the start of {name} come back. Try .mp4.")
-    return notes

@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ import numpy as np
 import pysubs2
 import soundfile
 
+from ttsaccel.audio import limiter
 from ttsaccel.audio.writer import BLOCK, Chapter
 from ttsaccel.batch.readers import tags
 from ttsaccel.batch.rows import Row
@@ -71,7 +73,7 @@ class Track:
     def blocks(
         self, audio_of: Callable[[str], Path], loudness: float | None, limited: bool = False
     ) -> Iterator[np.ndarray]:
-        """Yield the track's samples, a block at a time. Takes that overlap are mixed.
+        """Yield the track's samples, a block at a time. Takes that overlap are mixed, and do not clip.
 
         Args:
             audio_of: Gives the path of a take's audio from its key.
@@ -81,7 +83,14 @@ class Track:
         Raises:
             InputError: A stored take is damaged.
         """
-        waiting = deque(sorted(self.placed, key=lambda placed: placed.start))
+        in_order = sorted(self.placed, key=lambda placed: placed.start)
+        mixed = self._mixed(deque(in_order), audio_of, loudness, limited)
+        overlaps = any(later.start < earlier.start + earlier.take.samples for earlier, later in pairwise(in_order))
+        return limiter.limited(mixed, CEILING, self.rate) if overlaps and not limited else mixed
+
+    def _mixed(
+        self, waiting: deque[Placed], audio_of: Callable[[str], Path], loudness: float | None, limited: bool
+    ) -> Iterator[np.ndarray]:
         sounding: list[tuple[int, np.ndarray]] = []  # each take's start and samples
         for block_start in range(0, self.length, BLOCK):
             block_end = min(block_start + BLOCK, self.length)
@@ -96,7 +105,7 @@ class Track:
                 offset = max(0, start - block_start)
                 block[offset : offset + len(part)] += part
             sounding = [(start, samples) for start, samples in sounding if start + len(samples) > block_end]
-            yield block if limited else block.clip(-1, 1)
+            yield block
 
     def subtitles(self) -> str:
         """Return the track's SRT.

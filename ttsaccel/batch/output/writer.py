@@ -23,7 +23,8 @@ from ttsaccel.batch.store.takes import Outcome, Take, key_of, seed_of
 from ttsaccel.errors import Error, InputError, UnavailableError
 
 DISK_FULL = {errno.ENOSPC, getattr(errno, "EDQUOT", errno.ENOSPC)}
-RMS_RANGE = 5  # decibels: shops usually take -23 to -18
+LOWEST_RMS = -23  # dB: the range that shops usually take
+HIGHEST_RMS = -18
 BLOCKS_BETWEEN_PROGRESS = 20  # a book takes minutes to encode, and must still be stoppable
 
 
@@ -147,24 +148,29 @@ class OutputWriter:
         recipe = self.recipe(output) if is_complete else ""
         suffix = output.path.suffix.lower()
         chapters = track.chapters if suffix in TAGGED_SUFFIXES else []
-        blocks = track.blocks(self.journal.audio_of, self.settings.loudness, self.limited)
+
+        def blocks() -> Iterator[np.ndarray]:
+            return self._with_progress(track.blocks(self.journal.audio_of, self.settings.loudness, self.limited))
+
         with self.journal.writing(output.path, self.settings.force, recipe, keys, self.series) as file:
             if self.plan.dub:
-                self.plan.dub.write(file, track, self._with_progress(blocks), self._report_or_abort)
+                self.plan.dub.write(file, track, blocks, self._report_or_abort)
                 return
             with Writer(file, suffix, track.rate, chapters, self.settings.encoder, output.tags) as writer:
-                for block in self._with_progress(blocks):
+                for block in blocks():
                     writer.write(block)
-        self._note_low_level(output, writer.rms)
+        self._note_level(output, writer.rms)
 
-    def _note_low_level(self, output: Output, rms: float) -> None:
+    def _note_level(self, output: Output, rms: float) -> None:
         """Shops measure a file's RMS level, which counts its pauses. Loudness does not."""
         loudness = self.settings.loudness
         is_timed = any(row.start is not None for row in output.rows)
-        if not self.limited or loudness is None or is_timed or rms >= loudness - RMS_RANGE:
+        if not self.limited or loudness is None or is_timed or LOWEST_RMS <= rms <= HIGHEST_RMS:
             return
-        level = f"{output.path.name} has an RMS level of {rms:.1f} dB, well below its loudness."
-        advice = "If a shop asks for more, shorten its pauses or render it with a higher --loudness."
+        level = f"{output.path.name} has an RMS level of {rms:.1f} dB, and shops ask for {LOWEST_RMS} to {HIGHEST_RMS}."
+        advice = "For a shop, shorten its pauses or raise --loudness."
+        if rms > HIGHEST_RMS:
+            advice = "For a shop, lower --loudness."
         self.plan.diagnostics.note(Place(), f"{level} {advice}")
 
     def _with_progress(self, blocks: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
@@ -197,7 +203,8 @@ class OutputWriter:
         shortfall = gain(take, self.settings.loudness, self.limited).shortfall
         if shortfall >= 0.5:
             warnings.append(f"Its peaks keep it {shortfall:.1f} dB below the loudness asked for.")
-        if self.plan.dub and self.plan.dub.cuts_off(start + take.samples / take.rate):
+        cut_off = self.plan.dub.cut_off(start + take.samples / take.rate) if self.plan.dub else 0
+        if cut_off:
             warnings.append("The film ends before this line does.")
         status = "done"
         rejected_takes = take.attempt
@@ -211,7 +218,7 @@ class OutputWriter:
             status,
             start=round(start, 3),
             duration=round(take.samples / take.rate, 3),
-            overflow=take.overflow,
+            overflow=max(take.overflow, cut_off),
             seed=take.seed,
             retries=take.retries + rejected_takes,
             warnings=tuple(warnings),
