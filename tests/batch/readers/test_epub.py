@@ -71,7 +71,6 @@ def test_a_note_mark_is_not_read(mark, sentence):
         ("2<sup>1</sup>⁄<sub>2</sub> cups", "2 1/2 cups"),
         ("some <sup>14</sup>C", "some 14 C"),
         ("2<sup>k</sup> at Acme<sup>TM</sup> for $5<sup>3</sup>", "2^k at Acme TM for $5"),
-        ("<math><msup><mn>10</mn><mn>6</mn></msup></math>", "10⁶"),
         ("H<sub>2</sub>O and 101<sub>2</sub>", "H2O and 101 2"),
         ('See chapter <a href="#c4">4</a>.', "See chapter 4."),
         ('见第<a href="#c4">4</a>章', "见第4章"),

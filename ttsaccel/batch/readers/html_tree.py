@@ -1,5 +1,6 @@
 """Parses HTML into a tree whose text keeps its line numbers."""
 
+import html
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from html.parser import HTMLParser
@@ -44,6 +45,14 @@ class Element:
 
     def text(self) -> str:
         return "".join(node.text for node in self.descendants() if isinstance(node, Text))
+
+    def as_xml(self) -> str:
+        """The element and all that it holds. Namespaces are left out."""
+        name = self.tag.rpartition(":")[2]
+        kept = {key: value for key, value in self.attributes.items() if key.isalpha() and key != "xmlns"}
+        attributes = "".join(f' {key}="{html.escape(value)}"' for key, value in kept.items())
+        inner = (child.as_xml() if isinstance(child, Element) else html.escape(child.text) for child in self.children)
+        return f"<{name}{attributes}>{''.join(inner)}</{name}>"
 
     def roles(self) -> set[str]:
         """What the publisher says that it is."""

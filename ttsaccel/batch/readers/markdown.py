@@ -1,5 +1,6 @@
 """The paragraphs and chapter openings of Markdown. Where CommonMark would hide a writer's words, they are kept."""
 
+import functools
 import html
 import re
 from collections.abc import Sequence
@@ -8,11 +9,13 @@ from itertools import takewhile
 from markdown_it import rules_block
 from markdown_it.rules_block import StateBlock
 from markdown_it.rules_block.table import escapedSplit
+from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
 from ttsaccel.batch.readers import chapters, html_tree, markup, tags
 from ttsaccel.batch.readers.paragraphs import Paragraph, ends_sentence
 from ttsaccel.batch.rows import Diagnostics, Place, count_rows
+from ttsaccel.text.formulas import find_formulas
 from ttsaccel.text.markdown import GREATER_THAN, SpeechMarkdown
 
 FRONT_MATTER = re.compile(r"\s{0,9}?(---|\+\+\+)[ \t]*\n(.{1,10000}?\n)(?:\1|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL)
@@ -115,6 +118,7 @@ class BookMarkdown(SpeechMarkdown):
         self.block.ruler.at("reference", self._link_definition)
         self.block.ruler.at("fence", self._fence_or_scene_break, {"alt": [*INTERRUPTS, "list"]})
         self.block.ruler.at("html_block", self._html_block, {"alt": INTERRUPTS})
+        self.inline.ruler.before("escape", "formula", keep_formula)
 
     def validateLink(self, url: str) -> bool:
         """In a book, a link may well lead to a page by its bare name."""
@@ -188,6 +192,22 @@ class BookMarkdown(SpeechMarkdown):
             return html.escape(tag[0]) if is_word else tag[0]
 
         return HTML_TAG.sub(escape, block)
+
+
+@functools.lru_cache(1)
+def formula_ends(paragraph: str) -> dict[int, int]:
+    return {formula.start(): formula.end() for formula in find_formulas(paragraph)}
+
+
+def keep_formula(state: StateInline, silent: bool) -> bool:
+    """LaTeX's backslashes, stars and underscores are no markup."""
+    end = formula_ends(state.src).get(state.pos) if state.src[state.pos] in "$\\" else None
+    if end is None or end > state.posMax:
+        return False
+    if not silent:
+        state.pending += state.src[state.pos : end]
+    state.pos = end
+    return True
 
 
 def line_at(state: StateBlock, line: int) -> str:

@@ -8,6 +8,7 @@ from ttsaccel.batch.readers.html_tree import Element, Text
 from ttsaccel.batch.readers.paragraphs import Paragraph, unwrapped
 from ttsaccel.batch.readers.styles import Styles
 from ttsaccel.batch.rows import Diagnostics, Place, count_rows
+from ttsaccel.text import mathml
 from ttsaccel.text.split import CJK
 
 HEADINGS = {f"h{level}": level for level in range(1, 7)}
@@ -16,7 +17,7 @@ BLOCKS = {
     *"p div li tr dt dd pre hr blockquote section article aside figcaption caption body nav".split(),
     *"ul ol dl table header footer main figure address center details summary".split(),
 }
-NOT_TEXT = {"head", "title", "script", "style", "annotation", "annotation-xml"}
+NOT_TEXT = {"head", "title", "script", "style"}
 RUBY_READINGS = {"rt", "rp", "rtc"}
 NOTE_ROLES = {"footnote", "doc-footnote"}
 # A publisher may also give these names to a whole paragraph or chapter, which is then spoken.
@@ -97,6 +98,8 @@ class ParagraphReader:
             self._add(Text(element.line, " "))
         elif element.tag in BLOCKS:
             self._visit_block(element)
+        elif element.tag.rpartition(":")[2] == "math" and element.is_closed:
+            self._add(Text(element.line, mathml.as_latex(element.as_xml())))  # `infer` reads it in the row's language
         elif element.tag in ("img", "svg"):
             self._visit_picture(element)
         elif self.styles.is_raised(element):
@@ -157,12 +160,8 @@ class ParagraphReader:
         return not self.styles.is_raised(element) and verse.is_line_number(element, self.styles, self._before())
 
     def _visit_children(self, element: Element) -> None:
-        inner = [child for child in element.children if isinstance(child, Element)]
-        exponent = inner[-1] if element.tag == "msup" and inner else None  # MathML
         for child in element.children:
-            if exponent is not None and child is exponent:
-                self._visit_raised(exponent)
-            elif isinstance(child, Element):
+            if isinstance(child, Element):
                 self.visit(child)
             elif element.tag != "ruby" or child.text.strip():
                 self._add(child)

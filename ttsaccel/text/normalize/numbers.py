@@ -84,7 +84,7 @@ def has_wetext() -> bool:
 
 
 @functools.lru_cache(4096)
-def by_wetext(text: str, lang: str) -> str:
+def by_wetext(text: str) -> str:
     """Spell out a short stretch of Chinese with wetext, which must be usable.
 
     Returns:
@@ -96,7 +96,7 @@ def by_wetext(text: str, lang: str) -> str:
     if len(core) > LONGEST_FOR_WETEXT:
         return text
     try:
-        spoken = Normalizer(lang=lang, operator="tn").normalize(core)
+        spoken = Normalizer(lang="zh", operator="tn").normalize(core)
     except Exception:  # assertions, mostly
         return text
     return text.replace(core, spoken or core)

@@ -30,7 +30,7 @@ def read_clause(match: Match) -> str:
     if not re.search(r"\d", clause):
         return clause
     if numbers.has_wetext():
-        clause = numbers.by_wetext(clause, "zh")
+        clause = numbers.by_wetext(clause)
     return apply(amounts.PLAIN_NUMBERS, clause, spaces=False)
 
 
