@@ -68,7 +68,7 @@ class UpstreamModel:
         self.use_fp16 = self.tts.precision == "float16"
         self.use_bf16 = self.tts.precision == "bfloat16"
         self.dtype = getattr(torch, self.tts.precision) if self.use_fp16 or self.use_bf16 else None
-        self.stop_mel_token = self.tts._family.gpt.stop
+        self.stop_mel_token = self.tts.family.gpt.stop
 
         files = None if self.tts.model == "nano" else loader.open_files(model)
         self.model_dir = str(files.path) if files else "nano"
@@ -86,15 +86,20 @@ class UpstreamModel:
             self.gr_progress(value, desc=desc)
 
     def _keywords(self, given: dict[str, Any]) -> dict[str, Any]:
-        family = self.tts._family
+        family = self.tts.family
         return arguments.generation_keywords(given, family.gpt.most_codes, family.text.longest)
+
+    def _target(self, output_path: PathLike | None, voice: Any, keywords: dict[str, Any]) -> Path | None:
+        if not output_path:
+            return None
+        return writable(output_path, [*self.tts.input_files(voice, keywords), self.glossary_path])
 
     def _speak(self, voice: Any, text: str, output_path: PathLike | None, verbose: bool, **given: Any) -> Outcome:
         def progress(done: int, total: int) -> None:
             self._set_gr_progress(done / max(total, 1), f"speech synthesis {done}/{total}...")
 
         keywords = self._keywords(given)
-        target = writable(output_path) if output_path else None
+        target = self._target(output_path, voice, keywords)
         text = self.normalizer.with_added_terms(text, keywords.get("lang"))
         try:
             speech = self.tts.infer(text, voice, progress=progress, **keywords)
@@ -111,7 +116,7 @@ class UpstreamModel:
     def _stream(self, voice: Any, text: str, output_path: PathLike | None, verbose: bool, **given: Any) -> Chunks:
         """Each segment and then its silence, as float [1, samples] on the scale of int16."""
         keywords = self._keywords(given)
-        target = writable(output_path) if output_path else None
+        target = self._target(output_path, voice, keywords)
         text = self.normalizer.with_added_terms(text, keywords.get("lang"))
         silence = np.zeros(int(self.tts.sample_rate * keywords["interval_silence"] / 1000), np.float32)
         self._set_gr_progress(0, "starting inference...")
@@ -154,8 +159,16 @@ class ExpressiveModel(UpstreamModel):
         return soften_emotion(emo_vector, biased=apply_bias)
 
     def _run(
-        self, voice: Any, text: str, output_path: PathLike | None, verbose: bool, streamed: bool, **given: Any
+        self,
+        voice: Any,
+        emotion_clip: Any,
+        text: str,
+        output_path: PathLike | None,
+        verbose: bool,
+        streamed: bool,
+        **given: Any,
     ) -> Outcome | Chunks:
+        self._target(output_path, emotion_clip, {})  # it is an input even where a vector overrides it
         given["interval_silence"] = max(0, given["interval_silence"])
         return (self._stream if streamed else self._speak)(voice, text, output_path, verbose, **given)
 

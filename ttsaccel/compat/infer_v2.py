@@ -59,4 +59,5 @@ class IndexTTS2(ExpressiveModel):
         """As `infer_v2_5.IndexTTS2.infer`, with the language detected."""
         given = {"interval_silence": interval_silence, "max_text_tokens_per_segment": max_text_tokens_per_segment}
         given |= emotion_keywords(emo_audio_prompt, emo_alpha, emo_vector, use_emo_text, emo_text, use_random)
-        return self._run(spk_audio_prompt, text, output_path, verbose, stream_return, **given | generation_kwargs)
+        given |= generation_kwargs
+        return self._run(spk_audio_prompt, emo_audio_prompt, text, output_path, verbose, stream_return, **given)

@@ -82,7 +82,8 @@ class IndexTTS2(ExpressiveModel):
             "text_normalization": bool(text_normalization),
         }
         given |= emotion_keywords(emo_audio_prompt, emo_alpha, emo_vector, use_emo_text, emo_text, use_random)
-        return self._run(spk_audio_prompt, text, output_path, verbose, stream_return, **given | generation_kwargs)
+        given |= generation_kwargs
+        return self._run(spk_audio_prompt, emo_audio_prompt, text, output_path, verbose, stream_return, **given)
 
     def split_text_by_tokens(self, text: str, max_tokens: int, lang_prefix: str = "") -> list[str]:
         """Split a text as `infer` would.
