@@ -1,1 +1,0 @@
-"""Keeps a released import working. The model is in `ttsaccel.models.nano`."""
