@@ -10,7 +10,8 @@ x-server: &server
   environment: # each is passed on only if it is set
     - TTSACCEL_API_KEY
     - TTSACCEL_MODEL
-    - HF_ENDPOINT
+    - HF_ENDPOINT # a mirror of the hub. With one, also set HF_HUB_DISABLE_XET=1
+    - HF_HUB_DISABLE_XET
   volumes:
     - models:/models
     - voices:/voices

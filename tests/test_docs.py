@@ -4,30 +4,25 @@ from pathlib import Path
 
 import pytest
 
+from ttsaccel.models.indextts.folder import AUXILIARY
+from ttsaccel.models.indextts.hub import MODELSCOPE_IDS
 from ttsaccel.tts.voice_cache import BUILT_IN
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "training" / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
-
-# These need a server, a download or the samples, so each one's own tests run it.
-ELSEWHERE = {
-    "accelerate.md": "wrap/test_patch.py",
-    "batch.md": "batch/test_results.py",
-    "controls.md": "accel/test_controls.py",
-    "server.md": "server/test_speech.py",
-}
+# These pages' examples need a server, a download or the samples, so the tests of their subjects run them.
+ELSEWHERE = ("accelerate.md", "batch.md", "controls.md", "server.md")
 
 
 def examples(page):
     return re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if examples(page) and page.name not in ELSEWHERE], ids=lambda page: page.name
+)
 def test_examples_run(page, tmp_path, monkeypatch):
-    if page.name in ELSEWHERE:
-        assert page.name in (ROOT / "tests" / ELSEWHERE[page.name]).read_text("utf-8")
-        return
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("TTSACCEL_MODEL", "nano")
     shutil.copy(BUILT_IN["alto"], "me.wav")
@@ -44,3 +39,18 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+def test_the_modelscope_commands_fill_a_whole_folder():
+    page = (ROOT / "docs" / "models.md").read_text("utf-8")
+    downloaded = {}
+    for repo, names, folder in re.findall(r"modelscope download --model (\S+) (.+) --local_dir (\S+)", page):
+        downloaded |= {f"{folder}/{name}": (repo, name) for name in names.split()}
+    for source, target in re.findall(r"^mv (\S+) (\S+)", page, re.MULTILINE):
+        downloaded[target] = downloaded.pop(source)
+    needed = {
+        file.path_in(Path("checkpoints")).as_posix(): (MODELSCOPE_IDS.get(file.repo, file.repo), file.name)
+        for files in AUXILIARY.values()
+        for file in files
+    }
+    assert downloaded == needed

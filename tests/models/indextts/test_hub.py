@@ -224,7 +224,9 @@ def test_a_blocked_hub_is_given_up_at_once_with_both_remedies(hub, dead_end):
     port, endpoint = dead_end
     code, output = hub.run("download", "2.5", HF_ENDPOINT=endpoint)
     assert code == 2
-    assert all(part in output for part in (f"{endpoint} cannot be reached", "HF_ENDPOINT", "ModelScope")), output
+    assert all(part in output for part in (f"{endpoint} cannot be reached", "HF_ENDPOINT", "HF_HUB_DISABLE_XET=1")), (
+        output
+    )
     port.listen()
     code, output = hub.run("download", "2.5", HF_ENDPOINT=endpoint, HF_HUB_ETAG_TIMEOUT="1")
     assert code == 2

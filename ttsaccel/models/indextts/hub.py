@@ -16,6 +16,7 @@ PROBE_SECONDS = 5
 MODELSCOPE_IDS = {
     "facebook/w2v-bert-2.0": "AI-ModelScope/w2v-bert-2.0",
     "funasr/campplus": "iic/speech_campplus_sv_zh-cn_16k-common",
+    "nvidia/bigvgan_v2_22khz_80band_256x": "nv-community/bigvgan_v2_22khz_80band_256x",
 }
 
 _answered: set[str] = set()  # endpoints; after one answer, a dropped connection is left to the client's retries
@@ -94,7 +95,8 @@ def download_error(repo: str, name: str, why: str, remedy: str) -> DownloadError
     known_as = f" ({MODELSCOPE_IDS[repo]})" if repo in MODELSCOPE_IDS else ""
     return DownloadError(
         f"Could not download {name} from {repo} ({why}). {remedy}. If the hub is blocked, set HF_ENDPOINT "
-        f"to a mirror, or download from ModelScope{known_as} and give a checkpoint folder as the model."
+        f"to a mirror and HF_HUB_DISABLE_XET=1, or download from ModelScope{known_as} and give a checkpoint "
+        "folder as the model."
     )
 
 
