@@ -4,8 +4,9 @@
 
 FROM python:3.12-slim AS base
 ENV PIP_NO_CACHE_DIR=1 PYTHONUNBUFFERED=1
-# Downloaded models and compiled kernels share a volume, so that a new container starts quickly.
+# Downloaded models, compiled kernels and the choice among them share a volume, so that a new container starts quickly.
 ENV HF_HOME=/models/huggingface NUMBA_CACHE_DIR=/models/numba TRITON_CACHE_DIR=/models/triton
+ENV TTSACCEL_CACHE=/models/ttsaccel
 RUN useradd --create-home --uid 1000 ttsaccel && install -d -o ttsaccel -g ttsaccel /models /voices
 COPY constraints.txt /src/
 VOLUME ["/models", "/voices"]
@@ -26,7 +27,8 @@ RUN pip install -c /src/constraints.txt "/src[server,ja]"
 USER 1000
 
 FROM base AS cpu
-RUN pip install -c /src/constraints.txt --index-url https://download.pytorch.org/whl/cpu torch
+# That index lacks the pinned versions of torch's dependencies, so the next install brings them.
+RUN pip install -c /src/constraints.txt --no-deps --index-url https://download.pytorch.org/whl/cpu torch
 COPY pyproject.toml README.md LICENSE /src/
 COPY ttsaccel /src/ttsaccel
 RUN pip install -c /src/constraints.txt "/src[server,ja]"

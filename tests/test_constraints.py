@@ -1,11 +1,46 @@
+"""The versions that we promise, pin and test are stated in several files, which must agree."""
+
+import re
+import tomllib
 from pathlib import Path
 
+import yaml
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+
+import ttsaccel
+
+ROOT = Path(__file__).parents[1]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+EXTRAS = PROJECT["optional-dependencies"]
 
 
-def test_triton_on_windows_is_the_version_that_torch_is_paired_with():
-    lines = (Path(__file__).parents[1] / "constraints.txt").read_text().splitlines()
-    pins = {pin.name: pin.specifier for pin in map(Requirement, lines)}
-    (triton,) = pins["triton"]
-    assert f"{triton.version}.post27" in pins["triton-windows"]  # the port's releases are all post-releases
-    assert "3.8.0.post29" not in pins["triton-windows"]
+def requirements(*groups):
+    listed = [Requirement(line) for group in groups for line in group]
+    return [requirement for requirement in listed if requirement.name != "ttsaccel"]
+
+
+def test_each_direct_dependency_is_pinned_inside_its_range():
+    pins = dict(re.findall(r"^([\w-]+)==([\d.]*\d)", (ROOT / "constraints.txt").read_text("utf-8"), re.MULTILINE))
+    direct = requirements(PROJECT["dependencies"], *EXTRAS.values())
+    assert pins.keys() == {requirement.name for requirement in direct}
+    assert [requirement for requirement in direct if pins[requirement.name] not in requirement.specifier] == []
+
+
+def test_what_users_install_has_a_floor_and_a_bound():
+    for_users = [group for name, group in EXTRAS.items() if name != "test"]
+    for requirement in requirements(PROJECT["dependencies"], *for_users):
+        assert {specifier.operator for specifier in requirement.specifier} == {">=", "<"}, requirement
+
+
+def test_ci_runs_every_python_that_is_admitted():
+    admitted = list(SpecifierSet(PROJECT["requires-python"]).filter(f"3.{minor}" for minor in range(40)))
+    workflow = yaml.safe_load((ROOT / ".github" / "workflows" / "ci.yml").read_bytes())
+    runs = workflow["jobs"]["test"]["strategy"]["matrix"]["include"]
+    assert [run["python"] for run in runs if run["run"] == "pinned"] == admitted
+    assert re.findall(r"ST_PYTHON=(.*)", (ROOT / ".ci" / "run").read_text("utf-8")) == [admitted[0], admitted[-1]]
+    assert re.search(r"FROM python:([\d.]+)", (ROOT / "docker" / "Dockerfile").read_text("utf-8"))[1] in admitted
+
+
+def test_the_changelog_opens_with_this_version():
+    assert re.search(r"^## (.*)", (ROOT / "CHANGELOG.md").read_text("utf-8"), re.MULTILINE)[1] == ttsaccel.__version__
