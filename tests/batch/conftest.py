@@ -1,7 +1,9 @@
 import pytest
 
+from tests.batch.films import RATE, tone
 from tests.cli.test_commands import run as command  # noqa: F401
 from ttsaccel import IndexTTS, SynthesisError
+from ttsaccel.tts.speech import Segment, Speech
 
 
 @pytest.fixture(scope="session")
@@ -31,3 +33,20 @@ def failing(tts, monkeypatch):
 
     monkeypatch.setattr(tts._family, "render", vocode)
     return lambda: monkeypatch.setattr(tts._family, "render", real)
+
+
+@pytest.fixture
+def spoken(monkeypatch):
+    """Takes are tones that follow from their seeds, where the speech is not the point. It lists their requests."""
+    requests = []
+
+    def speak(executor, missing):
+        for request in missing:
+            requests.append(request)
+            seconds = 0.05 * len(request.row.text)
+            audio = tone(100 + request.seed % 3000, seconds)
+            segments = [Segment(request.row.text, 0, seconds, [], "stop")]
+            yield request, Speech(audio, RATE, request.seed, "nano", {}, segments)
+
+    monkeypatch.setattr("ttsaccel.batch.executor.LocalExecutor.speak", speak)
+    return requests

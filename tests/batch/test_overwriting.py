@@ -74,15 +74,15 @@ def test_a_batch_replaces_no_film_background_or_text_file():
         render(write("a.jsonl", [{"text_file": "text.csv"}]), output="a.wav", report="text.csv", force=True)
 
 
-def test_a_job_may_write_among_its_voices_and_prunes_no_take_that_is_its_voice(tts):
-    job = {"tts": tts, "voices": ".", "output": "a.wav", "num_beams": 1}
+def test_a_job_may_write_among_its_voices_and_prunes_no_take_that_is_its_voice(tts, spoken):
+    job = {"tts": tts, "voices": ".", "output": "a.wav"}
     [row] = render(write("a.txt", "One, two."), **job).rows
     assert render(write("a.txt", "One."), voice=row.take_path, prune=True, **job).rendered == 1
     assert row.take_path.exists()
 
 
-def test_a_batch_s_files_keep_their_modes(tts):
-    job = {"tts": tts, "output": "a.wav", "report": "r.json", "export": "e.csv", "num_beams": 1}
+def test_a_batch_s_files_keep_their_modes(tts, spoken):
+    job = {"tts": tts, "output": "a.wav", "report": "r.json", "export": "e.csv"}
     files = [*render(write("a.txt", "One."), **job).files, Path(".ttsaccel/journal.jsonl")]
     for path in files:
         path.chmod(0o600)

@@ -151,7 +151,7 @@ def test_a_dry_run_keeps_no_choice_and_damaged_choices_are_not_passed_over(run):
     assert run(retake=[1], dry_run=True).rows[0].take == 2
     assert run(["One."], retake=[1]).rows[0].take == 2
     [choices] = Path("out/.ttsaccel/choices").iterdir()
-    choices.write_text(json.dumps({"format": "ttsaccel.choices", "version": 2}))
+    choices.write_text(json.dumps({"format": "ttsaccel.choices", "version": 3}))
     with pytest.raises(InputError, match="upgrade"):
         run()
     choices.write_text("{")

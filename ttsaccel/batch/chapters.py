@@ -1,11 +1,12 @@
 """Lists a job's chapters, and keeps those that `--chapters` picks."""
 
 import re
+from collections import Counter
 from typing import Any
 
 from ttsaccel.batch.plan import Plan
 from ttsaccel.batch.report import ChapterInfo
-from ttsaccel.batch.rows import Row
+from ttsaccel.batch.rows import Place, Row
 from ttsaccel.errors import InputError
 
 SPAN = re.compile(r"(\d{1,9})(?:\s*([-–])\s*(\d{1,9})?)?")
@@ -30,10 +31,27 @@ def select(plan: Plan) -> list[ChapterInfo]:
             raise InputError(f"--chapters cannot be used, as {plan.file.name} has no chapters.")
         numbers = parse(plan.settings.chapters, len(chapters))
         kept = {row for number in numbers for row in chapters[number - 1]}
+        check_no_chapter_is_lost(plan, chapters, numbers)
         for output in plan.outputs:
             output.rows = [row for row in output.rows if row in kept]
         plan.outputs = [output for output in plan.outputs if output.rows]
     return [describe(number, chapters[number - 1]) for number in numbers]
+
+
+def check_no_chapter_is_lost(plan: Plan, chapters: list[list[Row]], numbers: list[int]) -> None:
+    """A few chapters must not take the place of a finished book, although the same job wrote it."""
+    path = plan.settings.output
+    entry = plan.journal.written(path) if path and not plan.settings.force else None
+    if entry is None:
+        return
+    in_file = {plan.journal.texts.get(key) for key in entry.takes}
+    texts_by_chapter = [{row.text for row in rows} for rows in chapters]
+    chapter_counts = Counter(text for texts in texts_by_chapter for text in texts)
+    telling = {text for text in in_file if text and chapter_counts[text] == 1}  # "Yes." may be in every chapter
+    held = sum(not texts.isdisjoint(telling) for texts in texts_by_chapter)
+    if held > len(numbers):
+        loss = f"{path} holds {held} chapters, and --chapters would leave it with {len(numbers)}."
+        plan.diagnostics.problem(Place(), f"{loss} Give another --output, or replace it with --force.")
 
 
 def rows_by_chapter(plan: Plan) -> list[list[Row]]:

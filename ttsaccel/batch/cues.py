@@ -1,11 +1,13 @@
-"""When each row of a subtitle track is due, and how much silence follows it."""
+"""When each row of a subtitle track is due, how long it has, and how much silence follows it."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from itertools import groupby
+from typing import Any, NamedTuple
 
 from ttsaccel.batch.rows import Row
 
 BREATH = 0.1  # seconds of a gap that are left before the next line
+ROUNDING = 0.001  # seconds, of each share of a cue
 LONGEST_GAP = 60  # seconds: more than any line needs
 
 
@@ -25,6 +27,28 @@ def timed_rows(rows: Sequence[Row]) -> list[TimedRow]:
         timed.append(TimedRow(row, start, end))
         position = end + row.after
     return timed
+
+
+def keep_shares(rows: Sequence[Row], decisions: dict[str, Any]) -> None:
+    """The speakers of one cue share its time by the length of their words. An edit to one's must not move another.
+
+    Args:
+        rows: An input's rows. Those that share a duration get the parts that they had before.
+        decisions: The input's, from `History`.
+    """
+    for _, group in groupby(rows, key=lambda row: row.place):
+        turns = list(group)
+        if len(turns) == 1 or "duration" not in turns[0].options:
+            continue
+        shares = [row.options["duration"] for row in turns]
+        keys = [f"shares {row.identity} {row.position} of {len(turns)}" for row in turns]
+        earlier = [decisions[key] for key in keys if key in decisions]
+        fitting = [old for old in earlier if abs(sum(old) - sum(shares)) <= ROUNDING * len(turns)]
+        if fitting:
+            shares = fitting[0]
+        for row, key, share in zip(turns, keys, shares, strict=True):
+            row.options = row.options | {"duration": share}
+            decisions[key] = shares
 
 
 def use_gaps(rows: Sequence[Row], track_end: float | None) -> None:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ttsaccel.batch import chapters, plan, publishing, retakes
+from ttsaccel.batch import chapters, plan, publishing, retakes, targets
 from ttsaccel.batch.executor import Executor, LocalExecutor
 from ttsaccel.batch.output import export
 from ttsaccel.batch.output.writer import disk_errors_named
@@ -15,8 +15,6 @@ from ttsaccel.batch.report import Report, Result
 from ttsaccel.batch.rows import listed
 from ttsaccel.batch.run import Run
 from ttsaccel.batch.settings import kind_of, resolve
-from ttsaccel.batch.store.choices import Choices
-from ttsaccel.batch.store.journal import Journal
 from ttsaccel.batch.store.takes import seed_of
 from ttsaccel.batch.verify import Transcriber
 from ttsaccel.batch.workers import start_workers
@@ -67,7 +65,7 @@ class Job:
     """A job that has been checked, without the model's weights, and has not yet started.
 
     The arguments and errors are those of `render`; `given` holds its settings. `edit` may change the rows'
-    texts once they have been read, before they are checked.
+    texts once they have been read and have their `identity`, before they are checked.
 
     Attributes:
         notes: Remarks from the check, which do not stop the job.
@@ -95,21 +93,20 @@ class Job:
         if tts is not None and conflicts:
             raise InputError(f"{conflicts[0]} cannot be used with a model that is already loaded.")
 
-        self.plan = plan.read(path, self.settings, root)
+        with disk_errors_named():
+            self.plan = plan.read(path, self.settings, root)
         if edit is not None:
             edit(self.plan)
-        self.journal = Journal(self.plan.folder, path, self.settings.takes)
-        with disk_errors_named():
-            self.journal.load()
-            self.choices = Choices(self.journal, path)
-            self.retaken = retakes.apply(self.plan, self.choices)
+        self.journal = self.plan.journal
+        self.retaken = retakes.apply(self.plan)
         publishing.add_tags(self.plan)
-        self.chapters = chapters.select(self.plan)
+        with disk_errors_named():
+            self.chapters = chapters.select(self.plan)
         self._check_retakes_are_covered()
         publishing.pad_ends(self.plan)
         publishing.check_encoding(self.plan)
         with disk_errors_named():
-            plan.check_outputs(self.plan, self.journal)
+            targets.check_outputs(self.plan)
         self.model = None if tts else loader.resolve(self.settings.loading.get("model"))
         self.planner = tts or Planner(self.model, glossary=self.settings.loading.get("glossary"))
         self.previews = plan.check_rows(self.plan, self.planner)
@@ -127,11 +124,12 @@ class Job:
         with ExitStack() as stack:
             with disk_errors_named():
                 stack.enter_context(self.journal.locked())
-                self.choices.save()
+                if self.plan.history.shapes_takes:  # so that a run that is killed goes on with the same takes
+                    self.plan.history.save()
             # Whisper first: a GPU's engine sizes its KV cache by the memory that is left.
             transcriber = self._load_transcriber()
             executor = self._start_executor(stack)
-            run = Run(self.plan, self.journal, executor, transcriber, progress, on_result)
+            run = Run(self.plan, executor, transcriber, progress, on_result)
             return replace(run.finish(model), chapters=self.chapters)
 
     def _check_retakes_are_covered(self) -> None:

@@ -1,20 +1,21 @@
 """Reads a job's file and finds all that is wrong with it, without the model's weights."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ttsaccel.audio import reader, writer
-from ttsaccel.batch import cues
+from ttsaccel.audio import reader
+from ttsaccel.batch import cues, identity
 from ttsaccel.batch.dubbing.dub import Dub
 from ttsaccel.batch.readers import book, languages, manifest, subtitles
 from ttsaccel.batch.report import Result
 from ttsaccel.batch.rows import NOWHERE, Diagnostics, Output, Place, Reference, Row
 from ttsaccel.batch.settings import Settings, kind_of
+from ttsaccel.batch.store import lineage
+from ttsaccel.batch.store.history import History
 from ttsaccel.batch.store.journal import FOLDER, Journal
-from ttsaccel.batch.voices import VoiceResolver, folded, voice_files
+from ttsaccel.batch.voices import VoiceResolver, folded
 from ttsaccel.errors import InputError, NothingToSpeakError
 from ttsaccel.models.family import Family
 from ttsaccel.tts.planner import Planner
@@ -34,14 +35,9 @@ class Plan:
     outputs: list[Output]
     inputs: InputFiles
     diagnostics: Diagnostics
+    journal: Journal
+    history: History
     dub: Dub | None = None
-
-    @property
-    def folder(self) -> Path:
-        """The folder that holds the journal's own."""
-        if self.settings.output_dir:
-            return self.settings.output_dir
-        return (self.settings.output or self.settings.export or self.file).parent
 
     def rows(self) -> Iterator[tuple[Output, Row]]:
         """Yield every row in order, with its output."""
@@ -51,7 +47,7 @@ class Plan:
 
 
 def read(file: Path, settings: Settings, root: PathLike | None) -> Plan:
-    """Read a job's file with the reader for its kind.
+    """Read a job's file with the reader for its kind, and what earlier runs have stored about it.
 
     Args:
         file: A manifest, a book or subtitles.
@@ -71,17 +67,27 @@ def read(file: Path, settings: Settings, root: PathLike | None) -> Plan:
         defaults["emotion_audio"] = voices.given(defaults["emotion_audio"])
     read_outputs = READERS[kind_of(file)]
     outputs = read_outputs(file, replace(settings, defaults=defaults), voices, diagnostics)
-    plan = Plan(file, settings, outputs, voices.inputs, diagnostics)
-    if not diagnostics.problems and not any(plan.rows()):
+    rows = [row for output in outputs for row in output.rows]
+    if not diagnostics.problems and not rows:
         raise InputError(f"{file.name} has nothing to speak.")
     for name in voices.unused_speakers():
         diagnostics.note(Place(), f"No row is spoken by {name!r}, so that voice is not used.")
     if settings.exports_only:
         outputs[0].path = NOWHERE
-    number_shared_lines(plan)
-    rows = [row for _, row in plan.rows()]
+    number_shared_lines(rows)
+
+    folder = settings.output_dir or (settings.output or settings.export or file).parent
+    journal = Journal(folder, file, settings.takes)
+    journal.load()
+    lineage.recognise(journal, {row.text for row in rows})
+    history = open_history(file, settings, outputs, journal)
+    for store in history.read_nearby:
+        diagnostics.note(Place(), f"The export has the takes that were chosen in {store.parent}.")
+    cues.keep_shares(rows, history.decisions)
+
+    plan = Plan(file, settings, outputs, voices.inputs, diagnostics, journal, history)
     if settings.video:
-        plan.dub = Dub(settings, rows, diagnostics)
+        plan.dub = Dub(settings, rows, diagnostics, history.decisions)
     if settings.use_gaps:
         cues.use_gaps(rows, plan.dub.film.seconds if plan.dub else None)
     if settings.srt:
@@ -89,13 +95,31 @@ def read(file: Path, settings: Settings, root: PathLike | None) -> Plan:
     return plan
 
 
-def number_shared_lines(plan: Plan) -> None:
+def open_history(file: Path, settings: Settings, outputs: list[Output], journal: Journal) -> History:
+    summaries = {}
+    for output in outputs:
+        own_file = "" if settings.names_output else output.path.name
+        summaries.update({row: identity.summarise(row, own_file) for row in output.rows})
+    nearby = stores_near(file, journal) if settings.exports_only and not settings.takes else []
+    return History(file, summaries, journal, settings.seed, nearby)
+
+
+def stores_near(file: Path, journal: Journal) -> list[Path]:
+    """An export that names no output cannot know where the input was rendered, so it looks in the likely folders."""
+    stores = set()
+    for folder in {file.absolute().parent, journal.folder, Path.cwd()}:
+        for pattern in (FOLDER, f"*/{FOLDER}", f"*/*/{FOLDER}"):
+            stores.update(path.resolve() for path in folder.glob(pattern))
+    return sorted(stores - {journal.path.parent})
+
+
+def number_shared_lines(rows: list[Row]) -> None:
     rows_by_place: dict[Place, list[Row]] = {}
-    for _, row in plan.rows():
+    for row in rows:
         rows_by_place.setdefault(row.place, []).append(row)
-    for rows in rows_by_place.values():
-        if len(rows) > 1:
-            for position, row in enumerate(rows, 1):
+    for sharing in rows_by_place.values():
+        if len(sharing) > 1:
+            for position, row in enumerate(sharing, 1):
                 row.position = position
 
 
@@ -202,80 +226,3 @@ def report_unspeakable(plan: Plan, unspeakable: list[tuple[Place, str]]) -> None
             plan.diagnostics.note(place, message)
         else:
             plan.diagnostics.problem(place, message)
-
-
-def check_outputs(plan: Plan, journal: Journal) -> None:
-    """Check that each of the job's files may be written, and add the faults to `plan.diagnostics`.
-
-    Args:
-        plan: The job.
-        journal: Knows which of the existing files this job wrote.
-    """
-    report = plan.settings.report
-    export = plan.settings.export
-    if report and export and folded(report.resolve()) == folded(export.resolve()):
-        plan.diagnostics.problem(Place(), "--report and --export need different files.")
-    targets = [(Place(), report), (Place(), export)]
-    for output in plan.outputs:
-        if output.path is NOWHERE:
-            continue
-        if plan.dub or output.path.suffix.lower() in writer.SUFFIXES:
-            targets.append((output.place, output.path))
-            targets.append((output.place, output.subtitles))
-        else:
-            known = ", ".join(writer.SUFFIXES)
-            message = f"Cannot tell the format of {output.path.name}. End it in {known}."
-            plan.diagnostics.problem(output.place, message)
-
-    if journal.shared:
-        with plan.diagnostics.at(Place()):
-            check_shared_store(journal.shared.folder)
-
-    protect_unused_voices(plan, journal)
-    first_places: dict[str, Place] = {}
-    for place, path in targets:
-        if path is None:
-            continue
-        with plan.diagnostics.at(place):
-            real_path = Path(os.path.realpath(path))
-            name = folded(real_path)
-            plan.inputs.check(path)
-            first_place = first_places.setdefault(name, place)
-            if first_place != place:
-                raise InputError(f"{path.name} is also the output of {first_place}. Names must differ beyond case.")
-            check_writable(real_path)
-            if not plan.settings.force:
-                journal.check_ours(path)
-
-
-def protect_unused_voices(plan: Plan, journal: Journal) -> None:
-    """Every clip in `--voices` is an input, but for what a job wrote into that folder, or it could not run twice."""
-    if plan.settings.voices is None:
-        return
-    for path in voice_files(plan.settings.voices):
-        if journal.written(path) is None:
-            plan.inputs.add(path)
-
-
-def check_shared_store(folder: Path) -> None:
-    if FOLDER in folder.parts:
-        raise InputError(f"--takes cannot lie in {FOLDER}. Give both jobs a new folder, and their takes are copied in.")
-    check_writable(folder / "ttsaccel.lock")
-
-
-def check_writable(path: Path) -> None:
-    """Check that a file could be written, without making its folder, which a dry run must not."""
-    existing = next((parent for parent in path.parents if os.path.exists(parent)), None)
-    if os.path.isdir(path):
-        cause = "it is a folder"
-    elif any(len(os.fsencode(part)) > 255 for part in path.parts):
-        cause = "the name is too long"
-    elif FOLDER in path.parts:
-        cause = f"{FOLDER} is the journal's folder"
-    elif existing is None or not existing.is_dir():
-        cause = f"{existing or path.anchor} is not a folder"
-    elif not os.access(existing, os.W_OK):
-        cause = f"{existing} is read-only"
-    else:
-        return
-    raise InputError(f"Cannot write {path}: {cause}.")

@@ -35,6 +35,7 @@ class Result:
         label: The value of `retake` that names just this row. No two rows of a job have the same.
         take: The number of the take in use, from 1.
         takes: How many takes the row has.
+        identity: Names the row from run to run, whatever happens to other rows, to its voice or to the input's path.
         take_path: The stored take, a FLAC file with no change of loudness. It is None for a row that has no take.
     """
 
@@ -56,6 +57,7 @@ class Result:
     label: str = ""
     take: int = 1
     takes: int = 1
+    identity: str = ""
     take_path: Path | None = field(default=None, compare=False)
 
     @classmethod
@@ -71,6 +73,7 @@ class Result:
             label=row.label,
             take=row.take,
             takes=row.takes,
+            identity=row.identity,
             **rest,
         )
 
@@ -120,7 +123,7 @@ class Report:
         return [row for row in self.rows if row.status == "failed"]
 
 
-COLUMNS = [column.name for column in fields(Result) if column.name != "take_path"]
+COLUMNS = [column.name for column in fields(Result) if column.name not in ("identity", "take_path")]
 
 
 def record_of(row: Result) -> dict[str, Any]:

@@ -1,14 +1,12 @@
-"""`--retake`: finds the rows that it names, and gives each row the seed of its chosen take."""
+"""`--retake`: finds the rows that it names, and gives each row its chosen take."""
 
 import re
-from collections import Counter
 from numbers import Integral
 from typing import Any, NamedTuple
 
 from ttsaccel.batch.plan import Plan
 from ttsaccel.batch.rows import Place, Row
-from ttsaccel.batch.store.choices import Choices
-from ttsaccel.batch.store.takes import key_of, seed_from, seed_of
+from ttsaccel.batch.store.choices import Choice
 from ttsaccel.batch.verify import is_greedy
 from ttsaccel.errors import InputError
 
@@ -52,46 +50,30 @@ def parse(given: Any) -> list[Retake]:
     return retakes
 
 
-def apply(plan: Plan, choices: Choices) -> list[Row]:
+def apply(plan: Plan) -> list[Row]:
     """Carry out the job's `--retake`, and give every row the take that was chosen for it, now or earlier.
 
-    A later take is the row with another seed, so all that follows treats it like a row that names its seed.
-
     Args:
-        plan: The whole job. Faults are added to its diagnostics.
-        choices: The earlier choices, to which the new ones are added.
+        plan: The whole job. The new choices are added to its history, and faults to its diagnostics.
 
     Returns:
         The rows that `--retake` names.
     """
-    identities = identify(plan)
+    choices = {row: plan.history.restore(row) for _, row in plan.rows()}
     retaken: list[Row] = []
     for retake in parse(plan.settings.retake):
         with plan.diagnostics.at(Place()):
             for row in find_rows(plan, retake):
                 if row in retaken:
                     raise InputError(f"--retake names {row.label} twice.")
-                take = take_number(row, retake, choices.get(identities[row]).takes)
-                choices.choose(identities[row], take)
+                take = take_number(row, retake, choices[row], plan.history.takes_made(choices[row]))
+                choices[row] = plan.history.choose(row, choices[row], take)
                 retaken.append(row)
-    for row, identity in identities.items():
-        choice = choices.get(identity)
+    for row, choice in choices.items():
         row.take = choice.take
         row.takes = choice.takes
-        if choice.take > 1:
-            row.options = row.options | {"seed": seed_from(identity, choice.take)}  # other rows share the old dict
+        row.seed_key = choice.seed_key
     return retaken
-
-
-def identify(plan: Plan) -> dict[Row, str]:
-    """Name each row in a way that outlasts edits to other lines. Stored choices hold these names."""
-    identities = {}
-    occurrences: Counter[tuple[str, str, int]] = Counter()
-    for _, row in plan.rows():
-        content = (row.text, row.voice.digest, seed_of(row, plan.settings.seed))
-        identities[row] = key_of(*content, occurrences[content])
-        occurrences[content] += 1
-    return identities
 
 
 def find_rows(plan: Plan, retake: Retake) -> list[Row]:
@@ -116,11 +98,11 @@ def find_rows(plan: Plan, retake: Retake) -> list[Row]:
     return [rows[retake.position - 1]]
 
 
-def take_number(row: Row, retake: Retake, takes_so_far: int) -> int:
+def take_number(row: Row, retake: Retake, chosen: Choice, takes_so_far: int) -> int:
     if retake.take is None:
         if is_greedy(row):
             raise InputError(f"--retake {retake.text}: the row is decoded without sampling, so it has one reading.")
-        return takes_so_far + 1
+        return chosen.take if chosen.unfinished else takes_so_far + 1  # the same command goes on with its take
     if not 1 <= retake.take <= takes_so_far:
         raise InputError(f"--retake {retake.text}: the takes of {row.label} are numbered from 1 to {takes_so_far}.")
     return retake.take

@@ -51,8 +51,10 @@ class Row:
     has_own_voice: bool = False  # the file chose its voice, by a tag, a field or a speaker's name
     film_emotion: float | None = None  # how strongly it takes its emotion from the film, where it does
     position: int = 0  # from 1, among the rows that share its line; 0 if it has the line to itself
+    identity: str = ""  # see `identity.py`
     take: int = 1  # the one that is chosen
     takes: int = 1
+    seed_key: str = ""  # the seed of each take after the first derives from it
 
     @property
     def label(self) -> str:

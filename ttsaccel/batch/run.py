@@ -1,7 +1,7 @@
 """Runs a checked job: finds or renders a take for each row, and writes each file when it has them all."""
 
 import logging
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from itertools import islice
 
@@ -12,9 +12,8 @@ from ttsaccel.batch.output.writer import OutputWriter, disk_errors_named
 from ttsaccel.batch.plan import Plan
 from ttsaccel.batch.report import Report, Result
 from ttsaccel.batch.rows import Place, Row, listed
-from ttsaccel.batch.store.journal import Journal
 from ttsaccel.batch.store.takes import Outcome, Take, TakeRequest
-from ttsaccel.errors import Error
+from ttsaccel.errors import Error, UnavailableError
 
 logger = logging.getLogger(__name__)
 
@@ -23,8 +22,7 @@ class Run:
     """One run of a job.
 
     Args:
-        plan: The checked job.
-        journal: The output folder's journal, which must be locked.
+        plan: The checked job, whose journal must be locked.
         executor: Renders the takes that are not stored.
         transcriber: Checks each take, with `--verify`.
         progress: Called with (done, total) rows.
@@ -34,14 +32,13 @@ class Run:
     def __init__(
         self,
         plan: Plan,
-        journal: Journal,
         executor: Executor,
         transcriber: verify.Transcriber | None,
         progress: Callable[[int, int], object],
         on_result: Callable[[Result], object] | None = None,
     ) -> None:
         self.plan = plan
-        self.journal = journal
+        self.journal = plan.journal
         self.executor = executor
         self.transcriber = transcriber
         self.progress = progress
@@ -50,9 +47,10 @@ class Run:
         self.rows_left = {output: len(output.rows) for output in plan.outputs}
         self.best: dict[Row, Outcome] = {}
         self.used_keys: set[str] = set()
+        self.rows_given: list[Row] = []  # to `on_result`
         self.rows_done = 0
         self.takes_rendered = 0
-        self.writer = OutputWriter(plan, journal, self._first_key, self._report_progress)
+        self.writer = OutputWriter(plan, plan.journal, self._first_key, self._report_progress)
 
     def finish(self, model: str) -> Report:
         """Take the job to its end.
@@ -63,15 +61,27 @@ class Run:
         Returns:
             What became of each row.
         """
-        waiting = self._skip_finished_outputs()
-        self._report_progress()
-        for attempt in range(verify.ATTEMPTS):
-            waiting = self._attempt_rows(waiting, attempt)
-        results, files = self.writer.close(model)
-        freed = self._prune() if self.plan.settings.prune else 0
-        self._report_progress()
+        try:
+            waiting = self._skip_finished_outputs()
+            self._report_progress()
+            for attempt in range(verify.ATTEMPTS):
+                waiting = self._attempt_rows(waiting, attempt)
+            results, files = self.writer.close(model)
+            freed = self._prune() if self.plan.settings.prune else 0
+            self._report_progress()
+        except UnavailableError:  # a full disk, after which the same command must ask for the same takes
+            raise
+        except Exception:
+            self._save_history(heard=self.rows_given)
+            raise
+        self._save_history(heard=self.output_of)
         notes = listed(self.plan.diagnostics.notes)
         return Report(model, results, files, notes, self.takes_rendered, freed)
+
+    def _save_history(self, heard: Iterable[Row]) -> None:
+        self.plan.history.finish(heard)
+        with disk_errors_named():
+            self.plan.history.save()
 
     def _prune(self) -> int:
         """Delete the takes that are no longer used, say so in a note, and return the bytes freed."""
@@ -105,6 +115,7 @@ class Run:
             for row in output.rows:
                 self.used_keys.update(self._request(row, attempt).key for attempt in attempts)
             if self.on_result:
+                self.rows_given += output.rows
                 for result in self.writer.results[output]:
                     self.on_result(result)
         with disk_errors_named():
@@ -195,6 +206,7 @@ class Run:
     def _finish_row(self, row: Row) -> None:
         output = self.output_of[row]
         if self.on_result:
+            self.rows_given.append(row)
             self.on_result(self.writer.result(output, row, self.best[row], start=0))
         self.rows_left[output] -= 1
         self.rows_done += 1

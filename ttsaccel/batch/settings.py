@@ -20,7 +20,8 @@ KINDS = {
     "book": (".txt", ".md", ".markdown", ".epub"),
     "subtitles": (".srt", ".vtt", ".ass", ".ssa"),
 }
-SUFFIXES = tuple(suffix for suffixes in KINDS.values() for suffix in suffixes)
+KIND_OF_SUFFIX = {suffix: kind for kind, suffixes in KINDS.items() for suffix in suffixes}
+SUFFIXES = tuple(KIND_OF_SUFFIX)
 PATHS = ("output", "output_dir", "voices", "report", "takes", "export", "cover", "video", "background")
 PATHS_OR_NAMES = ("voice", "dialogue_voice", "emotion_audio", "verify_model")
 VIDEO_SUFFIXES = (".mp4", ".mkv")
@@ -114,10 +115,9 @@ class Settings:
 
 def kind_of(file: Path) -> str:
     """Return "manifest", "book" or "subtitles" by a file's extension, or raise InputError."""
-    for kind, suffixes in KINDS.items():
-        if file.suffix.lower() in suffixes:
-            return kind
-    raise InputError(f"Cannot tell what {file.name} is. Its name must end in {', '.join(SUFFIXES)}.")
+    if file.suffix.lower() not in KIND_OF_SUFFIX:
+        raise InputError(f"Cannot tell what {file.name} is. Its name must end in {', '.join(SUFFIXES)}.")
+    return KIND_OF_SUFFIX[file.suffix.lower()]
 
 
 def resolve(given: Mapping[str, Any], kind: str) -> Settings:

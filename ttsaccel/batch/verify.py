@@ -172,8 +172,8 @@ class Transcriber:
 
 
 def retries_allowed(row: Row) -> int:
-    """There are none if the user chose the seed, or if a seed changes nothing."""
-    if "seed" in row.options or is_greedy(row):
+    """There are none if the user chose the seed or the take, or if a seed changes nothing."""
+    if "seed" in row.options or row.take > 1 or is_greedy(row):
         return 0
     return ATTEMPTS - 1
 

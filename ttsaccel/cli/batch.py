@@ -83,6 +83,7 @@ def batch(
 ) -> None:
     """Render a manifest, a book or subtitles. Run it again to resume."""
     path, settings = render_arguments(dict(locals()))
+    shared.interrupt_on_termination()
 
     try:
         from ttsaccel.batch.job import Job
@@ -93,8 +94,7 @@ def batch(
         with shown_progress() as progress:
             result = job.run(progress)
     except KeyboardInterrupt:
-        command = "Without --retake, the same command" if retake else "The same command"
-        typer.echo(f"Stopped. {command} goes on from here.", err=True)
+        typer.echo("Stopped. The same command goes on from here.", err=True)
         raise typer.Exit(130) from None
     tell("Note", sorted(set(result.notes) - set(job.notes)))
     if dry_run or verbose:
@@ -103,7 +103,7 @@ def batch(
         list_chapters(result)
         typer.echo(f"Ready for model {result.model}: {counted(len(result.rows), 'row')}.")
     if job.settings.renders:
-        summarise(result, verbose)
+        summarise(result, verbose, has_retakes=bool(retake))
     elif export:
         typer.echo(f"{export}: {counted(len(result.rows), 'row')} exported.")
 
@@ -209,7 +209,7 @@ def list_chapters(report: "Report") -> None:
         typer.echo(printable(f"Chapter {chapter.number}: {chapter.title} ({size})"))
 
 
-def summarise(report: "Report", verbose: bool) -> None:
+def summarise(report: "Report", verbose: bool, has_retakes: bool) -> None:
     """Print the outcome, and raise SynthesisError if any row failed."""
     warnings = [f"{row.where}: {' '.join(row.warnings)}" for row in report.rows if row.warnings]
     hidden = len(warnings) - MOST_WARNINGS
@@ -224,7 +224,8 @@ def summarise(report: "Report", verbose: bool) -> None:
     rows_done = counted(len(report.rows) - len(failures), "row")
     typer.echo(f"{files}: {rows_done}, {length} of speech, {report.rendered} rendered now, model {report.model}")
     if failures:
-        raise SynthesisError(f"{len(failures)} of {len(report.rows)} rows failed. The same command tries only those.")
+        command = "Without --retake, the same command" if has_retakes else "The same command"
+        raise SynthesisError(f"{len(failures)} of {len(report.rows)} rows failed. {command} tries only those.")
 
 
 def counted(count: int, noun: str) -> str:

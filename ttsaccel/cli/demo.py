@@ -1,6 +1,5 @@
 """`ttsaccel demo`"""
 
-import signal
 import time
 import webbrowser
 from contextlib import closing, suppress
@@ -48,18 +47,10 @@ def demo(
         )
         if tts.model == "nano" or tts.device.type != "cpu":  # elsewhere a word would hold the page up for long
             tts.infer("Hello.")  # so that the first click does not wait for kernels to compile
-        interrupt_on_termination()
+        shared.interrupt_on_termination()
         with closing(tts), hosting.serving(tts, baseline, listener, quality) as address, suppress(KeyboardInterrupt):
             typer.echo(f"The demo is at {address} (Ctrl-C stops it)")
             if browser:
                 webbrowser.open(address)
             while True:
                 time.sleep(3600)
-
-
-def interrupt_on_termination() -> None:
-    """Make SIGTERM and SIGHUP end the demo as Ctrl-C does, so that its files are removed."""
-    for name in ("SIGTERM", "SIGHUP"):
-        number = getattr(signal, name, None)  # Windows has no SIGHUP
-        if number is not None and signal.getsignal(number) == signal.SIG_DFL:
-            signal.signal(number, signal.default_int_handler)

@@ -1,6 +1,7 @@
-"""Arguments that several commands take."""
+"""Arguments and steps that several commands share."""
 
 import os
+import signal
 import sys
 from contextlib import nullcontext
 from pathlib import Path
@@ -65,3 +66,11 @@ def read_text(text: str | None, file: Path | None, encoding: str | None) -> str:
     if note:
         echo(f"Note: {note}", err=True)
     return decoded
+
+
+def interrupt_on_termination() -> None:
+    """Make SIGTERM and SIGHUP end a command as Ctrl-C does, so that its temporary files are removed."""
+    for name in ("SIGTERM", "SIGHUP"):
+        number = getattr(signal, name, None)  # Windows has no SIGHUP
+        if number is not None and signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)

@@ -2,9 +2,9 @@
 
 import hashlib
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from ttsaccel.audio.writer import Writer
 from ttsaccel.batch.cues import TimedRow
 from ttsaccel.batch.dubbing.film import Media, clock
 from ttsaccel.batch.dubbing.sound import SoundReader
-from ttsaccel.batch.rows import Diagnostics, Reference
+from ttsaccel.batch.rows import Diagnostics, Reference, Row
 from ttsaccel.batch.voices import folded
 
 RATE = 24000  # the highest that any model listens at
@@ -26,14 +26,12 @@ SILENCE = 10 ** (-55 / 20)  # RMS
 FADE = round(0.01 * RATE)  # samples at each cut, against clicks
 
 
-class CueSound(NamedTuple):
-    timed: TimedRow
-    path: Path  # its samples, in numpy's format. A film has too many to hold
-    seconds: float  # 0 if it is silent
+class Span(NamedTuple):
+    """When someone speaks in the film, in seconds. The order of the fields is that of the stored decisions."""
 
-    @property
-    def speaker(self) -> str | None:
-        return folded(self.timed.row.speaker) if self.timed.row.speaker else None
+    start: float
+    end: float
+    speaker: str | None
 
 
 def faded(samples: np.ndarray) -> np.ndarray:
@@ -41,92 +39,125 @@ def faded(samples: np.ndarray) -> np.ndarray:
     return samples * np.minimum(1, distance_to_edge / FADE, dtype=np.float32)
 
 
-def cut_cues(film: Media, rows: Sequence[TimedRow], folder: Path) -> list[CueSound]:
-    """The film's sound during each row, in order of time."""
-    cues = []
-    with SoundReader(film.path, RATE, channels=1) as reader:
-        for index, timed in enumerate(sorted(rows, key=lambda timed: timed.start)):
-            end = min(timed.end, timed.start + LONGEST)
-            [samples] = reader.read(round(timed.start * RATE), round(end * RATE))
-            path = folder / f"cue-{index}.npy"
-            seconds = len(samples) / RATE
-            if seconds < SHORTEST_PART or samples.std() < SILENCE:
-                seconds = 0
-            else:
-                np.save(path, faded(samples).astype(np.float16))
-            cues.append(CueSound(timed, path, seconds))
-    return cues
-
-
-def gather(cues: Sequence[CueSound], seconds: float) -> list[CueSound]:
-    """The first of these that are audible, until they last so long."""
-    chosen = []
-    total = 0.0
-    for cue in cues:
-        if total >= seconds:
-            break
-        if cue.seconds:
-            chosen.append(cue)
-            total += cue.seconds
-    return chosen
+def span_of(timed: TimedRow) -> Span:
+    speaker = folded(timed.row.speaker) if timed.row.speaker else None
+    return Span(timed.start, timed.end, speaker)
 
 
 class ClipCutter:
     """Makes reference clips for a film's rows.
+
+    A clip that is joined from several cues stays as it was first made, so that an edit to one cue changes no other.
 
     Args:
         film: The film.
         rows: All the rows of its subtitles.
         folder: An empty folder for the clips, which must last as long as the job.
         diagnostics: Takes a note for each cue that had to borrow.
+        decisions: The input's, from `History`. They get the spans of each joined clip.
     """
 
-    def __init__(self, film: Media, rows: Sequence[TimedRow], folder: Path, diagnostics: Diagnostics) -> None:
+    def __init__(
+        self, film: Media, rows: Sequence[TimedRow], folder: Path, diagnostics: Diagnostics, decisions: dict[str, Any]
+    ) -> None:
         self.film = film
         self.folder = folder
         self.diagnostics = diagnostics
-        self.cues = cut_cues(film, rows, folder)
+        self._span_of = {timed.row: span_of(timed) for timed in rows}
+        self._cues = sorted(self._span_of.values(), key=lambda cue: cue.start)
+        self._joined: dict[str, list[Span]] = decisions.setdefault("clips", {})
+        for key, spans in self._joined.items():
+            self._joined[key] = [Span(*span) for span in spans]
+        self._paths: dict[Span, Path] = {}  # the samples, in numpy's format. A film has too many to hold
+        self._seconds: dict[Span, float] = {}  # 0 where the film is silent
+        self._cut({*self._cues, *(span for spans in self._joined.values() for span in spans)})
         self._voices: dict[str, Reference] = {}
-        self._own_clips: dict[Path, Reference] = {}
+        self._own_clips: dict[Row, Reference] = {}
+
+    def _cut(self, spans: Iterable[Span]) -> None:
+        with SoundReader(self.film.path, RATE, channels=1) as reader:
+            for index, span in enumerate(sorted(spans, key=lambda span: span.start)):
+                end = min(span.end, span.start + LONGEST)
+                [samples] = reader.read(round(span.start * RATE), round(end * RATE))
+                seconds = len(samples) / RATE
+                if seconds < SHORTEST_PART or samples.std() < SILENCE:
+                    seconds = 0
+                else:
+                    self._paths[span] = self.folder / f"cue-{index}.npy"
+                    np.save(self._paths[span], faded(samples).astype(np.float16))
+                self._seconds[span] = seconds
+
+    def _length(self, spans: Iterable[Span]) -> float:
+        return sum(self._seconds[span] for span in spans)
 
     @property
     def audible(self) -> bool:
         """Whether the cues together have enough sound for a clip. If not, none can be asked for."""
-        return sum(cue.seconds for cue in self.cues) >= SHORTEST_CLIP
+        return self._length(self._cues) >= SHORTEST_CLIP
 
-    def voice(self, cue: CueSound) -> Reference:
-        """From the longest cues of this one's speaker. If no speaker is named, only its own sound is surely theirs."""
-        if cue.speaker is None:
-            return self.own_clip(cue)
-        if cue.speaker not in self._voices:
-            theirs = [other for other in self.cues if other.speaker == cue.speaker]
-            chosen = gather(sorted(theirs, key=lambda other: -other.seconds), VOICE)
-            if sum(other.seconds for other in chosen) < SHORTEST:
-                self._voices[cue.speaker] = self.own_clip(cue)
+    def voice(self, row: Row) -> Reference:
+        """From the longest cues of the row's speaker. If no speaker is named, only its own sound is surely theirs."""
+        speaker = self._span_of[row].speaker
+        if speaker is None:
+            return self.own_clip(row)
+        if speaker not in self._voices:
+            key = f"voice of {speaker}"
+            theirs = [cue for cue in self._cues if cue.speaker == speaker]
+            longest_first = sorted(theirs, key=lambda cue: -self._seconds[cue])
+            chosen = self._earlier(key) or self._gather(longest_first, VOICE)
+            if self._length(chosen) < SHORTEST:
+                self._voices[speaker] = self.own_clip(row)
             else:
-                self._voices[cue.speaker] = self._join(chosen, f"{cue.timed.row.speaker} in {self.film.path.name}")
-        return self._voices[cue.speaker]
+                self._joined[key] = chosen
+                self._voices[speaker] = self._join(chosen, f"{row.speaker} in {self.film.path.name}")
+        return self._voices[speaker]
 
-    def own_clip(self, cue: CueSound) -> Reference:
+    def own_clip(self, row: Row) -> Reference:
         """The cue's sound. One that is too short or silent borrows from the nearest, its own speaker's first."""
-        if cue.path not in self._own_clips:
+        if row not in self._own_clips:
+            cue = self._span_of[row]
             chosen = [cue]
-            if cue.seconds < SHORTEST:
-                fault = "too short" if cue.seconds else "silent in the film"
-                self.diagnostics.note(cue.timed.row.place, f"The cue is {fault}, so it borrows its neighbours' sound.")
-                chosen = gather(self._nearest_first(cue), BORROWED)
-            self._own_clips[cue.path] = self._join(chosen, f"{self.film.path.name} at {clock(cue.timed.start)}")
-        return self._own_clips[cue.path]
+            if self._seconds[cue] < SHORTEST:
+                fault = "too short" if self._seconds[cue] else "silent in the film"
+                self.diagnostics.note(row.place, f"The cue is {fault}, so it borrows its neighbours' sound.")
+                key = f"cue from {cue.start:.3f} to {cue.end:.3f} of {cue.speaker}"
+                chosen = self._earlier(key) or self._gather(self._nearest_first(cue), BORROWED)
+                self._joined[key] = chosen
+            self._own_clips[row] = self._join(chosen, f"{self.film.path.name} at {clock(cue.start)}")
+        return self._own_clips[row]
 
-    def _nearest_first(self, cue: CueSound) -> list[CueSound]:
-        def distance(other: CueSound) -> tuple[bool, float]:
-            return other.speaker != cue.speaker, abs(other.timed.start - cue.timed.start)
+    def _earlier(self, key: str) -> list[Span]:
+        """The spans that a clip was joined from, unless the film or the cues now show that they were wrong."""
+        spans = self._joined.get(key, [])
+        is_confirmed = False
+        for span in spans:
+            middle = (span.start + span.end) / 2
+            speakers = {cue.speaker for cue in self._cues if cue.start <= middle <= cue.end}
+            is_someone_else = bool(speakers) and span.speaker not in speakers
+            if is_someone_else or not self._seconds[span]:
+                return []
+            is_confirmed |= span.speaker in speakers
+        return spans if is_confirmed else []
 
-        return sorted(self.cues, key=distance)
+    def _gather(self, cues: Sequence[Span], seconds: float) -> list[Span]:
+        """The first of these that are audible, until they last so long."""
+        chosen: list[Span] = []
+        for cue in cues:
+            if self._length(chosen) >= seconds:
+                break
+            if self._seconds[cue]:
+                chosen.append(cue)
+        return chosen
 
-    def _join(self, cues: list[CueSound], name: str) -> Reference:
-        in_order = sorted(cues, key=lambda cue: cue.timed.start)
-        samples = np.concatenate([np.load(cue.path) for cue in in_order]).astype(np.float32)
+    def _nearest_first(self, cue: Span) -> list[Span]:
+        def distance(other: Span) -> tuple[bool, float]:
+            return other.speaker != cue.speaker, abs(other.start - cue.start)
+
+        return sorted(self._cues, key=distance)
+
+    def _join(self, spans: list[Span], name: str) -> Reference:
+        in_order = sorted(spans, key=lambda span: span.start)
+        samples = np.concatenate([np.load(self._paths[span]) for span in in_order]).astype(np.float32)
         samples = samples[: round(LONGEST * RATE)]
         file = io.BytesIO()
         with Writer(file, ".flac", RATE) as writer:

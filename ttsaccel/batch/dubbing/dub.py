@@ -4,9 +4,8 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import cycle
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -37,17 +36,21 @@ class Dub:
         settings: The job's, with a `video` and an `output`.
         rows: Those of the subtitles or the manifest. Their durations, voices and emotions are changed in place.
         diagnostics: Takes the problems and notes about single cues.
+        decisions: The input's, from `History`. They keep each speaker's voice through edits to the cues.
 
     Raises:
         MissingError: The film or the background does not exist.
         InputError: Either is damaged, the background has no sound, or the output cannot hold the film.
     """
 
-    def __init__(self, settings: Settings, rows: Sequence[Row], diagnostics: Diagnostics) -> None:
+    def __init__(
+        self, settings: Settings, rows: Sequence[Row], diagnostics: Diagnostics, decisions: dict[str, Any]
+    ) -> None:
         assert settings.video and settings.output
         self.settings = settings
         self.rows = rows
         self.diagnostics = diagnostics
+        self.decisions = decisions
         self.folder = settings.output.parent
         self.suffix = settings.output.suffix.lower()
         encoder = replace(settings.encoder, sample_rate=settings.sample_rate or RATE)
@@ -89,7 +92,8 @@ class Dub:
         if not voiceless and not emotionless:
             return
 
-        cutter = ClipCutter(self.film, cues.timed_rows(self.rows), Path(self._clips.name), self.diagnostics)
+        folder = Path(self._clips.name)
+        cutter = ClipCutter(self.film, cues.timed_rows(self.rows), folder, self.diagnostics, self.decisions)
         if not cutter.audible:
             silent = f"{self.film.path.name} is silent during its cues"
             if voiceless:
@@ -98,11 +102,10 @@ class Dub:
                 )
             self.diagnostics.note(Place(), f"{silent}, so the lines take no emotion from it.")
             return
-        sound_of = {cue.timed.row: cue for cue in cutter.cues}
         for row in voiceless:
-            row.voice = cutter.voice(sound_of[row])
+            row.voice = cutter.voice(row)
         for row in emotionless:
-            row.options = row.options | {"emo_audio_prompt": cutter.own_clip(sound_of[row])}
+            row.options = row.options | {"emo_audio_prompt": cutter.own_clip(row)}
             if row.film_emotion != 1:
                 row.options["emo_alpha"] = row.film_emotion
 
@@ -118,16 +121,16 @@ class Dub:
                 row.film_emotion = None
 
     def _cast_built_in(self, rows: Sequence[Row]) -> None:
-        """Speakers take the built-in voices by turns, in the order in which they first speak."""
+        """Speakers take the built-in voices by turns, in the order in which they were first heard."""
         if rows:
             self.diagnostics.note(Place(), "nano cannot clone voices, so the film's speakers get its built-in ones.")
-        voices = cycle(Reference(name, path, digest(path)) for name, path in BUILT_IN.items())
-        voice_of: dict[str, Reference] = {}
+        voices = [Reference(name, path, digest(path)) for name, path in BUILT_IN.items()]
+        speakers = self.decisions.setdefault("speakers", [])
         for row in rows:
             speaker = folded(row.speaker or "")
-            if speaker not in voice_of:
-                voice_of[speaker] = next(voices)
-            row.voice = voice_of[speaker]
+            if speaker not in speakers:
+                speakers.append(speaker)
+            row.voice = voices[speakers.index(speaker) % len(voices)]
 
     @cached_property
     def digests(self) -> list[str]:

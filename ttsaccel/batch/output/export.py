@@ -11,7 +11,7 @@ from ttsaccel.batch.plan import Plan
 from ttsaccel.batch.readers import escaping
 from ttsaccel.batch.rows import Reference, Row
 from ttsaccel.batch.store.records import relative_name
-from ttsaccel.batch.store.takes import seed_from
+from ttsaccel.batch.store.takes import first_seed_of, seed_from
 from ttsaccel.options import KEYWORD_OF
 from ttsaccel.tts.voice_cache import BUILT_IN
 
@@ -34,7 +34,8 @@ def encode(plan: Plan, path: Path, seeds: Mapping[Row, int]) -> bytes:
     folder = path.absolute().parent.resolve()
     records = []
     for _, row in plan.rows():
-        values = values_of(row, seeds[row])
+        first_seed = seeds[row] if row.take == 1 else first_seed_of(row, plan.settings.seed)
+        values = values_of(row, first_seed)
         if plan.dub:
             values |= left_to_film(row, plan.dub)
         records.append({name: cell_of(value, folder) for name, value in values.items() if value is not None})
@@ -53,7 +54,7 @@ def encode(plan: Plan, path: Path, seeds: Mapping[Row, int]) -> bytes:
     return table.getvalue().encode("utf-8-sig", "backslashreplace")  # without the mark, Excel misreads UTF-8
 
 
-def values_of(row: Row, seed: int) -> dict[str, Any]:
+def values_of(row: Row, first_seed: int) -> dict[str, Any]:
     values = {
         "chapter": row.chapter,
         "start": row.start,
@@ -66,8 +67,10 @@ def values_of(row: Row, seed: int) -> dict[str, Any]:
         values[FIELD_OF[keyword]] = value
     # Only where it is needed, since --verify tries no other take of a row that names its seed.
     default_seed = seed_from(0, row.text, row.voice.digest, 0)
-    if seed != default_seed:
-        values["seed"] = seed
+    if first_seed != default_seed:
+        values["seed"] = first_seed
+    if row.takes > 1:
+        values["chosen_take"] = f"{row.take} of {row.takes} ({row.seed_key})"
     return values
 
 

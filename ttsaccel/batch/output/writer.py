@@ -5,7 +5,7 @@ import hashlib
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -70,13 +70,13 @@ class OutputWriter:
         self.results: dict[Output, list[Result]] = {}
         self.files: set[Path] = set()
 
-    def recipe(self, output: Output, with_tags: bool = True) -> str:
+    def recipe(self, output: Output, source: str, with_tags: bool = True) -> str:
         """Hash all that goes into a file. Journals hold this key, so a new setting may join it only when it is set."""
         rows = [
             (self.take_key(row), row.start, float(row.before), float(row.after), row.chapter) for row in output.rows
         ]
         loudness = None if self.settings.loudness is None else float(self.settings.loudness)
-        ingredients: list[object] = [self.journal.source, rows, loudness, self.settings.whisper]
+        ingredients: list[object] = [source, rows, loudness, self.settings.whisper]
         if self.settings.encoder != EncoderSettings():
             ingredients.append(asdict(self.settings.encoder))
         if output.tags and with_tags:
@@ -90,20 +90,26 @@ class OutputWriter:
         """Keep a file if it is up to date, and return whether it is. If so, its takes' audio is not needed."""
         with disk_errors_named():
             entry = self.journal.written(output.path)
-        if not entry or not all(key in self.journal.takes for key in entry.takes):
+        if not entry or not self.journal.may_replace(entry):
             return False
-        if entry.recipe != self.recipe(output):
+        if not all(key in self.journal.takes for key in entry.takes):
+            return False
+        if entry.recipe != self.recipe(output, entry.source):
             if not self._tags_would_cost_takes(output, entry):
                 return False
             message = "Files whose takes were deleted are kept without the book's tags. Delete them to render again."
             self.plan.diagnostics.note(Place(), message)
+        elif entry.source != self.journal.source:  # the input was renamed, moved or exported
+            source = self.journal.source
+            with disk_errors_named():
+                self.journal.add(replace(entry, source=source, recipe=self.recipe(output, source)))
         takes = [self.journal.takes[key] for key in entry.takes]
         self.write(output, takes, audio=False)
         return True
 
     def _tags_would_cost_takes(self, output: Output, entry: Written) -> bool:
         """A finished book from a release that wrote no tags must not be rendered again for tags nobody asked for."""
-        if self.settings.gives_tags or entry.recipe != self.recipe(output, with_tags=False):
+        if self.settings.gives_tags or entry.recipe != self.recipe(output, entry.source, with_tags=False):
             return False
         return not all(self.journal.audio_of(key).exists() for key in entry.takes)
 
@@ -145,7 +151,7 @@ class OutputWriter:
     def _write_audio(self, output: Output, track: Track) -> None:
         keys = [placed.take.key for placed in track.placed]
         is_complete = len(keys) == len(output.rows)
-        recipe = self.recipe(output) if is_complete else ""
+        recipe = self.recipe(output, self.journal.source) if is_complete else ""
         suffix = output.path.suffix.lower()
         chapters = track.chapters if suffix in TAGGED_SUFFIXES else []
 
@@ -273,7 +279,7 @@ class OutputWriter:
         for name in self.journal.files.keys() - current:
             path = self.journal.folder / name
             entry = self.journal.written(path)
-            is_ours = entry and entry.source == self.journal.source and entry.series == self.series
+            is_ours = entry and entry.source in self.journal.own_sources and entry.series == self.series
             if not is_ours or "/" in name or path in self.plan.inputs:
                 continue
             audio_is_current = path.stem + self.settings.suffix in current

@@ -22,6 +22,7 @@ TRUE_WORDS = ("true", "yes", "1")
 FALSE_WORDS = ("false", "no", "0")
 TWO_WAYS = re.compile(r"[1-9]\d{0,2},\d{3}")  # its comma may mark thousands or decimals
 CLOCK_TIME = re.compile(r"(?:(\d{1,2}):)?(\d{1,2}):([0-5]\d(?:[.,]\d+)?)")
+CHOSEN_TAKE = re.compile(r"([1-9]\d{0,8}) of ([1-9]\d{0,8}) \(([0-9a-f]{32})\)")
 
 
 def parse_text(name: str, value: Any) -> str:
@@ -97,6 +98,15 @@ def parse_vector(name: str, value: Any) -> list[float]:
     return weights
 
 
+def parse_chosen_take(name: str, value: Any) -> tuple[int, int, str]:
+    """Read what an export wrote: the take in use, the number of takes, and the key of their seeds."""
+    match = CHOSEN_TAKE.fullmatch(parse_text(name, value))
+    if not match or int(match[1]) > int(match[2]):
+        advice = "Change only its first number, to one of the row's takes, or empty it."
+        raise InputError(f"{name} is not as the export wrote it: {value!r:.80}. {advice}")
+    return int(match[1]), int(match[2]), match[3]
+
+
 PARSERS: dict[Kind, Parser] = {
     "flag": parse_flag,
     "integer": parse_integer,
@@ -133,6 +143,7 @@ FIELDS: dict[str, Parser] = {
     "output": parse_text,
     "chapter": parse_text,
     "start": parse_number,
+    "chosen_take": parse_chosen_take,
 }
 # Only with a film. Elsewhere a sheet's column of speakers is its author's own note.
 DUB_FIELDS: dict[str, Parser] = {**FIELDS, "speaker": parse_text, "start": parse_time, "duration": parse_time}

@@ -176,6 +176,8 @@ def rows_of(
         row.has_own_voice |= "voice" in values
         row.speaker = speaker
         row.film_emotion = film_emotion
+        if "chosen_take" in values:
+            row.take, row.takes, row.seed_key = values["chosen_take"]
     rows[0].chapter = values.get("chapter")
     rows[0].start = values.get("start")
     rows[0].before += values.get("silence_before_ms", 0) / 1000

@@ -1,94 +1,95 @@
-"""Which take each retaken row of one input uses. docs/batch.md gives the format.
+"""The file that a store keeps for each input: its rows, and their chosen takes. docs/batch.md gives the format."""
 
-The choices are kept in the journal's folder and also in a shared store, so that they hold with or without `--takes`,
-and in every output folder that shares the store.
-"""
-
-import time
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
-from ttsaccel.batch.store.journal import Journal
-from ttsaccel.batch.store.records import read_record, relative_name, write_record
-from ttsaccel.batch.store.takes import key_of
+from ttsaccel.batch.identity import RowSummary
+from ttsaccel.batch.store.records import read_record, write_record
 from ttsaccel.errors import InputError
 
+FOLDER = "choices"
 FORMAT = "ttsaccel.choices"
+VERSION = 2
 
 
 @dataclass(frozen=True)
 class Choice:
-    """The names of the fields are the file's JSON keys."""
+    """Which take a row uses. The names of the fields are the file's JSON keys."""
 
-    take: int = 1  # the one in use, from 1
-    takes: int = 1  # how many have been asked for
+    take: int  # from 1
+    takes: int  # how many have been asked for
+    seed_key: str  # the seed of each take after the first derives from it
     time: float = 0  # of the choice, in Unix seconds
+    unfinished: bool = False  # the take is new, and the run that asked for it did not end
+
+    def merged(self, other: "Choice") -> "Choice":
+        """Of two choices for a row, the later wins."""
+        later = other if other.time > self.time else self
+        return replace(later, takes=max(self.takes, other.takes))
 
 
-class Choices:
-    """The choices for one input, by each row's identity.
+@dataclass
+class InputRecord:
+    """What a store knows of one input. The names of the fields are the file's JSON keys."""
 
-    Args:
-        journal: The job's journal, with its shared store if it has one.
-        source: The job's input file.
+    source: str  # the input's path from the store, when it was last rendered
+    digest: str = ""  # of the input's content
+    time: float = 0
+    rows: list[RowSummary] = field(default_factory=list)  # none in version 1
+    gone: list[RowSummary] = field(default_factory=list)
+    choices: dict[str, Choice] = field(default_factory=dict)
+    unclaimed: dict[str, Choice] = field(default_factory=dict)  # of version 1, until their rows are next seen
+    decisions: dict[str, Any] = field(default_factory=dict)  # see `History.decisions`
+
+    def merge(self, choices: dict[str, Choice]) -> None:
+        for key, choice in choices.items():
+            self.choices[key] = choice.merged(self.choices.get(key, choice))
+
+
+def read_all(store: Path) -> dict[Path, InputRecord]:
+    """Read the record of every input in a store, by its path. See `read`."""
+    return {path: read(path) for path in sorted((store / FOLDER).glob("[0-9a-f]" * 32 + ".json"))}
+
+
+def read(path: Path) -> InputRecord:
+    """Read one input's record.
 
     Raises:
-        InputError: A file of choices is damaged, or a later release wrote it.
+        InputError: It is damaged, or a later release wrote it.
     """
+    values = read_record(path, FORMAT, VERSION) or {}
+    try:
+        if values["version"] == 1:
+            unclaimed = {key: choice_of(choice | {"seed_key": key}) for key, choice in values["rows"].items()}
+            return InputRecord(str(values["source"]), unclaimed=unclaimed)
+        return InputRecord(
+            source=str(values["source"]),
+            digest=values["digest"],
+            time=float(values["time"]),
+            rows=[RowSummary(*row) for row in values["rows"]],
+            gone=[RowSummary(*row) for row in values["gone"]],
+            choices={key: choice_of(choice) for key, choice in values["choices"].items()},
+            unclaimed={key: choice_of(choice) for key, choice in values["unclaimed"].items()},
+            decisions=dict(values["decisions"]),
+        )
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        # Passing over it would silently undo the user's choices.
+        raise InputError(f"{path} is damaged. Restore it, or delete it to go back to the first takes.") from error
 
-    def __init__(self, journal: Journal, source: Path) -> None:
-        self._journal = journal
-        self._source = source
-        self._choices: dict[str, Choice] = {}
-        self._merge(self._read(journal.path.parent))
-        if journal.shared:
-            self._merge(self._read(journal.shared.folder))
 
-    def get(self, identity: str) -> Choice:
-        return self._choices.get(identity, Choice())
+def choice_of(values: dict[str, Any]) -> Choice:
+    return Choice(
+        take=int(values["take"]),
+        takes=int(values["takes"]),
+        seed_key=values["seed_key"],
+        time=float(values["time"]),
+        unfinished=values.get("unfinished", False),
+    )
 
-    def choose(self, identity: str, take: int) -> None:
-        """Use this take from now on. It is not on disk before `save`."""
-        old = self.get(identity)
-        chosen_at = max(time.time(), old.time + 0.001)  # later than the old one, whatever the clock says
-        self._choices[identity] = Choice(take, max(take, old.takes), chosen_at)
 
-    def save(self) -> None:
-        """Write the choices. The journal must be locked."""
-        if not self._choices:
-            return
-        self._write(self._journal.path.parent)
-        if self._journal.shared:
-            with self._journal.shared.locked():
-                self._write(self._journal.shared.folder)
-
-    def _merge(self, others: dict[str, Choice]) -> None:
-        """Of two choices for a row, the later wins."""
-        for identity, other in others.items():
-            own = self.get(identity)
-            later = other if other.time > own.time else own
-            self._choices[identity] = replace(later, takes=max(own.takes, other.takes))
-
-    def _path(self, store: Path) -> Path:
-        return store / "choices" / f"{key_of(relative_name(self._source, store))}.json"
-
-    def _read(self, store: Path) -> dict[str, Choice]:
-        path = self._path(store)
-        if not path.is_file():
-            return {}
-        record = read_record(path, FORMAT) or {}
-        try:
-            return {
-                identity: Choice(int(values["take"]), int(values["takes"]), float(values["time"]))
-                for identity, values in record["rows"].items()
-            }
-        except (KeyError, TypeError, ValueError, AttributeError) as error:
-            # Passing over it would silently undo the user's edits.
-            raise InputError(f"{path} is damaged. Restore it, or delete it to go back to the first takes.") from error
-
-    def _write(self, store: Path) -> None:
-        on_disk = self._read(store)
-        self._merge(on_disk)
-        if self._choices != on_disk:
-            rows = {identity: asdict(choice) for identity, choice in self._choices.items()}
-            write_record(self._path(store), FORMAT, {"source": relative_name(self._source, store), "rows": rows})
+def write(path: Path, record: InputRecord) -> None:
+    """Write a record, under its store's lock. Choices that another job has stored in the meantime are kept."""
+    if path.exists():
+        record.merge(read(path).choices)
+    write_record(path, FORMAT, asdict(record), VERSION)

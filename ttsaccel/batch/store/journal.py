@@ -58,6 +58,10 @@ class Journal:
         self.shared = SharedStore(shared_folder, folder, source) if shared_folder else None
         self.takes: dict[str, Take] = {}
         self.files: dict[str, list[Written]] = {}  # the last may not have replaced the one before
+        self.texts: dict[str, str] = {}  # of each take
+        # `lineage.recognise` adds to these two.
+        self.own_sources = {self.source}  # the input's names, now and before it or the folder was moved
+        self.exported_from: set[str] = set()  # the inputs that this one is an export of
 
     def name(self, path: Path) -> str:
         """Return a path as the journal writes it."""
@@ -98,6 +102,8 @@ class Journal:
             return None
         kind = Take if "key" in record else Written
         values = {field.name: record[field.name] for field in fields(kind)}
+        if "text" in record:
+            self.texts[record["key"]] = record["text"]
         return kind(**values)
 
     def _remember(self, entry: Take | Written) -> None:
@@ -203,16 +209,16 @@ class Journal:
                 return entry
         return None
 
-    def check_ours(self, path: Path) -> None:
-        """Raise InputError if a file is at `path`, unless this job wrote it and it has not changed since.
+    def may_replace(self, entry: Written) -> bool:
+        """Return whether a file was written by this job, or by the one whose export it renders."""
+        return entry.source in self.own_sources or entry.source in self.exported_from
 
-        A manifest that was exported by a job in this folder goes on with that job, and so may replace its files.
-        """
+    def check_ours(self, path: Path) -> None:
+        """Raise InputError if a file is at `path`, unless this job wrote it and it has not changed since."""
         if not os.path.exists(path):
             return
         entry = self.written(path)
-        exported_from = [export.source for export in self.files.get(self.source, [])]
-        if entry and entry.source in (self.source, *exported_from):
+        if entry and self.may_replace(entry):
             return
         if entry:
             cause = f"was made from {entry.source}"
@@ -289,7 +295,7 @@ class Journal:
         freed: Counter[str] = Counter()
         if self.shared:
             freed.update(self.shared.prune(kept))
-        kept.update(key for key, take in self.takes.items() if take.source != self.source)
+        kept.update(key for key, take in self.takes.items() if take.source not in self.own_sources)
         freed.update(delete_audio(self.audio_folder, kept))
         self.takes = {key: take for key, take in self.takes.items() if key in kept}
         self.compact()

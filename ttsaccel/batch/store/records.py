@@ -10,8 +10,6 @@ from typing import Any, BinaryIO
 from ttsaccel.errors import InputError
 from ttsaccel.util.files import open_draft
 
-VERSION = 1  # of every format here
-
 
 def relative_name(path: Path, folder: Path) -> str:
     """Return a path as records give it: from their own folder, so that the two can be moved together."""
@@ -47,14 +45,14 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         draft.unlink(missing_ok=True)
 
 
-def write_record(path: Path, format_name: str, values: dict[str, Any]) -> None:
+def write_record(path: Path, format_name: str, values: dict[str, Any], version: int = 1) -> None:
     """Write a JSON file that names its format and version."""
     with replacing(path) as file:
-        file.write(json_line({"format": format_name, "version": VERSION} | values))
+        file.write(json_line({"format": format_name, "version": version} | values))
 
 
-def read_record(path: Path, format_name: str) -> dict[str, Any] | None:
-    """Read what `write_record` wrote.
+def read_record(path: Path, format_name: str, version: int = 1) -> dict[str, Any] | None:
+    """Read what `write_record` wrote, in this version of its format or an earlier one.
 
     Returns:
         The record, or None if the file is absent or damaged.
@@ -65,7 +63,7 @@ def read_record(path: Path, format_name: str) -> dict[str, Any] | None:
     try:
         record = json.loads(path.read_bytes())
         is_ours = record["format"] == format_name
-        is_newer = record["version"] > VERSION
+        is_newer = record["version"] > version
     except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
         return None
     if is_ours and is_newer:

@@ -27,10 +27,28 @@ def seed_from(*values: object) -> int:
 
 
 def seed_of(row: Row, job_seed: int, attempt: int = 0) -> int:
+    """Return the seed of the row's chosen take."""
+    if row.take > 1:
+        return seed_from(row.seed_key, row.take)
+    return first_seed_of(row, job_seed, attempt)
+
+
+def first_seed_of(row: Row, job_seed: int, attempt: int = 0) -> int:
     """Return the row's own seed, or else one that follows from its text and voice."""
     if "seed" in row.options:
         return row.options["seed"]
     return seed_from(job_seed, row.text, row.voice.digest, attempt)
+
+
+def settings_of(row: Row) -> dict[str, Any]:
+    """Return a row's options but for its seed, and its glossary entries, as JSON values."""
+    settings = {}
+    for name, value in row.options.items():
+        if name != "seed":
+            settings[name] = value.digest if isinstance(value, Reference) else value
+    if row.glossary:
+        settings["glossary"] = row.glossary
+    return settings
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,16 +67,10 @@ class TakeRequest:
     @property
     def inputs(self) -> dict[str, Any]:
         """All that decides how the take sounds."""
-        settings = {}
-        for name, value in self.row.options.items():
-            if name != "seed":
-                settings[name] = value.digest if isinstance(value, Reference) else value
-        if self.row.glossary:
-            settings["glossary"] = self.row.glossary
         return {
             "text": self.row.text,
             "voice": self.row.voice.digest,
-            "settings": settings,
+            "settings": settings_of(self.row),
             "seed": self.seed,
             "model": self.model,
         }
