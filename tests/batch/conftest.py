@@ -24,15 +24,15 @@ def folder(tmp_path, monkeypatch):
 @pytest.fixture
 def failing(tts, monkeypatch):
     """The vocoder fails on the word "bad"."""
-    real = tts._family.render
+    real = tts.family.render
 
     def vocode(segment):
         if "bad" in segment.text.lower():
             raise SynthesisError("The vocoder broke.")
         return real(segment)
 
-    monkeypatch.setattr(tts._family, "render", vocode)
-    return lambda: monkeypatch.setattr(tts._family, "render", real)
+    monkeypatch.setattr(tts.family, "render", vocode)
+    return lambda: monkeypatch.setattr(tts.family, "render", real)
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from ttsaccel.batch.store.takes import TakeRequest
 from ttsaccel.errors import Error
 from ttsaccel.tts.indextts import IndexTTS
 from ttsaccel.tts.speech import Speech
-from ttsaccel.tts.voice_cache import CACHED, Source
+from ttsaccel.tts.voice_cache import CACHED, Source, open_voice
 from ttsaccel.util import request_warnings
 
 Responses = Generator[tuple[TakeRequest, Speech | Error], None, None]
@@ -57,7 +57,7 @@ def infer_calls(
     def load_voice(reference: Reference) -> Source:
         try:
             with request_warnings.collect([]):  # they were given when the file was checked
-                return tts.voice(source_of(reference))
+                return open_voice(source_of(reference), tts.family)
         except Error:
             return source_of(reference)  # the row meets the error itself, and fails alone
 

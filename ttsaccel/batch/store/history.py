@@ -95,7 +95,7 @@ class History:
 
     def _candidates(self, store: Path) -> list[Candidate]:
         name = relative_name(self._file, store)
-        recognised = self._journal.own_sources | self._journal.exported_from
+        predecessors = lineage.predecessors(self._journal)
         candidates = []
         for path, record in choices.read_all(store).items():
             source = store / record.source
@@ -104,7 +104,7 @@ class History:
                 record,
                 has_name=record.source == name,
                 is_orphan=not os.path.exists(source),
-                is_recognised=self._journal.name(source) in recognised,
+                is_predecessor=self._journal.name(source) in predecessors,
                 resemblance=self._resemblance(record),
             )
             candidates.append(candidate)

@@ -49,6 +49,18 @@ def recognise(journal: Journal, texts: Set[str]) -> None:
         journal.exported_from.update(export.source for export in journal.files.get(source, []))
 
 
+def sources_with_audio(journal: Journal) -> set[str]:
+    return {entry.source for *_, entry in journal.files.values() if entry.takes}
+
+
+def predecessors(journal: Journal) -> set[str]:
+    """Return the sources whose audio the input is about to take over. There are none once it has its own."""
+    sources = sources_with_audio(journal)
+    if journal.source in sources:
+        return set()
+    return sources & (journal.own_sources | journal.exported_from)
+
+
 @dataclass
 class Candidate:
     """A stored record, and what speaks for its being the input's."""
@@ -57,7 +69,7 @@ class Candidate:
     record: InputRecord
     has_name: bool  # it names the input
     is_orphan: bool  # it names a file that is no longer there
-    is_recognised: bool  # the journal knows that file as the input, or as what it was exported from
+    is_predecessor: bool  # see `predecessors`
     resemblance: float  # the share of texts in common
 
     @property
@@ -84,7 +96,7 @@ def is_new(journal: Journal, own_candidates: Sequence[Candidate]) -> bool:
     named = [candidate for candidate in own_candidates if candidate.has_name and candidate.record.rows]
     if named:
         return not any(candidate.resembles for candidate in named)
-    return not any(entry.takes and entry.source in journal.own_sources for *_, entry in journal.files.values())
+    return sources_with_audio(journal).isdisjoint(journal.own_sources)
 
 
 def best(candidates: Sequence[Candidate], file: Path, digest: str, may_inherit: bool) -> Candidate | None:
@@ -100,7 +112,7 @@ def best(candidates: Sequence[Candidate], file: Path, digest: str, may_inherit: 
     def is_eligible(candidate: Candidate) -> bool:
         if candidate.has_name:
             return True
-        was_moved = candidate.may_be_taken_over or (candidate.is_orphan and candidate.is_recognised)
+        was_moved = candidate.may_be_taken_over or (candidate.is_orphan and candidate.is_predecessor)
         return candidate.resembles and (may_inherit or was_moved)
 
     def rank(candidate: Candidate) -> tuple[float, ...]:
@@ -113,7 +125,7 @@ def best(candidates: Sequence[Candidate], file: Path, digest: str, may_inherit: 
             candidate.is_orphan and old_path.name == file.name,
             is_unchanged,
             candidate.is_orphan and old_path.suffix == file.suffix,
-            candidate.is_recognised,
+            candidate.is_predecessor,
             candidate.resemblance,
             candidate.record.time,
         )
