@@ -1,6 +1,7 @@
 """Speech whose word times are known without our aligner, for `word_times.py`."""
 
 import io
+import itertools
 import random
 import re
 import subprocess
@@ -11,6 +12,7 @@ import numpy as np
 import soundfile
 import torch
 
+from ttsaccel.audio.postprocess import PostProcessor
 from ttsaccel.audio.reader import Clip, resample
 
 SENTENCES = Path(__file__).parent.parent / "training" / "sentences.txt"
@@ -133,6 +135,25 @@ def with_pauses(case: Case, draws: random.Random) -> Case:
     return case._replace(clip=Clip(audio, rate), times=times)
 
 
+def stretched(case: Case, speed: float) -> Case:
+    """Change the speed, as `speed` does on nano and 1.5."""
+    samples = PostProcessor(case.clip.rate, speed)(case.clip.samples, last=True)
+    times = [(start / speed, end / speed) for start, end in case.times]
+    return case._replace(clip=Clip(samples, case.clip.rate), times=times)
+
+
+def chained(cases: list[Case]) -> Case:
+    """Join cases into one long segment."""
+    rate = cases[0].clip.rate
+    times = []
+    offset = 0.0
+    for case in cases:
+        times += [(start + offset, end + offset) for start, end in case.times]
+        offset += len(case.clip.samples) / rate
+    samples = np.concatenate([case.clip.samples for case in cases])
+    return Case(Clip(samples, rate), [word for case in cases for word in case.words], cases[0].lang, times)
+
+
 def spliced(text: str, lang: str) -> Case:
     """Have espeak-ng say each unit alone, and join them with no gap."""
     words = []
@@ -152,4 +173,4 @@ def spliced(text: str, lang: str) -> Case:
         audible = np.flatnonzero(np.abs(samples) > 0.01)
         sounds.append(samples[audible[0] : audible[-1]])
     joins = np.cumsum([0, *map(len, sounds)]) / rate
-    return Case(Clip(np.concatenate(sounds), rate), words, lang, list(zip(joins[:-1], joins[1:], strict=True)))
+    return Case(Clip(np.concatenate(sounds), rate), words, lang, list(itertools.pairwise(joins)))

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from ttsaccel.tts.voice import Voice
     from ttsaccel.wrap import accelerate, restore
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "FLUSH",
     "Error",

@@ -11,6 +11,9 @@ from ttsaccel.options import KEYWORD_OF, SPECS, Kind, Options
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
+ALIGNER_HELP = "The Whisper model that times words: a folder or a hub id. By default openai/whisper-tiny."
+AlignerFlag = Annotated[str | None, Option(help=ALIGNER_HELP)]
+
 FLAG_TYPES: dict[Kind, Any] = {
     "flag": bool,
     "integer": int,

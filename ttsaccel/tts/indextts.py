@@ -20,9 +20,9 @@ from ttsaccel.accel.devices import claimed, pick_device, pick_precision, working
 from ttsaccel.errors import Error, InputError, UnavailableError
 from ttsaccel.models import loader
 from ttsaccel.models.aligner import Aligner
-from ttsaccel.models.family import Family, Features, ModelConfig
+from ttsaccel.models.family import Family, ModelConfig
 from ttsaccel.models.gpt import Runtime
-from ttsaccel.options import Options
+from ttsaccel.options import SPECS, Options
 from ttsaccel.text.glossary import GlossarySource, read_glossary
 from ttsaccel.tts import synthesis
 from ttsaccel.tts.planner import Planner
@@ -33,7 +33,7 @@ from ttsaccel.tts.streaming import Stream, async_chunks
 from ttsaccel.tts.utterance import Utterance, stage_errors
 from ttsaccel.tts.validation import check_order, source_file
 from ttsaccel.tts.voice import Voice
-from ttsaccel.tts.voice_cache import Source, VoiceCache, resolve_voice
+from ttsaccel.tts.voice_cache import Source, VoiceCache, open_voice, resolve_voice
 from ttsaccel.util import checks, request_warnings
 from ttsaccel.util.files import PathLike
 
@@ -339,6 +339,7 @@ class IndexTTS(Planner):
 
     def _checked(self, given: dict[str, Any]) -> tuple[Options, bool]:
         """Return a call's options, and its `word_timestamps`. That changes no sound, and so is not one of them."""
+        checks.known_keywords(given, [*SPECS, "word_timestamps"])
         options = dict(given)
         wants_words = options.pop("word_timestamps", None)
         if wants_words is not None:
@@ -388,18 +389,18 @@ class IndexTTS(Planner):
         utterance.input_files = self.input_files(source, given)
         voices = {} if known_voices is None else known_voices
 
-        def features_of(clip: Source) -> Features:
+        def opened(clip: Source) -> Voice:
             if id(clip) not in voices:
-                voices[id(clip)] = resolve_voice(clip, utterance.family, self._voices)
-            return voices[id(clip)].features
+                voices[id(clip)] = open_voice(clip, utterance.family)
+            return voices[id(clip)]
 
         if not arriving:
             with utterance.stage("text"):
                 utterance.script = self.script(text, options)
         with utterance.stage("voice"):
-            utterance.voice = features_of(source)
-            if options.emo_audio_prompt is not None:
-                utterance.emotion = features_of(options.emo_audio_prompt)
+            speaker = opened(source)
+            emotion = None if options.emo_audio_prompt is None else opened(options.emo_audio_prompt)
+            utterance.voice, utterance.emotion = self._voices.for_call(utterance.family, speaker, emotion)
         if not arriving:
             utterance.condition(text)
         return utterance

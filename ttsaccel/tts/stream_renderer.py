@@ -195,7 +195,7 @@ class StreamRenderer:
         return deadline
 
     def _grown(self, seconds: float) -> float:
-        """Return the size of the chunk after one of this size. It never depends on timing, so a seed keeps its sound."""
+        """Return the next chunk's size. It never depends on timing, so a seed keeps its sound."""
         return min(self.family.chunk_growth * seconds, MAX_CHUNK_SECONDS)
 
     def _codes_in(self, seconds: float) -> int:

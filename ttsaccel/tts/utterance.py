@@ -18,6 +18,7 @@ from ttsaccel.models.aligner import Aligner
 from ttsaccel.models.family import Family, Features, SegmentState
 from ttsaccel.options import Options
 from ttsaccel.text.frontend import Script, TextSegment
+from ttsaccel.text.reasoning import ReasoningFilter
 from ttsaccel.util import request_warnings
 
 # Each stage's key in `Speech.timings`, and its name in an error message.
@@ -91,6 +92,9 @@ class Utterance:
     def condition(self, text: str) -> None:
         """Compute `conditioning`. The text matters only when the emotion is read from it."""
         with self.stage("voice"):
+            if self.options.use_emo_text:
+                answer = ReasoningFilter().blank(text)
+                text = text if answer == text else answer.strip()
             self.conditioning = self.family.condition(self.voice, self.emotion, text, self.options)
 
     def segment_state(self, index: int, segment: TextSegment) -> SegmentState:

@@ -24,7 +24,7 @@ def check_order(text: object, voice: object) -> None:
 def source_file(source: object) -> Path | None:
     """Return the file that a voice or a glossary comes from, by a path that outlasts a change of directory."""
     if isinstance(source, Voice):
-        return getattr(source, "source", None)
+        return source.source
     if not isinstance(source, str | os.PathLike):
         return None
     path = BUILT_IN.get(source, source) if isinstance(source, str) else source

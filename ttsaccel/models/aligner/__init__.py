@@ -15,8 +15,6 @@ from ttsaccel.models.indextts import hub
 from ttsaccel.models.loader import HUB_ID
 from ttsaccel.util.files import PathLike
 
-__all__ = ["Aligner", "Times"]
-
 DEFAULT = "openai/whisper-tiny"
 RETRY_SECONDS = 60  # after a failed load, or each segment would wait for a blocked hub
 
@@ -55,7 +53,7 @@ class Aligner:
         with self._lock:
             if self._whisper is None and time.monotonic() >= self._retry_at:
                 try:
-                    self._whisper = Whisper(self._folder())
+                    self._whisper = Whisper(self.source if isinstance(self.source, Path) else fetch(self.source))
                 except Exception as error:  # a damaged file fails in many ways
                     self._failure = str(error) if isinstance(error, Error) else hub.summary(error)
                     self._retry_at = time.monotonic() + RETRY_SECONDS
@@ -83,13 +81,13 @@ class Aligner:
         with self._lock, torch.inference_mode(), torch.autocast("cpu", enabled=False):
             return word_times(self.load(), resample(clip, RATE), words, lang)
 
-    def _folder(self) -> Path:
-        if isinstance(self.source, Path):
-            return self.source
-        folder = hub.fetch(self.source, FILES[0]).parent  # named for its commit
-        for name in FILES[1:]:
-            hub.fetch(self.source, name, revision=folder.name)
-        return folder
+
+def fetch(repo: str, force: bool = False) -> Path:
+    """Find a Whisper model's folder in the hub's cache, or download it there."""
+    folder = hub.fetch(repo, FILES[0], force).parent  # named for its commit
+    for name in FILES[1:]:
+        hub.fetch(repo, name, force, revision=folder.name)
+    return folder
 
 
 def locate(source: PathLike) -> Path | str:

@@ -4,6 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ttsaccel.errors import InputError, MissingError
+from ttsaccel.models import aligner
 from ttsaccel.models.checkpoint import check_file
 from ttsaccel.models.indextts import hub
 from ttsaccel.models.indextts.folder import AUXILIARY, FILES, QWEN, QWEN_FILES, Auxiliary, ModelFiles
@@ -52,6 +53,30 @@ def download(repo: str, target: Path | None, emotion_text: bool, force: bool) ->
     for files in by_repo.values():
         download_auxiliary(files, target, force)
     return target or remote.path
+
+
+def download_aligner(target: Path | None, force: bool) -> Path:
+    """Download the default aligner, and check that it loads.
+
+    Args:
+        target: A folder to fill, or None for the hub's cache.
+        force: Whether to replace usable files.
+
+    Returns:
+        Its folder.
+
+    Raises:
+        InputError: `target` cannot be written.
+        MissingError: The hub could not serve a file, or `target` holds another model's.
+    """
+    if target is None:
+        folder = aligner.fetch(aligner.DEFAULT, force)
+    else:
+        folder = writable(target / aligner.FILES[0]).parent
+        wanted = [name for name in aligner.FILES if force or not is_usable(folder / name)]
+        hub.fetch_all(aligner.DEFAULT, wanted, folder, force)
+    aligner.Aligner(folder).load()
+    return folder
 
 
 def check_target(target: Path, version: str) -> None:

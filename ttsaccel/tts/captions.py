@@ -1,0 +1,239 @@
+"""Captions that can be published: timed words laid out in cues, as SRT or WebVTT."""
+
+import html
+import itertools
+import re
+import textwrap
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from ttsaccel.text.language import CJK
+from ttsaccel.text.sentences import CLOSERS, sentence_ends
+from ttsaccel.tts.speech import Word
+
+LINE = 42  # characters
+WIDE_LINE = 16  # in Chinese and Japanese
+LONGEST = 7.0  # seconds that a cue is shown
+SHORTEST = 1.0  # seconds, if the next cue leaves the time
+LONG_PAUSE = 1.5  # seconds of silence that no cue spans
+
+# What it costs to break a cue or a line at each kind of place. One more cue costs 1 besides.
+AT_SENTENCE = 0.0
+AT_CLAUSE = 0.1
+AT_PHRASE = 1.5
+ANYWHERE = 3.0
+INSIDE_PHRASE = 6.0
+# English and Spanish words that lead a phrase, and so belong with the words after them.
+LINKS = frozenset(
+    """and but or nor because although while when where which who that if until unless than of to in on at for with
+    from by into about y pero o porque aunque cuando donde que si de del al en con por para sin""".split()
+)
+DETERMINERS = frozenset("a an the my your his our their mr. mrs. ms. dr. el la los las un una mi su sr. sra.".split())
+
+_WIDE = re.compile(f"[{CJK}]")
+_CLAUSE_END = re.compile(rf"[,;:،，、；：—–…][{CLOSERS}]*$")
+_HIRAGANA = re.compile("[ぁ-ゖ]")
+_SRT_MARKUP = str.maketrans("<>{}\\", "‹›()/")  # SRT has no escapes, and a player would take these for markup
+
+
+@dataclass(frozen=True)
+class Caption:
+    """One cue.
+
+    Attributes:
+        start: When it appears, in seconds.
+        end: When it goes.
+        text: One line, or two with a line break between them.
+    """
+
+    start: float
+    end: float
+    text: str
+
+
+class _Unit(NamedTuple):
+    """A word, or a part of one that is longer than a line."""
+
+    space: str  # before it, unless it begins a line
+    text: str
+    start: float
+    end: float
+
+
+def cues(words: Sequence[Word], text: str) -> list[Caption]:
+    """Lay words out in cues of at most two lines and 7 s, broken at sentences, and then at clauses.
+
+    Args:
+        words: The words of one speech, in order.
+        text: The text that their spans point into, which shows their spacing and paragraphs.
+
+    Returns:
+        The cues. They never overlap, and lie within the words' time.
+    """
+    captions = []
+    for paragraph in _paragraphs(words, text):
+        for sentence in _joined_if_brief(_sentences(paragraph)):
+            captions += _Layout(sentence).captions()
+    for index, (caption, following) in enumerate(itertools.pairwise(captions)):
+        readable_end = max(caption.end, caption.start + SHORTEST)
+        captions[index] = replace(caption, end=min(readable_end, following.start))
+    return captions
+
+
+def srt(captions: Iterable[Caption]) -> str:
+    """Return the text of an SRT file."""
+    return "".join(
+        f"{number}\n{_times(caption, ',')}\n{caption.text.translate(_SRT_MARKUP)}\n\n"
+        for number, caption in enumerate(captions, 1)
+    )
+
+
+def vtt(captions: Iterable[Caption]) -> str:
+    """Return the text of a WebVTT file."""
+    blocks = [f"{_times(caption, '.')}\n{html.escape(caption.text, quote=False)}\n\n" for caption in captions]
+    return "WEBVTT\n\n" + "".join(blocks)
+
+
+FORMATS: dict[str, Callable[[Iterable[Caption]], str]] = {".srt": srt, ".vtt": vtt}
+
+
+def _times(caption: Caption, point: str) -> str:
+    def clock(time: float) -> str:
+        seconds, milliseconds = divmod(round(time * 1000), 1000)
+        return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}{point}{milliseconds:03}"
+
+    return f"{clock(caption.start)} --> {clock(caption.end)}"
+
+
+def _paragraphs(words: Sequence[Word], text: str) -> Iterator[list[_Unit]]:
+    """Group the words between blank lines and long pauses."""
+    units: list[_Unit] = []
+    previous_end = 0
+    for word in words:
+        written = " ".join(word.text.split())
+        if not written:
+            continue
+        between = text[previous_end : word.span[0]]
+        previous_end = word.span[1]
+        if units and (re.search(r"\n\s*\n", between) or word.start - units[-1].end > LONG_PAUSE):
+            yield units
+            units = []
+        is_spaced = re.search(r"\s", between) if _WIDE.search(written) else between
+        units.append(_Unit(" " if is_spaced else "", written, word.start, word.end))
+    if units:
+        yield units
+
+
+def _sentences(units: list[_Unit]) -> Iterator[list[_Unit]]:
+    ends = set(sentence_ends("".join(unit.space + unit.text for unit in units)))
+    first = 0
+    for index, offset in enumerate(_offsets(units)[1:], 1):
+        if offset in ends or index == len(units):
+            yield units[first:index]
+            first = index
+
+
+def _joined_if_brief(sentences: Iterable[list[_Unit]]) -> list[list[_Unit]]:
+    """Join a sentence that would go too soon to be read with the next, if one cue holds both."""
+    joined: list[list[_Unit]] = []
+    for sentence in sentences:
+        is_brief = joined and sentence[0].start - joined[-1][0].start < SHORTEST
+        if is_brief and _Layout(joined[-1] + sentence).is_one_cue():
+            joined[-1] += sentence
+        else:
+            joined.append(sentence)
+    return joined
+
+
+def _offsets(units: list[_Unit]) -> list[int]:
+    return [0, *itertools.accumulate(len(unit.space + unit.text) for unit in units)]
+
+
+def _wrapped(unit: _Unit, width: int) -> Iterator[_Unit]:
+    """Cut a word that is longer than a line, such as an address, and share its time among the parts."""
+    parts = [unit.text] if len(unit.text) <= width else textwrap.wrap(unit.text, width)
+    seconds = (unit.end - unit.start) / len(parts)
+    for index, part in enumerate(parts):
+        space = unit.space if index == 0 else " " * (f"{parts[index - 1]} {part}" in unit.text)
+        yield _Unit(space, part, unit.start + index * seconds, unit.start + (index + 1) * seconds)
+
+
+def _break_cost(before: _Unit, after: _Unit) -> float:
+    if len(before.text) in sentence_ends(before.text):
+        return AT_SENTENCE
+    if _CLAUSE_END.search(before.text):
+        return AT_CLAUSE
+    if before.text.lower() in LINKS or before.text.lower() in DETERMINERS:
+        return INSIDE_PHRASE
+    ends_japanese_phrase = _HIRAGANA.match(before.text[-1]) and not _HIRAGANA.match(after.text)
+    if after.text.lower() in LINKS or ends_japanese_phrase:
+        return AT_PHRASE
+    return ANYWHERE if after.space else INSIDE_PHRASE
+
+
+class _Layout:
+    """Breaks one sentence into cues and lines. A range of its units is given as `first` and an exclusive `end`."""
+
+    def __init__(self, units: list[_Unit]) -> None:
+        text = "".join(unit.text for unit in units)
+        is_wide = 5 * len(_WIDE.findall(text)) >= len(text)  # not for one Chinese name in English
+        self._width = WIDE_LINE if is_wide else LINE
+        self._units = [part for unit in units for part in _wrapped(unit, self._width)]
+        self._offsets = _offsets(self._units)
+        self._costs = [0.0, *itertools.starmap(_break_cost, itertools.pairwise(self._units))]  # before each unit
+
+    def is_one_cue(self) -> bool:
+        return len(self._units) in self._cue_ends(0)
+
+    def captions(self) -> list[Caption]:
+        """Choose the cues whose breaks cost least in all."""
+        count = len(self._units)
+        best = {count: (0.0, count)}  # for a first unit, the cost from there on and the end of its cue
+        for first in reversed(range(count)):
+            best[first] = min((self._cue_cost(first, end) + best[end][0], end) for end in self._cue_ends(first))
+        captions = []
+        first = 0
+        while first < count:
+            end = best[first][1]
+            _, middle = self._line_break(first, end)
+            lines = [self._line(first, middle), self._line(middle, end)]
+            start = self._units[first].start
+            captions.append(Caption(start, min(self._units[end - 1].end, start + LONGEST), "\n".join(lines).strip()))
+            first = end
+        return captions
+
+    def _cue_ends(self, first: int) -> list[int]:
+        furthest = self._line_end(self._line_end(first))
+        latest = self._units[first].start + LONGEST
+        return [first + 1, *(end for end in range(first + 2, furthest + 1) if self._units[end - 1].end <= latest)]
+
+    def _cue_cost(self, first: int, end: int) -> float:
+        emptiness = 1 - self._length(first, end) / (2 * self._width + 1)
+        is_scrap = self._units[end - 1].end - self._units[first].start < SHORTEST
+        line_cost, _ = self._line_break(first, end)
+        return 1 + self._costs[first] + emptiness**2 + 2 * is_scrap + line_cost / 4
+
+    def _line_break(self, first: int, end: int) -> tuple[float, int]:
+        """Return the cost of the best place to begin a second line, and that place. One line ends at `end`."""
+        if self._length(first, end) <= self._width:
+            return 0.0, end
+        choices = []
+        for middle in range(first + 1, end):
+            upper = self._length(first, middle)
+            lower = self._length(middle, end)
+            if max(upper, lower) <= self._width:
+                choices.append((self._costs[middle] + 3 * abs(upper - lower) / self._width, middle))
+        return min(choices)
+
+    def _line_end(self, first: int) -> int:
+        end = first
+        while end < len(self._units) and self._length(first, end + 1) <= self._width:
+            end += 1
+        return end
+
+    def _length(self, first: int, end: int) -> int:
+        return self._offsets[end] - self._offsets[first] - len(self._units[first].space)
+
+    def _line(self, first: int, end: int) -> str:
+        return "".join(unit.space + unit.text for unit in self._units[first:end]).lstrip()
