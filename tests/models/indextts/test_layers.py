@@ -22,8 +22,9 @@ def test_w2v_bert_halves_only_its_linear_layers(small, quick_halves):
     folder = ModelFiles(small("2.5"))
     half = Semantic(folder, Runtime(torch.device("cpu"), "float16"))
     exact = Semantic(folder, Runtime(torch.device("cpu"), "float32"))
-    for module in half.model.modules():
-        expected = torch.float16 if isinstance(module, torch.nn.Linear) else torch.float32
+    for name, module in half.model.named_modules():
+        is_halved = isinstance(module, torch.nn.Linear) and "conv_module" not in name
+        expected = torch.float16 if is_halved else torch.float32
         assert all(weight.dtype == expected for weight in module.parameters(recurse=False)), module
     samples = 0.1 * torch.randn(8000, generator=torch.Generator().manual_seed(0))
     assert 0 < error(half(samples), exact(samples)) < 2e-3

@@ -167,11 +167,8 @@ class FlowFamily(Family):
         raise NotImplementedError
 
     def encode_voice(self, clip: Clip) -> Features:
-        # Upstream reaches 16 kHz by way of 22 kHz for a speaker, and directly for an emotion clip.
-        # The features differ enough to matter.
         at_22k = self._resampled(clip, self.sample_rate)
         as_speaker = features.sinc_resample(at_22k, self.sample_rate, SEMANTIC_RATE)
-        as_emotion_clip = self._resampled(clip, SEMANTIC_RATE)
 
         semantic_features = self.semantic(as_speaker)
         mel = features.slaney_mel(at_22k)
@@ -183,7 +180,6 @@ class FlowFamily(Family):
             "mel": mel,
             "content": self.regulator(content, mel.shape[2]),
             "emotion_as_speaker": self.emotion.encode(semantic_features)[0],
-            "emotion_as_clip": self.emotion.encode(self.semantic(as_emotion_clip))[0],
         }
 
     def encode_emotion(self, clip: Clip) -> Features:
