@@ -29,7 +29,7 @@ AMOUNT_FOLLOWS = r" (?:dollars|euros|pounds|times|people|lines|characters|digits
 # After these, three or four digits are said in pairs.
 LABELS = any_of("room rm suite apartment apt flat flight flt route highway hwy interstate gate boeing airbus error")
 # After these too, unless a plural follows: "train 2640", but "train 250 workers".
-VERB_LABELS = any_of("train bus box unit platform cabin locker")
+VERB_LABELS = any_of("train bus box unit platform cabin locker house")
 AIRLINES = any_of("United Delta American Southwest JetBlue Alaska Lufthansa Qantas Emirates Ryanair Airlines Airways")
 LABEL_CUE = (
     rf"\b(?i:{LABELS})(?:s \d{{3,4}}(?:,| and| or)|s|\.)?:? (?:number:? (?:is )?)?(?:[A-Z][A-Z\d] )?|\b[A-Z]{{1,3}}"

@@ -5,7 +5,7 @@ import re
 from ttsaccel.text.normalize.en import words
 from ttsaccel.text.normalize.en.units import UNITS
 from ttsaccel.text.normalize.notation import is_date
-from ttsaccel.text.normalize.rules import Match, Rule, after, any_of, followed_by, preceded_by
+from ttsaccel.text.normalize.rules import Match, Rule, any_of, followed_by, preceded_by
 
 MONTHS = "January February March April May June July August September October November December".split()
 MONTH_NUMBERS = {name[:3].lower(): index + 1 for index, name in enumerate(MONTHS)}
@@ -51,7 +51,8 @@ MEASURES = any_of(
 MEASURE_FOLLOWS = rf"[ -]?(?:{MEASURES}(?:e?s)?|{any_of(UNITS.keys() - {'in'})})(?![\w'’])"
 LIST_CUE = (
     r"(?i:\b(?:sizes?|ages?|pages|chapters|grades|levels|steps|sets|reps|speeds|options|channels|routes|lines|buses|"
-    r"(?:packs|sets|groups|lengths|intervals|multiples|increments|ratio|split|scores) of|ratio|split)(?: are| is|:)? )"
+    r"(?:packs|sets|groups|lengths|intervals|multiples|increments|ratio|split|scores) of|ratio|split|choose|select)"
+    r"(?: are| is|:)? )"
 )
 
 
@@ -122,9 +123,8 @@ def is_list(match: Match) -> bool:
         return False
     if followed_by(MEASURE_FOLLOWS, match):
         return not preceded_by(r"(?i:\b(?:the|dated)) ", match)
-    next_word = re.match(r" ([a-z]+)", after(match))
-    is_dated = preceded_by(f"{DATE_PREPOSITION}|{DETERMINER}", match)
-    return next_word is not None and words.is_plural(next_word[1]) and not is_dated
+    is_dated = preceded_by(rf"{DATE_PREPOSITION}|{DETERMINER}|^|(?i:born|died|effective|updated|\w+day,?) ", match)
+    return words.counts_something(match) and not is_dated
 
 
 def read_numeric_date(match: Match) -> str:

@@ -15,6 +15,7 @@ STREET_NAME = r"(?: (?:[A-Z][\w.'’-]*|\d{1,3}(?:st|nd|rd|th)))"
 # A plural after it is what the number counts, as in "250 Wall Street bankers".
 STREET_FOLLOWS = rf"[A-D]?(?:{STREET_NAME}{{1,4}} (?i:{STREET_TYPES})| Broadway)\b(?! (?!is|was|has)[a-z]+s\b)"
 ADDRESS_CUE = r"(?i:\b(?:(?:liv(?:es?|ed|ing)|located|resides?) at|address(?: is|:))) "
+SHORT_ADDRESS = r" [A-Z][a-z]+(?<!s)(?:[.,;!?]|$)"  # after "at", as in "at 2640 Birch."
 STATES = any_of(
     """Alabama Alaska Arizona Arkansas California Carolina Colorado Connecticut Dakota Delaware Florida Georgia
     Hampshire Hawaii Idaho Illinois Indiana Iowa Island Jersey Kansas Kentucky Louisiana Maine Maryland Massachusetts
@@ -53,6 +54,8 @@ def read_house_number(match: Match) -> str:
     is_address = followed_by(STREET_FOLLOWS, match) or (
         preceded_by(ADDRESS_CUE, match) and followed_by(" [A-Z]", match)
     )
+    if preceded_by(r"\bat ", match) and followed_by(SHORT_ADDRESS, match):
+        is_address = not followed_by(" (?:Celsius|Fahrenheit|Kelvin|Hertz|Yen|Yuan|Euro)", match)
     if not is_address or preceded_by(r"\b(?:[Ii]n|[Ss]ince|[Bb]y|[Tt]he) ", match):  # a year
         return match[0]
     return words.digits(match[0]) if len(match[0]) > 4 else words.in_pairs(match[0])

@@ -11,7 +11,7 @@ UNIT = rf"{any_of(UNITS)}(?![\w²³])"
 CURRENCY = any_of(CURRENCIES)
 PER = rf"(?:(?:\.? ?/ ?(?={UNIT}|H\b)|/)(?P<per>{UNIT}|H\b|[a-zà-ÿ]{{3,20}}\b))?"
 # Without a number, these can still be nothing but units.
-BARE_UNIT = r"(?:[Kkchm]?m[²³]|[Kkc]?m[23]|[Kk]ms?|[Kk]gs?|cm|ml|mg|kWh|kW|kcal|°[CF])(?![\w²³])"
+BARE_UNIT = r"(?:[Kkchm]?m[²³]|[Kkc]?m[23]|[Kk]ms?|[Kk]gs?|cm|ml|mg|kWh|kW|kcal|[°º][CF])(?![\w²³])"
 SCALE = r"(?: (?P<scale>mil millones|mill(?:ón|ones)|bill(?:ón|ones)|mil)\b| ?(?P<millions>M)(?![A-Za-z]))?"
 
 NOT_NOUNS = set(
@@ -19,11 +19,12 @@ NOT_NOUNS = set(
     se no la el lo un una como pero si sin sobre entre desde está tiene hay igual antes después mientras
     gracias apenas además jamás quizás atrás detrás entonces pues unos unas todas todos muchas muchos varias varios
     algunas algunos estas estos esas esos aquellas ellas ellos nosotros nuestras mis tus cuyas cuyos ambas ante bajo
-    hacia según durante cuando donde porque aunque ni ó su mi le me te ha había será puede""".split()
+    hacia según durante cuando donde porque aunque ni ó su mi le me te ha había será puede lunes martes miércoles
+    jueves viernes""".split()
 )
 # After these, a number is a name or a year, and agrees with nothing.
 LABEL = r"(?i:\b(?:capítulo|número|página|año|parte|sala|línea|habitación|el|la|del|al)) |[^\W\d]-?"
-YEAR_CUE = r"(?i:\b(?:en|desde|hasta|durante|hacia|para)) "
+YEAR_CUE = r"(?i:\b(?:en|desde|hasta|durante|hacia|para|(?:antes|después|partir|finales|principios) de)) "
 # A number after "de" is likelier a year, as in "la liga de 1984", unless one of these stands before.
 QUANTITY_CUE = any_of(
     """más menos cerca alrededor total población capacidad superficie extensión área máximo mínimo media promedio grupo
@@ -86,7 +87,7 @@ def read_measure(match: Match) -> str:
 
 def read_bare_unit(match: Match) -> str:
     """Read a unit that has no number: "por m²", "euros/kg", "los km"."""
-    name = UNITS[match["unit"]]
+    name = UNITS[match["unit"].replace("º", "°")]
     if match["slash"]:
         return f" por {name}"
     is_singular = preceded_by(r"(?i:\b(?:por|el|al|del|un|cada|medio|primer|último|este|ese)) ", match)
@@ -108,6 +109,8 @@ def is_year(match: Match) -> bool:
     if not re.fullmatch(r"(?:1\d|20)\d\d", match[0]):
         return False
     if preceded_by(YEAR_CUE, match):
+        return True
+    if preceded_by(r"(?i:entre) (?:1\d{3} y )?", match) and not match[0].endswith("0"):
         return True
     is_likely = int(match[0]) > 1800 and not match[0].endswith("00")
     return is_likely and preceded_by(r"\bde ", match) and not preceded_by(rf"\b(?i:{QUANTITY_CUE}) de ", match)
@@ -149,6 +152,7 @@ def read_number(match: Match) -> str:
 NAMED = r"(?P<named> (?:pesos|MXN|USD)\b|(?: de)? (?:dólares|euros)\b)?"
 BARE_UNITS = [
     Rule(r"\b[Kk]m\.(?=\d)", "km ", needs="."),
+    Rule(r"(?<=\bpor )(?:ha|[lLht]|min|mm|gr|[MGT]B|MW)(?=[ .,;)]|$)", lambda match: UNITS[match[0]]),
     Rule(r"\bhab\.?(?= ?/ ?[Kk]m)", "habitantes", needs="/"),
     Rule(rf"(?:(?P<slash> ?/ ?)|(?<![\w-]))(?P<unit>{BARE_UNIT}){INNER_DOT}{PER}", read_bare_unit),
 ]

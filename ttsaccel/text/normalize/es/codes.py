@@ -39,6 +39,8 @@ def is_code(match: Match) -> bool:
         return True
     if written.startswith(("+", "(")) and PHONE_NUMBER.fullmatch(written) and not written.endswith("000"):
         return True
+    if re.fullmatch(r"[89]0\d ?\d{3} ?\d{3}", written) and preceded_by(r"\bal ", match):  # a free number may be round
+        return True
     if not is_long or is_quantity(match):
         return False
     if preceded_by(PHONE_CUE, match):

@@ -58,7 +58,7 @@ EVENTS = any_of(
 # After these, the letter of "12a" belongs to a name.
 CODE_LABELS = any_of(
     """asiento fila puerta figura tabla anexo apartado artículo modelo vuelo línea carretera autovía salida grupo sala
-    tipo número portal bloque habitación ruta autobús andén ejercicio"""
+    tipo número portal bloque habitación ruta autobús andén ejercicio calle"""
 )
 
 

@@ -6,7 +6,9 @@ from ttsaccel.text.normalize.rules import Match, Rule, any_of, followed_by, prec
 from ttsaccel.text.normalize.zh import words
 
 LINK = r"(?:号码|号)?(?:就是|是|为|改为|改成|设为|变成|[后前末][三四六]位[是为]?)?[:： ]{0,3}[“\"「【(（#]?"
-PHONE_CUE = any_of("电话 手机 热线 座机 传真 分机 致电 拨打 拨通 拨 打 打给 呼叫 客服 报警 联系 联系方式 转") + LINK
+PHONE_CUE = (
+    any_of("电话 手机 热线 座机 传真 分机 致电 拨打 拨通 拨 打 打给 打个 呼叫 客服 报警 联系 联系方式 转") + LINK
+)
 CODE_WORDS = any_of(
     """码 编号 单号 账号 帐号 账户 卡号 尾号 工号 学号 证号 序列号 型号 货号 批号 票号 座位号 流水号 快递号
     订单 邮编 口令 车牌 牌号 车次 航班 身份证 ID id QQ qq 微信 群号"""
@@ -26,7 +28,7 @@ NAMES = {
 HOTLINES = {"110", "119", "120", "122", "114", "12306", "12315", "12345", "10086", "10010"}
 # The ranges that are kept for carriers, public services and banks, and words that stand near such a number.
 SERVICE_NUMBER = re.compile(r"100\d\d|11185|12[13]\d\d|9[56]\d{3}")
-SERVICE_WORDS = any_of("打 拨 电话 客服 热线 联系 咨询 投诉 举报 短信 来电 发送 回复 查询 人工 问 移动 联通 电信")
+SERVICE_WORDS = any_of("打 拨 电话 客服 热线 联系 咨询 投诉 举报 短信 来电 发来 发送 回复 查询 人工 问 移动 联通 电信")
 AIRCRAFT = any_of("歼 轰 运 直 强 米格 图 伊尔 苏 安 雅克 东风 红旗")
 
 START = r"(?<![\d¥$])(?<!\d[.,:-])"
@@ -74,7 +76,7 @@ def is_service_number(match: Match) -> bool:
     if not SERVICE_NUMBER.fullmatch(written) or is_quantity(match) or followed_by("[多余]|左右|以[上下]", match):
         return False
     if written.endswith("00"):
-        return preceded_by("电信|打给|拨打?|致电", match) or followed_by("号|客服|热线", match)
+        return preceded_by("电信|打给|拨打?|致电|找", match) or followed_by("号|客服|热线", match)
     if written in HOTLINES - {"12345"} and not preceded_by("[是为有共约达到了于]", match):
         return True
     clause = r"[^，。,；\d]{0,5}"

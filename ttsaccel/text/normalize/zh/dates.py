@@ -24,9 +24,11 @@ WEAK_DATE_BEFORE = (
     r"(?:时间[是为:：]|(?<![大小高低等少多当近])于|[在从自]|(?<![达降升增减涨跌加低高少不])[到至]|预计) ?"
 )
 WEAK_DATE_AFTER = (
-    r" ?(?:[之以]?[前后]|起|日|开[始学业幕售课]|结束|发[货布售]|上[线市映班]|出发|举[行办]|到[期货]|入住|放假)"
+    r" ?(?:[之以]?[前后]|起|日|开[始学业幕售课]|结束|发[货布售]|上[线市映班]|出发|举[行办]|到[期货]|入住|放假"
+    r"|召开|出生|见|为止|的(?:会议|活动|航班|机票|车票|比赛|考试))"
 )
 EVENTS = any_of("事件 事变 政变 惨案 运动 学运 讲话 地震 大地震 特大 恐怖 晚会 大促")
+ROUND_AMOUNTS = {str(hundreds) for hundreds in range(1000, 1900, 100)}
 # Before brackets, these say that the number inside is no year.
 QUANTITY_LABEL = r"(?:[数量额价分值率计费码号积度]|人口|价格|工资|收入|成本|海拔|[元人个])"
 
@@ -126,7 +128,7 @@ def read_span_of_years(match: Match) -> str:
 
 def read_early_year(match: Match) -> str:
     """Read a year that has no 年: one that is cited in brackets, as in 王明（1927）, or follows a word such as 生于."""
-    if followed_by(rf"{words.TO_MEASURE}(?:{words.MEASURE}| ?[°%])", match) or match[0].endswith("00"):
+    if followed_by(rf"{words.TO_MEASURE}(?:{words.MEASURE}| ?[°%])", match) or match[0] in ROUND_AMOUNTS:
         return match[0]
     opens_brackets = preceded_by(r"[(（](?:约|[^()（）]{1,30}[,，、;；] ?)?", match)
     is_cited = opens_brackets and followed_by(r"[a-c]?(?:[)）,，、;；:：比]|[-–—~]| ?[生卒])", match)
