@@ -186,6 +186,10 @@ class Tile:
                 add_pair_products(self.builder, total, self.builder.add(x0, w1), self.builder.add(x1, w0))
                 add_pair_products(self.builder, total, x2, w2)
 
+    def times(self, left: Any, right: Any) -> Any:
+        """Without flags of its own a product may be regrouped, and on Zen 3 a tile's rows would round differently."""
+        return self.builder.fmul(left, right, flags=["contract"])
+
     def finish(self, out: Any, stride: Any, count: Any, accumulate: Any) -> None:
         builder = self.builder
         weight_scales = self.weights(I64(SCALE_WORD), FLOATS)
@@ -193,7 +197,7 @@ class Tile:
             with builder.if_then(builder.icmp_signed("<", I64(index), count), likely=True):
                 scale = self.inputs(row, I64(SCALE_WORD), FLOATS)
                 target = builder.gep(out, [builder.mul(stride, I64(index))])
-                scaled = [builder.fmul(builder.sitofp(builder.load(total), FLOATS), scale) for total in sums]
+                scaled = [self.times(builder.sitofp(builder.load(total), FLOATS), scale) for total in sums]
                 places = list(zip((I64(0), I64(LANES)), scaled, weight_scales, strict=True))
                 with builder.if_else(accumulate) as (adding, replacing):
                     with adding:
@@ -202,7 +206,7 @@ class Tile:
                             op.store(builder, target, at, op.call(builder, f"llvm.fmuladd.v{LANES}f32", FLOATS, terms))
                     with replacing:
                         for at, value, weight_scale in places:
-                            op.store(builder, target, at, builder.fmul(value, weight_scale))
+                            op.store(builder, target, at, self.times(value, weight_scale))
 
 
 @op.instruction(types.void)
