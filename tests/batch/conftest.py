@@ -3,6 +3,8 @@ import pytest
 from tests.batch.films import RATE, tone
 from tests.cli.test_commands import run as command  # noqa: F401
 from ttsaccel import IndexTTS, SynthesisError
+from ttsaccel.models.aligner import Aligner
+from ttsaccel.tts import word_times
 from ttsaccel.tts.speech import Segment, Speech
 
 
@@ -19,6 +21,19 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(here)
     monkeypatch.setenv("TTSACCEL_MODEL", "nano")
     return here
+
+
+@pytest.fixture(autouse=True)
+def aligned(monkeypatch):
+    """A stand-in aligner, which spreads words evenly. It lists the clips that it was given."""
+    clips = []
+
+    def times(aligner, clip, words, lang):
+        clips.append(clip)
+        return word_times.spread(words, len(clip.samples) / clip.rate)
+
+    monkeypatch.setattr(Aligner, "times", times)
+    return clips
 
 
 @pytest.fixture

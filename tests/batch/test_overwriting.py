@@ -2,6 +2,7 @@
 
 import os
 import stat
+from itertools import chain
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ from tests.batch import write
 from tests.batch.films import make_film, picture, tone
 from ttsaccel import InputError
 from ttsaccel.batch import render
+from ttsaccel.compat.infer_v2_5 import IndexTTS2
 from ttsaccel.tts.voice_cache import BUILT_IN
 from ttsaccel.util.files import writable
 
@@ -90,3 +92,47 @@ def test_a_batch_s_files_keep_their_modes(tts, spoken):
     render(write("a.txt", "Two."), **job)
     assert [stat.S_IMODE(path.stat().st_mode) for path in files] == [0o600] * 4
     assert all(path.read_bytes() != old for path, old in zip(files, before, strict=True))
+
+
+def test_a_loaded_model_s_glossary_is_an_input(tts):
+    glossed = tts.with_glossary(write("g.csv", "Don,Dawn\n"))
+    with pytest.raises(InputError, match=REFUSAL):
+        render(write("a.txt", "Yes."), tts=glossed, export="g.csv", force=True)
+    with pytest.raises(InputError, match=REFUSAL):
+        glossed.infer("Yes.", output=link_to("g.csv", "link.wav"))
+
+
+def test_the_library_replaces_no_clip(tts):
+    output = link_to(write("me.wav", CLIP), "link.wav")
+    voice = tts.voice("me.wav")
+    brief = {"num_beams": 1, "max_mel_tokens": 60}
+    for source in ("me.wav", voice):
+        with pytest.raises(InputError, match=REFUSAL):
+            tts.infer("Yes.", source, output)
+    with tts.stream("Yes.", voice, **brief) as stream:
+        chunk = next(iter(stream))
+    for savable in (voice, chunk, tts.infer("Yes.", "me.wav", **brief), *tts.infer_batch(["Yes."], [voice], **brief)):
+        with pytest.raises(InputError, match=REFUSAL):
+            savable.save(output)
+    assert Path("me.wav").read_bytes() == CLIP
+    assert tts.voice(voice.save("me.voice")).save("me.voice"), "a saved voice may be saved again"
+
+
+@pytest.mark.parametrize("stream_return", [False, True])
+@pytest.mark.parametrize("output", ["me.wav", "sad.wav"])
+def test_upstream_s_classes_replace_no_clip(tts, monkeypatch, output, stream_return):
+    monkeypatch.setattr("ttsaccel.compat.base.IndexTTS", lambda *_, **__: tts)
+    model = IndexTTS2(model_dir="nano", device="cpu")
+    write("me.wav", CLIP)
+    write("sad.wav", CLIP)
+    with pytest.raises(InputError, match=REFUSAL):
+        list(model.infer("me.wav", "Hello.", output, "en", emo_audio_prompt="sad.wav", stream_return=stream_return))
+
+
+@pytest.mark.parametrize(("flag", "name"), [("--output", "a.wav"), ("--captions", "a.srt"), ("--report", "a.json")])
+@pytest.mark.parametrize("source", ["text.txt", "me.wav", "sad.wav", "g.csv"])
+def test_say_replaces_no_input(command, source, flag, name):
+    inputs = {"--file": write("text.txt", "Yes."), "--glossary": write("g.csv", "Don,Dawn\n")}
+    inputs |= {"--voice": write("me.wav", CLIP), "--emotion-audio": write("sad.wav", CLIP)}
+    code, message = command("say", *chain(*inputs.items()), flag, link_to(source, name))
+    assert code == 1 and REFUSAL in message

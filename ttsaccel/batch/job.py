@@ -17,9 +17,11 @@ from ttsaccel.batch.run import Run
 from ttsaccel.batch.settings import kind_of, resolve
 from ttsaccel.batch.store.takes import seed_of
 from ttsaccel.batch.verify import Transcriber
+from ttsaccel.batch.word_times import WordTimer
 from ttsaccel.batch.workers import start_workers
 from ttsaccel.errors import InputError
 from ttsaccel.models import loader
+from ttsaccel.models.aligner import Aligner
 from ttsaccel.tts.indextts import IndexTTS
 from ttsaccel.tts.planner import Planner
 from ttsaccel.util.files import PathLike
@@ -105,8 +107,11 @@ class Job:
         self._check_retakes_are_covered()
         publishing.pad_ends(self.plan)
         publishing.check_encoding(self.plan)
+        if tts is not None:
+            self.plan.inputs.add(tts.glossary_file)
         with disk_errors_named():
             targets.check_outputs(self.plan)
+        self.aligner = self._choose_aligner()
         self.model = None if tts else loader.resolve(self.settings.loading.get("model"))
         self.planner = tts or Planner(self.model, glossary=self.settings.loading.get("glossary"))
         self.previews = plan.check_rows(self.plan, self.planner)
@@ -129,7 +134,8 @@ class Job:
             # Whisper first: a GPU's engine sizes its KV cache by the memory that is left.
             transcriber = self._load_transcriber()
             executor = self._start_executor(stack)
-            run = Run(self.plan, executor, transcriber, progress, on_result)
+            timer = WordTimer(self.plan, self.planner, self.aligner, executor.fingerprint) if self.aligner else None
+            run = Run(self.plan, executor, transcriber, timer, progress, on_result)
             return replace(run.finish(model), chapters=self.chapters)
 
     def _check_retakes_are_covered(self) -> None:
@@ -147,6 +153,14 @@ class Job:
         with disk_errors_named(), self.journal.locked(), self.journal.writing(path, self.settings.force) as file:
             file.write(export.encode(self.plan, path, seeds))
         return [path]
+
+    def _choose_aligner(self) -> Aligner | None:
+        """It loads its model only when a take has no words yet."""
+        if not self.settings.needs_words:
+            return None
+        if self.tts is not None and self.settings.aligner is None:
+            return self.tts.aligner
+        return Aligner(self.settings.aligner)
 
     def _load_transcriber(self) -> Transcriber | None:
         if self.settings.whisper is None:

@@ -90,8 +90,7 @@ def read(file: Path, settings: Settings, root: PathLike | None) -> Plan:
         plan.dub = Dub(settings, rows, diagnostics, history.decisions)
     if settings.use_gaps:
         cues.use_gaps(rows, plan.dub.film.seconds if plan.dub else None)
-    if settings.srt:
-        name_subtitles(plan)
+    name_captions(plan)
     return plan
 
 
@@ -135,14 +134,16 @@ def note_unused_settings(plan: Plan) -> None:
             plan.diagnostics.note(Place(), f"--{name.replace('_', '-')} has no effect, as no row has a duration.")
 
 
-def name_subtitles(plan: Plan) -> None:
+def name_captions(plan: Plan) -> None:
     source = folded(plan.file.resolve())
     for output in plan.outputs:
         if not output.path.name:
             continue
-        output.subtitles = output.path.with_suffix(".srt")
-        if folded(output.subtitles.resolve()) == source:
-            output.subtitles = output.path.with_suffix(".spoken.srt")
+        for suffix in plan.settings.caption_suffixes:
+            path = output.path.with_suffix(suffix)
+            if folded(path.resolve()) == source:
+                path = output.path.with_suffix(f".spoken{suffix}")
+            output.captions.append(path)
 
 
 def check_rows(plan: Plan, planner: Planner) -> list[Result]:

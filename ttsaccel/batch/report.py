@@ -3,11 +3,12 @@
 import csv
 import io
 import json
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
 from ttsaccel.batch.rows import Output, Place, Row
+from ttsaccel.tts.speech import Word
 
 FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
@@ -35,6 +36,7 @@ class Result:
         label: The value of `retake` that names just this row. No two rows of a job have the same.
         take: The number of the take in use, from 1.
         takes: How many takes the row has.
+        words: Each written word, timed as `start` is, with captions, a JSON report or `word_timestamps`.
         identity: Names the row from run to run, whatever happens to other rows, to its voice or to the input's path.
         take_path: The stored take, a FLAC file with no change of loudness. It is None for a row that has no take.
     """
@@ -57,6 +59,7 @@ class Result:
     label: str = ""
     take: int = 1
     takes: int = 1
+    words: tuple[Word, ...] = field(default=(), repr=False)
     identity: str = ""
     take_path: Path | None = field(default=None, compare=False)
 
@@ -102,7 +105,7 @@ class Report:
     Attributes:
         model: The model's name.
         rows: A `Result` for each row, in order.
-        files: The audio, the subtitles, the report and the export, those of earlier runs included.
+        files: The audio, the captions, the report and the export, those of earlier runs included.
         notes: Remarks on the file as a whole.
         rendered: The number of takes that this run made.
         freed: The bytes that `prune` freed.
@@ -123,7 +126,7 @@ class Report:
         return [row for row in self.rows if row.status == "failed"]
 
 
-COLUMNS = [column.name for column in fields(Result) if column.name not in ("identity", "take_path")]
+COLUMNS = [column.name for column in fields(Result) if column.name not in ("words", "identity", "take_path")]
 
 
 def record_of(row: Result) -> dict[str, Any]:
@@ -143,15 +146,15 @@ def encode(model: str, rows: list[Result], suffix: str) -> bytes:
     Returns:
         The file's content.
     """
-    records = (record_of(row) for row in rows)
     if suffix.lower() == ".json":
-        text = json.dumps({"model": model, "rows": list(records)}, ensure_ascii=False, indent=1)
+        records = [record_of(row) | {"words": [asdict(word) for word in row.words]} for row in rows]
+        text = json.dumps({"model": model, "rows": records}, ensure_ascii=False, indent=1)
         return text.encode("utf-8", "backslashreplace")
     table = io.StringIO()
     writer = csv.writer(table, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(COLUMNS)
-    for record in records:
-        writer.writerow(spreadsheet_cell(value) for value in record.values())
+    for row in rows:
+        writer.writerow(spreadsheet_cell(value) for value in record_of(row).values())
     return table.getvalue().encode("utf-8-sig", "backslashreplace")  # without the mark, Excel misreads UTF-8
 
 

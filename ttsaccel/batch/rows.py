@@ -74,7 +74,7 @@ class Output:
     path: Path
     rows: list[Row]
     place: Place = field(default_factory=Place)
-    subtitles: Path | None = None
+    captions: list[Path] = field(default_factory=list)
     tags: FileTags | None = None
 
 

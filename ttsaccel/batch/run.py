@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
-from itertools import islice
+from itertools import count, islice
 
 from ttsaccel.batch import verify
 from ttsaccel.batch.executor import Executor
@@ -11,9 +11,10 @@ from ttsaccel.batch.output.track import samples_of
 from ttsaccel.batch.output.writer import OutputWriter, disk_errors_named
 from ttsaccel.batch.plan import Plan
 from ttsaccel.batch.report import Report, Result
-from ttsaccel.batch.rows import Place, Row, listed
+from ttsaccel.batch.rows import Output, Place, Row, listed
 from ttsaccel.batch.store.takes import Outcome, Take, TakeRequest
-from ttsaccel.errors import Error, UnavailableError
+from ttsaccel.batch.word_times import WordTimer
+from ttsaccel.errors import Error, InputError, UnavailableError
 
 logger = logging.getLogger(__name__)
 
@@ -25,6 +26,7 @@ class Run:
         plan: The checked job, whose journal must be locked.
         executor: Renders the takes that are not stored.
         transcriber: Checks each take, with `--verify`.
+        timer: Times each take's words, if the job needs them.
         progress: Called with (done, total) rows.
         on_result: Called with each row's result, once its take is stored.
     """
@@ -34,6 +36,7 @@ class Run:
         plan: Plan,
         executor: Executor,
         transcriber: verify.Transcriber | None,
+        timer: WordTimer | None,
         progress: Callable[[int, int], object],
         on_result: Callable[[Result], object] | None = None,
     ) -> None:
@@ -41,6 +44,7 @@ class Run:
         self.journal = plan.journal
         self.executor = executor
         self.transcriber = transcriber
+        self.timer = timer
         self.progress = progress
         self.on_result = on_result
         self.output_of = {row: output for output, row in plan.rows()}
@@ -105,10 +109,13 @@ class Run:
         """Return the rows of the files that are not up to date."""
         waiting = []
         for output in self.plan.outputs:
-            if not self.writer.keep(output):
+            takes = self.writer.finished_takes(output)
+            if not takes:
                 waiting += output.rows
                 continue
             logger.debug("%s is up to date", output.path)
+            self._time_finished_file(output, takes)
+            self.writer.write(output, takes, audio=False)
             self.rows_done += len(output.rows)
             # Takes that Whisper turned down count as used, or an edit to another row would render them again.
             attempts = range(verify.ATTEMPTS if self.transcriber else 1)
@@ -121,6 +128,18 @@ class Run:
         with disk_errors_named():
             self.journal.share(self.used_keys)
         return waiting
+
+    def _time_finished_file(self, output: Output, takes: list[Take]) -> None:
+        """A book takes minutes to align, so progress is reported on the way."""
+        if self.timer is None:
+            return
+        timed_rows = self.timer.time_finished_file(output, takes)
+        with closing(timed_rows):
+            for rows_timed in count(1):
+                with disk_errors_named():  # not around `progress`, whose errors are the caller's
+                    if next(timed_rows, None) is None:
+                        return
+                self.progress(self.rows_done + rows_timed, len(self.output_of))
 
     def _attempt_rows(self, rows: list[Row], attempt: int) -> list[Row]:
         """Get a take for each row, and return the rows that need another."""
@@ -205,6 +224,13 @@ class Run:
 
     def _finish_row(self, row: Row) -> None:
         output = self.output_of[row]
+        best = self.best[row]
+        if self.timer and isinstance(best, Take):
+            try:
+                with disk_errors_named():
+                    self.timer.time_take(row, best)
+            except InputError as error:
+                self.best[row] = str(error)
         if self.on_result:
             self.rows_given.append(row)
             self.on_result(self.writer.result(output, row, self.best[row], start=0))

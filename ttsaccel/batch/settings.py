@@ -23,7 +23,7 @@ KINDS = {
 KIND_OF_SUFFIX = {suffix: kind for kind, suffixes in KINDS.items() for suffix in suffixes}
 SUFFIXES = tuple(KIND_OF_SUFFIX)
 PATHS = ("output", "output_dir", "voices", "report", "takes", "export", "cover", "video", "background")
-PATHS_OR_NAMES = ("voice", "dialogue_voice", "emotion_audio", "verify_model")
+PATHS_OR_NAMES = ("voice", "dialogue_voice", "emotion_audio", "verify_model", "aligner")
 VIDEO_SUFFIXES = (".mp4", ".mkv")
 NOT_FOR_FILMS = ("edge_silence", "title", "author", "cover", "chapters")
 LOADING = ("model", "device", "precision", "backend", "accel", "cache_bytes", "glossary")
@@ -60,6 +60,9 @@ class Settings:
     background: Path | None = None
     use_gaps: bool = False
     srt: bool = False
+    vtt: bool = False
+    word_timestamps: bool = False
+    aligner: PathLike | None = None
     report: Path | None = None
     verify: bool = False
     verify_model: PathLike | None = None
@@ -104,6 +107,17 @@ class Settings:
     def renders(self) -> bool:
         """Whether the job loads the model and writes audio."""
         return not self.dry_run and not self.exports_only
+
+    @property
+    def caption_suffixes(self) -> list[str]:
+        """The extensions of the captions that lie beside each output."""
+        return [suffix for suffix, is_wanted in ((".srt", self.srt), (".vtt", self.vtt)) if is_wanted]
+
+    @property
+    def needs_words(self) -> bool:
+        """Whether each take's words are timed."""
+        reports_words = self.report is not None and self.report.suffix.lower() == ".json"
+        return self.word_timestamps or reports_words or bool(self.caption_suffixes)
 
     @property
     def whisper(self) -> str | None:
@@ -187,7 +201,7 @@ def parse_rate(name: str, value: Any) -> int:
 
 
 def check_values(settings: Settings) -> None:
-    for name in ("concat", "srt", "verify", "prune", "force", "dry_run", "use_gaps"):
+    for name in ("concat", "srt", "vtt", "word_timestamps", "verify", "prune", "force", "dry_run", "use_gaps"):
         checks.flag(name, getattr(settings, name))
     for name in ("format", "output_prefix", "encoding", "ray_address", "title", "author"):
         value = getattr(settings, name)
@@ -220,7 +234,7 @@ def check_values(settings: Settings) -> None:
 def needing_audio(settings: Settings) -> list[str]:
     """Return the settings that are given and that act only on a job that writes audio."""
     numbers = ("loudness", "peak", "sample_rate", "bitrate", "workers")
-    others = ("srt", "report", "verify", "retake", "prune")
+    others = ("srt", "vtt", "word_timestamps", "report", "verify", "retake", "prune")
     given_numbers = [name for name in numbers if getattr(settings, name) is not None]
     return given_numbers + [name for name in others if getattr(settings, name)]
 
@@ -240,6 +254,8 @@ def check_together(settings: Settings, kind: str) -> None:
         faults.append("--format needs --output-dir. Other outputs follow their extension.")
     if settings.verify_model and not settings.verify:
         faults.append("--verify-model needs --verify.")
+    if settings.aligner and not settings.needs_words:
+        faults.append("--aligner needs --srt, --vtt or a JSON --report.")
     if settings.prune and settings.dry_run:
         faults.append("--prune cannot be used with --dry-run, which does not know the model's takes.")
     if settings.prune and settings.chapters is not None:

@@ -23,8 +23,7 @@ def check_outputs(plan: Plan) -> None:
         if output.path is NOWHERE:
             continue
         if plan.dub or output.path.suffix.lower() in writer.SUFFIXES:
-            targets.append((output.place, output.path))
-            targets.append((output.place, output.subtitles))
+            targets += [(output.place, path) for path in (output.path, *output.captions)]
         else:
             known = ", ".join(writer.SUFFIXES)
             message = f"Cannot tell the format of {output.path.name}. End it in {known}."

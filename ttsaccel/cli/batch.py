@@ -11,7 +11,7 @@ import typer
 from typer import Argument, Option
 
 from ttsaccel.cli import shared
-from ttsaccel.cli.speech_flags import with_speech_flags
+from ttsaccel.cli.speech_flags import AlignerFlag, with_speech_flags
 from ttsaccel.errors import InputError, SynthesisError
 
 if TYPE_CHECKING:
@@ -59,7 +59,9 @@ def batch(
     cover: Annotated[Path | None, Option(help="A picture for M4B and MP3 tags. By default the EPUB's.")] = None,
     chapters: Annotated[list[str] | None, Option(help="Only these chapters, such as 3-7,9. May be repeated.")] = None,
     export: Annotated[Path | None, Option(help="Write the book or subtitles as a CSV manifest, to edit.")] = None,
-    srt: Annotated[bool, Option("--srt", help="Write subtitles beside each output.")] = False,
+    srt: Annotated[bool, Option("--srt", help="Write SRT captions beside each output.")] = False,
+    vtt: Annotated[bool, Option("--vtt", help="Write WebVTT captions beside each output.")] = False,
+    aligner: AlignerFlag = None,
     report: Annotated[Path | None, Option(help="Write each row's result to this CSV or JSON file.")] = None,
     verify: Annotated[bool, Option("--verify", help="Retake or flag rows that Whisper hears otherwise.")] = False,
     verify_model: Annotated[str | None, Option(help="[default: openai/whisper-large-v3-turbo]")] = None,

@@ -8,18 +8,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import pysubs2
 import soundfile
 
 from ttsaccel.audio import limiter
 from ttsaccel.audio.writer import BLOCK, Chapter
-from ttsaccel.batch.readers import tags
 from ttsaccel.batch.rows import Row
 from ttsaccel.batch.store.takes import Take
 from ttsaccel.errors import InputError
+from ttsaccel.tts.captions import Caption, cues
+from ttsaccel.tts.word_times import shifted
 
 CEILING = -1.0  # dBFS, of a take whose loudness is set
-NOT_MARKUP = str.maketrans("<>{}\\", "‹›()/")  # a player would take the first five for markup
 
 
 class Placed(NamedTuple):
@@ -107,24 +106,12 @@ class Track:
             sounding = [(start, samples) for start, samples in sounding if start + len(samples) > block_end]
             yield block
 
-    def subtitles(self) -> str:
-        """Return the track's SRT.
-
-        A row of one segment keeps its written words. A longer one has a cue for each segment, as it was spoken.
-        """
-        cues = pysubs2.SSAFile()
+    def captions(self) -> list[Caption]:
+        """Return the cues of the takes that have their words, in order of time."""
+        captions = []
         for row, take, start in self.placed:
-            take_start = start / self.rate
-            for segment_start, segment_end, spoken in take.segments:
-                words = spoken if len(take.segments) > 1 else tags.untagged(row.text)
-                cue = pysubs2.SSAEvent(
-                    start=round(1000 * (take_start + segment_start)),
-                    end=round(1000 * (take_start + segment_end)),
-                    text=tags.unmarked(words).translate(NOT_MARKUP),
-                )
-                cues.append(cue)
-        cues.sort()
-        return cues.to_string("srt")
+            captions += cues(shifted(take.words or [], start / self.rate), row.text)
+        return sorted(captions, key=lambda caption: caption.start)
 
 
 def samples_of(take: Take, path: Path) -> np.ndarray:

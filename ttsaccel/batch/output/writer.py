@@ -21,6 +21,8 @@ from ttsaccel.batch.rows import Output, Place, Row
 from ttsaccel.batch.store.journal import Journal, Written
 from ttsaccel.batch.store.takes import Outcome, Take, key_of, seed_of
 from ttsaccel.errors import Error, InputError, UnavailableError
+from ttsaccel.tts import captions
+from ttsaccel.tts.word_times import shifted
 
 DISK_FULL = {errno.ENOSPC, getattr(errno, "EDQUOT", errno.ENOSPC)}
 LOWEST_RMS = -23  # dB: the range that shops usually take
@@ -46,7 +48,7 @@ class ProgressAborted(Exception):
 
 
 class OutputWriter:
-    """Writes the audio, the subtitles, the report and the export of one run, and gathers each row's `Result`.
+    """Writes the audio, the captions, the report and the export of one run, and gathers each row's `Result`.
 
     Args:
         plan: The checked job.
@@ -86,26 +88,24 @@ class OutputWriter:
             ingredients.append(self.plan.dub.digests)
         return key_of(*ingredients)
 
-    def keep(self, output: Output) -> bool:
-        """Keep a file if it is up to date, and return whether it is. If so, its takes' audio is not needed."""
+    def finished_takes(self, output: Output) -> list[Take]:
+        """Return the takes of a file that is up to date, or else none. Their audio is then not needed."""
         with disk_errors_named():
             entry = self.journal.written(output.path)
         if not entry or not self.journal.may_replace(entry):
-            return False
+            return []
         if not all(key in self.journal.takes for key in entry.takes):
-            return False
+            return []
         if entry.recipe != self.recipe(output, entry.source):
             if not self._tags_would_cost_takes(output, entry):
-                return False
+                return []
             message = "Files whose takes were deleted are kept without the book's tags. Delete them to render again."
             self.plan.diagnostics.note(Place(), message)
         elif entry.source != self.journal.source:  # the input was renamed, moved or exported
             source = self.journal.source
             with disk_errors_named():
                 self.journal.add(replace(entry, source=source, recipe=self.recipe(output, source)))
-        takes = [self.journal.takes[key] for key in entry.takes]
-        self.write(output, takes, audio=False)
-        return True
+        return [self.journal.takes[key] for key in entry.takes]
 
     def _tags_would_cost_takes(self, output: Output, entry: Written) -> bool:
         """A finished book from a release that wrote no tags must not be rendered again for tags nobody asked for."""
@@ -114,12 +114,12 @@ class OutputWriter:
         return not all(self.journal.audio_of(key).exists() for key in entry.takes)
 
     def write(self, output: Output, outcomes: Sequence[Outcome], audio: bool = True) -> None:
-        """Write a file and its subtitles. If they cannot be written, their rows fail and the job goes on.
+        """Write a file and its captions. If they cannot be written, their rows fail and the job goes on.
 
         Args:
             output: The file.
             outcomes: The take of each of its rows, or why the row has none.
-            audio: False if only the subtitles may be out of date.
+            audio: False if only the captions may be out of date.
 
         Raises:
             UnavailableError: The disk is full.
@@ -134,9 +134,7 @@ class OutputWriter:
                     if audio:
                         self._write_audio(output, track)
                     self.files.add(output.path)
-                    if output.subtitles:
-                        subtitles = track.subtitles().encode("utf-8", "replace")
-                        self._write_text(output.subtitles, subtitles, self.series)
+                    self._write_captions(output, track)
             except InputError as error:
                 outcomes = [str(error)] * len(outcomes)
             except ProgressAborted as aborted:
@@ -166,6 +164,12 @@ class OutputWriter:
                 for block in blocks():
                     writer.write(block)
         self._note_level(output, writer.rms)
+
+    def _write_captions(self, output: Output, track: Track) -> None:
+        cues = track.captions() if output.captions else []
+        for path in output.captions:
+            text = captions.FORMATS[path.suffix](cues)
+            self._write_text(path, text.encode("utf-8", "replace"), self.series)
 
     def _note_level(self, output: Output, rms: float) -> None:
         """Shops measure a file's RMS level, which counts its pauses. Loudness does not."""
@@ -230,6 +234,7 @@ class OutputWriter:
             warnings=tuple(warnings),
             spoken=tuple(text for _, _, text in take.segments),
             heard=take.heard if self.settings.verify else "",
+            words=tuple(shifted(take.words or [], start)) if self.settings.needs_words else (),
             take_path=self.journal.audio_of(take.key),
         )
 
@@ -252,7 +257,7 @@ class OutputWriter:
             self._write_table(self.settings.report, data, "report")
         if self.settings.export:
             self._write_export(self.settings.export, results)
-        paths = [path for output in self.plan.outputs for path in (output.path, output.subtitles)]
+        paths = [path for output in self.plan.outputs for path in (output.path, *output.captions)]
         paths += [self.settings.report, self.settings.export]
         return results, [path for path in paths if path and path in self.files]
 
@@ -283,7 +288,8 @@ class OutputWriter:
             if not is_ours or "/" in name or path in self.plan.inputs:
                 continue
             audio_is_current = path.stem + self.settings.suffix in current
-            if path.suffix == ".srt" and audio_is_current and not self.settings.srt:
-                continue  # leaving out --srt does not delete subtitles
+            is_not_asked_for = path.suffix in captions.FORMATS and path.suffix not in self.settings.caption_suffixes
+            if is_not_asked_for and audio_is_current:
+                continue  # leaving out --srt does not delete captions
             path.unlink()
             self.plan.diagnostics.note(Place(), f"Removed {name}, which the job no longer makes.")

@@ -100,11 +100,11 @@ class Journal:
             if record["version"] > VERSION:
                 raise InputError(f"{self.path} has format {record['version']}; upgrade ttsaccel to read it.")
             return None
-        kind = Take if "key" in record else Written
-        values = {field.name: record[field.name] for field in fields(kind)}
+        if "key" not in record:
+            return Written(**{field.name: record[field.name] for field in fields(Written)})
         if "text" in record:
             self.texts[record["key"]] = record["text"]
-        return kind(**values)
+        return Take.from_record(record)
 
     def _remember(self, entry: Take | Written) -> None:
         if isinstance(entry, Take):
@@ -130,7 +130,7 @@ class Journal:
 
     def add(self, entry: Take | Written, request: TakeRequest | None = None) -> None:
         """Append a record. A take's line also says what was asked for, if `request` is given."""
-        record = asdict(entry)
+        record = entry.to_record() if isinstance(entry, Take) else asdict(entry)
         if request:
             record.update(request.inputs)
         with self.path.open("a+b") as file:
@@ -270,7 +270,7 @@ class Journal:
             for entry, line in self._entries():
                 if isinstance(entry, Take):
                     latest = self.takes.get(entry.key)
-                    is_current = latest is not None and (entry.listener, entry.size) == (latest.listener, latest.size)
+                    is_current = latest is not None and revision_of(entry) == revision_of(latest)
                 else:
                     is_current = entry in self.files.get(entry.file, [])
                 if is_current:
@@ -300,3 +300,8 @@ class Journal:
         self.takes = {key: take for key, take in self.takes.items() if key in kept}
         self.compact()
         return list(freed.values())
+
+
+def revision_of(take: Take) -> tuple[object, ...]:
+    """What differs between the records of one take."""
+    return take.size, take.listener, take.aligner

@@ -7,7 +7,6 @@ A job claims each take before it looks for it, and pruning spares every claimed 
 import os
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, fields
 from pathlib import Path
 
 import filelock
@@ -53,9 +52,9 @@ class SharedStore:
         if record is None:
             return None
         try:
-            take = Take(**{field.name: record[field.name] for field in fields(Take)})
+            take = Take.from_record(record)
             size = audio_path.stat().st_size
-        except (KeyError, FileNotFoundError):
+        except (KeyError, TypeError, ValueError, FileNotFoundError):
             return None
         return take if take.key == key and take.size == size else None
 
@@ -68,8 +67,15 @@ class SharedStore:
             audio_path = self.audio_of(take.key)
             with replacing(audio_path) as file:
                 file.write(audio)
-            write_record(audio_path.with_suffix(".json"), TAKE_FORMAT, asdict(take))
+            write_record(audio_path.with_suffix(".json"), TAKE_FORMAT, take.to_record())
         return take
+
+    def update(self, take: Take) -> None:
+        """Store a take's record again, if the store has the same audio."""
+        with self.locked():
+            existing = self.get(take.key)
+            if existing and existing.size == take.size:
+                write_record(self.audio_of(take.key).with_suffix(".json"), TAKE_FORMAT, take.to_record())
 
     def claim(self, keys: Collection[str]) -> None:
         """Protect takes from other jobs' pruning, until this job is pruned itself."""

@@ -4,7 +4,7 @@ import hashlib
 import io
 import json
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import MISSING, dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from ttsaccel.audio.writer import Writer
 from ttsaccel.batch.rows import Reference, Row
-from ttsaccel.tts.speech import Speech
+from ttsaccel.tts.speech import Speech, Word
 
 
 def key_of(*values: object) -> str:
@@ -106,6 +106,26 @@ class Take:
     listener: str | None = None  # the Whisper that checked it
     heard: str = ""
     mismatch: float = 0
+    aligner: str | None = None  # the one that timed its words
+    words: list[Word] | None = None  # from the take's start, with their spans in the row's text
+
+    def to_record(self) -> dict[str, Any]:
+        """Return its JSON values. Words that were not aligned are left out, so that a later run tries again."""
+        record = {field.name: getattr(self, field.name) for field in fields(self)}
+        if self.aligner is None or self.words is None:
+            del record["aligner"], record["words"]
+        else:
+            record["words"] = [(word.text, word.start, word.end, *word.span) for word in self.words]
+        return record
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> "Take":
+        """Undo `to_record`. A damaged record raises KeyError, TypeError or ValueError."""
+        names = [field.name for field in fields(cls) if field.default is MISSING or field.name in record]
+        take = cls(**{name: record[name] for name in names})
+        if "words" in record:
+            take.words = [Word(text, start, end, (first, last)) for text, start, end, first, last in record["words"]]
+        return take
 
     @classmethod
     def of(cls, request: TakeRequest, speech: Speech, source: str) -> "Take":
