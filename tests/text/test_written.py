@@ -69,6 +69,7 @@ def check_words(text, segments):
         ("2.5", "It's a <read|R EH1 D> 7", "It's=it is|a=a|read=<read|R EH1 D>|7=seven"),
         ("2.5", "Son 21 días, Straße", "Son=SON|21=VEINTIÚN|días,=DÍAS,|Straße=STRASSE"),
         ("2.5", "他说：“去银行，25岁。”", "他=他|说：=说,|“去='去|银行，=银<行|HANG2>,|25=二十五|岁。”=岁.'"),
+        ("2", "2房1厅+3房一厅", "2=二|房=房|1=一|厅=厅|+3=加三|房=房|一=一|厅=厅"),
         ("2", "這有2个iPhone。", "這=这|有=有|2=两|个=个|iPhone。=iPhone."),
         ("2.5", "庭に紫陽花《あじさい》が", "庭=庭|に=に|紫陽花=あじさい|が=が"),
     ],

@@ -27,7 +27,8 @@ _BLOCK_MARKER = re.compile(r">(?![=\d])|(?:#{1,6}|[-*+]|\d{1,9}[.)])(?:[ \t]|\Z)
 _CHECKBOX = re.compile(r"\A\[[ xX]\] ")
 _FOOTNOTE_MARK = re.compile(r"\[\^[\w-]{1,40}\]:?")
 _ENTITY = r"&#?\w{1,32};"
-_TARGET = re.compile(r"(?<=\])\((?:[^()]|\([^()]*+\))*+\)")
+_ESCAPE = re.compile(r"\\([!-/:-@\[-`{-~])")
+_LINK = re.compile(r"!?\[([^\[\]]*+)\](?P<target>\((?:[^()]|\([^()]*+\))*+\))")
 _LINK_ENTITY_OR_ESCAPE = re.compile(rf"\]\(|{_ENTITY}|\\")
 # markdown-it's time grows with the square of a line's length, so a long one is read in parts, cut outside links.
 _CHUNK = re.compile(r".{1,2000}\Z|.{1,2000}(?<![!\\])(?=!?\[)|.{1,2000} |.{1,2000}", re.DOTALL)
@@ -133,9 +134,9 @@ def _parsed(chunk: str) -> str:
     if not isinstance(chunk, spans.Traced):
         return parsed
     # A target's words and an entity's name must not be taken for the text's.
-    source = spans.sub(_TARGET, lambda target: target[0] if target[0] in parsed else "", chunk)
+    source = spans.sub(_LINK, lambda link: link[0] if link["target"] in parsed else spans.group(chunk, link, 1), chunk)
     source = spans.sub(_ENTITY, lambda entity: _character_of(spans.group(source, entity), parsed), source)
-    return spans.retraced(source, parsed)
+    return spans.retraced(spans.sub(_ESCAPE, lambda escape: spans.group(source, escape, 1), source), parsed)
 
 
 def _character_of(entity: str, parsed: str) -> str:

@@ -20,7 +20,7 @@ Replacement = str | Callable[[re.Match[str]], str]
 NOWHERE = (np.iinfo(np.int32).max, 0)
 # Two texts are compared by these: a number, a word, or any other character but a space.
 _UNIT = re.compile(rf"\d+|[^\W\d_{CJK}]+|\S")
-_UNITS_AT_ONCE = 200  # difflib's time grows with the square of its input
+_UNITS_AT_ONCE = 80  # difflib's time grows faster than its input
 _LOOSE_SPACE = re.compile(r"\s{2,}|[^\S ]")
 
 
@@ -98,9 +98,12 @@ def sub(pattern: Pattern, replacement: Replacement, text: str) -> str:
     regex = re.compile(pattern) if isinstance(pattern, str) else pattern
     if not isinstance(text, Traced):
         return regex.sub(replacement, text)
+    first = regex.search(text)
+    if first is None:
+        return text
     parts = []
     start = 0
-    for match in regex.finditer(text):
+    for match in regex.finditer(text, first.start()):
         new = match.expand(replacement) if isinstance(replacement, str) else replacement(match)
         if isinstance(new, Traced) or new != match[0]:
             parts += [cut(text, start, match.start()), retraced(group(text, match), new)]
@@ -212,8 +215,31 @@ def _common_units(old: str, new: str) -> Iterator[tuple[int, int, int]]:
         new_index += last_in_new + 1
 
 
+def _pairs_if_all_kept(old: list[str], new: list[str]) -> list[tuple[int, int]] | None:
+    """The usual case, in which every unit that the new text still has is there in order. Otherwise None."""
+    opening = 0
+    while opening < min(len(old), len(new)) and old[opening] == new[opening]:
+        opening += 1
+    kept = set(new[opening:])
+    pairs = []
+    in_new = len(new)
+    # From the end, since a reading may hold the word that follows it: 1.5点 is 一点五点.
+    for in_old in reversed(range(opening, len(old))):
+        if old[in_old] not in kept:
+            continue
+        in_new -= 1
+        while in_new >= opening and new[in_new] != old[in_old]:
+            in_new -= 1
+        if in_new < opening:
+            return None
+        pairs.append((in_old, in_new))
+    return [(index, index) for index in range(opening)] + pairs[::-1]
+
+
 def _equal_pairs(old: list[str], new: list[str]) -> list[tuple[int, int]]:
-    if set(old).isdisjoint(new):
-        return []
+    """The indexes of the units that pair off."""
+    pairs = _pairs_if_all_kept(old, new) if _UNITS_AT_ONCE not in (len(old), len(new)) else None
+    if pairs is not None:
+        return pairs
     blocks = difflib.SequenceMatcher(None, old, new, autojunk=False).get_matching_blocks()
     return [(block.a + step, block.b + step) for block in blocks for step in range(block.size)]

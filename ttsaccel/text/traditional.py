@@ -43,6 +43,9 @@ _IN_TRADITIONAL_TEXT = [
     Rule("(?<=[深低消阴])沈(?![阳家氏])|沈(?=重|思|着)", "沉", needs="沈"),
 ]
 
+_AT_ONCE = 100  # characters; wetext's time grows faster than its input
+_converted: dict[int, int] = {}  # what wetext made of each character so far
+
 
 def simplified(text: str) -> str:
     """Return the text in simplified characters, or as it is if wetext cannot be used."""
@@ -54,10 +57,16 @@ def simplified(text: str) -> str:
 
 
 def _convert_characters(text: str) -> str:
-    from wetext import Normalizer
+    text = text.translate(_VARIANTS)
+    unseen = [character for character in set(re.findall("[\u4e00-\u9fff]", text)) if ord(character) not in _converted]
+    if unseen:
+        from wetext import Normalizer
 
-    convert = Normalizer(lang="zh", operator="tn", traditional_to_simple=True).normalize
-    return re.sub("[\u4e00-\u9fff]{1,100}", lambda run: convert(run[0]), text.translate(_VARIANTS))
+        convert = Normalizer(lang="zh", operator="tn", traditional_to_simple=True).normalize
+        for start in range(0, len(unseen), _AT_ONCE):
+            characters = "".join(unseen[start : start + _AT_ONCE])
+            _converted.update(str.maketrans(characters, convert(characters)))
+    return text.translate(_converted)
 
 
 def _is_simplified(text: str, converted: str) -> bool:

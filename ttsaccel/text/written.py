@@ -94,7 +94,7 @@ class WrittenText:
         return WrittenWord(text, (self._offset + start, self._offset + end), spoken, self._is_spaced(first_token))
 
     def _is_spaced(self, token: int) -> bool:
-        if 0 < token < len(self):
+        if 0 < token < len(self._spans):
             return self._starts[token] > self._ends[token - 1]
         start = self._spans[0][0]
         around = self._given[max(start - 1, 0) : start + 1]
@@ -142,6 +142,7 @@ class SpokenText:
         self.inside_word = edges.cumsum() > 0
         columns = [*tokens.T.tolist(), letters[firsts].tolist(), (letters[lasts] + 1).tolist()]
         self._letters = list(map(_Reading, *columns))  # each word without the punctuation around it
+        self._first_tokens = [self._first_token(index) for index in range(len(self._letters) + 1)]
         self._next = 0  # the first word that no segment has taken in full
         self._position = 0  # where the last segment ended
 
@@ -158,7 +159,7 @@ class SpokenText:
             is_last = index + 1 == len(self._letters) or self._letters[index + 1].start >= end
             word_end = end if is_last else self._spoken_start(index + 1)
             spoken = self._text[position:word_end].strip()
-            word = self._written.word(self._first_token(index), self._first_token(index + 1), spoken)
+            word = self._written.word(self._first_tokens[index], self._first_tokens[index + 1], spoken)
             if letters.start < start or letters.end > end:
                 word = _part_of(word, letters, position, word_end)
             words.append(word)
@@ -186,8 +187,7 @@ class SpokenText:
         space = self._text.rfind(" ", gap_start, start)
         if space >= 0:
             return space
-        first_token = self._first_token(index)
-        while start > gap_start and self._text.origins[start - 1, 1] > first_token:
+        while start > gap_start and self._text.origins[start - 1, 1] > self._first_tokens[index]:
             start -= 1
         return start
 
@@ -195,7 +195,6 @@ class SpokenText:
 def _part_of(word: WrittenWord, letters: _Reading, start: int, end: int) -> WrittenWord:
     """One segment's share of a word that is too long for a segment. It is in proportion to the spoken letters."""
     spoken_length = letters.end - letters.start
-    # A cut drops a space, so a part reaches to the first character of the next.
     shares = [min(max(offset - letters.start, 0), spoken_length) / spoken_length for offset in (start, end)]
     text_start, text_end = (round(share * len(word.text)) for share in shares)
     span_start, span_end = (word.span[0] + round(share * (word.span[1] - word.span[0])) for share in shares)
@@ -230,6 +229,6 @@ def _runs(starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray,
     is_first = np.ones(len(starts), bool)
     is_first[1:] = (ends[1:] > 0) & (reached[:-1] > 0) & (reached[:-1] <= least_ahead[1:])
     firsts = np.flatnonzero(is_first)
-    lasts = np.flatnonzero(np.roll(is_first, -1))
+    lasts = np.append(firsts[1:], len(starts))[: len(firsts)] - 1
     least = np.minimum(least_ahead[firsts], reached[lasts])
     return firsts, lasts, np.stack([least, reached[lasts]], axis=1)
