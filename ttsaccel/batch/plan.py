@@ -8,6 +8,7 @@ from pathlib import Path
 from ttsaccel.audio import reader
 from ttsaccel.batch import cues, identity
 from ttsaccel.batch.dubbing.dub import Dub
+from ttsaccel.batch.output.read_along.book import ReadAlong
 from ttsaccel.batch.readers import book, languages, manifest, subtitles
 from ttsaccel.batch.report import Result
 from ttsaccel.batch.rows import NOWHERE, Diagnostics, Output, Place, Reference, Row
@@ -38,6 +39,7 @@ class Plan:
     journal: Journal
     history: History
     dub: Dub | None = None
+    read_along: ReadAlong | None = None
 
     def rows(self) -> Iterator[tuple[Output, Row]]:
         """Yield every row in order, with its output."""

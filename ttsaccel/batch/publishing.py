@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ttsaccel.audio import metadata, writer
 from ttsaccel.audio.metadata import Cover, FileTags
+from ttsaccel.batch.output.read_along.book import ReadAlong
 from ttsaccel.batch.plan import Plan
 from ttsaccel.batch.readers import epub
 from ttsaccel.batch.rows import NOWHERE, Place
@@ -14,7 +15,7 @@ from ttsaccel.errors import InputError, MissingError
 def add_tags(plan: Plan) -> None:
     """Give each M4B, M4A and MP3 output its tags, from the settings or else from the EPUB.
 
-    A chapter's own file has the chapter as its title, and the book as its album.
+    A chapter's own file has the chapter as its title, and the book as its album. An EPUB output is checked here too.
 
     Args:
         plan: The whole job, so that track numbers do not depend on `--chapters`.
@@ -23,6 +24,9 @@ def add_tags(plan: Plan) -> None:
         InputError: Tags are given and no output can carry them, or the cover that is given cannot be used.
     """
     settings = plan.settings
+    if settings.reads_along:
+        plan.read_along = ReadAlong(plan.file, settings, read_along_tags(plan), plan.diagnostics)
+        return
     tagged = [output for output in plan.outputs if output.path.suffix.lower() in metadata.TAGGED_SUFFIXES]
     if not tagged:
         if settings.gives_tags and not plan.diagnostics.problems:
@@ -37,6 +41,14 @@ def add_tags(plan: Plan) -> None:
             output.tags = replace(book, track=f"{number}/{len(tagged)}")
             if output.rows and output.rows[0].chapter:
                 output.tags = replace(output.tags, title=tag_text(output.rows[0].chapter))
+
+
+def read_along_tags(plan: Plan) -> FileTags:
+    if plan.file.suffix.lower() != ".epub":
+        return book_tags(plan)
+    if plan.settings.gives_tags:
+        raise InputError(f"--title, --author and --cover cannot be used, as {plan.file.name} keeps its own.")
+    return FileTags()
 
 
 def book_tags(plan: Plan) -> FileTags:

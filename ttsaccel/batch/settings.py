@@ -99,6 +99,11 @@ class Settings:
         return self.output is not None or self.output_dir is not None
 
     @property
+    def reads_along(self) -> bool:
+        """Whether the output is the book itself, with its narration."""
+        return self.output is not None and self.output.suffix.lower() == ".epub"
+
+    @property
     def exports_only(self) -> bool:
         """Whether the job asks for an export and for no audio."""
         return self.export is not None and not self.names_output
@@ -117,7 +122,7 @@ class Settings:
     def needs_words(self) -> bool:
         """Whether each take's words are timed."""
         reports_words = self.report is not None and self.report.suffix.lower() == ".json"
-        return self.word_timestamps or reports_words or bool(self.caption_suffixes)
+        return self.word_timestamps or reports_words or self.reads_along or bool(self.caption_suffixes)
 
     @property
     def whisper(self) -> str | None:
@@ -255,7 +260,7 @@ def check_together(settings: Settings, kind: str) -> None:
     if settings.verify_model and not settings.verify:
         faults.append("--verify-model needs --verify.")
     if settings.aligner and not settings.needs_words:
-        faults.append("--aligner needs --srt, --vtt or a JSON --report.")
+        faults.append("--aligner needs --srt, --vtt, a JSON --report or an EPUB --output.")
     if settings.prune and settings.dry_run:
         faults.append("--prune cannot be used with --dry-run, which does not know the model's takes.")
     if settings.prune and settings.chapters is not None:
@@ -276,6 +281,10 @@ def check_together(settings: Settings, kind: str) -> None:
         faults.append("Subtitles make one track: give --output.")
     if kind == "book" and not settings.names_output and not settings.exports_only:
         faults.append("Give --output for one file, or --output-dir for one a chapter.")
+    if settings.reads_along and kind != "book":
+        faults.append("An --output that ends in .epub is for books.")
+    if settings.reads_along and settings.caption_suffixes:
+        faults.append("Captions need an audio file. An EPUB has its times inside.")
     faults += dubbing_faults(settings, kind)
     if faults:
         raise InputError(" ".join(faults))

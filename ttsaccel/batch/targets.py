@@ -22,7 +22,7 @@ def check_outputs(plan: Plan) -> None:
     for output in plan.outputs:
         if output.path is NOWHERE:
             continue
-        if plan.dub or output.path.suffix.lower() in writer.SUFFIXES:
+        if plan.dub or plan.read_along or output.path.suffix.lower() in writer.SUFFIXES:
             targets += [(output.place, path) for path in (output.path, *output.captions)]
         else:
             known = ", ".join(writer.SUFFIXES)

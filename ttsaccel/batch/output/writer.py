@@ -86,6 +86,8 @@ class OutputWriter:
             ingredients.append([output.tags.texts, cover_digest])
         if self.plan.dub:
             ingredients.append(self.plan.dub.digests)
+        if self.plan.read_along:
+            ingredients.append(self.plan.read_along.digests)
         return key_of(*ingredients)
 
     def finished_takes(self, output: Output) -> list[Take]:
@@ -153,12 +155,15 @@ class OutputWriter:
         suffix = output.path.suffix.lower()
         chapters = track.chapters if suffix in TAGGED_SUFFIXES else []
 
-        def blocks() -> Iterator[np.ndarray]:
-            return self._with_progress(track.blocks(self.journal.audio_of, self.settings.loudness, self.limited))
+        def blocks(part: Track = track) -> Iterator[np.ndarray]:
+            return self._with_progress(part.blocks(self.journal.audio_of, self.settings.loudness, self.limited))
 
         with self.journal.writing(output.path, self.settings.force, recipe, keys, self.series) as file:
             if self.plan.dub:
                 self.plan.dub.write(file, track, blocks, self._report_or_abort)
+                return
+            if self.plan.read_along:
+                self.plan.read_along.write(file, track, blocks)
                 return
             with Writer(file, suffix, track.rate, chapters, self.settings.encoder, output.tags) as writer:
                 for block in blocks():

@@ -93,6 +93,7 @@ def reading_order(package: Package, diagnostics: Diagnostics) -> list[str]:
             diagnostics.note(Place(0, document), "This is not an HTML document, and is not spoken.")
         elif package.has(document) or not is_navigation(item):
             documents.append(document)
+    documents = list(dict.fromkeys(documents))  # some spines name a document once for each of its sections
     count_rows(len(documents))
     package.check_size(sum(package.entry(document).file_size for document in documents))
     if not package.encrypted().isdisjoint(map(name_key, documents)):
