@@ -138,7 +138,7 @@ class Page:
                 self._extents[node] = inner[0]._replace(last_sentence=inner[-1].last_sentence, end=inner[-1].end)
         return self._extents.get(node)
 
-    def _fragments_in(self, parent: Element) -> list[Fragment]:
+    def _fragments_in(self, parent: Any) -> list[Fragment]:
         fragments: list[Fragment] = []
         open_sentence = None  # that the next child may go on with
         for child in parent.childNodes:
