@@ -23,7 +23,7 @@ MODES = {"greedy": Sampling(temperature=0), "sampled": Sampling(temperature=0.8,
 
 
 def measure(engine: Engine, prompts: list[list[int]], sampling: Sampling, expected: list[list[int]]) -> Figures:
-    runner = engine._scheduler.runner
+    runner = engine.scheduler.runner
     launch = runner.launch
     starts = []  # for each step, the tokens made before it
 

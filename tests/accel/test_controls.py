@@ -14,6 +14,8 @@ from tests.support.controls import outcome, random_requests
 from ttsaccel import InputError, SynthesisError
 from ttsaccel.accel import Decoder, Engine, Sampling
 
+pytestmark = pytest.mark.gpu
+
 
 @pytest.fixture(scope="module")
 def engine():

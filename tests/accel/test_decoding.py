@@ -12,6 +12,8 @@ from tests.support import GPU, error, hf_reference, models, pretrained
 from ttsaccel.accel import Decoder, Engine, Sampling
 from ttsaccel.kernels.reference.noise import gumbel
 
+pytestmark = pytest.mark.gpu
+
 TEXTS = [
     "Hello",
     "The capital of France is",

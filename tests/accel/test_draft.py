@@ -11,6 +11,8 @@ from tests.support.controls import outcome, random_requests
 from ttsaccel import InputError
 from ttsaccel.accel import Decoder, Engine, Sampling, selfcheck
 
+pytestmark = pytest.mark.gpu
+
 MODEL = models.tiny()
 
 
@@ -85,3 +87,13 @@ def test_embeddings_need_a_draft_of_their_width():
         Engine.from_transformers(MODEL, draft=models.tiny(32, 1, 1)).submit(
             torch.zeros(3, 48), Sampling(max_new_tokens=1)
         )
+
+
+def test_wrong_guesses_never_move_another_request_s_sequence():
+    """A CPU engine has spare sequences after the idle one, and the last of them may be in use."""
+    settings = [Sampling(max_new_tokens=20, eos_token_id=[], seed=seed) for seed in range(2)]
+    prompts = [models.prompt(5), models.prompt(6)]
+    drafted = Engine.from_transformers(MODEL, device="cpu", draft=models.tiny(32, 1, 1), max_rows=2)
+    drafted.scheduler.free_sequence_ids.sort()  # the last is taken first
+    expected = Engine.from_transformers(MODEL, device="cpu").generate(prompts, settings)
+    assert drafted.generate(prompts, settings) == expected

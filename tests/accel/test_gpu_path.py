@@ -20,6 +20,8 @@ from ttsaccel.accel.sequence_group import SequenceGroup
 from ttsaccel.kernels import reference
 from ttsaccel.models.gpt import Runtime
 
+pytestmark = pytest.mark.gpu
+
 MODEL = models.tiny(32, 2, layers=1, positions=52)  # the self-check fills the context, which is slow to interpret
 PROMPTS = [models.prompt(14), models.prompt(1), models.prompt(5), models.prompt(3)]
 SETTINGS = [
@@ -207,7 +209,7 @@ def pretend_cuda(monkeypatch):
         precision = pick_precision("auto", Device)
         with torch.inference_mode():
             decoder = Decoder.from_transformers(MODEL)
-            runner, fallbacks = select_backend.start(decoder, Device, precision, backend, None, 1, None)
+            runner, fallbacks, _ = select_backend.start(decoder, Device, precision, backend, None, 1, None)
         return runner, fallbacks, precision
 
     return pretend
@@ -297,7 +299,7 @@ def test_a_gpu_without_triton_still_gets_graphs(graphs, pretend_cuda, monkeypatc
 @pytest.mark.slow
 def test_a_wrong_kernel_falls_back_with_a_warning(triton, graphs, pretend_cuda, monkeypatch, broken, reason):
     correct = getattr(reference, broken)
-    monkeypatch.setattr(triton, broken, lambda *args: None if broken == "beam_step" else -correct(*args))
+    monkeypatch.setattr(triton, broken, lambda *args: None if broken == "beam_step" else -correct(*args[:5]))
     with pytest.warns(UserWarning, match=f"cannot use triton.*self-check: {reason}"):
         runner, fallbacks, _ = pretend_cuda((9, 0))
     assert (runner.model.name, runner.buckets) == ("torch", [1])

@@ -16,6 +16,8 @@ from ttsaccel.accel.scheduler import Scheduler
 from ttsaccel.accel.sequence_group import SequenceGroup
 from ttsaccel.kernels import reference, state
 
+pytestmark = pytest.mark.gpu
+
 both_sets = kernel_sets("numba_ops", pytest.param("triton", marks=pytest.mark.slow))
 
 

@@ -7,6 +7,8 @@ from tests.support import GPU, error
 from ttsaccel.kernels import numba_ops, reference
 from ttsaccel.kernels.weights import Linear, Norm
 
+pytestmark = pytest.mark.gpu
+
 TOLERANCE = {torch.float32: 1e-5, torch.float16: 2e-3, torch.bfloat16: 1.5e-2}
 each_dtype = pytest.mark.parametrize("dtype", TOLERANCE, ids=str)
 

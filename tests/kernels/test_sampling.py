@@ -13,6 +13,8 @@ from ttsaccel.kernels.controls import Controls
 from ttsaccel.kernels.reference.noise import gumbel, philox
 from ttsaccel.kernels.state import SequenceState
 
+pytestmark = pytest.mark.gpu
+
 SETTINGS = [
     Sampling(temperature=0, repetition_penalty=10),
     Sampling(temperature=0.7),

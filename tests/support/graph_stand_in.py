@@ -105,6 +105,7 @@ def install(monkeypatch):
         "Stream": lambda: stream,
         "current_stream": lambda: stream,
         "stream": nullcontext,
+        "synchronize": lambda device=None: None,
     }
     for name, value in names.items():
         monkeypatch.setattr(torch.cuda, name, value)

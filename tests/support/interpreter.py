@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from types import SimpleNamespace
 
 import numpy as np
 import torch
@@ -89,6 +90,18 @@ def tighten():
     def store(original, self, pointers, value, mask, *rest):
         check_bounds(pointers, mask)
         return original(self, pointers, value, mask, *rest)
+
+    def inline_asm(self, text, constraints, values, kinds, is_pure, pack):
+        """Ours either copy their argument, or prefetch where their second argument is not 0."""
+        if "prefetch" in text:
+            check_bounds(*values)
+        else:
+            assert text == "mov.b32 $0, $1;"
+        return SimpleNamespace(get_result=lambda index: values[-1])
+
+    InterpreterBuilder.create_inline_asm = inline_asm
+    tl.extra.cuda.gdc_wait = lambda: None  # kernels run one after another here
+    tl.extra.cuda.gdc_launch_dependents = lambda: None
 
     @wrap(interpreter, "_patch_lang_tensor")
     def allow_range(original, tensor, scope):  # Triton 3.6 cannot loop to a run-time bound

@@ -1,7 +1,7 @@
 """A decoder's weights on a device, run by one set of kernels."""
 
 import importlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -14,8 +14,10 @@ from ttsaccel.accel.decoder import Decoder
 from ttsaccel.accel.devices import activation_dtype, upload
 from ttsaccel.kernels import reference
 from ttsaccel.kernels.controls import Controls
+from ttsaccel.kernels.protocols import ProductOps, SequenceOps, TransformerOps
 from ttsaccel.kernels.reference.linear import normalise
 from ttsaccel.kernels.state import SequenceState
+from ttsaccel.kernels.step_plan import StepPlan, row_block
 from ttsaccel.kernels.weights import Linear, borrow, borrow_contiguous, own_copy
 
 Attend = Callable[[Tensor, Tensor], Tensor]  # from a layer's qkv and cache
@@ -45,7 +47,7 @@ class Backend:
     """
 
     name: str
-    ops: Any  # the module with this backend's embed, sample_candidates and beam_step
+    ops: SequenceOps
     page = 16  # slots in a page of the KV cache
     always_controlled = False  # each row skips the controls for itself, so every step is given them
     cache_dtype: torch.dtype
@@ -132,7 +134,8 @@ class TorchBackend(Backend):
     """The reference implementation, which runs on any device."""
 
     name = "torch"
-    ops = reference
+    ops: TransformerOps = reference
+    packs_in_graphs = False  # whether prefill's attention reads the prompts' bounds on the device alone
 
     def __init__(self, decoder: Decoder, device: torch.device, precision: str) -> None:
         super().__init__(decoder, device, precision)
@@ -152,16 +155,19 @@ class TorchBackend(Backend):
         """The reference attention reads its whole span, so short contexts get graphs of their own."""
         return [(span, True) for span in (512, 1024) if span < self.context] + super().variants()
 
-    def forward(self, x: Tensor, kv: Tensor, slots: Tensor, attend: Attend) -> Tensor:
+    def forward(self, x: Tensor, kv: Tensor, slots: Tensor, attend: Attend, products: ProductOps) -> Tensor:
         for index, layer in enumerate(self.layers):
             cache = kv[index % len(kv)]
-            qkv = self.ops.norm_qkv(x, layer.attention_norm, layer.qkv, cache, slots)
-            self.ops.add_linear(x, attend(qkv, cache), layer.project)
-            activated = self.ops.norm_gelu(x, layer.mlp_norm, layer.up)
-            self.ops.add_linear(x, activated, layer.down)
+            qkv = products.norm_qkv(x, layer.attention_norm, layer.qkv, cache, slots)
+            products.add_linear(x, attend(qkv, cache), layer.project)
+            activated = products.norm_gelu(x, layer.mlp_norm, layer.up)
+            products.add_linear(x, activated, layer.down)
         for norm in self.final_norms:
             x = normalise(x, norm)
         return x
+
+    def decode_products(self, shape: Shape) -> ProductOps:
+        return self.ops
 
     def prefill_attention(self, qkv: Tensor, starts: Tensor, bounds: list[int]) -> Tensor:
         return self.ops.prefill_attention(qkv, starts, bounds)
@@ -172,11 +178,16 @@ class TorchBackend(Backend):
 
     def prefill(self, x: Tensor, bounds: list[int], kv: Tensor, slots: Tensor) -> Tensor:
         starts = upload(torch.tensor(bounds, dtype=torch.int32), self.device)
-        return self.forward(x, kv, slots, lambda qkv, _: self.prefill_attention(qkv, starts, bounds))
+        return self.prefill_on_device(x, starts, bounds, kv, slots)
+
+    def prefill_on_device(self, x: Tensor, starts: Tensor, bounds: list[int], kv: Tensor, slots: Tensor) -> Tensor:
+        """As `prefill`, given the bounds on the device too. A graph can hold it."""
+        return self.forward(x, kv, slots, lambda qkv, _: self.prefill_attention(qkv, starts, bounds), self.ops)
 
     def decode(self, sequences: SequenceState, rows: Tensor, kv: Tensor, shape: Shape) -> tuple[Tensor, Tensor, Tensor]:
         x, slots, lengths = self.ops.embed(sequences, rows, self.tokens, self.positions, self.page)
-        hidden = self.forward(x, kv, slots, self.decode_attention(sequences, rows, lengths, shape))
+        attend = self.decode_attention(sequences, rows, lengths, shape)
+        hidden = self.forward(x, kv, slots, attend, self.decode_products(shape))
         return slots, hidden, self.ops.head(hidden, self.head)[:, : self.vocab]
 
     def choose(self, logits: Tensor, sequences: SequenceState, rows: Tensor, controls: Controls | None) -> None:
@@ -192,25 +203,51 @@ class TritonBackend(TorchBackend):
 
     name = "triton"
     always_controlled = True
+    packs_in_graphs = True
 
     def __init__(self, decoder: Decoder, device: torch.device, precision: str) -> None:
-        self.ops = importlib.import_module("ttsaccel.kernels.triton_ops")
+        from ttsaccel.kernels import triton_ops
+
+        self.ops = triton_ops
         super().__init__(decoder, device, precision)
+        self.use_plans({})
+
+    def use_plans(self, plans: Mapping[int, StepPlan]) -> None:
+        """Split the products of steps of few rows. Graphs that are already captured stay as they are.
+
+        Args:
+            plans: By `row_block`. Other steps keep the standard kernels.
+        """
+        from ttsaccel.kernels.triton_ops.split_linear import SplitProducts
+
+        self._split: dict[int | None, SplitProducts] = {
+            block: SplitProducts(plan, self.layers) for block, plan in plans.items()
+        }
 
     def variants(self) -> list[tuple[int, bool]]:
         return [(self.context, False), (self.context, True)]
 
+    def decode_products(self, shape: Shape) -> ProductOps:
+        return self._split.get(row_block(shape.rows)) or self.ops
+
     def decode_attention(self, sequences: SequenceState, rows: Tensor, lengths: Tensor, shape: Shape) -> Attend:
+        from ttsaccel.kernels import triton_ops
+
+        split = self._split.get(row_block(shape.rows))
+        dependent = split is not None and split.plan.dependent
+        tables = (sequences.slot_table, rows, lengths)
         if not shape.has_beams:
-            return super().decode_attention(sequences, rows, lengths, shape)
-        tables = (sequences.slot_table, rows, lengths, sequences.beam, sequences.beams)
-        return lambda qkv, kv: self.ops.beam_attention(qkv[:, 0], kv, *tables)
+            return lambda qkv, kv: triton_ops.decode_attention(qkv[:, 0], kv, *tables, dependent)
+        beam = sequences.beam
+        beams = sequences.beams
+        return lambda qkv, kv: triton_ops.beam_attention(qkv[:, 0], kv, *tables, beam, beams, dependent)
 
 
 class FlashBackend(TritonBackend):
     """flash-attn for prefill, and for steps with no beams. Triton for all the rest."""
 
     name = "flash"
+    packs_in_graphs = False
 
     def __init__(self, decoder: Decoder, device: torch.device, precision: str) -> None:
         self.flash = importlib.import_module("ttsaccel.kernels.flash")
@@ -234,9 +271,11 @@ class NumbaBackend(Backend):
     cache_dtype = torch.float16
 
     def __init__(self, decoder: Decoder, device: torch.device, precision: str) -> None:
-        self.ops = importlib.import_module("ttsaccel.kernels.numba_ops")
+        from ttsaccel.kernels import numba_ops
+
+        self.ops = numba_ops
         super().__init__(decoder, device, precision)
-        self.model = self.ops.Transformer(decoder.layers, decoder.final_norms, decoder.head, self.heads)
+        self.model = numba_ops.Transformer(decoder.layers, decoder.final_norms, decoder.head, self.heads)
         self.head_size = self.model.head_size
         self._viewed: SequenceState | None = None
         self._arrays: Any = None
@@ -244,7 +283,7 @@ class NumbaBackend(Backend):
     def _views(self, sequences: SequenceState) -> Any:
         """The state as numpy views. Making them for every kernel would cost more than sampling does."""
         if sequences is not self._viewed:
-            self._arrays = self.ops.arrays(sequences)
+            self._arrays = sequences._make(field.numpy() for field in sequences)
             self._viewed = sequences
         return self._arrays
 

@@ -107,10 +107,10 @@ def claimed(device: torch.device) -> Iterator[None]:
 
 
 @contextmanager
-def working_on(device: torch.device) -> Iterator[None]:
-    """Surround the engine's work: in inference mode, without autocast, on its device's default stream.
+def computing_on(device: torch.device) -> Iterator[None]:
+    """Surround work on the caller's own stream: in inference mode, without autocast, and with `device` current.
 
-    Triton launches on the current device, and one stream keeps every thread's work in order.
+    Triton launches on the current device.
     """
     # A caller's autocast would change our precision, and be kept in any graph captured under it.
     casting = torch.amp.is_autocast_available(device.type) and torch.is_autocast_enabled(device.type)
@@ -118,7 +118,15 @@ def working_on(device: torch.device) -> Iterator[None]:
         claimed(device),
         torch.inference_mode(),
         torch.autocast(device.type, enabled=False) if casting else nullcontext(),
+        torch.cuda.device(device) if device.type == "cuda" else nullcontext(),
     ):
+        yield
+
+
+@contextmanager
+def working_on(device: torch.device) -> Iterator[None]:
+    """As `computing_on`, but on the engine's stream: the default one, which keeps every thread's work in order."""
+    with computing_on(device):
         if device.type != "cuda":
             yield
             return
@@ -126,10 +134,16 @@ def working_on(device: torch.device) -> Iterator[None]:
         engine_stream = torch.cuda.default_stream(device)
         if caller_stream != engine_stream:
             engine_stream.wait_stream(caller_stream)
-        with torch.cuda.device(device), torch.cuda.stream(engine_stream):
+        with torch.cuda.stream(engine_stream):
             yield
         if caller_stream != engine_stream:
             caller_stream.wait_stream(engine_stream)
+
+
+def finish_side_work(device: torch.device) -> None:
+    """Wait for the caller's stream unless it is the engine's, so that the engine's memory may be freed afterwards."""
+    if device.type == "cuda" and torch.cuda.current_stream(device) != torch.cuda.default_stream(device):
+        torch.cuda.current_stream(device).synchronize()
 
 
 def event_after(*tensors: Tensor | None) -> torch.cuda.Event | None:

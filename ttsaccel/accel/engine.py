@@ -5,7 +5,6 @@ import threading
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from itertools import accumulate
 from typing import Any
 
 import torch
@@ -14,7 +13,7 @@ from torch import Tensor
 from ttsaccel.accel import device_lock, forks, select_backend
 from ttsaccel.accel.backends import Backend
 from ttsaccel.accel.decoder import Decoder
-from ttsaccel.accel.devices import hand_over, pick_device, pick_precision, working_on
+from ttsaccel.accel.devices import computing_on, finish_side_work, pick_device, pick_precision, working_on
 from ttsaccel.accel.prompts import Prompt, embed_prompt, unpad
 from ttsaccel.accel.request import Request, Result
 from ttsaccel.accel.sampling import MAX_SEED, Sampling
@@ -51,6 +50,7 @@ class Engine:
         precision: The precision in use, never "auto".
         backend: The backend in use, never "auto".
         fallbacks: For each faster backend that was passed over, the reason.
+        kernel_choice: With the triton backend, the kernels that the card chose and each candidate's time.
         max_rows: The largest batch.
         buckets: The batch sizes that have CUDA graphs.
 
@@ -89,9 +89,11 @@ class Engine:
         elif draft_tokens is not None:
             raise InputError("draft_tokens needs a draft.")
         with working_on(self.device):
-            runner, self.fallbacks = select_backend.start(
+            runner, self.fallbacks, self.kernel_choice = select_backend.start(
                 decoder, self.device, self.precision, backend, graphs, self.max_rows, cache_bytes, draft, guesses
             )
+            if self.device.type == "cuda":  # `encode` reads the weights from any stream
+                torch.cuda.current_stream().synchronize()
         self.backend = runner.model.name
         self.buckets = runner.buckets
         logger.info(
@@ -165,8 +167,6 @@ class Engine:
     def model(self) -> Backend:
         """The weights on the device, and the kernels that run them."""
         return self.scheduler.runner.model
-
-    _scheduler = scheduler
 
     @property
     def overloaded(self) -> bool:
@@ -246,14 +246,12 @@ class Engine:
         """
         if len(prompts) == 0:
             return []
-        with working_on(self.device):
-            vectors = [embed_prompt(prompt, self.model).vectors for prompt in prompts]
-            lengths = [len(x) for x in vectors]
-            slots = torch.arange(sum(lengths), dtype=torch.int32, device=self.device)
-            scratch = self.model.new_cache(1, len(slots))
-            hidden = self.model.prefill(torch.cat(vectors), [0, *accumulate(lengths)], scratch, slots)
-        hand_over(hidden)  # `working_on` has made the caller's stream wait for it
-        return list(hidden.split(lengths))
+        runner = self.scheduler.runner
+        with computing_on(self.device):  # a render that calls this need not wait for the decode steps that are queued
+            vectors = [embed_prompt(prompt, runner.model).vectors for prompt in prompts]
+            hidden = runner.encode(vectors)
+            finish_side_work(self.device)
+        return list(hidden.split([len(x) for x in vectors]))
 
     def _make_groups(self, prompt: Prompt, sampling: Sampling) -> list[SequenceGroup]:
         """Make a group for each independent sample. The first group's request answers for them all."""

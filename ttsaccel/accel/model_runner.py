@@ -9,11 +9,12 @@ import torch
 from torch import Tensor
 
 from ttsaccel.accel import cuda_graphs
-from ttsaccel.accel.backends import Backend, Shape, TritonBackend
+from ttsaccel.accel.backends import Backend, Shape, TorchBackend, TritonBackend
 from ttsaccel.accel.devices import AsyncHostCopy, upload, upload_into
 from ttsaccel.accel.kv_cache import affordable
 from ttsaccel.accel.sequence_group import SequenceGroup, Swapped
 from ttsaccel.accel.speculative import Draft
+from ttsaccel.accel.start_graphs import PrefillGraphs, StateWriter
 from ttsaccel.errors import FallbackWarning, UnavailableError
 from ttsaccel.kernels.controls import Controls
 from ttsaccel.kernels.state import LOG_STEPS, SequenceState
@@ -30,6 +31,15 @@ def coarse_buckets(max_rows: int) -> list[int]:
         sizes.append(size)
         size *= 2
     return sorted({*sizes, max_rows})
+
+
+def page_bytes(model: Backend, draft_model: Backend | None = None) -> int:
+    """The memory of one page. Besides keys and values, a slot has a hidden state, a token and a mask."""
+    words = model.width + 1 + math.ceil(model.vocab / 32)
+    slot_bytes = model.slot_bytes + 4 * words
+    if draft_model:
+        slot_bytes += draft_model.slot_bytes
+    return model.page * slot_bytes
 
 
 class ModelRunner:
@@ -71,11 +81,7 @@ class ModelRunner:
         elif self.runs_ahead:
             self.burst = LOG_STEPS
 
-        # Besides keys and values, a slot has a hidden state, a token and a mask, all in 4-byte words.
-        slot_bytes = model.slot_bytes + 4 * (model.width + 1 + math.ceil(model.vocab / 32))
-        if draft_model:
-            slot_bytes += draft_model.slot_bytes
-        self.page_bytes = model.page * slot_bytes
+        self.page_bytes = page_bytes(model, draft_model)
         most_pages = max_rows * math.ceil(model.context / model.page)
         self.page_count = min(affordable(cache_bytes, self.page_bytes, self.device), most_pages)
         slot_count = (self.page_count + 1) * model.page
@@ -89,7 +95,7 @@ class ModelRunner:
         self.caches = [self.kv]
         self.draft: Draft | None = None
         if draft_model:
-            self.draft = Draft(draft_model, model, draft_tokens, sequence_count, slot_count)
+            self.draft = Draft(draft_model, model, draft_tokens, sequence_count, max_rows, slot_count)
             self.sequences = self.draft.ahead[0]
             self.caches.append(self.draft.kv)
         else:
@@ -107,6 +113,20 @@ class ModelRunner:
         self._can_capture = use_graphs
         if use_graphs:
             self._capture_common_shapes()
+        self.prefill_graphs: PrefillGraphs | None = None
+        self._state_writer: StateWriter | None = None
+
+    def capture_starts(self) -> None:
+        """Capture the graphs that start a request. If that fails, warn and go on without them."""
+        if not isinstance(self.model, TorchBackend):
+            return
+        try:
+            self.prefill_graphs = PrefillGraphs(self.model, self.kv)
+            self._state_writer = StateWriter(self.sequences, self.max_rows)
+        except UnavailableError:
+            raise
+        except RuntimeError as error:  # lack of memory too
+            warnings.warn(FallbackWarning("graphs for prefill", str(error)), stacklevel=2)
 
     def _capture_common_shapes(self) -> None:
         """Where controls need graphs of their own, those wait for a request that uses them."""
@@ -214,7 +234,7 @@ class ModelRunner:
         states = [group.opening_state(self.model) for group in groups]
         sequence_ids = self._upload(all_sequence_ids(groups))
         fields = [torch.cat(parts) for parts in zip(*states, strict=True)]
-        self._write(sequence_ids, SequenceState(*fields))
+        self._write(all_sequence_ids(groups), SequenceState(*fields))
 
         prompt_slots = []
         for group, state in zip(groups, states, strict=True):
@@ -225,7 +245,7 @@ class ModelRunner:
                 ids = [-1] * (len(group.prompt) - len(group.ids)) + group.ids  # -1 stands for an embedding
                 self.controls.fed[upload(slots, self.device)] = self._upload(ids[:-1])  # the first step adds the last
         slots = torch.cat(prompt_slots)
-        bounds = [0, *accumulate(group.prefilled for group in groups if group.prefilled)]
+        lengths = [group.prefilled for group in groups if group.prefilled]
 
         models = [(self.model, self.kv, self.sequences.first_input)]
         if self.draft:
@@ -233,9 +253,23 @@ class ModelRunner:
         for index, (model, kv, first_input) in enumerate(models):
             last_vectors = [group.prompts[index][-1].expand(group.beams, -1) for group in groups]
             first_input[sequence_ids] = torch.cat(last_vectors)
-            if len(slots):
-                packed = torch.cat([group.prompts[index][:-1] for group in groups])
-                model.prefill(packed, bounds, kv, upload(slots, self.device))
+            if not lengths:
+                continue
+            packed = torch.cat([group.prompts[index][:-1] for group in groups])
+            if model is self.model and self.prefill_graphs and self.prefill_graphs.size_for(lengths):
+                self.prefill_graphs.run(packed, lengths, slots)
+            else:
+                model.prefill(packed, [0, *accumulate(lengths)], kv, upload(slots, self.device))
+
+    def encode(self, prompts: list[Tensor]) -> Tensor:
+        """Return the hidden states of packed prompts. It uses no pages, so any thread may call it, on any stream."""
+        packed = torch.cat(prompts)
+        lengths = [len(prompt) for prompt in prompts]
+        if self.prefill_graphs and self.prefill_graphs.size_for(lengths):
+            return self.prefill_graphs.run(packed, lengths, None)
+        slots = torch.arange(len(packed), dtype=torch.int32, device=self.device)
+        scratch = self.model.new_cache(1, len(packed))
+        return self.model.prefill(packed, [0, *accumulate(lengths)], scratch, slots)
 
     def swap_out(self, group: SequenceGroup) -> None:
         """Copy a group to CPU memory. Recomputing it later could round differently and change its tokens."""
@@ -256,7 +290,7 @@ class ModelRunner:
         new_page = torch.zeros(self.page_count + 1, dtype=torch.int32)  # indexed by old page
         new_page[old_pages] = torch.tensor(group.held, dtype=torch.int32)
         slot_table = new_page[state.slot_table // page_size] * page_size + state.slot_table % page_size
-        self._write(self._upload(group.sequence_ids), state._replace(slot_table=slot_table))
+        self._write(group.sequence_ids, state._replace(slot_table=slot_table))
         self._write_controls(group)
         slots = self._slots_of(group.held)
         for table, saved in zip(self._slot_indexed_tables(), contents, strict=True):
@@ -284,9 +318,13 @@ class ModelRunner:
         if group.logits_config.controlled:
             group.logits_config.write(self.controls, self._upload(group.sequence_ids))
 
-    def _write(self, sequence_ids: Tensor, state: SequenceState) -> None:
-        for field, values in zip(self.sequences, state, strict=True):
-            field[sequence_ids] = upload(values, self.device)
+    def _write(self, sequence_ids: list[int], state: SequenceState) -> None:
+        if self._state_writer:
+            self._state_writer.write(sequence_ids, state)
+        else:
+            indices = self._upload(sequence_ids)
+            for field, values in zip(self.sequences, state, strict=True):
+                field[indices] = upload(values, self.device)
         self._table_changed = True  # `state` overwrote these sequences' page tables
 
     def _slots_of(self, pages: list[int]) -> Tensor:

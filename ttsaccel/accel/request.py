@@ -87,8 +87,6 @@ class Request:
         self._ended = threading.Event()
         self._process = os.getpid()
 
-    _deadline = property(lambda self: self.deadline, lambda self, value: setattr(self, "deadline", value))
-
     @property
     def done(self) -> bool:
         """Whether it has finished, failed or been cancelled, so that `result()` returns or raises at once."""

@@ -6,6 +6,7 @@ import importlib.util
 import os
 import re
 import warnings
+from typing import NamedTuple
 
 import torch
 
@@ -14,10 +15,20 @@ from ttsaccel.accel.decoder import Decoder
 from ttsaccel.accel.devices import AMPERE, TURING, activation_dtype
 from ttsaccel.accel.model_runner import ModelRunner
 from ttsaccel.accel.triton_sampler import TritonSamplerBackend
+from ttsaccel.accel.tuning.choice import Choice
+from ttsaccel.accel.tuning.choose import choose
 from ttsaccel.errors import FallbackWarning, InputError, UnavailableError
 from ttsaccel.util import checks
 
 BACKENDS = backends.BACKENDS | {TritonSamplerBackend.name: TritonSamplerBackend}
+
+
+class Level(NamedTuple):
+    """One way to start an engine."""
+
+    backend: str
+    graphs: bool
+    choice: Choice | None = None  # Triton's kernels, in place of the card's own choice
 
 
 def triton_obstacle(device: torch.device, oldest: tuple[int, int] = TURING) -> str | None:
@@ -116,13 +127,13 @@ def start(
     cache_bytes: int | None,
     draft: Decoder | None = None,
     draft_tokens: int = 0,
-) -> tuple[ModelRunner, dict[str, str]]:
+) -> tuple[ModelRunner, dict[str, str], Choice | None]:
     """Build a runner on the first backend that applies and passes its self-check.
 
     The arguments are `Engine`'s. A backend or `graphs` that was asked for by name is never replaced.
 
     Returns:
-        The runner, and the reason why each faster choice was passed over.
+        The runner, the reason why each faster backend was passed over, and Triton's choice of kernels.
 
     Raises:
         InputError: The backend is unknown, or `cache_bytes` is too little.
@@ -131,23 +142,32 @@ def start(
     checks.one_of("backend", backend, ["auto", *BACKENDS])
     names = automatic(device) if backend == "auto" else [backend]
     try_graphs = (device.type == "cuda" and cuda_graphs.enabled()) if graphs is None else graphs
-    levels = [(name, try_graphs) for name in names]
+    levels = [Level(name, try_graphs) for name in names]
     if graphs is None and try_graphs:
-        levels.append((names[-1], False))
+        levels.append(Level(names[-1], False))
     fallbacks: dict[str, str] = {}
-    for name, use_graphs in levels:
-        label = f"{name} with graphs" if use_graphs else name
+    while levels:
+        level = levels.pop(0)
+        name = level.backend
+        label = f"{name} with graphs" if level.graphs else name
         reason = obstacle(name, decoder, device, precision) or obstacle(name, draft or decoder, device, precision)
         if reason is None:
+            choice = None
             try:
                 model = BACKENDS[name](decoder, device, precision)
+                if name == "triton":
+                    assert isinstance(model, backends.TritonBackend)
+                    choice = level.choice or choose(model, may_search=level.graphs)
+                    model.use_plans(choice.plans)
                 draft_model = BACKENDS[name](draft, device, precision) if draft else None
                 # A CPU's batch is small, so a server's requests often take turns in it.
                 spare = 3 * max_rows if device.type == "cpu" else 0
-                runner = ModelRunner(model, max_rows, cache_bytes, use_graphs, draft_model, draft_tokens, spare)
-                if use_graphs or name not in ("numba", "torch"):
+                runner = ModelRunner(model, max_rows, cache_bytes, level.graphs, draft_model, draft_tokens, spare)
+                if level.graphs:
+                    runner.capture_starts()
+                if level.graphs or name not in ("numba", "torch"):
                     selfcheck.check(runner)
-                return runner, fallbacks
+                return runner, fallbacks, choice
             except (InputError, UnavailableError):
                 raise
             except torch.OutOfMemoryError as error:
@@ -162,7 +182,12 @@ def start(
             draft_model = None
             gc.collect()  # the next level sizes its cache from free memory
             torch.cuda.empty_cache()
-            if (name, use_graphs) != levels[-1]:
+            if choice is not None and choice.plans:
+                label = "the kernels that this GPU chose"
+                reason = f"{reason.rstrip('.')}. To choose again, run: ttsaccel tune"
+                standard = Choice(trials=choice.trials, remark="the chosen ones failed at start-up")
+                levels.insert(0, level._replace(choice=standard))
+            if levels:
                 warnings.warn(FallbackWarning(label, reason), stacklevel=4)
         fallbacks[label] = reason
     raise UnavailableError(" ".join(f"Cannot use {label}: {why}." for label, why in fallbacks.items()))

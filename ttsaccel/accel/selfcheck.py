@@ -3,6 +3,7 @@
 import copy
 from dataclasses import replace
 from itertools import accumulate
+from itertools import count as count_from
 
 import torch
 from torch import Tensor
@@ -15,13 +16,16 @@ from ttsaccel.accel.sequence_group import SequenceGroup
 from ttsaccel.kernels import reference
 from ttsaccel.kernels.state import SequenceState
 
+Batch = list[tuple[int, int, bool]]
+
 STEPS = 3
 # Batches of (beams, prompt length, controls) that between them reach each kind of kernel.
-BATCHES = [
+BATCHES: list[Batch] = [
     [(1, 150, False)],
     [(3, 150, False)],
     [(1, 2 + i, False) for i in range(17)],
     [(1, 70, False)] * 5,  # attention in 4 splits; the batches above take 8 and 1
+    [(3, 20, False)] * 4,  # the widest split products
     [(3, 70, False)] * 6,  # beam attention in 4 splits
     [(3, 70, False)] * 11,  # and in 1
     [(1, 600, False)],  # each split reads several blocks, and torch takes a wider graph
@@ -32,27 +36,57 @@ BATCHES = [
 TOLERANCES = {torch.float32: 0.01, torch.float16: 0.03, torch.bfloat16: 0.1}
 
 
-def check(runner: ModelRunner) -> None:
+def check(runner: ModelRunner, batches: list[Batch] | None = None) -> None:
     """Compare a runner's kernels and graphs with the reference implementation, on any backend.
 
     It borrows the sequences and pages, so no request may be running.
 
     Args:
         runner: The runner of an idle engine.
+        batches: Defaults to `BATCHES`.
 
     Raises:
         RuntimeError: A result differs. The message names which.
     """
     model = runner.model
     baseline = reference_backend(model)
-    positions = min(model.context, len(model.positions)) - STEPS - (model.position_offset or 0)
-    longest = max(1, min(positions, runner.page_count * model.page // 2))
-    batches = []
-    for batch in BATCHES:
-        batches.append(tuple((beams, min(length, longest), controlled) for beams, length, controlled in batch))
+    longest = max(1, min(longest_prompt(model, STEPS), runner.page_count * model.page // 2))
+    shortened = []
+    for batch in BATCHES if batches is None else batches:
+        shortened.append(tuple((beams, min(length, longest), controlled) for beams, length, controlled in batch))
     with working_on(runner.device):
-        for shortened in dict.fromkeys(batches):  # a short context makes some alike
-            check_batch(runner, baseline, shortened)
+        for distinct in dict.fromkeys(shortened):  # a short context makes some alike
+            check_batch(runner, baseline, distinct)
+
+
+def longest_prompt(model: Backend, steps: int) -> int:
+    """The most token ids that leave room for that many steps."""
+    return min(model.context, len(model.positions)) - steps - (model.position_offset or 0)
+
+
+def made_up_prompt(model: Backend, length: int, seed: int) -> list[int]:
+    """No two seeds' prompts are alike, or reading a neighbour's would go unseen."""
+    return [(37 * i + 5 * seed + 11) % model.vocab for i in range(length)]
+
+
+def start_alone(runner: ModelRunner, groups: list[SequenceGroup], steps: int) -> Tensor:
+    """Prefill groups without a scheduler, in the first sequences and in blank pages for that many steps.
+
+    Returns:
+        The part of the KV cache that they use.
+    """
+    sequence_ids = count_from(0)
+    pages = count_from(1)
+    for group in groups:
+        group.sequence_ids = [next(sequence_ids) for _ in range(group.beams)]
+        group.pages = [[next(pages) for _ in range(count)] for count in group.pages_short(steps)]
+        runner.map_pages(group)
+    used_slots = next(pages) * runner.model.page
+    assert used_slots <= runner.kv.shape[3]
+    for kv in runner.caches:
+        kv[:, :, :, :used_slots].zero_()
+    runner.start(groups)
+    return runner.kv[:, :, :, :used_slots]
 
 
 def reference_backend(model: Backend) -> Backend:
@@ -74,8 +108,7 @@ def check_batch(runner: ModelRunner, baseline: Backend, batch: tuple[tuple[int, 
         return  # this engine will never see such a batch
     groups = []
     for seed, (beams, length, controlled) in enumerate(batch):
-        # No two prompts are alike, or reading a neighbour's would go unseen.
-        prompt = [(37 * i + 5 * seed + 11) % model.vocab for i in range(length)]
+        prompt = made_up_prompt(model, length, seed)
         sampling = Sampling(max_new_tokens=STEPS, num_beams=beams, top_k=30, top_p=0.8, repetition_penalty=2, seed=seed)
         if controlled:
             sampling = with_controls(sampling, prompt)
@@ -83,17 +116,7 @@ def check_batch(runner: ModelRunner, baseline: Backend, batch: tuple[tuple[int, 
     pages = sum(sum(group.pages_short(STEPS)) for group in groups)
     if pages > runner.page_count:
         return
-    sequence_ids = iter(range(runner.max_rows))
-    numbers = iter(range(1, pages + 1))
-    for group in groups:
-        group.sequence_ids = [next(sequence_ids) for _ in range(group.beams)]
-        group.pages = [[next(numbers) for _ in range(count)] for count in group.pages_short(STEPS)]
-        runner.map_pages(group)
-    used_slots = (pages + 1) * model.page
-    for kv in runner.caches:
-        kv[:, :, :, :used_slots].zero_()
-    used = runner.kv[:, :, :, :used_slots]
-    runner.start(groups)
+    used = start_alone(runner, groups, STEPS)
     last_states = check_prefill(model, baseline, [group.prompt for group in groups])
     for _ in range(STEPS):
         check_step(runner, baseline, groups, used)

@@ -33,16 +33,17 @@ class Draft:
         draft_model: The model that guesses.
         model: The model that decides.
         guesses: How many tokens to guess in a step.
-        sequence_count: How many sequences the runner has. The last is the idle one.
+        sequence_count: How many sequences the runner has.
+        idle: The one among them that never runs, at which padding rows point.
         slot_count: How many slots the KV cache has.
     """
 
     def __init__(
-        self, draft_model: Backend, model: Backend, guesses: int, sequence_count: int, slot_count: int
+        self, draft_model: Backend, model: Backend, guesses: int, sequence_count: int, idle: int, slot_count: int
     ) -> None:
         self.draft_model = draft_model
         self.model = model
-        self.idle = sequence_count - 1
+        self.idle = idle
         self.kv = draft_model.new_cache(draft_model.depth, slot_count)
         # ahead[0] is the real sequences, and ahead[j] those after j guesses. All lie in one table, so
         # that one pass takes them as rows. A multiple of 4 keeps each part aligned to 16 bytes.

@@ -1,13 +1,12 @@
 """The backend for Turing GPUs, where Triton's matrix kernels have no tensor cores to run on."""
 
-import importlib
-
 import torch
 from torch import Tensor
 
 from ttsaccel.accel.backends import TorchBackend
 from ttsaccel.accel.decoder import Decoder
 from ttsaccel.kernels.controls import Controls
+from ttsaccel.kernels.protocols import SequenceOps
 from ttsaccel.kernels.state import SequenceState
 
 
@@ -18,7 +17,9 @@ class TritonSamplerBackend(TorchBackend):
     always_controlled = True
 
     def __init__(self, decoder: Decoder, device: torch.device, precision: str) -> None:
-        self.sampler = importlib.import_module("ttsaccel.kernels.triton_ops")
+        from ttsaccel.kernels import triton_ops
+
+        self.sampler: SequenceOps = triton_ops
         super().__init__(decoder, device, precision)
 
     def choose(self, logits: Tensor, sequences: SequenceState, rows: Tensor, controls: Controls | None) -> None:

@@ -1,11 +1,14 @@
 """The benchmark's contestants, and a row of its results."""
 
 import platform
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
 
+from ttsaccel.accel import Engine
+from ttsaccel.models.baseline import Baseline
 from ttsaccel.models.gpt import Runtime
 
 OURS = "engine"
@@ -22,6 +25,15 @@ class Measurement:
     values: dict[str, float]
     precisions: dict[str, str] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)  # why a contestant has no value
+    notes: list[str] = field(default_factory=list)
+
+
+def kernel_rows(engine: Engine | Baseline) -> Iterator[Measurement]:
+    """The kernels that an engine's card chose, and each candidate's time when it did. These are not timed anew."""
+    if not isinstance(engine, Engine) or engine.kernel_choice is None:
+        return
+    choice = engine.kernel_choice
+    yield Measurement("step kernels", "", {}, notes=[str(choice), *map(str, choice.trials)])
 
 
 def describe(runtime: Runtime) -> dict[str, Any]:

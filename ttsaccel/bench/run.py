@@ -12,7 +12,7 @@ from ttsaccel.accel.backends import Backend
 from ttsaccel.accel.select_backend import obstacle
 from ttsaccel.bench import steps
 from ttsaccel.bench.bandwidth import bandwidth_test
-from ttsaccel.bench.rows import OURS, THEIRS, Measurement, baseline_of
+from ttsaccel.bench.rows import OURS, THEIRS, Measurement, baseline_of, kernel_rows
 from ttsaccel.bench.timing import Figures, by_turns
 from ttsaccel.errors import UnavailableError
 from ttsaccel.kernels.state import LOG_STEPS
@@ -112,6 +112,7 @@ def gpt_alone(decoder: Decoder, runtime: Runtime, rounds: int) -> Iterator[Measu
     decoder = replace(decoder, stop_id=None)
     batches = step_batches(decoder, runtime.device.type == "cpu")
     ours, unusable = engines(decoder, runtime, list(batches.values()))
+    yield from kernel_rows(ours[OURS])
     if unusable:
         yield Measurement("start-up", "", {}, skipped=unusable)
     baseline = Baseline(decoder, runtime.device, runtime.dtype)

@@ -12,7 +12,7 @@ import numpy as np
 from ttsaccel.accel.devices import working_on
 from ttsaccel.audio.reader import Clip
 from ttsaccel.bench import stages
-from ttsaccel.bench.rows import FAST, OURS, THEIRS, Measurement, baseline_of
+from ttsaccel.bench.rows import FAST, OURS, THEIRS, Measurement, baseline_of, kernel_rows
 from ttsaccel.bench.timing import Figures, by_turns, peak_memory, seconds, time_speech
 from ttsaccel.errors import Error
 from ttsaccel.models.family import Family
@@ -50,7 +50,7 @@ def built_in_clip(name: str = "alto") -> Clip:
 def round_lengths(middle: int, most: int, rounds: int, on_cpu: bool) -> list[int]:
     """Choose a different length for each round, since users seldom ask for the same one twice.
 
-    A GPU prepares graphs and convolution plans for each length, so there they span a quarter either way.
+    On a GPU any cost of a new length must show, so there they span a quarter either way.
     On a CPU they stay close, which keeps the median steady.
 
     Args:
@@ -81,7 +81,8 @@ class StageTimer:
 
     def encode_voice(self) -> None:
         with working_on(self.family.device):
-            self.voice = {name: t.float().cpu() for name, t in self.family.encode_voice(self.clip).items()}
+            features = self.family.encode_voice(self.clip) | self.family.encode_emotion(self.clip)
+            self.voice = {name: tensor.float().cpu() for name, tensor in features.items()}
 
     def utterance(self, codes: int, **settings: Any) -> Utterance:
         """One segment of that many codes."""
@@ -111,7 +112,7 @@ class StageTimer:
                 yield next(stream)
 
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*was cut off")
+            warnings.filterwarnings("ignore", module="ttsaccel$")  # about this request, which is cut off on purpose
             return {"first audio": time_speech(first_chunk).first_audio}
 
     def time_voice(self) -> Figures:
@@ -135,6 +136,7 @@ def whole_model(load: Callable[[Runtime], Family], runtime: Runtime, workload: W
     """
     on_cpu = runtime.device.type == "cpu"
     ours = StageTimer(load(runtime), runtime, workload.reference_seconds)
+    yield from kernel_rows(ours.family.gpt.engine)
     most_codes = ours.family.gpt.most_codes
     middle = round(workload.seconds * ours.family.codes_per_second)
     lengths = round_lengths(middle, most_codes, workload.rounds, on_cpu)

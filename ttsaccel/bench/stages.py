@@ -11,6 +11,7 @@ import torch
 from ttsaccel.bench.timing import TimedSpeech, now, time_speech
 from ttsaccel.models.family import Family
 from ttsaccel.models.gpt import Runtime
+from ttsaccel.models.indextts.cpu_audio import wants_int16
 from ttsaccel.models.indextts.shared import audio_dtype
 from ttsaccel.tts.speech import Speech
 from ttsaccel.tts.utterance import Timings
@@ -51,7 +52,8 @@ def precisions(family: Family, runtime: Runtime) -> dict[str, str]:
     """
     if family.name == "nano":  # all but its GPT is too small to leave the CPU
         return {"voice": "float32", "gpt": runtime.precision, "vocoder": "float32"}
-    found = {"voice": type_name(runtime.dtype), "gpt": runtime.precision}
+    packs_voice = family.name != "1.5" and runtime.device.type == "cpu" and wants_int16(runtime)
+    found = {"voice": "int16" if packs_voice else type_name(runtime.dtype), "gpt": runtime.precision}
     for name, stage in audio_stages(family).items():
         found[name] = "int16" if "int16" in kernels_of(stage) else type_name(audio_dtype(runtime))
     return found

@@ -16,6 +16,7 @@ from ttsaccel.cli.download import download
 from ttsaccel.cli.preview import preview
 from ttsaccel.cli.say import say
 from ttsaccel.cli.serve import serve
+from ttsaccel.cli.tune import tune
 from ttsaccel.errors import Error
 
 app = typer.Typer(
@@ -25,7 +26,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (say, preview, batch, demo, serve, download, doctor, check, bench):
+for command in (say, preview, batch, demo, serve, download, doctor, check, bench, tune):
     app.command()(command)
 
 

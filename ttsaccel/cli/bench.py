@@ -37,28 +37,31 @@ def ratios(row: dict[str, Any], rivals: list[str]) -> str:
     return text
 
 
-def skips(row: dict[str, Any]) -> list[str]:
-    return [f"{name} was skipped: {reason}" for name, reason in row.get("skipped", {}).items()]
+def remarks(row: dict[str, Any]) -> list[str]:
+    skips = [f"{name} was skipped: {reason}" for name, reason in row.get("skipped", {}).items()]
+    return [*skips, *row.get("notes", [])]
 
 
 def line(row: dict[str, Any], rivals: list[str]) -> str:
     """One row, to be shown before the table's columns are known."""
     cells = [f"{name} {figure(value)} {row['unit']}".strip() for name, value in row["values"].items()]
-    parts = [*cells, ratios(row, rivals), *skips(row)]
+    parts = [*cells, ratios(row, rivals), *remarks(row)]
     return f"{row['name']}: {'; '.join(filter(None, parts))}"
 
 
 def table(rows: list[dict[str, Any]], rivals: list[str]) -> str:
-    """Markdown, followed by the reason for each gap."""
+    """Markdown, followed by the rows' notes and the reason for each gap."""
     names = list(dict.fromkeys(name for row in rows for name in row["values"]))
     lines = [["", "unit", *names, "ratio"]]
     for row in rows:
+        if not row["values"]:
+            continue
         cells = [figure(row["values"][name]) if name in row["values"] else "" for name in names]
         lines.append([row["name"], row["unit"], *cells, ratios(row, rivals)])
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
     text = "\n".join("| " + " | ".join(map(str.ljust, cells, widths)) + " |" for cells in lines)
-    notes = [f"{row['name']}: {note}" for row in rows for note in skips(row)]
+    notes = [f"{row['name']}: {note}" for row in rows for note in remarks(row)]
     return "\n\n".join([text, *notes])
 
 
@@ -128,6 +131,8 @@ def bench(
 
     def keep(results: Iterable[Measurement]) -> None:
         for row in results:
+            if dataclasses.asdict(row) in rows:  # both halves of the benchmark name the step's kernels
+                continue
             rows.append(dataclasses.asdict(row))
             typer.echo(line(rows[-1], [THEIRS]), err=True)
             if target:

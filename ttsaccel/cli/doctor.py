@@ -58,6 +58,10 @@ def doctor(
     show("model", tts.model)
     show("backend", engine.backend)
     show("precision", engine.precision)
+    if engine.kernel_choice:
+        show("step kernels", engine.kernel_choice)
+        for trial in engine.kernel_choice.trials:
+            show("candidate", trial)
     show("graph buckets", ", ".join(map(str, engine.buckets)) or "none")
     show("cache", f"{engine.pages[1]} pages, for up to {engine.max_rows} rows")
     for name, reason in engine.fallbacks.items():
@@ -65,7 +69,7 @@ def doctor(
     for name, stage in stages.audio_stages(tts.family).items():
         show(stages.LABELS[name], stages.kernels_of(stage))
     obstacle = wetext_obstacle()
-    show("wetext", f"unusable, so numbers are read plainly: {obstacle}" if obstacle else "works")
+    show("wetext", f"unusable, so traditional Chinese is not simplified: {obstacle}" if obstacle else "works")
     voice = built_in_clip()
     for label in ("first run", "second run"):
         speech = stages.time_stages(tts.family, lambda: tts.infer(SENTENCE, voice, seed=0)).speech

@@ -24,7 +24,7 @@ VECTORISE = {"reassoc", "contract", "nsz"}
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile a function on its first call, or load it from the cache. It runs without the GIL."""
     dispatcher = numba.njit(function, nogil=True, error_model="numpy", pipeline_class=KernelCompiler, **options)
-    dispatcher._cache = cache_for(function)
+    dispatcher._cache = cache_for(function)  # noqa: SLF001  Numba has no public way to give it another
     return dispatcher
 
 

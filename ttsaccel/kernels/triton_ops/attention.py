@@ -14,9 +14,17 @@ import triton.language as tl
 from torch import Tensor
 
 from ttsaccel.kernels.state import MAX_BEAMS
-from ttsaccel.kernels.triton_ops.budget import REGISTERS
+from ttsaccel.kernels.triton_ops.budget import REGISTERS, dependent_launch
 
 FLOOR = tl.constexpr(-1e30)  # a running maximum starts finite, so that no -inf meets -inf
+
+
+@triton.jit
+def wait_for_inputs(DEPENDENT: tl.constexpr) -> None:
+    """Start a kernel that has no weights to read ahead. `split_linear` explains dependent launches."""
+    if DEPENDENT:
+        tl.extra.cuda.gdc_launch_dependents()
+        tl.extra.cuda.gdc_wait()
 
 
 @triton.jit
@@ -92,8 +100,10 @@ def decode_kernel(
     BLOCK_D: tl.constexpr,
     BLOCK: tl.constexpr,
     SPLITS: tl.constexpr,
+    DEPENDENT: tl.constexpr,
 ) -> None:
     """One program takes every SPLITS-th block of one head's context."""
+    wait_for_inputs(DEPENDENT)
     row = tl.program_id(0)
     head = tl.program_id(1)
     split = tl.program_id(2)
@@ -150,12 +160,14 @@ def beams_kernel(
     BLOCK_D: tl.constexpr,
     BLOCK: tl.constexpr,
     SPLITS: tl.constexpr,
+    DEPENDENT: tl.constexpr,
     MAX_BEAMS: tl.constexpr,
 ) -> None:
     """As `decode_kernel`, but a request's first row attends for all its beams.
 
     A block of the context on which they agree is read once. Others are read beam by beam.
     """
+    wait_for_inputs(DEPENDENT)
     row = tl.program_id(0)
     head = tl.program_id(1)
     split = tl.program_id(2)
@@ -209,8 +221,10 @@ def merge_kernel(
     SIZE: tl.constexpr,
     BLOCK_D: tl.constexpr,
     SPLITS: tl.constexpr,
+    DEPENDENT: tl.constexpr,
 ) -> None:
     """Join the splits of one head of one row. `Masses` holds the logarithm of each split's sum of weights."""
+    wait_for_inputs(DEPENDENT)
     head = tl.program_id(0)
     d = tl.arange(0, BLOCK_D)
     part = head * SPLITS + tl.arange(0, SPLITS)
@@ -230,21 +244,37 @@ def split_count(rows: int, few_rows: int, some_rows: int) -> int:
     return 1
 
 
-def decode_attention(q: Tensor, kv: Tensor, slot_table: Tensor, rows: Tensor, lengths: Tensor) -> Tensor:
+def decode_attention(
+    q: Tensor, kv: Tensor, slot_table: Tensor, rows: Tensor, lengths: Tensor, dependent: bool = False
+) -> Tensor:
     splits = split_count(len(q), few_rows=4, some_rows=8)
-    return launch(decode_kernel, splits, q, kv, slot_table, (rows, lengths))
+    return launch(decode_kernel, splits, q, kv, slot_table, (rows, lengths), dependent)
 
 
 def beam_attention(
-    q: Tensor, kv: Tensor, slot_table: Tensor, rows: Tensor, lengths: Tensor, beam: Tensor, beams: Tensor
+    q: Tensor,
+    kv: Tensor,
+    slot_table: Tensor,
+    rows: Tensor,
+    lengths: Tensor,
+    beam: Tensor,
+    beams: Tensor,
+    dependent: bool = False,
 ) -> Tensor:
     """The same result, for a batch with beams. `beam` and `beams` are the sequences' fields."""
     splits = split_count(len(q), few_rows=12, some_rows=32)
-    return launch(beams_kernel, splits, q, kv, slot_table, (rows, lengths, beam, beams), MAX_BEAMS)
+    return launch(beams_kernel, splits, q, kv, slot_table, (rows, lengths, beam, beams), dependent, MAX_BEAMS)
 
 
 def launch(
-    kernel: Any, splits: int, q: Tensor, kv: Tensor, slot_table: Tensor, tables: tuple[Tensor, ...], *constants: int
+    kernel: Any,
+    splits: int,
+    q: Tensor,
+    kv: Tensor,
+    slot_table: Tensor,
+    tables: tuple[Tensor, ...],
+    dependent: bool,
+    *constants: int,
 ) -> Tensor:
     count, heads, size = q.shape
     out = q.new_empty(count, heads * size)
@@ -270,13 +300,17 @@ def launch(
         padded(size),
         block,
         splits,
+        dependent,
         *constants,
         num_warps=4,
         num_stages=2,
         **REGISTERS,
+        **dependent_launch(dependent),
     )
     if splits > 1:
-        merge_kernel[(count * heads,)](out, parts, masses, size, padded(size), splits, num_warps=1)
+        merge_kernel[(count * heads,)](
+            out, parts, masses, size, padded(size), splits, dependent, num_warps=1, **dependent_launch(dependent)
+        )
     return out
 
 

@@ -20,3 +20,8 @@ def capability(device: torch.device) -> tuple[int, int] | None:
 def product_stages(device: torch.device) -> int:
     """Return the depth of a product's pipeline. Each stage but one holds up to 16 KB of tiles in shared memory."""
     return 4 if capability(device) in LARGE_SHARED_MEMORY else 3
+
+
+def dependent_launch(wanted: bool) -> dict[str, bool]:
+    """Return the option that lets a kernel start before the one ahead has ended. AMD's compiler does not know it."""
+    return {"launch_pdl": True} if wanted else {}

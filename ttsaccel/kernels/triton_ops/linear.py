@@ -12,6 +12,51 @@ from ttsaccel.kernels.weights import Linear, Norm
 FEW_ROWS = 16  # one tensor-core tile. Up to here a product costs only the reading of its weights
 
 
+@triton.jit
+def load_operand(
+    Out: tl.tensor, Slots: tl.tensor, m: tl.tensor, n: tl.tensor, rows: tl.int32, N: tl.constexpr, THEN: tl.constexpr
+) -> tl.tensor:
+    """Load what `finish` needs besides the product: the residual to add, or the slots to write."""
+    if THEN == "add":
+        operand = tl.load(Out + m[:, None] * N + n, (m < rows)[:, None] & (n < N), 0.0)
+    elif THEN == "cache":
+        operand = tl.load(Slots + m, m < rows, 0)[:, None]
+    else:
+        operand = m  # unused
+    return operand
+
+
+@triton.jit
+def finish(
+    Out: tl.tensor,
+    KV: tl.tensor,
+    y: tl.tensor,
+    operand: tl.tensor,
+    m: tl.tensor,
+    n: tl.tensor,
+    rows: tl.int32,
+    head_stride: tl.tensor,
+    N: tl.constexpr,
+    SIZE: tl.constexpr,
+    THEN: tl.constexpr,
+) -> None:
+    """Store a product's tile `y`, of rows `m` and outputs `n`.
+
+    THEN says what comes first: "gelu", "add" to Out, write keys and values to the "cache" too, or nothing ("store").
+    """
+    wanted = (m < rows)[:, None] & (n < N)
+    if THEN == "gelu":  # the tanh form: (1 + tanh(z)) / 2 is sigmoid(2z)
+        y *= tl.sigmoid(1.5957691216057308 * (y + 0.044715 * y * y * y))
+    if THEN == "add":
+        y += operand
+    if THEN == "cache":
+        slot = operand
+        channel = tl.maximum(n - N // 3, 0)  # of keys, then values
+        place = (channel // SIZE).to(tl.int64) * head_stride + channel % SIZE + slot * SIZE
+        tl.store(KV + place, y.to(KV.dtype.element_ty), wanted & (n >= N // 3) & (slot > 0))
+    tl.store(Out + m[:, None] * N + n, y.to(Out.dtype.element_ty), wanted)
+
+
 @triton.jit(do_not_specialize=["rows"])
 def linear_kernel(
     Out: tl.tensor,
@@ -34,10 +79,7 @@ def linear_kernel(
     BLOCK_N: tl.constexpr,
     BLOCK_K: tl.constexpr,
 ) -> None:
-    """Out[rows, N] = X[rows, K] @ Weight.T + Bias, after a layer norm if there is a Gain.
-
-    THEN says what follows: "gelu", "add" to Out, write keys and values to the "cache" too, or just "store".
-    """
+    """Out[rows, N] = X[rows, K] @ Weight.T + Bias, after a layer norm if there is a Gain. `finish` explains THEN."""
     dtype = Bias.dtype.element_ty
     n = tl.program_id(0) * BLOCK_N + tl.arange(0, BLOCK_N)
     m = tl.program_id(1) * BLOCK_M + tl.arange(0, BLOCK_M)
@@ -71,19 +113,8 @@ def linear_kernel(
     if Scale is not None:
         y *= tl.load(Scale + n, is_output, 0.0)
     y += tl.load(Bias + n, is_output, 0.0).to(tl.float32)
-
-    out = Out + m[:, None] * N + n
-    wanted = is_row & is_output
-    if THEN == "gelu":  # the tanh form: (1 + tanh(z)) / 2 is sigmoid(2z)
-        y *= tl.sigmoid(1.5957691216057308 * (y + 0.044715 * y * y * y))
-    if THEN == "add":
-        y += tl.load(out, wanted, 0.0)
-    if THEN == "cache":
-        slot = tl.load(Slots + m, m < rows, 0)[:, None]
-        channel = tl.maximum(n - N // 3, 0)  # of keys, then values
-        place = (channel // SIZE).to(tl.int64) * head_stride + channel % SIZE + slot * SIZE
-        tl.store(KV + place, y.to(dtype), wanted & (n >= N // 3) & (slot > 0))
-    tl.store(out, y.to(Out.dtype.element_ty), wanted)
+    operand = load_operand(Out, Slots, m, n, rows, N, THEN)
+    finish(Out, KV, y, operand, m, n, rows, head_stride, N, SIZE, THEN)
 
 
 def launch(

@@ -1,0 +1,1 @@
+"""Lets a GPU choose the kernels of its decode step, by timing them once."""
