@@ -23,6 +23,7 @@ from tests.support import pretrained
 from ttsaccel import cli
 from ttsaccel.check import listening, run, speaking
 from ttsaccel.check.plan import SENTENCES
+from ttsaccel.errors import FallbackWarning
 from ttsaccel.models import loader
 from ttsaccel.models.indextts.folder import warn_of_unused_tuning
 from ttsaccel.tts.voice_cache import BUILT_IN
@@ -76,18 +77,18 @@ def test_nano_passes_with_one_copy_in_memory_at_a_time(check, monkeypatch):
     assert report["status"] == "passed"
     measured = {finding["subject"]: finding["value"] for finding in report["findings"] if finding["stage"] == "GPT"}
     assert 0 < measured["KL divergence, int8 against float32"] < 0.01
-    assert [(take["mode"], take["text"]) for take in report["takes"]] == [
+    assert [(example["mode"], example["text"]) for example in report["examples"]] == [
         (mode, text) for mode in MODES for text in SENTENCES["en"]
     ]
-    assert {"gpt", "vocoder"} < report["takes"][0]["stage_seconds"].keys()
+    assert {"gpt", "vocoder"} < report["examples"][0]["stage_seconds"].keys()
     assert "times as fast as accel=False, exact, int8+float32 against float32" in report["figures"]
     assert "seconds to first audio, streamed" in report["figures"]
 
     page = Path("ttsaccel-check/check.html").read_text("utf-8")
     sources = re.findall(r'(?:src|href)="([^"]*)"', page)
-    assert len(sources) == len(report["takes"])
+    assert len(sources) == len(report["examples"])
     with wave.open(io.BytesIO(base64.b64decode(sources[0].removeprefix("data:audio/wav;base64,")))) as file:
-        assert file.getnframes() / file.getframerate() == report["takes"][0]["seconds_of_speech"]
+        assert file.getnframes() / file.getframerate() == report["examples"][0]["seconds_of_speech"]
 
 
 def skewed_voice(family):
@@ -116,7 +117,7 @@ def wrong_vocoder_kernel(family):
 
 
 def fallback(family):
-    warnings.warn("ttsaccel cannot use triton, and will be slower. Planted.", stacklevel=1)
+    warnings.warn(FallbackWarning("triton", "Planted."), stacklevel=1)
 
 
 @pytest.mark.slow
@@ -147,7 +148,7 @@ def test_nan_fails_and_the_json_stays_valid(check, monkeypatch):
     [measured] = [finding for finding in failures() if finding["bound"]]
     assert (code, measured["stage"], measured["value"]) == (4, "vocoder", None)
     assert measured["workaround"] == "use --precision float32"
-    assert [take["mode"] for take in saved()["takes"]] == ["accel=False"]
+    assert [example["mode"] for example in saved()["examples"]] == ["accel=False"]
 
 
 def test_a_stop_keeps_what_was_found_and_names_no_path(check, monkeypatch, tmp_path):
@@ -244,11 +245,11 @@ def test_whisper_names_the_mode_that_sounds_wrong(check, monkeypatch):
 
     def garble_fast(family):
         render = family.render
-        family.render = lambda take: render(take)[: 4000 if take.options.quality == "fast" else None]
+        family.render = lambda example: render(example)[: 4000 if example.options.quality == "fast" else None]
 
     plant(monkeypatch, garble_fast)
     plan = replace(BRIEF, sentences={"en": SENTENCES["en"][:1]}, longest_seconds=10)
     code, output = check("--verify", "--verify-model", "openai/whisper-tiny", plan=plan)
     [failure] = failures()
     assert (code, failure["subject"], failure["workaround"]) == (4, "mean error rate, fast", "use --quality exact")
-    assert saved()["takes"][0]["error_rate"] < 0.3, output
+    assert saved()["examples"][0]["error_rate"] < 0.3, output

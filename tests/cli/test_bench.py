@@ -203,14 +203,19 @@ def test_random_weights_have_the_official_sizes(version):
     official = Config(folders.whole_kit() / "configs" / f"{version}-full.yaml")
     ours = stand_in.RandomModelFiles(version).config
 
-    def compare(mine, theirs):
-        for key in mine.keys() & theirs.keys():
-            if isinstance(mine[key], dict):
-                compare(mine[key], theirs[key])
+    def leaves(values, prefix=""):
+        for key, value in values.items():
+            if isinstance(value, dict):
+                yield from leaves(value, f"{prefix}{key}.")
             else:
-                assert mine[key] == theirs[key], key
+                yield f"{prefix}{key}", value
 
-    compare(ours.values, official.values)
+    # Our settings serve all three versions. Every one that this version reads must be the official one.
+    unread = ("gpt.emo_condition_module.", "semantic_codec.", "s2mel.", "emo_num") if version == "1.5" else "bigvgan."
+    mine = {key: value for key, value in leaves(ours.values) if not key.startswith(unread)}
+    theirs = dict(leaves(official.values))
+    assert mine == {key: theirs.get(key) for key in mine}
+    assert mine["gpt.layers"] == 24
     assert version == "1.5" or flow_family.flow_sizes(ours) == flow_family.flow_sizes(official)
 
 

@@ -5,6 +5,8 @@ import torch
 
 from tests.support import CPU, GPU, graph_stand_in
 
+pytestmark = pytest.mark.gpu
+
 
 @pytest.mark.parametrize(
     "sync",

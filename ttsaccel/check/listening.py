@@ -1,4 +1,4 @@
-"""Has Whisper transcribe each take, and compares the modes' error rates."""
+"""Has Whisper transcribe each example, and compares the modes' error rates."""
 
 import statistics
 from collections.abc import Sequence
@@ -42,38 +42,40 @@ def error_rate(text: str, heard: str, lang: str) -> float:
 
 
 def listen(whisper: str, planner: Planner, runtime: Runtime, report: CheckReport) -> None:
-    """Give each take its error rate, and each of the engine's modes a verdict.
+    """Give each example its error rate, and each of the engine's modes a verdict.
 
     Args:
         whisper: A Whisper model's folder or hub id.
         planner: Of the model that spoke.
         runtime: What the engine ran with.
-        report: Holds the takes, and takes the verdicts.
+        report: Holds the examples, and takes the verdicts.
 
     Raises:
         MissingError: Whisper cannot be loaded.
     """
     transcriber = Transcriber(whisper, runtime.device, planner)
-    takes = report.results.takes
+    examples = report.results.examples
     clips = [Clip(speech.audio, speech.sample_rate) for speech in report.results.speeches]
-    transcripts = transcriber.transcribe((clip, take.lang) for clip, take in zip(clips, takes, strict=True))
-    for take, heard in zip(takes, transcripts, strict=True):
-        take.heard = report.redact(heard)
-        take.error_rate = error_rate(take.text, heard, take.lang)
-        unit = "character" if take.lang in BY_CHARACTER else "word"
-        report.show(f"      {take.lang}, {take.mode}: {unit} error rate {take.error_rate:.0%}, heard {heard!r}")
+    transcripts = transcriber.transcribe((clip, example.lang) for clip, example in zip(clips, examples, strict=True))
+    for example, heard in zip(examples, transcripts, strict=True):
+        example.heard = report.redact(heard)
+        example.error_rate = error_rate(example.text, heard, example.lang)
+        unit = "character" if example.lang in BY_CHARACTER else "word"
+        report.show(
+            f"      {example.lang}, {example.mode}: {unit} error rate {example.error_rate:.0%}, heard {heard!r}"
+        )
         report.save()
-    # Whisper can repeat itself without end, and one such take must not decide a mean.
+    # Whisper can repeat itself without end, and one such example must not decide a mean.
     means = {
-        mode: statistics.mean(min(take.error_rate or 0, 1) for take in spoken)
-        for mode, spoken in by_mode(takes).items()
+        mode: statistics.mean(min(example.error_rate or 0, 1) for example in spoken)
+        for mode, spoken in by_mode(examples).items()
     }
     if BASELINE_MODE not in means:  # its failure is in the report already
         return
     baseline = means.pop(BASELINE_MODE)
     report.figure(f"mean error rate, {BASELINE_MODE}", baseline)
     if baseline > 0.5:
-        report.note(f"Whisper misheard most of {BASELINE_MODE}'s speech too, so listen to the takes yourself.")
+        report.note(f"Whisper misheard most of {BASELINE_MODE}'s speech too, so listen to the examples yourself.")
     for mode, mean in means.items():
         workaround = workarounds.for_mode(mode, runtime)
         report.judge("speech", f"mean error rate, {mode}", mean, baseline + ERROR_RATE_MARGIN, workaround, form=".0%")

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ttsaccel.bench.stages import describe_timings
-from ttsaccel.check.results import Finding, Results, SpokenTake
+from ttsaccel.check.results import Finding, Results, SpokenExample
 from ttsaccel.tts.speech import Speech
 
 HEAD = """<!doctype html>
@@ -63,28 +63,28 @@ def finding_row(finding: Finding) -> str:
     return f"{verdict}{names}<td>{escape(finding.detail)}{advice}</td>"
 
 
-def take_cell(take: SpokenTake, speech: Speech) -> str:
+def example_cell(example: SpokenExample, speech: Speech) -> str:
     lines = [
-        f"Real-time factor {take.real_time_factor:.3g}, first audio {take.first_audio_seconds:.2f} s",
-        describe_timings(take.stage_seconds),
+        f"Real-time factor {example.real_time_factor:.3g}, first audio {example.first_audio_seconds:.2f} s",
+        describe_timings(example.stage_seconds),
     ]
-    if take.cut_off:
+    if example.cut_off:
         lines.append("It was cut off.")
-    if take.error_rate is not None:
-        lines.append(f"Error rate {take.error_rate:.0%}: {take.heard}")
+    if example.error_rate is not None:
+        lines.append(f"Error rate {example.error_rate:.0%}: {example.heard}")
     source = "data:audio/wav;base64," + base64.b64encode(wav_bytes(speech)).decode()
     captions = "".join(f"<small>{escape(line)}</small>" for line in lines)
-    return f'<td><audio controls aria-label="{escape(take.mode)}" src="{source}"></audio>{captions}</td>'
+    return f'<td><audio controls aria-label="{escape(example.mode)}" src="{source}"></audio>{captions}</td>'
 
 
-def take_rows(results: Results) -> list[str]:
+def example_rows(results: Results) -> list[str]:
     """A row for each sentence, and a column for each mode."""
-    if not results.takes:
+    if not results.examples:
         return []
-    precisions = {take.mode: take.precision for take in results.takes}
-    languages = {take.text: take.lang for take in results.takes}
-    pairs = zip(results.takes, results.speeches, strict=False)
-    cells = {(take.text, take.mode): take_cell(take, speech) for take, speech in pairs}
+    precisions = {example.mode: example.precision for example in results.examples}
+    languages = {example.text: example.lang for example in results.examples}
+    pairs = zip(results.examples, results.speeches, strict=False)
+    cells = {(example.text, example.mode): example_cell(example, speech) for example, speech in pairs}
     headings = "".join(f"<th>{escape(mode)}<small>{escape(name)}</small></th>" for mode, name in precisions.items())
     rows = [f"<th>Sentence</th>{headings}"]
     for text, lang in languages.items():
@@ -100,7 +100,7 @@ def render(results: Results) -> str:
         HEAD,
         f'<h1 class="{results.status}">ttsaccel check: {HEADINGS[results.status]}</h1>\n',
         section("Verdicts", map(finding_row, results.findings)),
-        section("Takes", take_rows(results)),
+        section("Examples", example_rows(results)),
         section("Speed and memory", named_rows(figures)),
         section("Notes", (f"<td>{escape(note)}</td>" for note in results.notes)),
         section("Machine and model", named_rows(results.about)),

@@ -40,14 +40,14 @@ PROBE_TEXT = SENTENCES["en"][1]  # for the comparisons with float32
 @dataclass(frozen=True, kw_only=True)
 class CheckPlan:
     sentences: dict[str, list[str]]  # by language
-    longest_seconds: float = 10  # a take that runs away is cut off here, and not tried again
+    longest_seconds: float = 10  # an example that runs away is cut off here, and not tried again
     gpt_seconds: float = 4  # of codes, in each decoding that is compared
     audio_seconds: float = 2  # in the comparison of the flow model and the vocoder
     flow_steps: int = 8  # in that comparison, whose float32 side runs on the CPU
 
 
 def plan_for(planner: Planner, device: torch.device) -> CheckPlan:
-    """On a CPU each take of 2 or 2.5 is a matter of minutes, so there it is one sentence."""
+    """On a CPU each example of 2 or 2.5 is a matter of minutes, so there it is one sentence."""
     if device.type == "cpu" and planner.model in ("2", "2.5"):
         return CheckPlan(sentences={"en": SENTENCES["en"][:1]}, longest_seconds=4, flow_steps=4)
     return CheckPlan(sentences={lang: texts for lang, texts in SENTENCES.items() if lang in planner.languages})

@@ -10,7 +10,6 @@ from contextlib import suppress
 PATH = "<path>"
 QUOTED_PATH = re.compile(r"""(['"])(?:~|[A-Za-z]:)?[/\\].*?\1""")
 WORD_WITH_SEPARATOR = re.compile(r"\S*[/\\]\S*")
-STORED_SPEAKERS = re.compile(r"(?<=mean_condition_\* \().*(?=\))")  # as a fine-tune's warning lists them
 
 
 class Redactor:
@@ -34,7 +33,6 @@ class Redactor:
 
     def __call__(self, text: str) -> str:
         text = QUOTED_PATH.sub(PATH, text)
-        text = STORED_SPEAKERS.sub("<speakers>", text)
         for path in self.paths:
             text = re.sub(rf"(?<!\w){re.escape(path)}(?!\w)", PATH, text)
         text = WORD_WITH_SEPARATOR.sub(PATH, text)

@@ -13,12 +13,12 @@ from pathlib import Path
 from ttsaccel.bench.stages import describe_timings
 from ttsaccel.check import page
 from ttsaccel.check.privacy import Redactor
-from ttsaccel.check.results import Finding, Results, SpokenTake
+from ttsaccel.check.results import Finding, Results, SpokenExample
 from ttsaccel.errors import Error, InputError
 from ttsaccel.tts.speech import Speech
 from ttsaccel.util.files import atomic, writable
 
-FORMAT = 1
+FORMAT = 2
 FOLDER_NAME = "ttsaccel-check"
 JSON_NAME = "check.json"
 PAGE_NAME = "check.html"
@@ -125,21 +125,23 @@ class CheckReport:
         self.results.figures[name] = value
         self.save()
 
-    def note(self, message: str) -> None:
-        redacted = self.redact(message)
+    def note(self, message: str, for_files: str | None = None) -> None:
+        """Add a remark, once. `for_files` is another wording, without what only the terminal may show."""
+        redacted = self.redact(for_files or message)
         if redacted not in self.results.notes:
             self.show(f"note  {message}")
             self.results.notes.append(redacted)
             self.save()
 
-    def add_take(self, take: SpokenTake, speech: Speech) -> None:
+    def add_example(self, example: SpokenExample, speech: Speech) -> None:
         self.show(
-            f"      {take.lang}, {take.mode}: {take.seconds_of_speech:.1f} s of speech in {take.total_seconds:.2f} s, "
-            f"first audio {take.first_audio_seconds:.2f} s ({describe_timings(take.stage_seconds)})"
-            + (", cut off" if take.cut_off else "")
+            f"      {example.lang}, {example.mode}: "
+            f"{example.seconds_of_speech:.1f} s of speech in {example.total_seconds:.2f} s, "
+            f"first audio {example.first_audio_seconds:.2f} s ({describe_timings(example.stage_seconds)})"
+            + (", cut off" if example.cut_off else "")
         )
         self.results.speeches.append(speech)
-        self.results.takes.append(take)
+        self.results.examples.append(example)
         self.save()
 
     def save(self) -> None:
@@ -152,7 +154,7 @@ class CheckReport:
                 "findings": [asdict(finding) for finding in results.findings],
                 "figures": results.figures,
                 "notes": results.notes,
-                "takes": [asdict(take) for take in results.takes],
+                "examples": [asdict(example) for example in results.examples],
             }
             with atomic(self.folder / JSON_NAME) as file:
                 file.write(json.dumps(content, indent=1, ensure_ascii=False).encode(errors="replace"))

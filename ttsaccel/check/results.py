@@ -24,7 +24,7 @@ class Finding:
 
 
 @dataclass(kw_only=True)
-class SpokenTake:
+class SpokenExample:
     """One sentence, spoken in one mode."""
 
     lang: str
@@ -50,8 +50,8 @@ class Results:
     findings: list[Finding] = field(default_factory=list)
     figures: dict[str, float] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    takes: list[SpokenTake] = field(default_factory=list)
-    speeches: list[Speech] = field(default_factory=list)  # one for each take
+    examples: list[SpokenExample] = field(default_factory=list)
+    speeches: list[Speech] = field(default_factory=list)  # one for each example
 
     @property
     def failures(self) -> list[Finding]:

@@ -24,7 +24,7 @@ from ttsaccel.check.plan import CheckPlan, plan_for
 from ttsaccel.check.privacy import Redactor
 from ttsaccel.check.report import CheckReport, new_folder
 from ttsaccel.check.results import Finding, Results
-from ttsaccel.errors import Error, SynthesisError
+from ttsaccel.errors import Error, FallbackWarning, SynthesisError, UnusedSpeakersWarning
 from ttsaccel.models import loader
 from ttsaccel.models.gpt import Runtime
 from ttsaccel.tts.indextts import IndexTTS
@@ -32,7 +32,6 @@ from ttsaccel.tts.planner import Planner
 from ttsaccel.tts.voice import Voice
 from ttsaccel.tts.voice_cache import BUILT_IN, open_path
 
-FALLBACK = "ttsaccel cannot use"  # how a warning starts when slower code takes over
 REFERENCE = Runtime(torch.device("cpu"), "float32", accel=False)
 
 
@@ -61,16 +60,17 @@ def load(model: str | None, runtime: Runtime) -> IndexTTS:
 def warnings_reported(report: CheckReport, runtime: Runtime) -> Iterator[None]:
     """A kernel that fails its self-check at start-up is replaced with only a warning. Here that is a failure."""
 
-    def record(message: Warning | str, *_: Any) -> None:
-        text = str(message)
-        if text.startswith(FALLBACK) and not text.startswith(f"{FALLBACK} wetext"):
-            report.fail("kernels", "start-up", text, workarounds.for_kernels(runtime))
+    def record(warning: Warning | str, *_: Any) -> None:
+        if isinstance(warning, FallbackWarning):
+            report.fail("kernels", "start-up", str(warning), workarounds.for_kernels(runtime))
+        elif isinstance(warning, UnusedSpeakersWarning):
+            report.note(str(warning), for_files=str(UnusedSpeakersWarning(warning.path, ["<speakers>"])))
         else:
-            report.note(text)
+            report.note(str(warning))
 
     with warnings.catch_warnings():
-        warnings.filterwarnings("always", FALLBACK)
-        warnings.filterwarnings("ignore", ".*was cut off")  # each take says so itself
+        warnings.filterwarnings("always", category=FallbackWarning)
+        warnings.filterwarnings("ignore", module="ttsaccel$")  # about one request: `speak_all` notes those itself
         warnings.showwarning = record  # type: ignore[assignment]
         yield
 
@@ -89,6 +89,11 @@ def check_kernels(tts: IndexTTS, runtime: Runtime, report: CheckReport) -> None:
         with report.attempt(label, "self-check", workarounds.for_kernels(runtime)), working_on(tts.device):
             self_check()
             report.add(Finding(stage=label, subject="self-check", passed=True, detail=kernels))
+    if engine.kernel_choice:
+        report.results.about["step kernels"] = str(engine.kernel_choice)
+        report.note(f"The kernels of the decode step: {engine.kernel_choice}")
+        for trial in engine.kernel_choice.trials:
+            report.note(f"A candidate for {trial}")
     for name, reason in engine.fallbacks.items():
         report.note(f"The engine does not use {name}: {reason}")
 
@@ -152,7 +157,7 @@ def run_check(
         voice: The path of a clip or a saved voice, or a built-in name.
         output: The report's folder. By default it is a new one in the current folder.
         runtime: Where and how the model runs.
-        whisper: The Whisper model that transcribes the takes, or None for none.
+        whisper: The Whisper model that transcribes the examples, or None for none.
         show: Prints a line.
 
     Returns:

@@ -11,7 +11,7 @@ from ttsaccel.bench.timing import TimedSpeech, time_speech
 from ttsaccel.check import workarounds
 from ttsaccel.check.plan import CheckPlan
 from ttsaccel.check.report import CheckReport
-from ttsaccel.check.results import SpokenTake
+from ttsaccel.check.results import SpokenExample
 from ttsaccel.errors import InputError, SynthesisError, UnavailableError
 from ttsaccel.models.gpt import Runtime
 from ttsaccel.tts.indextts import IndexTTS
@@ -33,10 +33,10 @@ def speak(tts: IndexTTS, text: str, clip: Clip, mode: str, options: dict[str, An
 
 
 def warm_up(tts: IndexTTS, clip: Clip) -> None:
-    """Encode the voice and run every stage once, so that no take is charged for either."""
+    """Encode the voice and run every stage once, so that no example is charged for either."""
     fewest_steps = {"flow_steps": 1} if "flow_steps" in tts.keywords else {}
     call = {"text": "Hello there.", "voice": clip, "seed": 0, "max_mel_tokens": WARM_UP_CODES, **fewest_steps}
-    list(tts.infer_each([call]))  # an error would recur in the takes, which report it
+    list(tts.infer_each([call]))  # an error would recur in the examples, which report it
 
 
 def speakable(tts: IndexTTS, plan: CheckPlan, report: CheckReport) -> list[tuple[str, str]]:
@@ -53,14 +53,14 @@ def speakable(tts: IndexTTS, plan: CheckPlan, report: CheckReport) -> list[tuple
 
 
 def speak_all(tts: IndexTTS, runtime: Runtime, clip: Clip, plan: CheckPlan, report: CheckReport) -> None:
-    """Add a take of each sentence in each mode that this model was loaded for.
+    """Add an example of each sentence in each mode that this model was loaded for.
 
     Args:
         tts: The model.
         runtime: What it was loaded with.
         clip: The voice.
         plan: The sentences.
-        report: Receives the takes. A mode that fails is named there once, and is not tried again.
+        report: Receives the examples. A mode that fails is named there once, and is not tried again.
     """
     precision = stages.overall_precision(stages.precisions(tts.family, runtime))
     most_codes = round(plan.longest_seconds * tts.family.codes_per_second)
@@ -70,7 +70,7 @@ def speak_all(tts: IndexTTS, runtime: Runtime, clip: Clip, plan: CheckPlan, repo
         with report.attempt("speech", mode, workarounds.for_mode(mode, runtime)):
             for lang, text in sentences:
                 timed = speak(tts, text, clip, mode, {"lang": lang, "seed": 0, "max_mel_tokens": most_codes})
-                take = SpokenTake(
+                example = SpokenExample(
                     lang=lang,
                     text=text,
                     mode=mode,
@@ -82,27 +82,30 @@ def speak_all(tts: IndexTTS, runtime: Runtime, clip: Clip, plan: CheckPlan, repo
                     stage_seconds=timed.speech.timings,
                     cut_off=any(segment.finish_reason == "length" for segment in timed.speech.segments),
                 )
-                report.add_take(take, timed.speech)
+                report.add_example(example, timed.speech)
+                if not example.cut_off:  # which the example says itself
+                    for warning in timed.speech.warnings:
+                        report.note(warning)
 
 
-def by_mode(takes: list[SpokenTake]) -> dict[str, list[SpokenTake]]:
-    grouped: dict[str, list[SpokenTake]] = {}
-    for take in takes:
-        grouped.setdefault(take.mode, []).append(take)
+def by_mode(examples: list[SpokenExample]) -> dict[str, list[SpokenExample]]:
+    grouped: dict[str, list[SpokenExample]] = {}
+    for example in examples:
+        grouped.setdefault(example.mode, []).append(example)
     return grouped
 
 
-def real_time_factor(takes: list[SpokenTake]) -> float:
-    return sum(take.total_seconds for take in takes) / sum(take.seconds_of_speech for take in takes)
+def real_time_factor(examples: list[SpokenExample]) -> float:
+    return sum(example.total_seconds for example in examples) / sum(example.seconds_of_speech for example in examples)
 
 
 def sum_up(report: CheckReport) -> None:
-    """Add each mode's figures. Takes differ in length, so speeds are compared for each second of speech."""
-    grouped = by_mode(report.results.takes)
-    for mode, takes in grouped.items():
-        report.figure(f"real-time factor, {mode}, {takes[0].precision}", real_time_factor(takes))
+    """Add each mode's figures. Examples differ in length, so speeds are compared for each second of speech."""
+    grouped = by_mode(report.results.examples)
+    for mode, examples in grouped.items():
+        report.figure(f"real-time factor, {mode}, {examples[0].precision}", real_time_factor(examples))
     if "streamed" in grouped:
-        first_audio = statistics.median(take.first_audio_seconds for take in grouped["streamed"])
+        first_audio = statistics.median(example.first_audio_seconds for example in grouped["streamed"])
         report.figure("seconds to first audio, streamed", first_audio)
     baseline = grouped.get(BASELINE_MODE)
     for mode in ("exact", "fast"):

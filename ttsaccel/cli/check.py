@@ -17,7 +17,7 @@ def check(
     output: Annotated[
         Path | None, Option("--output", "-o", help="The report's folder. [default: a new one, ttsaccel-check]")
     ] = None,
-    verify: Annotated[bool, Option("--verify", help="Have Whisper give each take an error rate.")] = False,
+    verify: Annotated[bool, Option("--verify", help="Have Whisper give each example an error rate.")] = False,
     verify_model: Annotated[str | None, Option(help="[default: openai/whisper-large-v3-turbo]")] = None,
     device: shared.Device = None,
     precision: shared.Precision = "auto",
@@ -41,7 +41,7 @@ def check(
 
         whisper = os.path.expanduser(verify_model or WHISPER)
     report = run_check(model, voice, output, runtime, whisper, typer.echo)
-    typer.echo(f"Listen to the takes in {report.folder / PAGE_NAME}.")
+    typer.echo(f"Listen to the examples in {report.folder / PAGE_NAME}.")
     failures = report.results.failures
     if failures:
         lines = "\n".join(f"  {finding}" for finding in failures)

@@ -17,6 +17,7 @@ from ttsaccel.wrap import keywords, structure, trial
 from ttsaccel.wrap.call import Call
 from ttsaccel.wrap.rows import RowEngine
 
+PATCH_ATTRIBUTE = "_ttsaccel"  # under which a patched GPT holds its `Patch`
 POSITIONAL = ("input_ids", "generation_config", "logits_processor", "stopping_criteria", "prefix_allowed_tokens_fn")
 METHODS = ("generate", "generate_stream")
 
@@ -55,12 +56,12 @@ class Patch:
     @staticmethod
     def on(gpt: Any) -> "Patch | None":
         """Return the patch that is applied to `gpt`, if any."""
-        return vars(gpt).get("_ttsaccel")
+        return vars(gpt).get(PATCH_ATTRIBUTE)
 
     def apply(self, owner: Any) -> None:
         """Start the engine, then replace the GPT's methods. If the engine cannot start, nothing changes."""
         self.current()
-        self.gpt._ttsaccel = self
+        setattr(self.gpt, PATCH_ATTRIBUTE, self)
         self.gpt.generate = self.generate
         if structure.prefix_name(self.gpt) == "cached_prefix_emb":  # XTTS
             self.gpt.generate_stream = self.generate_stream
@@ -70,7 +71,7 @@ class Patch:
 
     def undo(self) -> None:
         """Put back what `apply` replaced. Calls under way finish, and then the engine is freed."""
-        for name in (*METHODS, "_ttsaccel"):
+        for name in (*METHODS, PATCH_ATTRIBUTE):
             vars(self.gpt).pop(name, None)
         vars(self.gpt).update(self.originals)
         if self.displaced_engine is not None:
@@ -120,7 +121,7 @@ class Patch:
         fingerprint = [getattr(self.gpt, "kv_cache", None)]
         for weight in self.gpt.parameters():
             # torch counts a tensor's changes in place, unless it was made in inference mode.
-            version = None if weight.is_inference() else weight._version
+            version = None if weight.is_inference() else weight._version  # noqa: SLF001
             fingerprint.append((weight.data_ptr(), weight.dtype, weight.shape, version))
         return fingerprint
 

@@ -57,7 +57,7 @@ def locate(model: Any) -> tuple[Any, Any]:
         owner = gpt
         gpt = getattr(owner, present[-1])  # the innermost: UnifiedVoice also has a `gpt`, which is only the layers
     if hasattr(gpt, "_orig_mod"):  # torch.compile's wrapper passes `generate` on to this
-        gpt = gpt._orig_mod
+        gpt = gpt._orig_mod  # noqa: SLF001  torch has no public name for it
     if isinstance(gpt, nn.Module) and all(hasattr(gpt, name) for name in ("generate", "transformer", "lm_head")):
         return owner, gpt
     for setup in ("post_init_gpt2_config", "init_gpt_for_inference"):

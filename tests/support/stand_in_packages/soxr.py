@@ -1,4 +1,4 @@
-"""Stands in for soxr on a GPU machine that lacks it. `tests/gpu_report.py` puts this folder on the path.
+"""Stands in for soxr on a GPU machine that lacks it. `pytest -m gpu` puts this folder on the path.
 
 Its filter differs a little from soxr's, so the recordings of 2 and 2.5 cannot be matched with it.
 """
