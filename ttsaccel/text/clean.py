@@ -72,7 +72,7 @@ class Cleaner:
             self._in_code = not self._in_code
         if not self._in_code:
             line = citations.without_citations(line, starts_line)
-        if starts_line:
+        if self._unfinished is None:
             kind, text = markdown.read_line(line, self._in_quotation)
             self._in_quotation = line.lstrip().startswith(">") and not text.startswith(">")
             if self._opens_block(kind, text):
