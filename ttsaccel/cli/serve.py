@@ -13,6 +13,7 @@ import typer
 from typer import Option
 
 from ttsaccel.cli import shared
+from ttsaccel.cli.speech_flags import AlignerFlag
 from ttsaccel.errors import InputError
 from ttsaccel.options import QUALITIES
 from ttsaccel.util import checks
@@ -42,6 +43,7 @@ def serve(
     backend: shared.Backend = "auto",
     cache_bytes: Annotated[int | None, Option(help="The most memory for each engine's KV cache.")] = None,
     glossary: shared.Glossary = None,
+    aligner: AlignerFlag = None,
     log_level: Annotated[str, Option(help="debug, info, warning or error. Requests are logged at info.")] = "info",
     log_json: Annotated[bool, Option("--log-json", help="Write each line of the log as JSON.")] = False,
 ) -> None:
@@ -79,6 +81,7 @@ def serve(
         # These import torch, so they come after the server has started to answer.
         from ttsaccel.accel.devices import pick_device, pick_precision
         from ttsaccel.models import loader
+        from ttsaccel.models.aligner import Aligner
         from ttsaccel.server import app
         from ttsaccel.server.replicas import deployed
         from ttsaccel.server.voices import Store
@@ -91,6 +94,7 @@ def serve(
             "backend": backend,
             "cache_bytes": cache_bytes,
             "glossary": read_glossary(glossary),  # a replica on another machine could not read the file
+            "aligner": Aligner(aligner).name,  # refuses a bad one before a long download
         }
         if not replicas:
             pick_precision(precision, pick_device(device))  # refuses a bad one before a long download

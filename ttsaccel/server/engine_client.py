@@ -5,10 +5,12 @@ import io
 from collections.abc import AsyncGenerator, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, Protocol
 
 from ttsaccel.audio.writer import EncoderSettings, Writer
 from ttsaccel.errors import NothingToSpeakError, SynthesisError
+from ttsaccel.models.indextts import hub
 from ttsaccel.server import wordless
 from ttsaccel.server.raw_audio import ENCODINGS, RawWriter
 from ttsaccel.server.text_feed import TextFeed
@@ -104,9 +106,12 @@ class LocalClient:
         self._threads = ThreadPoolExecutor(threads, "ttsaccel-request")
 
     def warm(self) -> None:
-        """Compile the kernels and load the text rules, which the first client would otherwise wait for."""
+        """Compile the kernels, and load the text rules and the aligner, or the first client would wait for them."""
         with self.tts.stream("It is 1 o'clock.", seed=0) as stream:
             next(stream)
+        aligner = self.tts.aligner
+        if isinstance(aligner.source, Path) or hub.cached(aligner.source, "model.safetensors"):  # else on first use
+            self.tts.infer("Yes.", seed=0, word_timestamps=True)
 
     async def speak(self, request: SpeechRequest) -> AsyncGenerator[AudioChunk, None]:
         loop = asyncio.get_running_loop()
