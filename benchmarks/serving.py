@@ -1,4 +1,4 @@
-"""Starts `ttsaccel serve` and measures it over HTTP: first audio, fairness, throughput, and a soak with disconnects.
+"""Starts `ttsaccel serve` and measures first audio, over HTTP and the WebSocket, fairness, throughput and a soak.
 
 The clients share the machine with the server. With `--against`, a second server runs from another source tree, and
 the two take turns at each measurement, so that their ratios are taken side by side.
@@ -8,6 +8,7 @@ import argparse
 import asyncio
 import functools
 import itertools
+import json
 import os
 import random
 import re
@@ -27,6 +28,7 @@ from typing import Any, NamedTuple
 import httpx2
 import numpy as np
 import psutil
+from websockets.asyncio.client import ClientConnection, connect
 
 FORTY_WORDS = (  # several, since how soon beams agree depends on the words
     "When the last train had left the station and the lamps along the river were lit, the old man closed his shop, "
@@ -47,7 +49,7 @@ SENTENCES = (
 BOOK = " ".join(FORTY_WORDS * 4)  # nearly as long as a request may be
 BOOKS = 8
 BYTES_PER_SECOND = 48000
-PARTS = ("first-audio", "newcomer", "throughput", "listeners", "soak")
+PARTS = ("first-audio", "socket", "newcomer", "throughput", "listeners", "soak")
 THIS_TREE = Path(__file__).resolve().parents[1]
 
 Figures = dict[str, float]
@@ -153,6 +155,52 @@ async def first_audio(http: httpx2.AsyncClient, beams: int, repeats: int) -> Fig
     first = median(reply.first_audio for reply in streamed)
     unstreamed = median(reply.elapsed for reply in whole)
     return {"first audio, s": first, "unstreamed, s": unstreamed, "share, %": 100 * first / unstreamed}
+
+
+async def first_audio_on_socket(socket: ClientConnection, text: str, seed: int, with_words: bool) -> float:
+    """Send a sentence and then the end of its context, as pipecat does, and read all of the reply."""
+    message = {
+        "context_id": secrets.token_hex(8),
+        "voice": {"id": "alloy"},
+        "output_format": {"container": "raw", "encoding": "pcm_s16le", "sample_rate": BYTES_PER_SECOND // 2},
+        "add_timestamps": with_words,
+        "max_buffer_delay_ms": 0,
+        "seed": seed,
+    }
+    start = time.perf_counter()
+    await socket.send(json.dumps(message | {"transcript": text, "continue": True}))
+    await socket.send(json.dumps(message | {"transcript": "", "continue": False}))
+    arrivals = []
+    while True:
+        reply = json.loads(await socket.recv())
+        if reply["type"] == "chunk":
+            arrivals.append(time.perf_counter() - start)
+        elif reply["type"] == "done":
+            return arrivals[0]
+        elif reply["type"] == "error":
+            sys.exit(f"A context failed: {reply['message']}")
+
+
+async def socket_beside_http(http: httpx2.AsyncClient, repeats: int) -> Figures:
+    """The same sentences and seeds go by each route in turn, on connections that are already open."""
+    url = str(http.base_url.copy_with(scheme="ws", path="/tts/websocket"))
+    over_http = []
+    over_socket = []
+    with_words = []
+    async with connect(url, additional_headers={"Authorization": http.headers["authorization"]}, proxy=None) as socket:
+        await first_audio_on_socket(socket, SENTENCES[0], 0, with_words=True)  # loads the aligner
+        for seed, text in itertools.product(range(1, repeats + 1), SENTENCES):
+            reply = await ask(http, text, seed=seed)
+            require_success([reply])
+            over_http.append(reply.first_audio)
+            over_socket.append(await first_audio_on_socket(socket, text, seed, with_words=False))
+            with_words.append(await first_audio_on_socket(socket, text, seed, with_words=True))
+    return {
+        "over HTTP, s": median(over_http),
+        "over the socket, s": median(over_socket),
+        "socket over HTTP, median of pairs": float(np.median(np.divide(over_socket, over_http))),
+        "the same with words": float(np.median(np.divide(with_words, over_http))),
+    }
 
 
 async def newcomer(http: httpx2.AsyncClient, seconds: float) -> Figures:
@@ -336,6 +384,9 @@ async def run(args: argparse.Namespace, flags: list[str]) -> bool:
             for beams in (3, 1):
                 measure = functools.partial(first_audio, beams=beams, repeats=args.repeats)
                 await compare(f"40 words, num_beams={beams}", servers, measure)
+        if "socket" in args.parts:
+            measure = functools.partial(socket_beside_http, repeats=args.repeats)
+            await compare("First audio of a sentence", servers[:1], measure)
         if "newcomer" in args.parts:
             measure = functools.partial(newcomer, seconds=args.seconds)
             await compare(f"A newcomer beside {BOOKS} long streams", servers, measure)
@@ -357,7 +408,7 @@ def main() -> None:
     parser.add_argument("--model", default="nano")
     parser.add_argument("--against", type=Path, metavar="TREE", help="another checkout of ttsaccel to compare with")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS, help="which measurements to take")
-    parser.add_argument("--repeats", type=int, default=7, help="of each 40-word sentence")
+    parser.add_argument("--repeats", type=int, default=7, help="of each sentence, for first audio")
     parser.add_argument("--clients", type=int, nargs="+", default=[1, 4, 16, 32], help="that never pause")
     parser.add_argument("--listeners", type=int, nargs="+", default=[8, 16, 24], help="who play in real time")
     parser.add_argument("--seconds", type=float, default=15, help="for each measurement under load")

@@ -6,11 +6,13 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
+import numpy as np
 import psutil
 import pytest
 
 from tests.server.serving import ASK, LONG, PATIENCE, command, decode, events, refused, same_sound, until
-from ttsaccel import InputError, MissingError, UnavailableError
+from tests.server.sockets import socket_to, streamed
+from ttsaccel import FLUSH, InputError, MissingError, UnavailableError
 from ttsaccel.cli.serve import serve
 from ttsaccel.server import listener, replicas
 
@@ -103,6 +105,18 @@ def test_two_replicas_keep_to_loopback_and_outlive_the_loss_of_one(tts, tmp_path
         refused(client.say(input="你好"), 400, "nothing to speak")
         with client.stream(input=LONG):
             pass
+        with socket_to(client) as agent:
+            for context in "ab":  # the second sentence of each must find the replica that spoke its first
+                agent.send(context, "Yes.", more=True, max_buffer_delay_ms=0)
+                agent.until(context, lambda heard: heard.audio)
+            agent.send("a", "No.")
+            both = streamed(tts, ["Yes.", FLUSH, "No."])
+            np.testing.assert_allclose(len(agent.end_of("a").samples), len(both), atol=2)
+            agent.send("b", LONG, more=True)
+            agent.cancel("b")
+            assert agent.end_of("b").last["type"] == "done"
+            agent.send("c", "你好")
+            assert agent.end_of("c").last["param"] == "transcript"
         until(client.idle)
         pages = client.metric("cache_pages")
         expected = tts.infer("Hello.", "baritone", seed=1)

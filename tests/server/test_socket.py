@@ -150,6 +150,13 @@ def test_text_over_the_limit_is_refused_after_what_came_before_is_spoken(socket,
     assert "at most 4096" in heard.last["message"] and len(heard.samples) == len(hello)
 
 
+def test_a_context_s_messages_are_bounded_as_a_body_is(socket, monkeypatch):
+    monkeypatch.setattr(limits, "BODY", 1000)
+    for _ in range(2):
+        socket.send("a", "", more=True, accent="x" * 400)
+    assert socket.end_of("a").last["status_code"] == 413
+
+
 def test_a_message_over_the_limit_closes_the_socket(socket):
     with pytest.raises(ConnectionClosed):
         socket.connection.send(" " * (limits.MESSAGE + 1))

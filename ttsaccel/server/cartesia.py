@@ -21,9 +21,21 @@ DEFAULT_BUFFER_DELAY_MS = 3000
 EMOTION_NAMES = {"scared": "afraid", "mad": "angry", "content": "calm"}
 
 
-class VoiceName(Strict):
-    model_config = ConfigDict(extra="allow")
+class Lenient(Strict):
+    """An object that may have fields which we lack. Only their names are kept."""
 
+    model_config = ConfigDict(extra="allow", protected_namespaces=())
+
+    def model_post_init(self, context: Any) -> None:
+        unknown = self.model_extra or {}
+        for name, value in list(unknown.items()):
+            if value is None or value is False:  # it asks for nothing, as pipecat's `use_normalized_timestamps`
+                del unknown[name]
+            else:
+                unknown[name] = True
+
+
+class VoiceName(Lenient):
     mode: Literal["id"] = "id"
     id: Name
 
@@ -34,17 +46,13 @@ class OutputFormat(Strict):
     sample_rate: Annotated[int, Field(ge=LOWEST_RATE, le=HIGHEST_RATE)]
 
 
-class GenerationConfig(Strict):
-    model_config = ConfigDict(extra="allow")
-
+class GenerationConfig(Lenient):
     speed: schema.Speed | None = None
     emotion: Name | None = None
 
 
-class Generation(Strict):
+class Generation(Lenient):
     """A message that asks for speech, or the body of `POST /tts/bytes`."""
-
-    model_config = ConfigDict(extra="allow", protected_namespaces=())
 
     transcript: Text = ""
     context_id: Name | None = None
@@ -77,10 +85,8 @@ class Generation(Strict):
         """Return a warning for each harmless field that we lack, and raise `ApiError` for any other."""
         warnings = []
         for part in (self, self.voice, self.generation_config):
-            if isinstance(part, Strict):
-                # pipecat sends `use_normalized_timestamps: false`, which asks for nothing.
-                unknown = {name: value for name, value in (part.model_extra or {}).items() if value is not False}
-                warnings += foreign.unused_field_warnings(unknown, schema.field_names(type(part)))
+            if isinstance(part, Lenient):
+                warnings += foreign.unused_field_warnings(part.model_extra or {}, schema.field_names(type(part)))
         return warnings
 
 

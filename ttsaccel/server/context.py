@@ -45,10 +45,12 @@ class ContextText:
         self._passage: Passage | None = None
         self._inherited: cartesia.Json = {}
         self._flushes = 0
+        self._size = 0
         self._timers: list[asyncio.TimerHandle] = []
 
-    def add(self, fields: cartesia.Json) -> None:
-        """Take a message. A bad one ends the text."""
+    def add(self, fields: cartesia.Json, size: int) -> None:
+        """Take a message of `size` bytes. A bad one ends the text."""
+        self._size += size
         try:
             message = cartesia.parse(self._inherited | fields)
             self._check(message)
@@ -81,8 +83,11 @@ class ContextText:
     def _check(self, message: cartesia.Generation) -> None:
         if self.has_ended and message.transcript.strip():
             raise ApiError(400, "This context's text has ended. Send more with a new context_id.", "context_id")
+        if self._size > limits.BODY:
+            raise ApiError(413, f"A context's messages may total {limits.BODY // limits.MIB} MiB.", code="too_large")
         transcript = self.transcript + message.transcript
-        if len(transcript.rstrip()) > limits.TEXT or len(transcript) + self._flushes > 2 * limits.TEXT:
+        is_end_mark = not message.continues and not message.transcript.strip()
+        if len(transcript) > limits.TEXT and not is_end_mark:
             advice = "Send the rest with a new context_id"
             raise ApiError(400, f"A context takes at most {limits.TEXT} characters. {advice}.", "transcript")
         schema.check_pauses(transcript, "transcript")

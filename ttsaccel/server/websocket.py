@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+from collections.abc import Coroutine
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -73,30 +74,35 @@ class Connection:
             event = await self._receive()
             if event["type"] == "websocket.disconnect":
                 return
+            data = event.get("text") or event.get("bytes") or ""
             try:
-                context_id, fields = read_message(event.get("text") or event.get("bytes") or "")
+                context_id, fields = read_message(data)
             except ApiError as error:
                 self._open(None).text.end(error)
             else:
-                await self._hand_over(context_id, fields)
+                await self._hand_over(context_id, fields, len(data))
             await asyncio.sleep(0)  # lets a new context start before it can be cancelled, and other clients be served
 
-    async def _hand_over(self, context_id: str, fields: cartesia.Json) -> None:
+    async def _hand_over(self, context_id: str, fields: cartesia.Json, size: int) -> None:
         if fields.get("cancel") is True:
             await self._cancel(context_id)
         elif context_id in self._contexts:
-            self._contexts[context_id].context.text.add(fields)
+            self._contexts[context_id].context.text.add(fields, size)
         else:
-            self._open(context_id).text.add(fields)
+            self._open(context_id).text.add(fields, size)
 
     def _open(self, context_id: str | None) -> Context:
         fields = {"socket": self._log_fields["id"], "context": context_id, "path": PATH, "status": None}
         context = Context(context_id, self._service, fields | {"client": self._log_fields.get("client")})
-        task = self._group.create_task(self._run_context(context))
-        self._contexts[context_id] = OpenContext(context, task)
+        self._contexts[context_id] = OpenContext(context, self._start(self._run_context(context)))
+        return context
+
+    def _start(self, sending: Coroutine[None, None, None]) -> asyncio.Task[None]:
+        """Send from a task of its own, so that a client who is slow to read can still cancel."""
+        task = self._group.create_task(sending)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
-        return context
+        return task
 
     async def _run_context(self, context: Context) -> None:
         error = await context.run(self._send_text)
@@ -113,7 +119,7 @@ class Connection:
         context, task = self._contexts.pop(context_id)
         task.cancel()
         await asyncio.wait([task])
-        await self._send_text(cartesia.done_reply(context_id, context.speech.warnings))
+        self._start(self._send_text(cartesia.done_reply(context_id, context.speech.warnings)))
 
     async def _send_text(self, text: str) -> None:
         try:
