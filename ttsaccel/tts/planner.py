@@ -165,20 +165,7 @@ class Planner:
             text, options.lang, options.text_normalization, options.max_text_tokens_per_segment
         )
 
-    # The old names, until their users have moved.
-    _with_glossary = with_glossary
-    _glossed = glossary_entries
-    _options = resolve_options
-    _reader = sentence_planner
-    _script = script
-
-    @property
-    def _model_config(self) -> ModelConfig:
-        return self.model_config
-
-    @_model_config.setter
-    def _model_config(self, model_config: ModelConfig) -> None:
-        self.model_config = model_config
+    _with_glossary = with_glossary  # until the demo has moved
 
 
 def _file_of(glossary: GlossarySource | None) -> Path | None:

@@ -156,6 +156,6 @@ def test_typical_sampling_gives_the_same_codes_with_and_without_accel(load, beam
 
 
 def test_typical_sampling_has_upstream_s_defaults(load):
-    options = load("1.5")._options
+    options = load("1.5").resolve_options
     assert sampling_of(options({})).typical_mass == sampling_of(options({"typical_mass": 0.9})).typical_mass == 1
     assert sampling_of(options({"typical_sampling": True})).typical_mass == 0.9

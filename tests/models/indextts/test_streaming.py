@@ -172,5 +172,5 @@ def test_the_planner_reads_no_weights(load, small, version, monkeypatch):
 )
 def test_arriving_text_keeps_its_language(small, text, lang):
     planner = Planner(small("2.5"))
-    plan = planner._reader(planner._options({}))
+    plan = planner.sentence_planner(planner.resolve_options({}))
     assert [piece.lang for sentence in sentences(text) for piece in plan(sentence).segments] == [lang] * 3
