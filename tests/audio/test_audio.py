@@ -1,9 +1,11 @@
 """Reference clips in, audio files out, and saved voices."""
 
+import gc
 import io
 import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ import torch
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
+from tests.support import unavailable
 from ttsaccel import InputError, Speech
 from ttsaccel.audio import reader
 from ttsaccel.audio.writer import SUFFIXES
@@ -77,6 +80,21 @@ def test_tags_and_a_cut_off_end_do_not_spoil_a_clip(tmp_path):
     for data in (tagged_in_chinese, tagged_in_chinese[:-501], mp3 + b"APETAGEX" + bytes(2000), mp3[:-50], flac[:-50]):
         clip = reader.read(data, 30)
         assert len(clip.samples) / clip.rate == pytest.approx(2, abs=0.3)
+
+
+def test_reading_leaves_no_threads_for_a_forked_child_to_wait_for(tmp_path):
+    tasks = Path("/proc/self/task")
+    if not tasks.exists():
+        unavailable("/proc, which lists a process's threads")
+    paths = [speech_of(tone(1, 16000), 16000).save(tmp_path / name) for name in ("a.wav", "a.flac", "a.mp3", "a.m4a")]
+    gc.disable()
+    try:
+        before = set(tasks.iterdir())
+        for path in paths:
+            reader.read(path, 30)
+        assert set(tasks.iterdir()) <= before
+    finally:
+        gc.enable()
 
 
 def test_arrays_of_any_layout(tts):

@@ -13,15 +13,16 @@ import yaml
 from safetensors.torch import save_file
 
 TRIMMED = Path(__file__).parent / "kit"
-WHOLE = Path(os.environ.get("TTSACCEL_KIT", Path(__file__).parents[4] / "shared" / "reference"))
+WHOLE = Path(os.environ.get("TTSACCEL_KIT", ""))
 VERSIONS = ["1.5", "2", "2.5"]
 
 
 def whole_kit():
     """It is not in the repository, so it is required only where TTSACCEL_KIT names it."""
+    if not os.environ.get("TTSACCEL_KIT"):
+        pytest.skip("TTSACCEL_KIT does not name the whole conformance kit")
     if not (WHOLE / "make_checkpoint.py").exists():
-        give_up = pytest.fail if os.environ.get("TTSACCEL_KIT") else pytest.skip
-        give_up(f"the whole conformance kit is not at {WHOLE}")
+        pytest.fail(f"the whole conformance kit is not at {WHOLE}")
     return WHOLE
 
 
