@@ -8,6 +8,7 @@ from ttsaccel.batch.plan import Plan
 from ttsaccel.batch.report import ChapterInfo
 from ttsaccel.batch.rows import Place, Row
 from ttsaccel.errors import InputError
+from ttsaccel.util.advice import Advice, Advised
 
 SPAN = re.compile(r"(\d{1,9})(?:\s*([-–])\s*(\d{1,9})?)?")
 
@@ -51,7 +52,7 @@ def check_no_chapter_is_lost(plan: Plan, chapters: list[list[Row]], numbers: lis
     held = sum(not texts.isdisjoint(telling) for texts in texts_by_chapter)
     if held > len(numbers):
         loss = f"{path} holds {held} chapters, and --chapters would leave it with {len(numbers)}."
-        plan.diagnostics.problem(Place(), f"{loss} Give another --output, or replace it with --force.")
+        plan.diagnostics.problem(Place(), Advised(loss, Advice.KEEP_WHOLE_BOOK))
 
 
 def rows_by_chapter(plan: Plan) -> list[list[Row]]:
@@ -85,6 +86,7 @@ def parse(given: Any, count: int) -> list[int]:
         first = int(first_digits)
         last = int(last_digits or count) if dash else first
         if not 1 <= first <= last <= count:
-            raise InputError(f"--chapters {span}: the chapters run from 1 to {count}. --dry-run lists them.")
+            fact = f"--chapters {span}: the chapters run from 1 to {count}."
+            raise InputError(Advised(fact, Advice.LIST_CHAPTERS))
         numbers.update(range(first, last + 1))
     return sorted(numbers)

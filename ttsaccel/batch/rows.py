@@ -1,6 +1,6 @@
 """What every kind of input is turned into: rows to speak, and the files that they make."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -94,10 +94,13 @@ class Diagnostics:
 
     problems: dict[str, list[Place]] = field(default_factory=dict)
     notes: dict[str, list[Place]] = field(default_factory=dict)
+    errors: dict[str, InputError] = field(default_factory=dict)  # behind the problems that were raised as errors
     only_missing: bool = True  # whether every problem is a file or voice that does not exist
 
     def problem(self, place: Place, error: InputError | str) -> None:
         self.problems.setdefault(str(error), []).append(place)
+        if isinstance(error, InputError):
+            self.errors.setdefault(str(error), error.with_traceback(None))
         if not isinstance(error, MissingError):
             self.only_missing = False
 
@@ -115,15 +118,40 @@ class Diagnostics:
             self.problem(place, error)
 
     def stop_at_problems(self, file: Path) -> None:
-        """Raise one InputError or MissingError that lists every problem, if there are any."""
-        if not self.problems:
-            return
-        error_class = MissingError if self.only_missing else InputError
-        lines = [f"{file.name} cannot be rendered:", *listed(self.problems)]
-        raise error_class("\n  ".join(lines))
+        """Raise one error that lists every problem, if there are any."""
+        if self.problems:
+            error_class = MissingFiles if self.only_missing else Problems
+            raise error_class(file.name, self)
 
 
-def listed(messages: dict[str, list[Place]]) -> list[str]:
+class Problems(InputError):
+    """All that is wrong with a job's file.
+
+    Attributes:
+        file_name: The input's.
+        diagnostics: Each problem, with its places.
+    """
+
+    def __init__(self, file_name: str, diagnostics: Diagnostics) -> None:
+        self.file_name = file_name
+        self.diagnostics = diagnostics
+        super().__init__(self.worded(str))
+
+    def __reduce__(self) -> tuple[type, tuple[str, Diagnostics]]:
+        return type(self), (self.file_name, self.diagnostics)
+
+    def worded(self, word: Callable[[str | InputError], str]) -> str:
+        """Return the message, with each problem as `word` puts it."""
+        errors = self.diagnostics.errors
+        lines = listed(self.diagnostics.problems, lambda message: word(errors.get(message, message)))
+        return "\n  ".join([f"{self.file_name} cannot be rendered:", *lines])
+
+
+class MissingFiles(Problems, MissingError):
+    """The only problems are files or voices that do not exist."""
+
+
+def listed(messages: dict[str, list[Place]], word: Callable[[str], str] = str) -> list[str]:
     """Word messages with their places, in the file's order. A message that many rows share takes one line."""
 
     def first_place(message: str) -> tuple[str, int]:
@@ -136,5 +164,5 @@ def listed(messages: dict[str, list[Place]]) -> list[str]:
         where = ", ".join(places[:PLACES_SHOWN])
         if len(places) > PLACES_SHOWN:
             where += f" and {len(places) - PLACES_SHOWN:,} more"
-        lines.append(f"{where}: {message}" if where else message)
+        lines.append(f"{where}: {word(message)}" if where else word(message))
     return lines

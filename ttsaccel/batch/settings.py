@@ -11,6 +11,7 @@ from typing import Any
 from ttsaccel.audio import writer
 from ttsaccel.batch.readers import fields
 from ttsaccel.errors import InputError
+from ttsaccel.options import Options
 from ttsaccel.text.glossary import read_glossary
 from ttsaccel.util import checks
 from ttsaccel.util.files import PathLike
@@ -202,7 +203,7 @@ def parse_rate(name: str, value: Any) -> int:
         if number > 0 and number == int(number):
             return int(number)
     example = "44100" if name == "sample_rate" else "192 (kbit/s)"
-    raise InputError(f"{name} must be a whole number such as {example}, not {value!r:.80}.")
+    raise InputError(f"{name} must be a whole number such as {example}, not {value!r:.80}.", param=name)
 
 
 def check_values(settings: Settings) -> None:
@@ -275,6 +276,8 @@ def check_together(settings: Settings, kind: str) -> None:
         faults.append("--paragraph-pause is for books.")
     if settings.dialogue_voice is not None and kind != "book":
         faults.append("--dialogue-voice is for books.")
+    if kind == "book" and settings.defaults.get("max_speed", Options.max_speed) != Options.max_speed:
+        faults.append("--max-speed is for subtitles, and for rows that have a duration.")
     if "duration" in settings.defaults and kind != "manifest":
         faults.append("duration is for manifests.")
     if kind == "subtitles" and not joined and not settings.exports_only:

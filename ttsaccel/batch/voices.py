@@ -10,6 +10,7 @@ from ttsaccel.batch.rows import Reference
 from ttsaccel.batch.settings import Settings
 from ttsaccel.errors import InputError, MissingError
 from ttsaccel.tts.voice_cache import BUILT_IN
+from ttsaccel.util.advice import Advice, Advised
 from ttsaccel.util.files import InputFiles, PathLike
 
 
@@ -73,7 +74,7 @@ class VoiceResolver:
         """
         if not self.knows(name):
             known = ", ".join(sorted(self._named)[:20])
-            raise MissingError(f"There is no voice {name[:200]!r}. Add it with --voices or --speaker. Known: {known}.")
+            raise MissingError(Advised(f"There is no voice {name[:200]!r}.", Advice.ADD_VOICE, f"Known: {known}."))
         first, *others = self._named[folded(name)]
         if others:
             raise InputError(f"Voice {name!r} could be {first.name} or {others[0].name}. Keep one.")
@@ -123,7 +124,7 @@ class VoiceResolver:
     def _reference(self, name: str, path: Path) -> Reference:
         if path not in self._digests:
             if not os.path.isfile(path):
-                raise MissingError(f"There is no voice file {name[:200]!r}.")
+                raise MissingError(Advised(f"There is no voice file {name[:200]!r}.", Advice.CHECK_VOICE_PATH))
             try:
                 self._digests[path] = digest(path)
             except OSError as error:

@@ -23,6 +23,7 @@ from ttsaccel.batch.store.takes import Outcome, Take, key_of, seed_of
 from ttsaccel.errors import Error, InputError, UnavailableError
 from ttsaccel.tts import captions
 from ttsaccel.tts.word_times import shifted
+from ttsaccel.util.advice import Advice, Advised
 
 DISK_FULL = {errno.ENOSPC, getattr(errno, "EDQUOT", errno.ENOSPC)}
 LOWEST_RMS = -23  # dB: the range that shops usually take
@@ -39,7 +40,7 @@ def disk_errors_named() -> Iterator[None]:
         raise
     except OSError as error:
         if error.errno in DISK_FULL:
-            raise UnavailableError("The disk is full. Make room, and the same command goes on from here.") from error
+            raise UnavailableError(Advised("The disk is full.", Advice.MAKE_ROOM)) from error
         raise InputError(f"Cannot use {error.filename or 'the folder'}: {error.strerror or error}.") from error
 
 

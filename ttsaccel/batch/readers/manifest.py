@@ -10,6 +10,7 @@ from ttsaccel.batch.settings import Settings
 from ttsaccel.batch.voices import VoiceResolver
 from ttsaccel.errors import InputError
 from ttsaccel.util import checks
+from ttsaccel.util.advice import Advice, Advised
 
 SILENCES = ("silence_before_ms", "silence_after_ms")
 LATEST_START = 24 * 3600  # seconds
@@ -126,7 +127,7 @@ def output_of(
         prefix = f"{settings.output_prefix}-" if settings.output_prefix else ""
         return settings.output_dir / f"{prefix}{number:04}{settings.suffix}"
     if "output" not in given and not settings.output:
-        raise InputError("The row has no output. Give it one, or use --output-dir or --output.")
+        raise InputError(Advised("The row has no output.", Advice.GIVE_OUTPUT))
     return voices.path(values["output"]) if "output" in values else None
 
 

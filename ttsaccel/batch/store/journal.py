@@ -21,6 +21,7 @@ from ttsaccel.batch.store.takes import Take, TakeRequest, delete_audio, encode_a
 from ttsaccel.batch.voices import digest
 from ttsaccel.errors import InputError
 from ttsaccel.tts.speech import Speech
+from ttsaccel.util.advice import Advice, Advised
 from ttsaccel.util.files import open_draft
 
 FOLDER = ".ttsaccel"
@@ -226,7 +227,7 @@ class Journal:
             cause = "was changed after it was written"
         else:
             cause = "exists, and is not this job's"
-        raise InputError(f"{path} {cause}. Move it, or replace it with --force.")
+        raise InputError(Advised(f"{path} {cause}.", Advice.MOVE_OR_FORCE))
 
     @contextmanager
     def writing(
