@@ -107,7 +107,7 @@ def open_history(file: Path, settings: Settings, outputs: list[Output], journal:
 
 def stores_near(file: Path, journal: Journal) -> list[Path]:
     """An export that names no output cannot know where the input was rendered, so it looks in the likely folders."""
-    stores = set()
+    stores: set[Path] = set()
     for folder in {file.absolute().parent, journal.folder, Path.cwd()}:
         for pattern in (FOLDER, f"*/{FOLDER}", f"*/*/{FOLDER}"):
             stores.update(path.resolve() for path in folder.glob(pattern))

@@ -263,8 +263,8 @@ class OutputWriter:
             self._write_table(self.settings.report, data, "report")
         if self.settings.export:
             self._write_export(self.settings.export, results)
-        paths = [path for output in self.plan.outputs for path in (output.path, *output.captions)]
-        paths += [self.settings.report, self.settings.export]
+        audio_and_captions = [path for output in self.plan.outputs for path in (output.path, *output.captions)]
+        paths = [*audio_and_captions, self.settings.report, self.settings.export]
         return results, [path for path in paths if path and path in self.files]
 
     def _write_export(self, path: Path, results: list[Result]) -> None:
