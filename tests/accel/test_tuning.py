@@ -276,6 +276,14 @@ def test_dependent_launches_need_the_card_and_the_driver(monkeypatch, capability
     assert candidates.has_dependent_launches(GPU) == has
 
 
+def test_a_search_that_fails_leaves_the_standard_kernels_and_settles_nothing(card, monkeypatch):
+    card.times = {(4, FUSED): 600}
+    with monkeypatch.context() as patch:
+        patch.setattr(card, "prepare", lambda block: 1 / 0)
+        assert str(card.start()).startswith("standard (timing failed with ZeroDivisionError")
+    assert card.start().plans == {4: FUSED}
+
+
 def test_float32_has_nothing_to_choose(triton, properties):
     assert "half precision" in str(choose.choose(TritonBackend(DECODER, GPU, "float32"), True))
 

@@ -97,7 +97,7 @@ def capturing(graph, pool=None, stream=None, capture_error_mode="global"):
 
 
 def install(monkeypatch):
-    stream = SimpleNamespace(wait_stream=lambda other: None)
+    stream = SimpleNamespace(wait_stream=lambda other: None, synchronize=lambda: None)
     names = {
         "CUDAGraph": Graph,
         "graph": capturing,
@@ -105,7 +105,6 @@ def install(monkeypatch):
         "Stream": lambda: stream,
         "current_stream": lambda: stream,
         "stream": nullcontext,
-        "synchronize": lambda device=None: None,
     }
     for name, value in names.items():
         monkeypatch.setattr(torch.cuda, name, value)

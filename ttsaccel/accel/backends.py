@@ -274,6 +274,7 @@ class NumbaBackend(Backend):
         from ttsaccel.kernels import numba_ops
 
         self.ops = numba_ops
+        self._arrays_of = numba_ops.arrays
         super().__init__(decoder, device, precision)
         self.model = numba_ops.Transformer(decoder.layers, decoder.final_norms, decoder.head, self.heads)
         self.head_size = self.model.head_size
@@ -283,7 +284,7 @@ class NumbaBackend(Backend):
     def _views(self, sequences: SequenceState) -> Any:
         """The state as numpy views. Making them for every kernel would cost more than sampling does."""
         if sequences is not self._viewed:
-            self._arrays = sequences._make(field.numpy() for field in sequences)
+            self._arrays = self._arrays_of(sequences)
             self._viewed = sequences
         return self._arrays
 

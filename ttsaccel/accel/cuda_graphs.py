@@ -53,7 +53,7 @@ def has_recovered() -> bool:
     """After a failed capture: whether the device still works, and torch's allocator has left capture mode.
 
     torch can leave it in that mode for good. It then frees no cached memory, and does not wait for any stream when
-    asked to, which its statistics show.
+    asked to, which its statistics show. The caller holds `CAPTURING`.
     """
     if not torch.cuda.is_initialized():
         return True

@@ -48,7 +48,6 @@ def choose(model: TritonBackend, may_search: bool, clock: Clock = time.perf_coun
 
     Raises:
         UnavailableError: A candidate left the device unusable.
-        Exception: The standard kernels failed.
     """
     reason = "TTSACCEL_TUNE is 0" if os.environ.get("TTSACCEL_TUNE") == "0" else obstacle(model)
     if reason:
@@ -71,6 +70,11 @@ def choose(model: TritonBackend, may_search: bool, clock: Clock = time.perf_coun
         return Choice(remark="the cache folder cannot be written")
     except torch.OutOfMemoryError:
         return Choice(remark="the GPU had too little free memory to time the others")
+    except UnavailableError:
+        raise
+    except Exception as error:  # if the standard kernels are at fault, the engine's own start finds that next
+        cause = str(error).strip().partition("\n")[0]
+        return Choice(remark=f"timing failed with {type(error).__name__}: {cause}")
     finally:
         with cuda_graphs.CAPTURING:  # freeing device memory would spoil another model's capture
             gc.collect()  # the engine sizes its cache from free memory

@@ -144,9 +144,10 @@ class StepProbe:
         return self._capturer(functools.partial(self._runner.step, shape), warm_ups=1)
 
     def _time(self, graph: torch.cuda.CUDAGraph) -> float:
-        torch.cuda.synchronize()
+        stream = torch.cuda.current_stream()  # a wait for the whole device would spoil another thread's capture
+        stream.synchronize()
         start = self._clock()
         for _ in range(TIMED_STEPS):
             graph.replay()
-        torch.cuda.synchronize()
+        stream.synchronize()
         return 1e6 * (self._clock() - start) / TIMED_STEPS

@@ -144,7 +144,8 @@ class Search:
         except Exception as error:  # compilers and drivers raise anything
             cause = str(error).strip().partition("\n")[0]
             trial.problem = f"{type(error).__name__}: {cause}"
-            device_works = cuda_graphs.has_recovered()
+            with cuda_graphs.CAPTURING:
+                device_works = cuda_graphs.has_recovered()
             if not device_works:
                 raise UnavailableError(
                     f"The GPU failed while ttsaccel tried the kernels '{trial.name}' ({trial.problem}). "

@@ -32,6 +32,8 @@ def embed_rows(sequences: Any, rows: Array, tokens: Array, positions: Array, pag
     return x, slots, lengths
 
 
-def embed(sequences: SequenceState, rows: Tensor, tokens: Tensor, positions: Tensor, page: int) -> tuple[Tensor, ...]:
+def embed(
+    sequences: SequenceState, rows: Tensor, tokens: Tensor, positions: Tensor, page: int
+) -> tuple[Tensor, Tensor, Tensor]:
     x, slots, lengths = embed_rows(arrays(sequences), rows.numpy(), tokens.numpy(), positions.numpy(), page)
     return torch.from_numpy(x), torch.from_numpy(slots), torch.from_numpy(lengths)

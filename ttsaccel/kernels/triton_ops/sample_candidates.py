@@ -258,8 +258,9 @@ def sample_candidates_kernel(
 
 
 def sample_candidates(
-    logits: Tensor, sequences: state.SequenceState, rows: Tensor, controls: c.Controls
+    logits: Tensor, sequences: state.SequenceState, rows: Tensor, controls: c.Controls | None
 ) -> state.Candidates:
+    assert controls is not None  # each row skips them for itself, so Triton's backends always pass them
     count, vocab = logits.shape
     stride = 16 * triton.cdiv(vocab, 16)  # for wide loads
     candidates = state.Candidates.empty(count, logits.device)

@@ -7,6 +7,9 @@ With a dependent launch, a kernel starts while those ahead of it still run. Unti
 weights, and write nothing. Every program must then wait, since the next kernel waits for this one alone.
 """
 
+# Triton unrolls loops over tuples that grow, and takes no annotation on them.
+# mypy: disable-error-code="assignment, var-annotated"
+
 from collections.abc import Sequence
 
 import torch
