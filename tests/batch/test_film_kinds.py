@@ -46,6 +46,7 @@ def codecs(name):
         ("film.vob", f"{H264} -c:a mp2", [0]),  # most of its packets have no time
         ("film.avi", f"{H264} -c:a mp3", [0]),
         ("film.avi", "-c:v mpeg4 -bf 2 -c:a mp3", [0]),
+        ("film.mxf", "-c:v mpeg2video -bf 2 -c:a pcm_s16le", [0]),
     ],
 )
 def test_every_frame_follows_the_one_before(name, arguments, offsets):
@@ -61,6 +62,13 @@ def test_every_frame_follows_the_one_before(name, arguments, offsets):
             sound = heard(output, track)
             assert len(sound) / RATE == pytest.approx(seconds, abs=0.2)
             assert level_at(sound, 440, seconds - 1, seconds - 0.2) == pytest.approx(LEVEL, rel=0.1)
+
+
+def test_the_time_between_two_recordings_is_kept_and_named():
+    parts = [ffmpeg(f"{SCENE} {H264} -output_ts_offset {offset}", "film.ts").read_bytes() for offset in (1, 7)]
+    [note] = copied(write("film.ts", b"".join(parts)), "dub.mp4")
+    assert "4 s are missing at 0:00:02" in note
+    assert frame_times("dub.mp4")[-1] == pytest.approx(8, abs=0.1)
 
 
 def test_a_repeated_frame_time_is_repaired():

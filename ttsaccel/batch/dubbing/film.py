@@ -87,7 +87,7 @@ def scan(container: Any, frame_times: times.FrameTimes | None) -> dict[int, Stre
 
 
 def damage_of(sound: StreamScan | None, picture: StreamScan | None) -> str | None:
-    if sound and not sound.plays:
+    if sound and sound.end is not None and not sound.plays:  # a track may also be empty
         return "its sound does not play"
     if sound and sound.lost > MOST_LOST:
         return f"{sound.lost:.0f} s of its sound cannot be decoded, from {clock(sound.first_loss)} on"

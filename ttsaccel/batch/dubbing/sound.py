@@ -11,7 +11,7 @@ from ttsaccel.batch.dubbing import times
 from ttsaccel.errors import InputError, MissingError
 
 # Plain containers only: a playlist would make FFmpeg open other files.
-CONTAINERS = "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,wav,w64,aiff,caf,flac,mp3,aac,ac3,eac3,dts"
+CONTAINERS = "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,mxf,nut,rm,wtv,dv,ivf,wav,w64,aiff,caf,flac,mp3,aac,ac3,eac3,dts"
 JITTER = 0.05  # seconds by which a frame's time may be off before silence is added or samples are dropped
 LONGEST_BLOCK = 65536  # samples
 
@@ -106,7 +106,7 @@ class SoundDecoder:
         block = interleaved.T[:, max(0, -gap) :].astype(np.float32)
         self._position += max(0, gap) + block.shape[1]
         if block.size:
-            yield block / 2**31 if self.channels == 1 else block
+            yield block / np.float32(2**31) if self.channels == 1 else block
 
 
 class SoundReader:

@@ -88,6 +88,8 @@ class Copier(Carrier):
             stream = self._declare_through_stand_in()
         if is_mp4(self.target) and source.codec_context is not None:
             self._suit_to_mp4(stream.codec_context)
+        elif source.codec_context is not None and source.codec_context.name == "rawvideo":
+            stream.codec_context.codec_tag = source.codec_context.codec_tag  # which names its pixel format
         elif source.type == "audio":
             # PyAV 19 would have players skip the trimmed sound, which `carry` leaves out.
             padding = getattr(source.codec_context, "initial_padding", 0)
