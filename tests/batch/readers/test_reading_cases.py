@@ -2,18 +2,19 @@
 
 import json
 import re
-from pathlib import Path
 
 from tests.batch import rows
+from tests.models.indextts.folders import whole_kit
 from tests.models.indextts.test_text import pieces
-from tests.support import unavailable
 
-CASES = Path(__file__).parents[4] / "shared" / "reading"
+
+def cases_folder():
+    return whole_kit().parent / "reading"
 
 
 def spoken(case):
     if "file" in case:
-        texts = [(row.text, row.options.get("lang")) for row in rows(CASES / case["file"])]
+        texts = [(row.text, row.options.get("lang")) for row in rows(cases_folder() / case["file"])]
     else:
         texts = [(case["text"], case.get("lang"))]
     return " ".join(segment.text for text, lang in texts for segment in pieces(case["model"], text, lang))
@@ -25,9 +26,7 @@ def is_right(case, words):
 
 
 def test_every_shared_case_is_read_rightly():
-    if not CASES.exists():
-        unavailable(f"the reading cases are not at {CASES}")
-    cases = [json.loads(line) for line in (CASES / "cases.jsonl").read_text("utf-8").splitlines()]
+    cases = [json.loads(line) for line in (cases_folder() / "cases.jsonl").read_text("utf-8").splitlines()]
     readings = [(case, spoken(case)) for case in cases]
     assert readings
     assert {case["kind"]: words for case, words in readings if not is_right(case, words)} == {}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ttsaccel.batch.readers import tags
 from ttsaccel.batch.readers.paragraphs import Paragraph
-from ttsaccel.text.split import CJK
+from ttsaccel.text.language import CJK
 
 TOGGLE = "\0"  # marks where speech starts or ends: no text holds it
 # Each opening quote, and the quotes that may close it.

@@ -9,7 +9,7 @@ from ttsaccel.batch.readers.paragraphs import Paragraph, unwrapped
 from ttsaccel.batch.readers.styles import Styles
 from ttsaccel.batch.rows import Diagnostics, Place, count_rows
 from ttsaccel.text import mathml
-from ttsaccel.text.split import CJK
+from ttsaccel.text.language import CJK
 
 HEADINGS = {f"h{level}": level for level in range(1, 7)}
 BLOCKS = {

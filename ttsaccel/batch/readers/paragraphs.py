@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from ttsaccel.batch.rows import Place
 from ttsaccel.text import hyphens
+from ttsaccel.text.language import CJK
 from ttsaccel.text.sentences import CLOSERS, STOPS, WIDE_STOPS
-from ttsaccel.text.split import CJK
 
 WRAPPED_CJK = re.compile(rf"(?<=[{CJK}，！？])\n(?=[{CJK}])")
 

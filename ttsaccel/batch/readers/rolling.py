@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from ttsaccel.batch.readers.cues import Cue
-from ttsaccel.text.split import CJK
+from ttsaccel.text.language import CJK
 
 LONGEST_GAP = 0.25  # seconds between two cues of one roll
 LONGEST_HOLD = 0.05  # seconds: automatic captions show each finished line once more, for an instant
