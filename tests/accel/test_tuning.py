@@ -18,7 +18,7 @@ from ttsaccel.accel.tuning.choice import Choice, Trial
 from ttsaccel.bench.rows import kernel_rows
 from ttsaccel.cli.tune import tune
 from ttsaccel.errors import FallbackWarning
-from ttsaccel.kernels import step_plan
+from ttsaccel.kernels import reference, step_plan
 from ttsaccel.kernels.step_plan import StepPlan, Tile
 
 DECODER = Decoder.from_transformers(models.tiny(32, 1, layers=1, positions=24))
@@ -79,7 +79,9 @@ def properties(monkeypatch, tmp_path):
 
 
 @pytest.fixture
-def model(triton, properties):
+def model(triton, properties, monkeypatch):
+    for name in ("sample_candidates", "beam_step"):  # no plan changes them, and they are slow to interpret
+        monkeypatch.setattr(triton, name, getattr(reference, name))
     return TritonBackend(DECODER, GPU, "bfloat16")
 
 

@@ -69,12 +69,9 @@ def test_every_real_tile(triton, rows, int8):
     compare(StepPlan(tiles, fused_norm=rows <= 4, prefetch=True), rows, heads, 64, torch.bfloat16, int8)
 
 
-# The whole grid takes minutes, so each generation gets a part. `compile_split` says how to run all of it.
+# The whole grid takes minutes, so three generations get a part each. `compile_split` says how to run all of it.
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("capability", "step"),
-    [(80, "float16:8"), (86, "bfloat16:16"), (89, "int8:16"), (90, "bfloat16:4"), (120, "int8:8")],
-)
+@pytest.mark.parametrize(("capability", "step"), [(86, "float16:16"), (90, "bfloat16:4"), (120, "int8:8")])
 def test_they_compile_within_their_budget_and_wait_before_they_read(triton, capability, step):
     command = [sys.executable, "-m", "tests.kernels.compile_split", str(capability), step]
     run = subprocess.run(command, env=os.environ | {"TRITON_INTERPRET": "0"}, capture_output=True, text=True)

@@ -135,6 +135,7 @@ class TorchBackend(Backend):
 
     name = "torch"
     ops: TransformerOps = reference
+    prefills_in_graphs = True
     packs_in_graphs = False  # whether prefill's attention reads the prompts' bounds on the device alone
 
     def __init__(self, decoder: Decoder, device: torch.device, precision: str) -> None:
@@ -247,7 +248,7 @@ class FlashBackend(TritonBackend):
     """flash-attn for prefill, and for steps with no beams. Triton for all the rest."""
 
     name = "flash"
-    packs_in_graphs = False
+    prefills_in_graphs = False
 
     def __init__(self, decoder: Decoder, device: torch.device, precision: str) -> None:
         self.flash = importlib.import_module("ttsaccel.kernels.flash")

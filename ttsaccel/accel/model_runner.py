@@ -118,7 +118,7 @@ class ModelRunner:
 
     def capture_starts(self) -> None:
         """Capture the graphs that start a request. If that fails, warn and go on without them."""
-        if not isinstance(self.model, TorchBackend):
+        if not (isinstance(self.model, TorchBackend) and self.model.prefills_in_graphs):
             return
         try:
             self.prefill_graphs = PrefillGraphs(self.model, self.kv)
