@@ -20,7 +20,7 @@ from fastapi import FastAPI
 from fastapi.responses import StreamingResponse
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 
-from ttsaccel.demo import page
+from ttsaccel.demo import language, page, scripts
 from ttsaccel.demo.batch_tab import routes
 from ttsaccel.demo.batch_tab.jobs import BrowserJobs
 from ttsaccel.demo.sandbox import SandboxMiddleware
@@ -119,6 +119,9 @@ def page_url(host: str, port: int) -> str:
 def application(blocks: gr.Blocks, tasks: PageTasks, jobs: BrowserJobs, folder: Path) -> FastAPI:
     app = FastAPI(openapi_url=None)
     app.add_middleware(SandboxMiddleware, folder=folder)
+    app.add_middleware(scripts.ScriptMiddleware)
+    app.add_middleware(language.LanguageMiddleware)
+    app.include_router(scripts.router())
     app.include_router(routes.router(jobs))
 
     @app.get("/sound/{token}")
@@ -130,7 +133,8 @@ def application(blocks: gr.Blocks, tasks: PageTasks, jobs: BrowserJobs, folder: 
         blocks,
         "",
         theme=page.theme(),
-        css=page.asset("page.css"),
+        css=scripts.asset("page.css") + scripts.asset("batch_tab/tab.css"),
+        i18n=language.gradio_translations(),
         footer_links=[],
         max_file_size=LARGEST_UPLOAD,
         ssr_mode=False,

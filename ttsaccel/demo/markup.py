@@ -12,6 +12,7 @@ from urllib.parse import quote
 import numpy as np
 from matplotlib.image import imsave
 
+from ttsaccel.demo.language import say
 from ttsaccel.errors import Error
 
 logger = logging.getLogger(__name__)
@@ -49,12 +50,14 @@ def spoken(segments: Iterable[str]) -> str:
 
 
 def progress(done: int, total: int) -> str:
-    return f'<p class="live"><progress value="{done}" max="{total}"></progress>{done:,} of {total:,} rows</p>'
+    text = say("{done:,} of {total:,} rows", done=done, total=total)
+    return f'<p class="live"><progress value="{done}" max="{total}"></progress>{text}</p>'
 
 
 def count(number: int, noun: str) -> str:
+    """Such as "3 rows". Its translations are those of "{number} row" and "{number} rows"."""
     ending = "" if number == 1 else "s"
-    return f"{number:,} {noun}{ending}"
+    return say("{number} " + noun + ending, number=f"{number:,}")
 
 
 def file_url(path: Path) -> str:

@@ -4,17 +4,18 @@ import json
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import gradio as gr
 
-from ttsaccel.demo import controls, markup, speaking
-from ttsaccel.demo.batch_tab import form, routes
+from ttsaccel.demo import controls, speaking
 from ttsaccel.demo.batch_tab.jobs import BrowserJobs
+from ttsaccel.demo.batch_tab.layout import batch_tab
 from ttsaccel.demo.buttons import Buttons
 from ttsaccel.demo.controls import Inputs
+from ttsaccel.demo.language import label
+from ttsaccel.demo.parts import panel, start_and_stop
+from ttsaccel.demo.scripts import asset
 from ttsaccel.demo.tasks import PageTasks
-from ttsaccel.errors import Error
 from ttsaccel.tts.indextts import IndexTTS
 
 HOUR = 3600
@@ -36,10 +37,6 @@ EXAMPLES = [
     ("Chinese", "zh", "今天的会议14:30开始，请大家提前十分钟到场。"),
     ("Spanish", "es", "Buenos días. El tren sale en 20 minutos, así que tenemos tiempo para un café."),
 ]
-
-
-def asset(name: str) -> str:
-    return (Path(__file__).parent / name).read_text("utf-8")
 
 
 def theme() -> gr.themes.Base:
@@ -95,14 +92,14 @@ def speak_tab(tts: IndexTTS, baseline: Callable[[], IndexTTS], buttons: Buttons,
             text = gr.Textbox(EXAMPLES[0][2], label="Text", lines=3, max_lines=10, elem_id="text")
             with gr.Row(elem_id="examples"):
                 examples = {
-                    gr.Button(label, size="sm"): {"text": example, "lang": lang}
-                    for label, lang, example in EXAMPLES
+                    gr.Button(title, size="sm"): {"text": example, "lang": lang}
+                    for title, lang, example in EXAMPLES
                     if lang in tts.languages
                 }
             spoken = panel("spoken", speaking.preview(tts, {"text": text.value}))
             inputs = {"text": text} | controls.voice_inputs()
         with gr.Column(min_width=0, elem_id="results"):
-            speak, stop = start_and_stop("Speak")
+            speak, stop = start_and_stop(label("Speak"), "stop-speak")
             status = panel("status")
             player = gr.HTML(
                 html_template=PLAYER,
@@ -147,51 +144,9 @@ def speak_tab(tts: IndexTTS, baseline: Callable[[], IndexTTS], buttons: Buttons,
     return inputs
 
 
-def batch_tab(tts: IndexTTS, speech_inputs: Inputs, jobs: BrowserJobs) -> None:
-    with gr.Row(elem_id="batch"):
-        with gr.Column(min_width=300):
-            inputs = speech_inputs | form.source_inputs()
-            panel("kinds", markup.note(f"Takes {form.KINDS}\nThe voice and settings are those of the Speak tab."))
-        with gr.Column(min_width=300):
-            inputs |= form.output_inputs(tts)
-            render, _ = start_and_stop("Render")  # table.js listens to Stop
-            refusal = panel("refusal")
-    gr.HTML(html_template=asset("table.html"), js_on_load=asset("table.js"), apply_default_css=False, elem_id="job")
-
-    def check_upload(file: str | None) -> str:
-        try:
-            form.check_kind(file)
-        except Error as error:
-            return markup.failure(error)
-        return ""
-
-    def start(by_component: dict[Any, Any], request: gr.Request) -> str:
-        values = {name: by_component[component] for name, component in inputs.items()}
-        try:
-            jobs.start(request.cookies.get(routes.COOKIE), form.read(tts, values))
-        except Error as error:
-            return markup.failure(error)
-        return ""
-
-    inputs["file"].upload(check_upload, inputs["file"], refusal, show_progress="hidden")
-    started = render.click(start, set(inputs.values()), refusal, show_progress="hidden")
-    started.then(None, js="() => { document.dispatchEvent(new Event('batch-started')); }")
-
-
-def start_and_stop(label: str) -> tuple[gr.Button, gr.Button]:
-    with gr.Row():
-        start = gr.Button(label, variant="primary", scale=3, min_width=120)
-        stop = gr.Button("Stop", min_width=80, elem_id=f"stop-{label.lower()}")
-    return start, stop
-
-
 def keep_across_reloads(blocks: gr.Blocks, inputs: Inputs) -> None:
     """Keep the inputs' values in the browser's tab, since Gradio reloads the page when a lost connection returns."""
     for name, component in inputs.items():
         key = json.dumps(f"ttsaccel-{name}")
         component.change(None, component, None, js=f"value => {{ sessionStorage.setItem({key}, value); }}")
         blocks.load(None, component, component, js=f"value => sessionStorage.getItem({key}) ?? value")
-
-
-def panel(name: str, value: str = "") -> gr.HTML:
-    return gr.HTML(value, js_on_load=None, apply_default_css=False, elem_id=name, elem_classes="readout")

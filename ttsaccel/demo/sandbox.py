@@ -16,7 +16,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 API = "/gradio_api/"
 UPLOAD = API + "upload"
 EVENTS = {API + name for name in ("queue/join", "run/predict", "cancel", "reset")}
-EVENTS |= {"/batch/" + name for name in ("stop", "resume", "retake", "edit")}
+OUR_ROUTES = ("/batch/", "/tasks/")
 FILES = (API + "file=", API + "file/", API + "proxy=")
 LARGEST_EVENT = 4 * 2**20  # bytes
 # Whatever another release of Gradio links to, the browser loads nothing from another host.
@@ -51,7 +51,7 @@ class SandboxMiddleware:
             allowed = False
         elif path == UPLOAD:
             allowed = True
-        elif path.rstrip("/") in EVENTS:
+        elif path.rstrip("/") in EVENTS or path.startswith(OUR_ROUTES):
             try:
                 body = await read(Request(scope, receive))
                 allowed = self.names_only_ours(json.loads(body))
