@@ -9,7 +9,9 @@ It prints JSON.
 import argparse
 import copy
 import functools
+import itertools
 import json
+import math
 import random
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -39,10 +41,11 @@ PROMPT = 8 * FRAMES_PER_SECOND
 SPEECH = 8 * FRAMES_PER_SECOND
 LATENTS = 188  # 8 s on 1.5
 STEPS = 25
+BOOK_CALLS = 200
 LONGEST_PROMPT = 1291  # 15 s
 # The engine's own tests hold it to these host launches: for a request besides its decode steps, and for a second pass.
-REQUEST_LAUNCHES = 38
-SECOND_PASS_LAUNCHES = 10
+REQUEST_LAUNCHES = 21
+SECOND_PASS_LAUNCHES = 8
 
 
 def plain_flow(device: torch.device) -> Any:
@@ -99,7 +102,7 @@ def step_cost(trace: Trace, solver: Solver) -> dict[str, float]:
 def count_stages() -> dict[str, Any]:
     """Return the launches and bytes of each stage, plain and fused. The fused vocoder's include its padding."""
     figures = {}
-    with tracing() as trace:
+    with tracing(inside_graphs=True) as trace:
         model = plain_flow(DEVICE)
         plain = step_cost(trace, Solver(model))
         solver = PackedSolver(model, triton_ops, capacity=PROMPT + SPEECH)
@@ -119,7 +122,7 @@ def load_traced(version: str, trace: Trace) -> Any:
     """Load a version as a GPU does. Of the engine there are only the weights."""
 
     def second_pass(prompt: Tensor, codes: list[int]) -> Tensor:
-        trace.host_launches += SECOND_PASS_LAUNCHES
+        trace.launches += SECOND_PASS_LAUNCHES
         return torch.empty(len(codes), 1280, device=DEVICE)
 
     def weights_alone(decoder: Any, **settings: Any) -> TorchBackend:
@@ -140,19 +143,20 @@ def decoded(family: Any, prompt_frames: int, codes: int) -> SegmentState:
         "speaker": torch.zeros(1, 512, 1),
     }
     state = SegmentState("", torch.zeros(0), voice, 0, replace(family.defaults, flow_steps=1))
-    state.codes = [0] * min(codes, family.gpt.most_codes)
+    state.codes = [0] * codes
     state.finish_reason = "stop"
-    if family.wants_hidden_states:
-        state.hidden_states = torch.empty(len(state.codes), 1280, device=DEVICE)
     return state
 
 
 def host_launches(trace: Trace, family: Any, states: list[SegmentState]) -> int:
     """Render segments together, and return the host's launches, the engine's included."""
-    trace.host_launches = REQUEST_LAUNCHES * len(states)
+    if family.wants_hidden_states:
+        for state in states:
+            state.hidden_states = torch.empty(len(state.codes), 1280, device=DEVICE)
+    trace.launches = REQUEST_LAUNCHES * len(states)
     for sound in family.render_all(states):
         sound.cpu()
-    return trace.host_launches
+    return trace.launches
 
 
 def step_launches(trace: Trace, family: Any) -> int:
@@ -167,6 +171,42 @@ def step_launches(trace: Trace, family: Any) -> int:
     return counts[1] - counts[3]
 
 
+def flow_padding(solver: PackedSolver) -> float:
+    """Return the share that padding adds to the frames of a book's solves."""
+    frames = 0
+    padded_frames = 0
+    for call in book(BOOK_CALLS):
+        for batch in solver.batches([random_input(*lengths, torch.device("meta")) for lengths in call]):
+            sizes = solver.graph_sizes(batch)
+            assert sizes is not None, "a solve has no graph"
+            frames += solver.totals(batch)[0]
+            padded_frames += sizes[0]
+    return round(padded_frames / frames - 1, 3)
+
+
+def book_codes(family: Any, frames: int) -> int:
+    return min(round(frames / FRAMES_PER_SECOND * family.codes_per_second), family.gpt.most_codes)
+
+
+def vocoder_padding(family: Any) -> float:
+    """Return the share that padding, and the overlap of a long segment's parts, add to a book's vocoded frames."""
+    vocoder = family.vocoder
+    hop = math.prod(vocoder.sizes.rates)
+    windows = []
+
+    def note_window(x: Tensor, speaker: Tensor | None) -> Tensor:
+        windows.append(x.shape[2])
+        return x.new_zeros(0)
+
+    frames = 0
+    with mock.patch.object(vocoder, "part", note_window):
+        for _, book_frames in itertools.chain(*book(BOOK_CALLS)):
+            length = family.length(decoded(family, 0, book_codes(family, book_frames))) // hop
+            vocoder(torch.empty(1, 0, length))
+            frames += length
+    return round(sum(map(vocoder.padded.size_for, windows)) / frames - 1, 3)
+
+
 def count_book(version: str, calls: int) -> dict[str, Any]:
     """Load a version, and count what it then does for a book, and for the longest segments that it can make."""
     with tracing() as trace:
@@ -176,34 +216,27 @@ def count_book(version: str, calls: int) -> dict[str, Any]:
         graphs = trace.captures
         step = step_launches(trace, family)
 
-        padded = family.vocoder.padded
         most_launches = 0.0
-        samples = 0
-        with mock.patch.object(padded, "size_for", wraps=padded.size_for) as size_for:
-            for call in book(calls):
-                states = []
-                for prompt_frames, frames in call:
-                    codes = round(frames / FRAMES_PER_SECOND * family.codes_per_second)
-                    states.append(decoded(family, prompt_frames, codes))
-                launches = host_launches(trace, family, states) - step
-                most_launches = max(most_launches, launches / len(states))
-                samples += sum(family.length(state) for state in states)
-        vocoded_frames = sum(padded.size_for(*call.args) for call in size_for.call_args_list)
-        vocoded_samples = vocoded_frames * padded.outputs.shape[1]
+        for call in [[(PROMPT, 40 * FRAMES_PER_SECOND)], *book(calls)]:  # the book's worst: alone, and vocoded in parts
+            states = [decoded(family, prompt, book_codes(family, frames)) for prompt, frames in call]
+            launches = host_launches(trace, family, states) - step
+            most_launches = max(most_launches, launches / len(states))
 
         longest = decoded(family, LONGEST_PROMPT, family.gpt.most_codes)
-        family.render_all([longest] * flow_family.FLOW_BATCH)
+        host_launches(trace, family, [longest] * flow_family.FLOW_BATCH)
         peak = trace.peak
         longest.speed = 0.25  # it outgrows every graph of the flow model
-        family.render_all([longest])
+        host_launches(trace, family, [longest])
+    padding = {"vocoder padding": vocoder_padding(family)}
+    if hasattr(family, "flow"):
+        padding["flow padding"] = flow_padding(family.flow)
     return {
         "graphs": graphs,
-        "plans while loading": plans,
         "later plans": len(trace.plans) - plans,
         "later captures": trace.captures - graphs,
         "most host launches a segment": most_launches,
         "host launches a flow step": step,
-        "vocoder padding": round(vocoded_samples / samples - 1, 3),
+        **padding,
         "weights_mb": round(weights / 1e6),  # with the graphs' buffers
         "activations_mb": round((peak - weights) / 1e6),
         "pool_mb": round(trace.pool.reserved / 1e6),
@@ -283,7 +316,7 @@ def time_on(device: torch.device, rounds: int) -> dict[str, Any]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--calls", type=int, default=200, help="in the book")
+    parser.add_argument("--calls", type=int, default=8, help="of the book, to trace. Padding is counted on all")
     parser.add_argument("--time", action="store_true", help="time the stages on a CUDA GPU")
     parser.add_argument("--rounds", type=int, default=5, help="with --time")
     args = parser.parse_args()

@@ -1,8 +1,9 @@
 """Counts what GPU code would launch, move, plan and allocate, by running it on tensors that hold no data."""
 
 import bisect
+import functools
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
 from typing import Any
@@ -88,9 +89,11 @@ def segment_size(size: int) -> int:
 class Trace(TorchDispatchMode):
     """Every operator that computes on the device is one launch, which moves each of its tensors once.
 
+    Args:
+        inside_graphs: Whether a replay counts as all that its graph holds, or as the host's one launch.
+
     Attributes:
-        launches: So far, those inside graphs included.
-        host_launches: Those that the host has made. Replaying a graph is one.
+        launches: So far.
         plans: The convolutions' shapes and settings so far. cuDNN makes a plan for each.
         captures: The graphs so far.
         moved: Bytes read and written so far.
@@ -99,12 +102,13 @@ class Trace(TorchDispatchMode):
         pool: The memory of the CUDA graphs.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, inside_graphs: bool) -> None:
         super().__init__()
+        self.inside_graphs = inside_graphs
         self.launches = 0
-        self.host_launches = 0
         self.plans: set[str] = set()
         self.captures = 0
+        self.captured_functions: set[object] = set()
         self.moved = 0
         self.live = 0
         self.peak = 0
@@ -114,7 +118,6 @@ class Trace(TorchDispatchMode):
 
     def launch(self, tensors: list[Tensor]) -> None:
         self.launches += 1
-        self.host_launches += 1
         self.moved += sum(map(stored_bytes, tensors))
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -175,32 +178,33 @@ class Trace(TorchDispatchMode):
             raise RuntimeError("A Triton kernel was given a host tensor.")
         self.launch(tensors)
 
-    def capture(self, record: Any, run: Any) -> Any:
-        """Run a function with its memory in `pool`, and return a graph whose replay counts the same work again."""
-        launches_before = self.launches
-        moved_before = self.moved
-        self.capturing = True
-        run()
-        self.capturing = False
+    def capture(self, capturer: object, run: functools.partial[Tensor]) -> Any:
+        """Run a function with its memory in `pool`, and return a stand-in for its graph.
+
+        Tracing is slow, so of a function's sizes only the first runs: the largest, in whose memory the others fit.
+        """
+        if run.func not in self.captured_functions:
+            self.captured_functions.add(run.func)
+            self.capturing = True
+            run()
+            self.capturing = False
         self.captures += 1
-        launches = self.launches - launches_before
-        moved = self.moved - moved_before
+        return SimpleNamespace(replay=functools.partial(self.replay, run))
 
-        def replay() -> None:
-            self.host_launches += 1
-            self.launches += launches
-            self.moved += moved
-
-        return SimpleNamespace(replay=replay)
+    def replay(self, run: Callable[[], object]) -> None:
+        if self.inside_graphs:
+            run()
+        else:
+            self.launches += 1
 
 
 @contextmanager
-def tracing() -> Iterator[Trace]:
+def tracing(inside_graphs: bool = False) -> Iterator[Trace]:
     """Within this, tensors on `DEVICE` are fake, and Triton kernels and graph captures are only counted."""
     from triton.runtime.interpreter import InterpretedFunction
     from triton.runtime.jit import JITFunction
 
-    trace = Trace()
+    trace = Trace(inside_graphs)
     with ExitStack() as stack:
         stack.enter_context(mock.patch.object(JITFunction, "run", trace.triton_launch))
         stack.enter_context(mock.patch.object(InterpretedFunction, "run", trace.triton_launch))

@@ -6,6 +6,7 @@ import torch
 from tests.support import GPU, error
 from ttsaccel.kernels import reference
 
+pytestmark = pytest.mark.gpu
 HALF = torch.float16
 TOLERANCE = {torch.float32: 1e-5, HALF: 5e-4}
 

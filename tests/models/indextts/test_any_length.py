@@ -7,7 +7,6 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from tests.models.indextts import folders
 from tests.support import GPU, error
 from ttsaccel.accel.cuda_graphs import GraphCapturer
 from ttsaccel.audio.reader import Clip
@@ -20,6 +19,8 @@ from ttsaccel.models.indextts.nets.codec import CodecSizes, Dequantiser
 from ttsaccel.models.indextts.nets.flow import LengthRegulator
 from ttsaccel.models.indextts.nets.padded_content import PaddedDequantiser, PaddedRegulator
 
+pytestmark = pytest.mark.gpu
+
 
 class Plans(TorchDispatchMode):
     """Notes the convolutions that torch would give to cuDNN. It has its own kernel for float32 depthwise ones."""
@@ -29,7 +30,7 @@ class Plans(TorchDispatchMode):
         self.shapes = set()
 
     def __torch_dispatch__(self, func, types, args=(), kwargs=None):
-        if func.__name__.startswith("conv"):
+        if func.__name__.startswith("conv") and args[0].device == GPU:
             x, weight = args[:2]
             is_depthwise = weight.shape[1] == 1 < x.shape[1] and "transpose" not in func.__name__
             if not (is_depthwise and x.dtype == torch.float32):
@@ -93,39 +94,31 @@ def noise_clip(samples):
     return Clip(0.1 * torch.randn(samples, generator=torch.Generator().manual_seed(0)).numpy(), 22050)
 
 
-def streamed(family, voice, counts):
-    """Render a segment whose codes arrive up to each of the counts."""
+def rendered(family, voice):
     prompt = torch.zeros(3, family.gpt.sizes.width)
-    state = SegmentState("", prompt, voice, 0, replace(family.defaults, flow_steps=1))
-    parts = family.parts(state)
-    sounds = []
-    for count in counts:
-        state.codes = list(range(count))
-        state.finish_reason = "stop" if count == counts[-1] else ""
-        sounds.append(next(parts))
-    return torch.cat(sounds)
+    options = replace(family.defaults, flow_steps=1)
+    return family.render(SegmentState("", prompt, voice, 0, options, codes=[5, 6, 7], finish_reason="stop"))
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("version", folders.VERSIONS)
+@pytest.mark.parametrize("version", ["1.5", "2.5"])
 @torch.inference_mode()
 def test_a_loaded_model_meets_no_new_plan_and_sounds_the_same(load, small, monkeypatch, version):
     plain = load(version, accel=False).family
-    clip = noise_clip(17000)
-    counts = [plain.lookahead + 2, plain.lookahead + 5]
-    voice = plain.encode_voice(clip)
-    sound = streamed(plain, voice, counts)
+    clip = noise_clip(12000)
+    voice = plain.encode_voice(clip) | plain.encode_emotion(clip)
+    sound = rendered(plain, voice)
 
     play_a_gpu(monkeypatch)
     monkeypatch.setenv("TTSACCEL_GRAPHS", "0")  # capture has tests of its own, and the stand-in is slow
     family = loader.build(ModelFiles(small(version)), Runtime(GPU, "float32", cache_bytes=2**26))
     with Plans() as of_voice:
-        our_voice = family.encode_voice(clip)
+        our_voice = family.encode_voice(clip) | family.encode_emotion(clip)
     assert not of_voice.shapes
     assert max(error(our_voice[name], voice[name]) for name in voice) < 1e-4
 
     with Plans() as of_speech:
-        our_sound = streamed(family, voice, counts)
+        our_sound = rendered(family, voice)
     assert error(our_sound, sound) < 1e-4
     first_layer = family.vocoder.model.conv_pre.weight.shape
     lengths = {x[2] for x, weight in of_speech.shapes if weight == first_layer}

@@ -23,7 +23,9 @@ WHOLE = {
     "2": ["english", "chinese_emotion_audio", "emotion_vector"],
     "2.5": ["english", "chinese_emotion_audio", "emotion_vector", "long_reference"],
 }
-CASES = [(*case, False) for case in TRIMMED]
+MARKS = {"1.5": [pytest.mark.gpu], "2": [], "2.5": []}  # the others' recordings need the real soxr
+TRIMMED_CASES = [pytest.param(version, name, marks=MARKS[version]) for version, name in TRIMMED]
+CASES = [pytest.param(version, name, False, marks=MARKS[version]) for version, name in TRIMMED]
 CASES += [pytest.param(v, name, True, marks=pytest.mark.slow) for v, names in WHOLE.items() for name in names]
 DECODING = {
     "greedy": {},
@@ -120,7 +122,7 @@ def check_decoding(engine, decoder, prompt, segment, recorded, prefix, version):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("precision", "limit"), [("float16", 0.01), ("bfloat16", 0.05), ("int8", 0.05)])
-@pytest.mark.parametrize(("version", "name"), TRIMMED)
+@pytest.mark.parametrize(("version", "name"), TRIMMED_CASES)
 def test_lower_precision_stays_close(small, quick_halves, monkeypatch, version, name, precision, limit):
     tts = IndexTTS(small(version), device=GPU, precision=precision)
     case, recorded = recorder.read_case(folders.TRIMMED, version, name)

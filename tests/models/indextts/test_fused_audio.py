@@ -23,6 +23,7 @@ from ttsaccel.models.indextts.nets.fused_bigvgan import FusedBigVGAN
 from ttsaccel.models.indextts.nets.packed_solver import PackedSolver
 from ttsaccel.models.indextts.nets.solver import Solver
 
+pytestmark = pytest.mark.gpu
 FLOW_KERNELS = ["add_norm", "add_concat", "rotate", "packed_attention", "swiglu", "wavenet_gate", "wavenet_add"]
 VOCODER_KERNELS = ["add_snake", "bias_snake", "add_to_mean"]
 CUDA = torch.device("cuda", 0)

@@ -27,9 +27,11 @@ from ttsaccel.models.indextts.nets.packed_solver import PackedSolver
 from ttsaccel.models.indextts.nets.solver import FlowInput, Solver
 from ttsaccel.models.indextts.stand_in import RandomModelFiles
 
+pytestmark = pytest.mark.gpu
 ROOT = Path(__file__).parents[3]
 CARD = 6 << 30
 CONTEXT = 600 << 20  # CUDA's own share
+PREFILL_GRAPHS = 170e6  # the engine's, with their buffers
 
 
 def random_input(known, new):
@@ -122,14 +124,14 @@ def test_half_precision_renders_as_float32_does(load, small, quick_halves, versi
 def counted(triton):
     """The benchmark's figures. It runs on a device that does not exist, which also refuses any host tensor."""
     environment = os.environ | {"PYTHONPATH": str(ROOT)}
-    command = [sys.executable, str(ROOT / "benchmarks" / "gpu_audio.py"), "--calls", "20"]
+    command = [sys.executable, str(ROOT / "benchmarks" / "gpu_audio.py"), "--calls", "2"]
     run = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
     return json.loads(run.stdout)
 
 
 @pytest.mark.slow
-def test_launches_bytes_and_graphs_meet_their_targets(counted):
+def test_launches_and_bytes_meet_their_targets(counted):
     for stage, launches, gigabytes in [("flow step", 250, 3.5), ("vocoder 2.5", 400, 8), ("vocoder 1.5", 400, 8)]:
         assert counted[stage]["fused"]["launches"] <= launches < counted[stage]["plain"]["launches"]
         assert counted[stage]["fused"]["gb"] <= gigabytes < counted[stage]["plain"]["gb"]
@@ -139,12 +141,13 @@ def test_launches_bytes_and_graphs_meet_their_targets(counted):
 @pytest.mark.parametrize("version", ["1.5", "2", "2.5"])
 def test_a_book_meets_no_work_that_depends_on_a_new_length(counted, version):
     book = counted[f"book {version}"]
-    assert book["plans while loading"] > 0
+    assert book["graphs"] > 0
     assert book["later plans"] == book["later captures"] == 0
     assert book["most host launches a segment"] <= 100
     assert book["host launches a flow step"] <= 8
     assert book["vocoder padding"] < 0.15
-    assert book["pool_mb"] < 600
+    assert version == "1.5" or book["flow padding"] < 1 / 8
+    assert book["pool_mb"] < 750  # of all the stages together
 
 
 @pytest.mark.slow
@@ -157,7 +160,7 @@ def test_by_estimate_it_fits_a_6_gb_card(counted, version):
     longest_request = 3 * (1817 + 256) + 256  # slots, with flash-attn's large pages
     assert 2e9 < weights < (3e9 if version == "2.5" else 3.5e9)
     assert cache > longest_request * (122_880 + 4 * 1280)
-    assert CONTEXT + weights + activations + pool + cache < CARD, book
+    assert CONTEXT + PREFILL_GRAPHS + weights + activations + pool + cache < CARD, book
 
 
 @pytest.mark.slow

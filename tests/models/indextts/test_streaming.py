@@ -35,6 +35,7 @@ def joined(chunks):
     return np.concatenate([chunk.audio for chunk in chunks])
 
 
+@pytest.mark.gpu
 def test_chunks_of_1_5_join_to_the_unstreamed_speech(load):
     tts = load("1.5")
     options = {"seed": 0, "max_mel_tokens": 70, "num_beams": 1, "top_k": 0, "top_p": 1, "temperature": 9}

@@ -145,8 +145,8 @@ class FlowFamily(Family):
 
         self.gpt = SpeechGPT(gpt, sizes, runtime)  # last: its KV cache is sized from the memory that is left
         stages = {
-            "the vocoder": self.vocoder,
             "the flow model": self.flow,
+            "the vocoder": self.vocoder,
             "the length regulator": self.regulator,
             "the codec": self.codec,
         }

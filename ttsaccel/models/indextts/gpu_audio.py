@@ -77,7 +77,7 @@ def capture(stages: dict[str, object], runtime: Runtime) -> None:
     the pool takes the memory that was left for activations.
 
     Args:
-        stages: By the names that a warning gives them. Those that need the most memory go first.
+        stages: By the names that a warning gives them.
         runtime: Where they run.
 
     Raises:
