@@ -36,7 +36,7 @@ def throughput(args: argparse.Namespace, folder: Path) -> None:
     """IndexTTS 1.5's GPT with random weights and one beam. The vocoder, the same either way, is left out."""
     with patch.object(loader, "load", lambda _, runtime: loader.build(RandomModelFiles("1.5"), runtime)):
         tts = IndexTTS("1.5")
-    tts._family.render_all = lambda segments, *_: [torch.full((2400,), 0.1) for _ in segments]  # type: ignore[method-assign]
+    tts.family.render_all = lambda segments, *_: [torch.full((2400,), 0.1) for _ in segments]  # type: ignore[method-assign]
     options: dict[str, Any] = {"num_beams": 1, "max_mel_tokens": args.codes}
     texts = [SENTENCE * max(1, round(args.codes / 100))] * args.rows
 

@@ -1,6 +1,6 @@
 """How accurate word times are, or with --time what they cost.
 
-python benchmarks/word_times.py [--aligner FOLDER] [--texts 45]
+python benchmarks/word_times.py [--aligner FOLDER] [--texts 36]
 python benchmarks/word_times.py --time
 
 English is nano's speech, against wav2vec 2.0. Other languages are spliced by espeak-ng, which must be on the path.
@@ -85,7 +85,7 @@ def measure_time(aligner: Aligner) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--aligner", help="a Whisper model's folder or hub id")
-    parser.add_argument("--texts", type=int, default=45, help="of English, up to 50")
+    parser.add_argument("--texts", type=int, default=36, help="of English, up to 50")
     parser.add_argument("--time", action="store_true")
     given = parser.parse_args()
     if given.time:

@@ -8,6 +8,7 @@ import torch
 
 from benchmarks.word_references import SPLICED, chained, spliced
 from tests.support import error, unavailable
+from tests.test_docs import ROOT, examples
 from ttsaccel import MissingError, SynthesisError
 from ttsaccel.audio.reader import Clip, resample
 from ttsaccel.models.aligner import DEFAULT, Aligner, timing
@@ -54,8 +55,9 @@ def test_our_pass_of_whisper_equals_transformers(aligner, tts):
 
 @pytest.mark.parametrize("lang", SPLICED)
 def test_words_are_found_at_their_joins(aligner, lang):
-    case = chained([case_of(lang, 0), case_of(lang, 2)])
-    assert_close(aligner.times(case.clip, case.words, lang), case.times)
+    cases = [case_of(lang, index) for index in range(len(SPLICED[lang]))]
+    found = [times for case in cases for times in aligner.times(case.clip, case.words, lang)]
+    assert_close(found, [times for case in cases for times in case.times])
 
 
 def test_speech_that_is_longer_than_a_window_is_taken_in_several(aligner, monkeypatch):
@@ -70,6 +72,14 @@ def test_no_word_takes_a_pause(aligner, tts):
     times = aligner.times(Clip(samples, tts.sample_rate), "We came home and it was dark.".split(), "en")
     assert first.duration - 0.4 < times[2][1] <= first.duration + 0.02
     assert first.duration + 1.98 <= times[3][0] < first.duration + 2.3
+
+
+def test_the_documented_example(aligner):
+    [example] = examples(ROOT / "docs" / "words.md")
+    names = {}
+    exec(example, names)
+    *_, price = words = names["speech"].words
+    assert not price.estimated and price.end - price.start > 1 > words[2].end
 
 
 def test_too_little_sound_is_an_error(aligner):

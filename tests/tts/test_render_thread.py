@@ -4,6 +4,7 @@ import asyncio
 import gc
 import signal
 import threading
+import warnings
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
@@ -68,6 +69,26 @@ def test_every_kind_of_caller_renders_on_the_one_thread(threaded, monkeypatch):
     thread = seen[0][1]
     assert thread.name == "ttsaccel-render"
     assert set(seen) == {("speak", thread, True), ("encode_voice", thread, True)}
+
+
+def test_loading_on_a_gpu_encodes_and_renders_once_on_the_render_thread(tts, threaded, monkeypatch):
+    family = tts.family
+    threads = []
+    for name in ("encode_voice", "render_all"):
+        real = getattr(family, name)
+
+        def watched(*args, real=real):
+            threads.append(threading.current_thread().name)
+            return real(*args)
+
+        monkeypatch.setattr(family, name, watched)
+    monkeypatch.setattr("ttsaccel.tts.indextts.loader.load", lambda *_: family)
+    with warnings.catch_warnings(action="error"):
+        IndexTTS("nano", device="cpu")
+        assert threads == []
+        monkeypatch.setattr("ttsaccel.tts.indextts.pick_device", lambda _: torch.device("cuda:0"))
+        IndexTTS("nano", precision="float32")
+    assert threads == ["ttsaccel-render"] * 2
 
 
 def test_warnings_and_errors_reach_their_own_call(threaded, monkeypatch):

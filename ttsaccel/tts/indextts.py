@@ -107,7 +107,7 @@ class IndexTTS(Planner):
         self.glossary_file = source_file(glossary)
         identity = repr((family.name, family.encoder, family.weights, self.precision, accel))
         self.fingerprint = hashlib.sha256(identity.encode()).hexdigest()[:16]
-        if accel and self.device.type == "cuda":
+        if self.device.type == "cuda":
             self._warm_up()
 
     def _warm_up(self) -> None:
@@ -151,8 +151,6 @@ class IndexTTS(Planner):
         if family is None:
             raise UnavailableError("This IndexTTS is closed.")
         return family
-
-    _family = family  # until its users have moved
 
     @property
     def engine(self) -> Engine | None:
@@ -404,8 +402,6 @@ class IndexTTS(Planner):
         if not arriving:
             utterance.condition(text)
         return utterance
-
-    _utterance = utterance  # until its users have moved
 
 
 def _refuse_engine_settings(precision: str, backend: str, cache_bytes: int | None) -> None:

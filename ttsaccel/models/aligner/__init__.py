@@ -13,6 +13,7 @@ from ttsaccel.models.aligner.timing import Times, word_times
 from ttsaccel.models.aligner.whisper import FILES, RATE, Whisper
 from ttsaccel.models.indextts import hub
 from ttsaccel.models.loader import HUB_ID
+from ttsaccel.util import cancellation
 from ttsaccel.util.files import PathLike
 
 DEFAULT = "openai/whisper-tiny"
@@ -79,6 +80,7 @@ class Aligner:
             SynthesisError: There is too little sound for the words.
         """
         with self._lock, torch.inference_mode(), torch.autocast("cpu", enabled=False):
+            cancellation.checkpoint()  # its caller may have left while it waited
             return word_times(self.load(), resample(clip, RATE), words, lang)
 
 
