@@ -31,7 +31,7 @@ class TextTokenizer:
         self._tts = tts
 
     def encode(self, text: str, **ignored: Any) -> list[int]:
-        frontend = self._tts._family.text
+        frontend = self._tts.family.text
         return frontend.encode(text, frontend.language(text))
 
     def tokenize(self, text: str) -> list[str]:
@@ -50,7 +50,7 @@ class TextTokenizer:
         return self.split_segments(tokenized, max_tokens_per_sentence)
 
     def _pieces(self, text: str) -> list[str]:
-        frontend: Any = self._tts._family.text
+        frontend: Any = self._tts.family.text
         return frontend.tokenizer.id_to_piece(self.encode(text))
 
 
@@ -90,7 +90,7 @@ class TextNormalizer:
         added = {term: readings for term, readings in entries.items() if readings != self._loaded.get(term)}
         if not added:
             return text
-        frontend = self._tts._family.text
+        frontend = self._tts.family.text
         return frontend.apply_glossary(Glossary(added), text, lang or frontend.language(text))
 
 
@@ -101,7 +101,7 @@ class QwenEmotion:
         self._tts = tts
 
     def inference(self, text_input: str) -> dict[str, float]:
-        family: Any = self._tts._family
+        family: Any = self._tts.family
         with working_on(self._tts.device):
             weights = family.emotion.reader(text_input)
         return dict(zip(EMOTIONS, weights, strict=True))
