@@ -13,6 +13,7 @@ from ttsaccel.audio import chapter_lists
 from ttsaccel.audio.limiter import Limiter
 from ttsaccel.audio.metadata import FileTags, add_cover_stream
 from ttsaccel.errors import InputError
+from ttsaccel.util.advice import Advice, Advised
 
 
 class Format(NamedTuple):
@@ -93,7 +94,7 @@ class EncoderSettings:
         if not is_possible:
             message = f"At this sample rate, the bit rate of {subject} must be {possible} kbit/s."
             if rate < 32000 and file_format.codec != "libopus":
-                message += " --sample-rate 44100 allows more."
+                message = Advised(message, Advice.RAISE_SAMPLE_RATE)
             raise InputError(message)
 
 

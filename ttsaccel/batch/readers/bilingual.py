@@ -6,6 +6,7 @@ from ttsaccel.batch.readers.cues import Cue
 from ttsaccel.batch.readers.languages import has_latin, has_other_script, shown_language
 from ttsaccel.batch.rows import Diagnostics, Place
 from ttsaccel.text import language
+from ttsaccel.util.advice import Advice, Advised
 
 SAME_TIME = 0.3  # seconds between the starts of a cue and its translation
 SAMPLE = 300  # cues that decide the file's languages
@@ -33,8 +34,8 @@ def pick_language(cues: list[Cue], lang: str | None, diagnostics: Diagnostics) -
     if pair is None:
         return cues
     if lang not in pair:
-        advice = "All are spoken. Give --lang to pick one language."
-        diagnostics.note(Place(), f"The cues have lines in {pair.upper} and in {pair.lower}. {advice}")
+        fact = f"The cues have lines in {pair.upper} and in {pair.lower}. All are spoken."
+        diagnostics.note(Place(), Advised(fact, Advice.PICK_LANGUAGE))
         return cues
     other = pair.lower if lang == pair.upper else pair.upper
     kept = []

@@ -12,6 +12,7 @@ from ttsaccel.batch.settings import Settings
 from ttsaccel.batch.voices import VoiceResolver
 from ttsaccel.errors import InputError
 from ttsaccel.text.language import HAN
+from ttsaccel.util.advice import Advice, Advised
 
 LATEST = 24 * 3600  # seconds
 READING_SPEED = 15  # letters a second, for a cue that has no length
@@ -97,7 +98,7 @@ def rows_of(
         name = turn.speaker
         if name and not voices.knows(name):
             if not voices.film_gives_voices:
-                diagnostics.note(cue.place, f"Speaker {name!r} has the default voice. See --voices and --speaker.")
+                diagnostics.note(cue.place, Advised(f"Speaker {name!r} has the default voice.", Advice.SEE_SPEAKERS))
             name = "default"
         opening, *tagged = tags.turns(turn.text)
         turns.append(tags.Turn(name or ("default" if turns else None), opening.text, turn.speaker))
