@@ -13,7 +13,7 @@ from ttsaccel.batch.output import export
 from ttsaccel.batch.output.writer import disk_errors_named
 from ttsaccel.batch.report import Report, Result
 from ttsaccel.batch.rows import listed
-from ttsaccel.batch.run import Run
+from ttsaccel.batch.run import OnOutput, Run
 from ttsaccel.batch.settings import kind_of, resolve
 from ttsaccel.batch.store.takes import seed_of
 from ttsaccel.batch.verify import Transcriber
@@ -119,9 +119,12 @@ class Job:
         self.notes = listed(self.plan.diagnostics.notes)
 
     def run(
-        self, progress: Callable[[int, int], object], on_result: Callable[[Result], object] | None = None
+        self,
+        progress: Callable[[int, int], object],
+        on_result: Callable[[Result], object] | None = None,
+        on_output: OnOutput | None = None,
     ) -> Report:
-        """Load the model, render the takes that are missing and write the files. See `render`."""
+        """Load the model, render the takes that are missing and write the files. See `render` and `Run`."""
         model = self.planner.model
         if not self.settings.renders:
             files = self._export_without_rendering()
@@ -135,7 +138,7 @@ class Job:
             transcriber = self._load_transcriber()
             executor = self._start_executor(stack)
             timer = WordTimer(self.plan, self.planner, self.aligner, executor.fingerprint) if self.aligner else None
-            run = Run(self.plan, executor, transcriber, timer, progress, on_result)
+            run = Run(self.plan, executor, transcriber, timer, progress, on_result, on_output)
             return replace(run.finish(model), chapters=self.chapters)
 
     def _check_retakes_are_covered(self) -> None:

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from itertools import count, islice
+from pathlib import Path
 
 from ttsaccel.batch import verify
 from ttsaccel.batch.executor import Executor
@@ -18,6 +19,8 @@ from ttsaccel.errors import Error, InputError, UnavailableError
 
 logger = logging.getLogger(__name__)
 
+OnOutput = Callable[[list[Result], list[Path]], object]
+
 
 class Run:
     """One run of a job.
@@ -29,6 +32,7 @@ class Run:
         timer: Times each take's words, if the job needs them.
         progress: Called with (done, total) rows.
         on_result: Called with each row's result, once its take is stored.
+        on_output: Called when a file has been written or kept, with its rows' results and its and its captions' paths.
     """
 
     def __init__(
@@ -39,6 +43,7 @@ class Run:
         timer: WordTimer | None,
         progress: Callable[[int, int], object],
         on_result: Callable[[Result], object] | None = None,
+        on_output: OnOutput | None = None,
     ) -> None:
         self.plan = plan
         self.journal = plan.journal
@@ -47,6 +52,7 @@ class Run:
         self.timer = timer
         self.progress = progress
         self.on_result = on_result
+        self.on_output = on_output
         self.output_of = {row: output for output, row in plan.rows()}
         self.rows_left = {output: len(output.rows) for output in plan.outputs}
         self.best: dict[Row, Outcome] = {}
@@ -105,6 +111,11 @@ class Run:
     def _report_progress(self) -> None:
         self.progress(self.rows_done, len(self.output_of))
 
+    def _report_output(self, output: Output) -> None:
+        if self.on_output:
+            paths = [path for path in (output.path, *output.captions) if path in self.writer.files]
+            self.on_output(self.writer.results[output], paths)
+
     def _skip_finished_outputs(self) -> list[Row]:
         """Return the rows of the files that are not up to date."""
         waiting = []
@@ -125,6 +136,7 @@ class Run:
                 self.rows_given += output.rows
                 for result in self.writer.results[output]:
                     self.on_result(result)
+            self._report_output(output)
         with disk_errors_named():
             self.journal.share(self.used_keys)
         return waiting
@@ -239,4 +251,5 @@ class Run:
         if self.rows_left[output] == 0:
             outcomes = [self.best.pop(finished) for finished in output.rows]
             self.writer.write(output, outcomes)
+            self._report_output(output)
         self._report_progress()
