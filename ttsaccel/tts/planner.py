@@ -165,8 +165,6 @@ class Planner:
             text, options.lang, options.text_normalization, options.max_text_tokens_per_segment
         )
 
-    _with_glossary = with_glossary  # until the demo has moved
-
 
 def _file_of(glossary: GlossarySource | None) -> Path | None:
     return Path(os.path.expanduser(glossary)).absolute() if isinstance(glossary, str | os.PathLike) else None
