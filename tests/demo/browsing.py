@@ -1,5 +1,6 @@
 """Steps that the browser tests share."""
 
+import threading
 import time
 
 from playwright.sync_api import expect
@@ -8,6 +9,25 @@ WATCH = """button => {
   button.wasBusy = false;
   new MutationObserver(() => (button.wasBusy = true)).observe(button, { attributeFilter: ["disabled"] });
 }"""
+
+
+class Held:
+    """A real stream that waits after its first chunk until it is closed, so that no machine is too fast to stop."""
+
+    def __init__(self, stream, patience=120):
+        self.stream = stream
+        self.patience = patience
+        self.closed = threading.Event()
+        self.later = None
+
+    def __iter__(self):
+        yield next(self.stream)
+        self.closed.wait(self.patience)
+        self.later = list(self.stream)
+
+    def close(self):
+        self.stream.close()
+        self.closed.set()
 
 
 def button(page, name):
@@ -31,6 +51,11 @@ def download(page, link):
 def write(page, text, spoken):
     page.locator("#text textarea").fill(text)
     expect(page.locator("#spoken")).to_contain_text(spoken)
+
+
+def upload(page, name, data, kind="audio/wav"):
+    page.locator("#clip input[type=file]").set_input_files({"name": name, "mimeType": kind, "buffer": data})
+    expect(page.get_by_label("my clip", exact=True)).to_be_checked()
 
 
 def attach(page, control, name, data):

@@ -1,3 +1,4 @@
+import dataclasses
 import os
 import shutil
 import socket
@@ -9,16 +10,36 @@ import pytest
 from tests.support import unavailable
 from ttsaccel import IndexTTS
 from ttsaccel.demo import hosting
+from ttsaccel.options import Options
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+LOOPBACK_ONLY = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
 MICROPHONE = ["--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"]
 PATH = os.environ["PATH"]  # `served` empties it
 PATIENCE = 120_000  # ms, for a busy machine
 GRADIO_NOISE = pytest.mark.filterwarnings("ignore:::gradio.queueing")  # of its calls to pandas
 
 
+class AsExpressive:
+    """nano, with the controls of IndexTTS 2.5, whose emotion and flow settings it ignores."""
+
+    model = "2.5"
+    languages = ("zh", "en", "ja", "es", "ar", "yue")
+    defaults = dataclasses.asdict(Options())
+    keywords = frozenset(defaults)
+
+    def __init__(self, tts):
+        self.tts = tts
+
+    def __getattr__(self, name):
+        return getattr(self.tts, name)
+
+    def stream(self, text, voice, **options):
+        return self.tts.stream(text, voice, lang=options["lang"])
+
+
 @contextmanager
-def served(tts, baseline=None):
+def served(tts, baseline=None, port=0):
     """The page's address. The server finds no program on PATH, and fails the test if it tries to leave the machine."""
     outbound = []
     resolve = socket.getaddrinfo
@@ -29,7 +50,7 @@ def served(tts, baseline=None):
             outbound.append(host)
             raise OSError(f"{host} is not loopback")
 
-    with pytest.MonkeyPatch.context() as patch, hosting.listen("127.0.0.1", 0) as listener:
+    with pytest.MonkeyPatch.context() as patch, hosting.listen("127.0.0.1", port) as listener:
         patch.setenv("PATH", "")
         for name in ("GRADIO_ANALYTICS_ENABLED", "GRADIO_SHARE", "GRADIO_SSR_MODE"):  # none may have a say
             patch.setenv(name, "True")
@@ -64,18 +85,25 @@ def browser():
         if not program:
             unavailable("Chromium is not on PATH, and TTSACCEL_CHROMIUM does not name it")
         environment = os.environ | {"PATH": PATH}
-        with playwright.chromium.launch(executable_path=program, args=QUIET + MICROPHONE, env=environment) as browser:
+        with playwright.chromium.launch(
+            executable_path=program, args=QUIET + LOOPBACK_ONLY + MICROPHONE, env=environment
+        ) as browser:
             yield browser
 
 
 @pytest.fixture
-def visit(browser):
-    """visit(address) is a page. A request to another host is aborted and fails the test, as does a script's error."""
+def locale():
+    return "en-US"
+
+
+@pytest.fixture
+def visit(browser, locale):
+    """visit(address) is a page. A request to another host gets nowhere and fails the test, as does a script's error."""
     faults = []
 
-    def refuse(route):
-        faults.append(f"requested {route.request.url}")
-        route.abort()
+    def check(request):
+        if urlsplit(request.url).hostname not in ("127.0.0.1", None):
+            faults.append(f"requested {request.url}")
 
     def visit(address, goes_offline=False):
         page = context.new_page()
@@ -87,8 +115,8 @@ def visit(browser):
         page.locator("#spoken ol").wait_for()
         return page
 
-    with browser.new_context() as context:
+    with browser.new_context(locale=locale) as context:
         context.set_default_timeout(PATIENCE)
-        context.route(lambda url: urlsplit(url).hostname not in ("127.0.0.1", None), refuse)
+        context.on("request", check)
         yield visit
     assert not faults

@@ -71,6 +71,9 @@ def test_the_controls(visit, address, calls):
     expect(page.get_by_label("number input for Flow steps")).to_have_value("25")
     page.get_by_label("Fast", exact=True).check()
     expect(page.get_by_label("number input for Flow steps")).to_have_value("12")
+    page.get_by_label("number input for Flow steps").fill("3")
+    page.locator("#flow-steps .reset-button").click()
+    expect(page.get_by_label("number input for Flow steps")).to_have_value("12")
     page.get_by_label("number input for Flow steps").fill("2")
     page.get_by_label("number input for Flow steps").blur()
     press(page, "Speak")
@@ -83,21 +86,22 @@ def test_the_controls(visit, address, calls):
     assert not overflows(page)
 
 
-def test_an_example_sets_the_language_and_both_outlast_a_lost_connection(visit, address):
-    page = visit(address, goes_offline=True)
+def test_an_example_s_language_lasts_until_its_text_is_replaced(visit, address):
+    page = visit(address)
+    language = page.get_by_label("Language")
     button(page, "Spanish").click()
     expect(page.locator("#spoken")).to_contain_text(re.compile("veinte", re.IGNORECASE))
-    expect(page.get_by_label("Language")).to_have_value("Spanish")
-    write(page, "Son 2.", re.compile(r"Son dos\.", re.IGNORECASE))
+    write(page, "Buenos días. Son 2.", re.compile(r"Son dos\.", re.IGNORECASE))
+    page.reload()
+    expect(language).to_have_value("Spanish")
+    write(page, "I have 3 cats.", re.compile("three cats", re.IGNORECASE))
+    expect(language).to_have_value("Detect")
 
-    page.context.set_offline(True)
-    button(page, "Speak").click()
-    expect(page.get_by_text("Connection to the server was lost")).to_be_visible()
-    with page.expect_navigation():  # Gradio reconnects by reloading the page
-        page.context.set_offline(False)
-    expect(page.locator("#text textarea")).to_have_value("Son 2.")
-    expect(page.get_by_label("Language")).to_have_value("Spanish")
-    expect(page.locator("#spoken")).to_contain_text(re.compile("dos", re.IGNORECASE))
+    button(page, "Spanish").click()
+    language.click()
+    page.get_by_role("option", name="English").click()
+    write(page, "I have 4 cats.", re.compile("four cats", re.IGNORECASE))
+    expect(language).to_have_value("English")
 
 
 def test_stop_ends_a_render_within_a_flow_step(visit, address, calls, clip, monkeypatch):

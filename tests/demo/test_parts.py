@@ -1,9 +1,11 @@
+import threading
+
 import numpy as np
 import pytest
 
-from ttsaccel.demo import controls, markup, page, speaking
+from ttsaccel.demo import controls, markup, speak_tab, speaking
 from ttsaccel.demo.batch_tab import form
-from ttsaccel.demo.tasks import PageTasks, UserCancelled
+from ttsaccel.demo.tasks import PageTasks
 from ttsaccel.errors import InputError
 from ttsaccel.options import EMOTIONS
 
@@ -43,7 +45,7 @@ def test_a_large_seed_is_not_rounded():
 
 
 def test_the_english_examples_can_be_spoken(tts):
-    for _, lang, text in page.EXAMPLES:
+    for _, lang, text in speak_tab.EXAMPLES:
         assert lang != "en" or speaking.preview(tts, {"text": text}).startswith("<ol")
 
 
@@ -69,16 +71,22 @@ def test_the_spectrogram_puts_a_tone_at_its_frequency():
     assert markup.levels(np.zeros(3)).max() < -markup.RANGE
 
 
-def test_stop_ends_only_the_tasks_of_that_page():
+def test_a_task_waits_only_for_its_own_page_s_and_stop_ends_it_there():
     tasks = PageTasks()
-    with tasks.start("a", "speak") as first, tasks.start("a", "compare") as second, tasks.start("b", "speak") as other:
-        assert second.ahead is first
-        assert other.ahead is None
-        tasks.stop("a")
-        other.check()
-        for task in (first, second):
-            with pytest.raises(UserCancelled):
-                task.wait_for_turn()
+    go = threading.Event()
+    first = tasks.start("a", "speak", lambda task: go.wait(120) and "spoken")
+    second = tasks.start("a", "compare", lambda task: "compared")
+    other = tasks.start("b", "compare", lambda task: "compared")
+    assert other.news(0, 120).status == "compared"
+    tasks.stop([second.token])
+    assert "Stopped." in second.news(0, 120).status
+    go.set()
+    assert first.news(0, 120).status == "spoken"
+
+
+@pytest.mark.parametrize(("ratio", "expected"), [(12.34, "12.3×"), (0.5, "0.50×"), (0.0123, "0.012×")])
+def test_a_slow_model_s_pace_is_not_rounded_to_nothing(ratio, expected):
+    assert markup.times(ratio) == expected
 
 
 @pytest.mark.parametrize(

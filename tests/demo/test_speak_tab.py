@@ -5,13 +5,15 @@ import json
 import re
 import threading
 
+import av
 import numpy as np
 import pytest
 import soundfile
 from playwright.sync_api import expect
 
-from tests.demo.browsing import button, download, eventually, overflows, press, write
+from tests.demo.browsing import Held, button, download, eventually, overflows, press, upload, write
 from tests.demo.conftest import GRADIO_NOISE
+from ttsaccel.tts.voice_cache import BUILT_IN
 
 pytestmark = [pytest.mark.slow, GRADIO_NOISE]
 TEXT = "It cost $12.50."
@@ -31,11 +33,6 @@ def speak(page):
     expect(page.locator("#figures .facts")).to_be_visible()
     audio, _ = soundfile.read(io.BytesIO(download(page, page.get_by_text("Download WAV"))))
     return audio, int(page.locator(".facts dd").last.inner_text())
-
-
-def upload(page, name, data):
-    page.locator("#clip input[type=file]").set_input_files({"name": name, "mimeType": "audio/wav", "buffer": data})
-    expect(page.get_by_label("my clip", exact=True)).to_be_checked()
 
 
 def silent_clip():
@@ -69,24 +66,6 @@ def test_from_upload_to_playable_audio(visit, site, tts, tmp_path):
     assert not overflows(page)
 
 
-class Held:
-    """A real stream that waits after its first chunk until it is closed, so that no machine is too fast to stop."""
-
-    def __init__(self, stream):
-        self.stream = stream
-        self.closed = threading.Event()
-        self.later = None
-
-    def __iter__(self):
-        yield next(self.stream)
-        self.closed.wait(120)
-        self.later = list(self.stream)
-
-    def close(self):
-        self.stream.close()
-        self.closed.set()
-
-
 def test_sound_starts_early_and_stop_or_leaving_cancels(visit, site, tts, monkeypatch):
     streams = []
     stream = tts.stream
@@ -108,12 +87,15 @@ def test_sound_starts_early_and_stop_or_leaving_cancels(visit, site, tts, monkey
     expect(button(page, "Speak")).to_be_disabled()
     assert not streams[0].closed.is_set()
     button(page, "Stop").click()
+    assert button(page, "Speak").is_enabled()  # at once
     expect(page.locator("#status")).to_have_text("Stopped.")
     expect(page.locator("#player")).to_be_hidden()
     assert cancelled(0)
 
     button(page, "Speak").click()
     expect(page.locator("#player [data-state=playing]")).to_be_visible()
+    page.locator("#speech").get_by_label("Adjust volume").click()
+    assert page.locator("#player [data-state=playing]").is_visible()
     page.close()
     assert cancelled(1)
 
@@ -131,6 +113,7 @@ def test_errors_are_plain_sentences_and_a_recording_is_a_voice(visit, site, tts,
         press(page, "Speak")
         expect(status).to_contain_text(f"The seed must be a whole number, not '{seed}'.")
     page.get_by_label("Seed").fill("")
+    expect(status).to_be_hidden()
 
     upload(page, "Q&A.wav", silent_clip())
     press(page, "Speak")
@@ -194,6 +177,29 @@ def test_a_bad_clip_is_named_and_the_good_take_stays(visit, site):
     assert np.array_equal(kept, audio)
 
 
+def test_any_clip_that_the_server_decodes_is_a_voice(visit, site, tts):
+    page = visit(site, goes_offline=True)  # the browser complains that it cannot draw a CAF
+    write(page, "Yes.", "Yes.")
+    samples, rate = soundfile.read(BUILT_IN["baritone"], dtype="float32")
+    for name, kind, codec in [
+        ("a.caf", "", "pcm_s16le"),
+        ("a.webm", "video/webm", "libopus"),
+        ("a.mp4", "video/mp4", "aac"),
+    ]:
+        file = io.BytesIO()
+        with av.open(file, "w", format=name[2:]) as container:
+            track = container.add_stream(codec, rate=rate, layout="mono")
+            frame = av.AudioFrame.from_ndarray(samples[None], format="flt", layout="mono")
+            frame.sample_rate = rate
+            container.mux(track.encode(frame) + track.encode(None))
+        upload(page, name, file.getvalue(), kind)
+        press(page, "Speak")
+        expect(page.locator("#status")).to_have_text("")
+        expect(page.locator("#figures .facts")).to_be_visible()
+        page.locator("#clip").get_by_label("Clear").click()
+        expect(page.get_by_label("alto")).to_be_checked()
+
+
 def test_speak_and_compare_wait_for_each_other(visit, site, tts, monkeypatch):
     go = threading.Event()
     stream = tts.stream
@@ -207,6 +213,7 @@ def test_speak_and_compare_wait_for_each_other(visit, site, tts, monkeypatch):
     go.set()
     expect(page.locator("#comparison figcaption")).to_have_text([re.compile("accel on"), re.compile("accel off")])
     expect(page.locator("#figures .facts")).to_be_visible()
+    expect(page.locator("#comparison .note")).to_be_in_viewport()
     expect(page.locator("#status")).to_have_text("")
     assert not overflows(page)
 

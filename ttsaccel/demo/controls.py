@@ -1,10 +1,11 @@
 """The inputs that the loaded model has, and how their values become keywords."""
 
-import json
 from typing import Any
 
 import gradio as gr
 
+from ttsaccel.demo.language import label, say
+from ttsaccel.demo.parts import DIRECT
 from ttsaccel.errors import InputError
 from ttsaccel.options import EMOTIONS, FLOW_STEPS, QUALITIES, SPECS, Options, soften_emotion
 from ttsaccel.tts.indextts import IndexTTS
@@ -29,22 +30,28 @@ SLIDERS = {
     "repetition_penalty": ("Repeat penalty", 1, 20, 0.5),
     "flow_steps": ("Flow steps", 1, 50, 1),
 }
+# It keeps the steps itself, as a slider in a closed section reports no change.
+STEPS_OF_QUALITY = """quality => {
+  const steps = ttsaccel.flowSteps[quality];
+  ttsaccel.keep("flow_steps", steps);
+  return steps;
+}"""
 Inputs = dict[str, Any]  # components by name
 Values = dict[str, Any]  # what they hold, by the same names
 
 
 def voice_inputs() -> Inputs:
     with gr.Group():
-        voice = gr.Radio([*BUILT_IN, OWN], value=next(iter(BUILT_IN)), label="Voice")
-        clip = clip_input("My clip: a few seconds of clear speech", "clip")
+        voice = gr.Radio([*BUILT_IN, (label(OWN), OWN)], value=next(iter(BUILT_IN)), label=label("Voice"))
+        clip = clip_input(label("My clip: a few seconds of clear speech"), "clip")
     gr.on([clip.upload, clip.stop_recording], None, None, voice, js=f"() => {OWN!r}")
     clip.clear(None, None, voice, js=f"() => {voice.value!r}")
     return {"voice": voice, "clip": clip}
 
 
-def clip_input(label: str, name: str) -> gr.Audio:
+def clip_input(title: str, name: str) -> gr.Audio:
     # A path and no format: any other choice makes Gradio decode the clip, with an ffmpeg program.
-    return gr.Audio(label=label, type="filepath", buttons=[], elem_id=name, elem_classes="clip")
+    return gr.Audio(label=title, type="filepath", buttons=[], elem_id=name, elem_classes="clip")
 
 
 def option_slider(keyword: str, value: float | None = None, **layout: Any) -> gr.Slider:
@@ -59,64 +66,73 @@ def delivery_inputs(tts: IndexTTS, quality: str) -> Inputs:
     inputs: Inputs = {}
     with gr.Row():
         if len(tts.languages) > 1:
-            choices = [("Detect", DETECT), *((LANGUAGES.get(code, code), code) for code in tts.languages)]
-            inputs["lang"] = gr.Dropdown(choices, value=DETECT, label="Language", min_width=130)
-        inputs["speed"] = option_slider("speed", label="Speed", scale=2, min_width=200)
+            choices = [(label("Detect"), DETECT), *((label(LANGUAGES.get(code, code)), code) for code in tts.languages)]
+            inputs["lang"] = gr.Dropdown(choices, value=DETECT, label=label("Language"), min_width=130)
+        inputs["speed"] = option_slider("speed", label=label("Speed"), scale=2, min_width=200)
         # Text, because a browser's numbers would round a large seed.
-        inputs["seed"] = gr.Textbox(label="Seed", placeholder="Random", max_lines=1, min_width=130)
+        inputs["seed"] = gr.Textbox(label=label("Seed"), placeholder=label("Random"), max_lines=1, min_width=130)
     if "emo_vector" in tts.keywords:
-        with gr.Accordion("Emotion", open=True):
+        with gr.Accordion(label("Emotion"), open=True):
             inputs |= emotion_inputs()
     if "flow_steps" in tts.keywords:  # the other models have one quality, and stream exactly anyway
-        info = "Fast takes fewer flow steps and a shorter flow prompt, which changes the sound."
-        choices = [(name.title(), name) for name in QUALITIES]
-        inputs["quality"] = gr.Radio(choices, value=quality, label="Quality", info=info)
-        info = "Starts later, but has no gaps inside a sentence, and sounds exactly as unstreamed speech does."
-        inputs["exact"] = gr.Checkbox(label="Play whole segments", info=info)
+        info = label("Fast takes fewer flow steps and a shorter flow prompt, which changes the sound.")
+        choices = [(label(name.title()), name) for name in QUALITIES]
+        inputs["quality"] = gr.Radio(choices, value=quality, label=label("Quality"), info=info, elem_id="quality")
+        info = label("Starts later, but has no gaps inside a sentence, and sounds exactly as unstreamed speech does.")
+        inputs["exact"] = gr.Checkbox(label=label("Play whole segments"), info=info)
     defaults = tts.defaults | {"flow_steps": FLOW_STEPS[quality]}
-    with gr.Accordion("Sampling", open=False), gr.Row():
-        for name, (label, least, most, step) in SLIDERS.items():
+    with gr.Accordion(label("Sampling"), open=False), gr.Row():
+        for name, (title, least, most, step) in SLIDERS.items():
             if name in tts.keywords:
-                inputs[name] = gr.Slider(least, most, defaults[name], step=step, label=label, min_width=200)
+                layout: dict[str, Any] = {"label": label(title), "min_width": 200, "elem_id": name.replace("_", "-")}
+                inputs[name] = gr.Slider(least, most, defaults[name], step=step, **layout)
     if "quality" in inputs:  # the slider's value is always sent, and wins over the quality's
-        steps_of = f"quality => ({json.dumps(FLOW_STEPS)})[quality]"
-        inputs["quality"].change(None, inputs["quality"], inputs["flow_steps"], js=steps_of)
+        inputs["quality"].input(None, inputs["quality"], inputs["flow_steps"], js=STEPS_OF_QUALITY)
     return inputs
 
 
 def emotion_inputs() -> Inputs:
-    inputs: Inputs = {"emotion": gr.Radio(SOURCES, value=AS_VOICE, label="Emotion from", show_label=False)}
+    choices = [(label(source), source) for source in SOURCES]
+    inputs: Inputs = {"emotion": gr.Radio(choices, value=AS_VOICE, label=label("Emotion from"), show_label=False)}
     with gr.Row(visible=False) as sliders:
         for name in EMOTIONS:
-            inputs[name] = gr.Slider(0, 1, 0, step=0.05, label=name.title(), min_width=200, buttons=[])
+            inputs[name] = gr.Slider(0, 1, 0, step=0.05, label=label(name.title()), min_width=200, buttons=[])
     with gr.Row(visible=False) as words:
-        inputs["emo_text"] = gr.Textbox(label="How it should sound", placeholder="Leave empty to judge by the text")
+        inputs["emo_text"] = gr.Textbox(
+            label=label("How it should sound"), placeholder=label("Leave empty to judge by the text")
+        )
     with gr.Row(visible=False) as clip:
-        inputs["emo_audio_prompt"] = clip_input("A clip with the emotion", "emotion-clip")
+        inputs["emo_audio_prompt"] = clip_input(label("A clip with the emotion"), "emotion-clip")
     with gr.Row(visible=False) as strength:
-        inputs["emo_alpha"] = option_slider("emo_alpha", EMOTION_STRENGTH, label="Strength", buttons=[])
+        inputs["emo_alpha"] = option_slider("emo_alpha", EMOTION_STRENGTH, label=label("Strength"), buttons=[])
 
-    def show(source: str) -> list[Any]:
+    def show(source: str) -> list[dict[str, Any]]:
         shown = (source == FROM_SLIDERS, source == FROM_WORDS, source == FROM_CLIP, source != AS_VOICE)
         return [gr.update(visible=visible) for visible in shown]
 
     rows = [sliders, words, clip, strength]
-    inputs["emotion"].change(show, inputs["emotion"], rows, show_progress="hidden", trigger_mode="always_last")
+    inputs["emotion"].change(show, inputs["emotion"], rows, trigger_mode="always_last", **DIRECT)
     return inputs
 
 
 def text(values: Values) -> str:
     words = values["text"] or ""
     if not words.strip():
-        raise InputError("Type some text to speak.")
+        raise InputError(say("Type some text to speak."))
     if len(words) > LONGEST:
-        raise InputError(f"The text has {len(words):,} characters. For more than {LONGEST:,}, use the Batch tab.")
+        raise InputError(
+            say(
+                "The text has {count:,} characters. For more than {most:,}, use the Batch tab.",
+                count=len(words),
+                most=LONGEST,
+            )
+        )
     return words
 
 
 def voice(values: Values) -> str:
     if values["voice"] == OWN and not values["clip"]:
-        raise InputError("Upload or record a clip, or pick a built-in voice.")
+        raise InputError(say("Upload or record a clip, or pick a built-in voice."))
     if values["voice"] == OWN:
         return values["clip"]
     return values["voice"]
@@ -137,7 +153,9 @@ def keywords(values: Values) -> dict[str, Any]:
     seed = (values["seed"] or "").strip()
     if seed:
         if not seed.isdecimal() or len(seed) > 20:
-            raise InputError(f"The seed must be a whole number, not {seed[:40]!r}. Leave it empty for a new one.")
+            raise InputError(
+                say("The seed must be a whole number, not {seed!r}. Leave it empty for a new one.", seed=seed[:40])
+            )
         options["seed"] = int(seed)
     source = values.get("emotion", AS_VOICE)
     if source == FROM_SLIDERS:
@@ -148,7 +166,7 @@ def keywords(values: Values) -> dict[str, Any]:
         options["emo_text"] = description or None
     elif source == FROM_CLIP:
         if not values["emo_audio_prompt"]:
-            raise InputError("Upload or record a clip to take the emotion from.")
+            raise InputError(say("Upload or record a clip to take the emotion from."))
         options["emo_audio_prompt"] = values["emo_audio_prompt"]
     if source != AS_VOICE:
         options["emo_alpha"] = values["emo_alpha"]

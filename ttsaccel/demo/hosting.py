@@ -17,10 +17,9 @@ from pathlib import Path
 import gradio as gr
 import uvicorn
 from fastapi import FastAPI
-from fastapi.responses import StreamingResponse
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 
-from ttsaccel.demo import language, page, scripts
+from ttsaccel.demo import language, page, scripts, task_routes
 from ttsaccel.demo.batch_tab import routes
 from ttsaccel.demo.batch_tab.jobs import BrowserJobs
 from ttsaccel.demo.sandbox import SandboxMiddleware
@@ -34,7 +33,7 @@ LARGEST_UPLOAD = "8gb"  # a film
 
 class DemoServer(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        """An open page has a request that never ends, for which uvicorn would wait."""
+        """A client of the API may hold a request open, for which uvicorn would wait."""
         for connection in list(self.server_state.connections):
             connection.transport.abort()
         await super().shutdown(sockets)
@@ -123,11 +122,7 @@ def application(blocks: gr.Blocks, tasks: PageTasks, jobs: BrowserJobs, folder: 
     app.add_middleware(language.LanguageMiddleware)
     app.include_router(scripts.router())
     app.include_router(routes.router(jobs))
-
-    @app.get("/sound/{token}")
-    def sound(token: str) -> StreamingResponse:
-        return StreamingResponse(tasks.listen(token), media_type="application/octet-stream")
-
+    app.include_router(task_routes.router(tasks, folder))
     return gr.mount_gradio_app(
         app,
         blocks,

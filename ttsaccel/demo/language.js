@@ -20,7 +20,9 @@ ttsaccel.translate = (root) => {
   }
 };
 
-document.documentElement.style.setProperty("--examples", JSON.stringify(ttsaccel.say("Examples")));
+const captions = { "--examples": ttsaccel.say("Examples"), "--spoken": ttsaccel.say("As it will be spoken") };
+for (const [name, text] of Object.entries(captions)) document.documentElement.style.setProperty(name, JSON.stringify(text));
+document.documentElement.lang = ttsaccel.language;
 document.addEventListener("click", (event) => {
   if (!event.target.closest("#language-switch")) return;
   const year = 365 * 86400;

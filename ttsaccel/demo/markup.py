@@ -12,12 +12,18 @@ from urllib.parse import quote
 import numpy as np
 from matplotlib.image import imsave
 
-from ttsaccel.demo.language import say
+from ttsaccel.demo.language import phrase, say
 from ttsaccel.errors import Error
 
 logger = logging.getLogger(__name__)
 
-STAGES = {"text": "Text", "voice": "Voice", "gpt": "Decoding", "audio": "Sound", "other": "Other"}
+STAGES = {
+    "text": phrase("Text"),
+    "voice": phrase("Voice"),
+    "gpt": phrase("Decoding"),
+    "audio": phrase("Sound"),
+    "other": phrase("Other"),
+}
 WINDOW = 512  # samples in a column of the spectrogram
 COLUMNS = 1200  # the most pixels across it
 RANGE = 70  # dB below the peak
@@ -36,7 +42,7 @@ def failure(error: Exception) -> str:
     if isinstance(error, Error):
         return note(str(error), "error")
     logger.error("The demo failed.", exc_info=error)
-    return note(f"Something went wrong ({type(error).__name__}). The terminal has the details.", "error")
+    return note(say("Something went wrong ({kind}). The terminal has the details.", kind=type(error).__name__), "error")
 
 
 def hide_folder(html: str, folder: Path) -> str:
@@ -86,21 +92,26 @@ def seconds(value: float) -> str:
     return f"{value * 1000:.0f} ms" if value < 1 else f"{value:.2f} s"
 
 
+def times(ratio: float) -> str:
+    """Such as "12.3×", or "0.042×"."""
+    return f"{ratio:.1f}×" if ratio >= 1 else f"{ratio:#.2g}×"
+
+
 def stages(timings: Mapping[str, float], elapsed: float) -> dict[str, float]:
     """Seconds for each of STAGES, which add up to the whole."""
     known = {name: timings.get(name, 0.0) for name in STAGES}
     return known | {"other": max(0.0, elapsed - sum(known.values()))}
 
 
-def bar(title: str, times: Mapping[str, float], scale: float) -> str:
+def bar(title: str, durations: Mapping[str, float], scale: float) -> str:
     """Stacked, and full at `scale` seconds. Plain HTML follows the page's width and colours, as an image would not."""
-    total = sum(times.values())
+    total = sum(durations.values())
     parts = ""
     legend = ""
-    for name, time in times.items():
+    for name, time in durations.items():
         parts += f'<i class="{name}" style="width:{100 * time / scale:.2f}%"></i>'
         if time >= total / 200:
-            legend += f'<span><i class="{name}"></i>{STAGES[name]} {seconds(time)}</span>'
+            legend += f'<span><i class="{name}"></i>{say(STAGES[name])} {seconds(time)}</span>'
     return (
         f'<figure class="stages"><figcaption>{escape(title)}<b>{seconds(total)}</b></figcaption>'
         f'<div class="track">{parts}</div><div class="keys">{legend}</div></figure>'
@@ -118,12 +129,17 @@ def levels(audio: np.ndarray) -> np.ndarray:
     return 20 * np.log10(magnitude / peak)
 
 
-def spectrogram(audio: np.ndarray, rate: int) -> str:
+def spectrogram_image(audio: np.ndarray) -> str:
+    """A JPEG, in base64."""
     image = io.BytesIO()
     imsave(image, levels(audio), vmin=-RANGE, vmax=0, cmap="magma", format="jpeg", origin="lower")
-    encoded = base64.b64encode(image.getvalue()).decode()
+    return base64.b64encode(image.getvalue()).decode()
+
+
+def spectrogram(image: str, rate: int, duration: str) -> str:
+    description = say("Spectrogram of the speech")
     return (
-        f'<figure class="spectrogram"><img alt="Spectrogram of the speech" '
-        f'src="data:image/jpeg;base64,{encoded}">'
-        f"<span>{rate / 2000:.0f} kHz</span><span>0</span><span>{len(audio) / rate:.1f} s</span></figure>"
+        f'<figure class="spectrogram"><img alt="{description}" '
+        f'src="data:image/jpeg;base64,{image}">'
+        f"<span>{rate / 2000:.0f} kHz</span><span>0</span><span>{duration}</span></figure>"
     )

@@ -15,7 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 API = "/gradio_api/"
 UPLOAD = API + "upload"
-EVENTS = {API + name for name in ("queue/join", "run/predict", "cancel", "reset")}
+EVENTS = {API + name for name in ("queue/join", "run/predict", "call/gen_single", "cancel", "reset")}
 OUR_ROUTES = ("/batch/", "/tasks/")
 FILES = (API + "file=", API + "file/", API + "proxy=")
 LARGEST_EVENT = 4 * 2**20  # bytes
@@ -24,7 +24,7 @@ POLICY = "default-src 'self' data: blob: 'unsafe-inline' 'unsafe-eval'; frame-an
 
 
 class SandboxMiddleware:
-    """ASGI middleware that answers 403 to any request that the page itself would not make.
+    """ASGI middleware that answers 403 to any request that neither the page nor a client of its API would make.
 
     Args:
         app: The Gradio application.

@@ -9,8 +9,10 @@ from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ttsaccel.demo import language
+from ttsaccel.options import FLOW_STEPS
 
-PARTS = ("language.js",)
+# In this order: a part may use what an earlier one defines, and keep a click from the later ones.
+PARTS = ("language.js", "keeping.js", "connection.js", "uploads.js", "notes.js", "player.js", "speak.js")
 TAG = b'<script src="page.js"></script>'
 UNCACHED = {"Cache-Control": "no-store"}
 
@@ -30,6 +32,7 @@ def router() -> APIRouter:
         chosen = language.current.get()
         settings = {
             "instance": instance,
+            "flowSteps": FLOW_STEPS,
             "language": chosen,
             "languageCookie": language.COOKIE,
             "translations": language.chinese() if chosen == language.CHINESE else {},

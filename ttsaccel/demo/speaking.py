@@ -1,20 +1,21 @@
-"""What the Speak tab's buttons do. Each yields updates, by the name of the output."""
+"""What the Speak tab's buttons do. Each returns its last status, as HTML."""
 
 import secrets
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 
-import gradio as gr
-
 from ttsaccel.bench.timing import TimedSpeech, time_speech
 from ttsaccel.demo import controls, markup
-from ttsaccel.demo.buttons import Updates
 from ttsaccel.demo.controls import Values
-from ttsaccel.demo.tasks import PageTask, UserCancelled
+from ttsaccel.demo.language import say
+from ttsaccel.demo.tasks import PageTask, SpeechResult, UserCancelled
 from ttsaccel.errors import Error
 from ttsaccel.tts.indextts import IndexTTS
 from ttsaccel.tts.speech import Speech
+
+COMPARING = threading.Lock()  # one comparison at a time, as each loads a model
 
 
 def preview(tts: IndexTTS, values: Values) -> str:
@@ -25,14 +26,13 @@ def preview(tts: IndexTTS, values: Values) -> str:
         return markup.note(str(error))
 
 
-def speak(tts: IndexTTS, folder: Path, task: PageTask, values: Values) -> Updates:
-    """Stream the text to the page's player, then show the whole speech and its timings."""
+def speak(tts: IndexTTS, folder: Path, values: Values, task: PageTask) -> str:
+    """Stream the text to the page's player, and leave the whole speech as the task's result."""
     text = controls.text(values)
     voice = controls.voice(values)
     options = controls.keywords(values)
-    # The last speech stays on the page until there is a new one to replace it.
-    yield {"status": markup.note("Speaking…"), "player": task.token}
-    status = markup.note("Stopped.")
+    task.report(markup.note(say("Speaking…")))
+    status = markup.note(say("Stopped."))
 
     def played() -> Iterator[Speech]:
         nonlocal status
@@ -41,37 +41,42 @@ def speak(tts: IndexTTS, folder: Path, task: PageTask, values: Values) -> Update
             stream = tts.stream(text, voice, exact=values.get("exact", False), **options)
             for chunk in task.follow(stream):
                 has_sound = True
-                task.sound.put(chunk.audio.astype("<f4").tobytes())
+                task.play(chunk)
                 yield chunk
             status = ""
         if not has_sound:
             raise UserCancelled
 
-    # No update is yielded meanwhile: each waits on Gradio's queue, which the timings would count.
     timed = time_speech(played)
+    task.result = SpeechResult(save(timed.speech, folder), figures_of(timed))
+    return status + markup.cautions(timed.speech.warnings)
+
+
+def save(speech: Speech, folder: Path) -> Path:
+    """Write a WAV file where the demo may serve it."""
+    return speech.save(folder / secrets.token_hex(16) / f"speech-{speech.seed}.wav")
+
+
+def figures_of(timed: TimedSpeech) -> Callable[[], str]:
+    """Make `SpeechResult.figures`. It is kept for long, so it holds no samples."""
     speech = timed.speech
-    path = str(speech.save(folder / secrets.token_hex(16) / f"speech-{speech.seed}.wav"))
-    facts = {
-        "First sound": markup.seconds(timed.first_audio),
-        "Speech": f"{speech.duration:.1f} s",
-        "Real time": f"{1 / timed.real_time_factor:.1f}×",
-        "Seed": str(speech.seed),
-    }
-    times = markup.stages(speech.timings, timed.total)
-    figures = markup.facts(facts)
-    figures += markup.spectrogram(speech.audio, speech.sample_rate)
-    figures += markup.bar("Time to make it", times, sum(times.values()))
-    yield {
-        "status": status + markup.cautions(speech.warnings),
-        "audio": gr.update(value=path, playback_position=0),
-        "download": gr.update(value=path, interactive=True),
-        "reuse": gr.update(interactive=True),
-        "seed": str(speech.seed),
-        "figures": figures,
-    }
+    first_sound = markup.seconds(timed.first_audio)
+    duration = f"{speech.duration:.1f} s"
+    pace = markup.times(1 / timed.real_time_factor)
+    seed = str(speech.seed)
+    rate = speech.sample_rate
+    image = markup.spectrogram_image(speech.audio)
+    stages = markup.stages(speech.timings, timed.total)
+
+    def figures() -> str:
+        facts = {say("First sound"): first_sound, say("Length"): duration, say("Real time"): pace, say("Seed"): seed}
+        bar = markup.bar(say("Time to make it"), stages, sum(stages.values()))
+        return markup.facts(facts) + markup.spectrogram(image, rate, duration) + bar
+
+    return figures
 
 
-def compare(tts: IndexTTS, baseline: Callable[[], IndexTTS], task: PageTask, values: Values) -> Updates:
+def compare(tts: IndexTTS, baseline: Callable[[], IndexTTS], values: Values, task: PageTask) -> str:
     """Time the text with our engine and with `transformers.generate`, and plot both."""
     text = controls.text(values)
     voice = controls.voice(values)
@@ -82,18 +87,22 @@ def compare(tts: IndexTTS, baseline: Callable[[], IndexTTS], task: PageTask, val
         list(task.follow(model.stream("Hello.", voice, exact=True, **options)))
         return time_speech(lambda: task.follow(model.stream(text, voice, exact=True, **options)))
 
-    yield {"status": markup.note("Running with accel on…")}
-    on = measure(tts)
-    yield {"status": markup.note("Loading a second copy of the model, and running with accel off…")}
-    with closing(baseline()) as model:  # not kept: it takes as much memory as the first
-        off = measure(model)
-    sides = {f"accel on, {tts.precision}": on, f"accel off, {model.precision}": off}
+    with task.holding(COMPARING, markup.note(say("Waiting for another tab's comparison to finish…"))):
+        task.report(markup.note(say("Running with accel on…")))
+        on = measure(tts)
+        task.report(markup.note(say("Loading a second copy of the model, and running with accel off…")))
+        with closing(baseline()) as model:  # not kept: it takes as much memory as the first
+            off = measure(model)
     bars = ""
-    for side, timed in sides.items():
-        title = f"{side}: {timed.speech.duration:.1f} s of speech"
+    for side, precision, timed in ((say("accel on"), tts.precision, on), (say("accel off"), model.precision, off)):
+        length = timed.speech.duration
+        title = say("{side}, {precision}: {length:.1f} s of speech", side=side, precision=precision, length=length)
         bars += markup.bar(title, markup.stages(timed.speech.timings, timed.total), max(on.total, off.total))
     # The two draw different random numbers, so their speech differs in length.
-    ratio = off.real_time_factor / on.real_time_factor
-    precisions = f"{tts.precision} against {model.precision}"
-    verdict = f"In this run, accel was {ratio:.1f}× as fast for each second of speech ({precisions})."
-    yield {"status": bars + markup.note(verdict)}
+    verdict = say(
+        "In this run, accel was {ratio} as fast for each second of speech ({on} against {off}).",
+        ratio=markup.times(off.real_time_factor / on.real_time_factor),
+        on=tts.precision,
+        off=model.precision,
+    )
+    return bars + markup.note(verdict)
