@@ -135,8 +135,9 @@ class Trace(TorchDispatchMode):
         outputs = on_device(result)
         for tensor in outputs:
             self.note_storage(tensor.untyped_storage())
-        computes = not func.is_view and func is not aten._unsafe_view.default and "empty" not in func.__name__
-        is_download = func is aten._to_copy.default and bool(on_device(args))
+        is_view = func.is_view or func.name() == "aten::_unsafe_view"
+        computes = not is_view and "empty" not in func.__name__
+        is_download = func.name() == "aten::_to_copy" and bool(on_device(args))
         if computes and (outputs or is_download):
             self.launch(self.inputs_read(func, args, outputs) + outputs)
         return result

@@ -9,7 +9,9 @@ import importlib
 import inspect
 import pkgutil
 import re
+from collections.abc import Iterable
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -19,8 +21,9 @@ from ttsaccel import IndexTTS, cli
 
 HERE = Path(__file__).parent
 MADE_BY_US = ("Request", "Stream", "Voice", "Speech", "Segment", "Result", "Report")  # no promise on their constructors
-
 DEVELOPERS_PAGES = ("architecture.md", "development.md")
+NAMESAKES = ("Engine.model", "Engine.scheduler", "IndexTTS.family", "Voice.source")  # the docs show only their last word
+ALWAYS_SHOWN = ("ttsaccel ", "ttsaccel.compat.", "infer ", "render ", "GET ", "HEAD ", "POST ", "DELETE ")
 
 
 def parameters(name, function):
@@ -35,8 +38,10 @@ def parameters(name, function):
 def members(name, thing):
     if inspect.isfunction(thing):
         yield from parameters(name, thing)
-    elif not inspect.isclass(thing):
+    elif isinstance(thing, Iterable):
         yield from (f"{name} has {item}" for item in thing)
+    elif not inspect.isclass(thing):
+        yield name
     elif issubclass(thing, Exception):
         yield from (f"{name} is {base.__name__}" for base in thing.__mro__[1:-2])
         yield f"{name} exits with {thing.exit_code}"
@@ -69,12 +74,12 @@ def interface():
     for name, instance in (("IndexTTS", tts), ("accel.Engine", tts.engine), ("Stream", tts.stream("Hi."))):
         yield from (f"ttsaccel.{name}.{attribute}" for attribute in vars(instance) if attribute[0] != "_")
     yield from (f"infer takes {name}={value!r}" for name, value in dataclasses.asdict(Options()).items())
-    own = {field.name for field in dataclasses.fields(settings.Settings)} - {"loading", "defaults"}
+    own = {field.name for field in dataclasses.fields(settings.Settings)} - {"loading", "defaults", "glossary_file"}
     yield from (f"render takes {name}" for name in {*own, *settings.LOADING, *fields.SETTINGS})
     for name, command in typer.main.get_command(cli.app).commands.items():
         for p in command.params:
             yield from (f"ttsaccel {name} {flag}" for flag in (*p.opts, *p.secondary_opts))
-    for route in app.routes(None, None, None, None).routes:
+    for route in app.routes(Mock(), fell_back=False).routes:
         yield from (f"{method} {route.path}" for method in route.methods)
     yield from (f"POST /v1/audio/speech takes {name}" for name in schema.Body.model_fields)
     yield from (f"POST /v1/audio/speech takes extra_params.{name}" for name in schema.Extra.model_fields)
@@ -92,9 +97,8 @@ def documented_interface():
     names = documented_names()
     for line in sorted(set(interface())):
         # An option is shown once for its keyword, flag and column, and compat's names are upstream's.
-        if line.startswith(("ttsaccel ", "ttsaccel.compat.", "infer ", "render ", "GET ", "POST ", "DELETE ")):
-            yield line
-        elif re.match(r"(?:\w+\.)*(\w+)", line)[1] in names:
+        last_word = re.match(r"(?:\w+\.)*(\w+)", line)[1]
+        if line.startswith(ALWAYS_SHOWN) or (last_word in names and not line.endswith(NAMESAKES)):
             yield line
 
 
