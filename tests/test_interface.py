@@ -22,7 +22,12 @@ from ttsaccel import IndexTTS, cli
 HERE = Path(__file__).parent
 MADE_BY_US = ("Request", "Stream", "Voice", "Speech", "Segment", "Result", "Report")  # no promise on their constructors
 DEVELOPERS_PAGES = ("architecture.md", "development.md")
-NAMESAKES = ("Engine.model", "Engine.scheduler", "IndexTTS.family", "Voice.source")  # the docs show only their last word
+NAMESAKES = (
+    "Engine.model",
+    "Engine.scheduler",
+    "IndexTTS.family",
+    "Voice.source",
+)  # the docs show only their last word
 ALWAYS_SHOWN = ("ttsaccel ", "ttsaccel.compat.", "infer ", "render ", "GET ", "HEAD ", "POST ", "DELETE ")
 
 

@@ -26,7 +26,9 @@ MOST_WARNINGS = 20  # rows, unless verbose
 def batch(
     file: Annotated[Path | None, Argument(help="JSONL, CSV, TSV, TXT, Markdown, EPUB, SRT, VTT or ASS.")] = None,
     batch_file: Annotated[Path | None, Option(help="The same, under upstream's name.")] = None,
-    output: Annotated[Path | None, Option("--output", "-o", help="Join everything in this file. An .epub is a read-along book.")] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="Join everything in this file. An .epub is a read-along book.")
+    ] = None,
     output_dir: Annotated[Path | None, Option(help="Write a numbered file for each row or chapter here.")] = None,
     output_prefix: Annotated[str | None, Option(help="Starts the name of each numbered file.")] = None,
     format: Annotated[str | None, Option(help="Of the numbered files, such as mp3. [default: wav]")] = None,
