@@ -166,11 +166,11 @@ def test_the_container_s_aspect_ratio_is_kept(suffix):
     assert packets(f"dub{suffix}", "video") == packets("film.mp4", "video")
 
 
-@pytest.mark.parametrize(("suffix", "hidden"), [(".mp4", 0), (".mkv", 5)])
-def test_a_trimmed_start_takes_no_time(suffix, hidden):
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv"])
+def test_a_trimmed_start_is_kept(suffix):
     remux(make_film("whole.mp4", tone(HUM, 3)), "film.mp4", shift=1)
     assert copied("film.mp4", f"dub{suffix}") == []
-    assert frame_times(f"dub{suffix}") == pytest.approx([0] * hidden + [0.2 * index for index in range(10)])
+    assert frame_times(f"dub{suffix}") == pytest.approx([0.2 * index for index in range(10)])
     assert len(heard(f"dub{suffix}", 1)) / RATE == pytest.approx(2, abs=0.1)
 
 

@@ -108,6 +108,44 @@ def test_an_iphone_s_spatial_track_is_left_out_with_a_note(output):
     assert codecs(output) == ["h264", "aac", "aac"]
 
 
+def pictures(name, seek=0):
+    with av.open(name) as film:
+        if seek:
+            next(film.decode(video=0))
+            film.seek(round(seek * av.time_base))
+        return np.array([frame.to_ndarray(format="gray") for frame in film.decode(video=0)], int)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cut", "most_changed"),
+    [
+        (H264, 0.3, 7),
+        (H264, 0.04, 14),
+        (H264, 0.59, 0),
+        (f"{H264}:open-gop=1", 0.3, 42),  # it has no second IDR frame
+        ("-pix_fmt yuv420p10le -c:v libx265 -x265-params log-level=none:keyint=15:b-adapt=0:bframes=3", 0.3, 7),
+    ],
+)
+def test_a_trimmed_start_is_kept_in_mkv(arguments, cut, most_changed):
+    ffmpeg(f"{SCENE} -s 64x64 {arguments}", "whole.mp4")
+    ffmpeg(f"-ss {cut} -i whole.mp4 -c copy", "film.mp4")
+    assert copied("film.mp4", "dub.mkv") == []
+    assert np.diff(frame_times("dub.mkv")) == pytest.approx(np.diff(frame_times("film.mp4")))
+    shown = pictures("film.mp4")
+    errors = np.abs(pictures("dub.mkv") - shown).mean((1, 2))
+    assert errors.max() < 2
+    assert not errors[most_changed:].any()
+    after_seek = pictures("dub.mkv", seek=1.3)
+    assert np.array_equal(after_seek, pictures("dub.mkv")[-len(after_seek) :])
+
+
+def test_trimmed_frames_that_must_stay_are_named():
+    ffmpeg(f"{SCENE} -c:v mpeg4", "whole.mp4")
+    [note] = copied(ffmpeg("-ss 0.2 -i whole.mp4 -c copy", "film.mp4"), "dub.mkv")
+    assert note.endswith("so they stay, but take no time. Try .mp4.")
+    assert np.diff(frame_times("dub.mkv")) == pytest.approx([0] * 5 + [0.04] * 44)
+
+
 def test_wmv_is_copied_into_mkv_and_refused_for_mp4():
     ffmpeg(f"{SCENE} -c:v wmv2 -c:a wmav2", "film.wmv")
     assert copied("film.wmv", "dub.mkv") == []

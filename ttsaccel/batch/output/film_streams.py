@@ -36,6 +36,21 @@ def is_mp4(container: Any) -> bool:
     return container.format.name == "mp4"
 
 
+def packet_like(original: Any, stream: Any, data: bytes) -> Any:
+    """A new packet of `stream`, with the times of another."""
+    import av
+
+    packet = av.Packet(len(data))
+    packet.update(data)
+    packet.stream = stream
+    packet.time_base = original.time_base
+    packet.pts = original.pts
+    packet.dts = original.dts
+    packet.duration = original.duration or 0
+    packet.is_keyframe = original.is_keyframe
+    return packet
+
+
 class Carrier:
     """Takes one stream of a film into the new file.
 

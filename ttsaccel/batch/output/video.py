@@ -16,6 +16,7 @@ from ttsaccel.batch.dubbing.sound import open_media
 from ttsaccel.batch.output import film_streams, matroska
 from ttsaccel.batch.output.dub_track import EncodedTrack, TrackCopier
 from ttsaccel.batch.output.film_streams import Carrier, Copier, SoundConverter, is_cover, is_mp4, valid_tags
+from ttsaccel.batch.output.trimmed_start import NewOpening, has_trimmed_start
 from ttsaccel.errors import InputError
 from ttsaccel.util import heap
 
@@ -58,20 +59,6 @@ class Muxer:
             self.target.mux(packet)
 
 
-def duplicate(original: Any) -> Any:
-    import av
-
-    packet = av.Packet(original.size)
-    packet.update(bytes(original))
-    packet.stream = original.stream
-    packet.time_base = original.time_base
-    packet.pts = original.pts
-    packet.dts = original.dts
-    packet.duration = original.duration or 0
-    packet.is_keyframe = original.is_keyframe
-    return packet
-
-
 def works(carrier_class: type[Carrier], suffix: str, stream: Any, opening: list[Any]) -> bool:
     """Whether a stream's opening can be carried into this kind of file, and read back. Only trying tells."""
     import av
@@ -82,7 +69,7 @@ def works(carrier_class: type[Carrier], suffix: str, stream: Any, opening: list[
             carrier = carrier_class(stream, trial)
             muxer = Muxer(trial)
             for packet in opening:
-                muxer.mux(carrier.carry(duplicate(packet)))
+                muxer.mux(carrier.carry(film_streams.packet_like(packet, stream, bytes(packet))))
             muxer.mux(carrier.finish())
         if carrier_class is not Copier or stream.type != "audio" or not opening or opening[-1].pts < 0:
             return True
@@ -121,7 +108,20 @@ class FilmCopy:
             for stream in source.streams:
                 if stream.type not in ("data", "unknown"):
                     self._choose_carrier(stream, openings[stream.index], stream is picture_of(source))
+            is_trimmed = has_trimmed_start(openings[picture_of(source).index])
+        self._new_opening = self._encode_opening() if is_trimmed and suffix == ".mkv" else None
         self.write(NullFile(), None, lambda: None)
+
+    def _encode_opening(self) -> NewOpening | None:
+        import av
+
+        with open_media(self.film.path) as source:
+            try:
+                return NewOpening(picture_of(source), times.repaired(source, self.film.frame_times))
+            except (av.FFmpegError, ValueError):
+                fault = f".mkv cannot hide the frames that were trimmed off the start of {self.film.path.name}"
+                self.notes.append(f"{fault}, so they stay, but take no time. Try .mp4.")
+                return None
 
     def _choose_carrier(self, stream: Any, opening: list[Any], is_picture: bool) -> None:
         content = f"{stream.codec_context.name} {stream.type}" if stream.codec_context else stream.type
@@ -185,7 +185,10 @@ class FilmCopy:
                     film_streams.attach_cover(target, source.streams[index], cover)
 
                 muxer = Muxer(target)
-                for count, packet in enumerate(times.repaired(source, self.film.frame_times)):
+                packets = times.repaired(source, self.film.frame_times)
+                if self._new_opening:
+                    packets = self._new_opening.splice(picture, packets)
+                for count, packet in enumerate(packets):
                     if count % PACKETS_BETWEEN_PROGRESS == 0:
                         report_progress()
                         heap.release_freed_memory()  # an MP4's index leaves holes as it grows
