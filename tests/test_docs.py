@@ -9,10 +9,10 @@ from ttsaccel.models.indextts.hub import MODELSCOPE_IDS
 from ttsaccel.tts.voice_cache import BUILT_IN
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "training" / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), ROOT / "training" / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 # These pages' examples need a server, a download or the samples, so the tests of their subjects run them.
-ELSEWHERE = ("accelerate.md", "batch.md", "controls.md", "server.md")
+ELSEWHERE = ("README.zh.md", "accelerate.md", "batch.md", "controls.md", "server.md", "words.md")
 
 
 def examples(page):
@@ -39,6 +39,12 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+def test_the_chinese_readme_has_the_same_commands_for_2_5():
+    commands = re.findall(r"^modelscope .*", (ROOT / "README.zh.md").read_text("utf-8"), re.MULTILINE)
+    english = re.findall(r"^modelscope .*", (ROOT / "docs" / "models.md").read_text("utf-8"), re.MULTILINE)
+    assert commands == [command for command in english if "MaskGCT" not in command]
 
 
 def test_the_modelscope_commands_fill_a_whole_folder():
