@@ -93,6 +93,10 @@ def test_whole_terms_match_once_and_the_longest_wins():
     ("term", "matched", "unmatched"),
     [
         ("Don", ["Don's", "DON’S", "'Don'", "Don-like", "叫Don来"], ["don't", "Don’t", "Don'll", "London", "Don2"]),
+        ("won", ["wonʼs", "‘won’"], ["wonʼt", "won´t", "won‘t", "won`t"]),
+        ("C", ["C", "C+"], ["C++", "C#"]),
+        (".NET", ["in .NET"], ["ASP.NET"]),
+        ("3", ["3"], ["3½"]),
         ("911", ["911.", "(911)", "911's", "打911吧"], ["1911", "9110", "1,911", "911.5", "$911", "911th", "555-911"]),
         ("A4", ["A4,", "A4-sized"], ["A40", "A4.5", "BA4", "A4s"]),
         ("Neil", ["Neil"], ["O'Neil", "Neilé"]),
@@ -133,6 +137,9 @@ def test_the_work_does_not_grow_with_the_terms():
         "Term,Say",
         "WRITTEN FORM,Spoken text",
         "from,to",
+        "Before,After",
+        "Abbr,Meaning",
+        "Column1,Column2",
         "Palabra,Pronunciación",
         "术语,读音",
         "Word,English",
@@ -148,7 +155,8 @@ def test_a_header_is_no_entry(tmp_path, recwarn, header):
 
 
 @pytest.mark.parametrize(
-    ("row", "taken_for", "terms"), [("Place,Sounds like", "a header", 1), ("Name,naym", "an entry", 2)]
+    ("row", "taken_for", "terms"),
+    [("Place,Sounds like", "a header", 1), ("Name,naym", "an entry", 2), ("Jargon,Plain", "an entry", 2)],
 )
 def test_a_first_row_that_may_be_a_header_is_named(tmp_path, row, taken_for, terms):
     (tmp_path / "terms.csv").write_text(f"{row}\nSQL,sequel\n")

@@ -16,14 +16,17 @@ Row = tuple[int, list[str]]  # its line, and its cells
 # A header's cell names a column if it holds one of these. The reading is tried first, for "Spoken text".
 READING_COLUMN = re.compile(
     r"\b(?:pron[ou]+nc\w*|readings?|read as|say|said|speak|spoken|sounds?|phon[eé]\w+|respell\w*|replace\w*|alias"
-    r"|substitut\w+|expansion|ipa|pinyin|lectura|se (?:lee|dice)|aussprache)\b|\A(?:to|value|output|target|new)\Z"
+    r"|substitut\w+|expan(?:sion|ded)|ipa|pinyin|lectura|se (?:lee|dice)|aussprache|aloud|out loud|full form|meaning"
+    r"|stands for)\b|\A(?:to|value|output|target|new|after|right|correct|column ?(?:2|b))\Z"
     r"|[读讀][音法作]|[发發]音|拼音|注音|替[换換]|読み|よみ"
 )
 TERM_COLUMN = re.compile(
     r"\b(?:terms?|words?|text|names?|phrases?|original|written|spelling|acronyms?|abbreviations?|graphemes?|entry"
-    r"|characters?|t[eé]rminos?|palabras?|nombres?|texto|begriff|wort|terme|mot)\b"
-    r"|\A(?:from|key|input|source|find|old|[词詞][语語汇彙条]?|[术術][语語]|名[称稱字词詞前]|原[文词詞]|[单單][词詞]|単語|用語|表記)\Z"
+    r"|abbr|characters?|t[eé]rminos?|palabras?|nombres?|texto|begriff|wort|terme|mot)\b"
+    r"|\A(?:from|key|input|source|find|old|before|wrong|column ?(?:1|a))\Z"
+    r"|\A(?:[词詞][语語汇彙条]?|[术術][语語]|名[称稱字词詞前]|原[文词詞]|[单單][词詞]|単語|用語|表記)\Z"
 )
+RESPELLINGS = ("to", "say", "said", "new", "right", "aloud")  # they name a column, but may be an entry's reading
 LANGUAGE_CODES = {name.lower(): code for code, name in LANGUAGE_NAMES.items()}
 
 
@@ -61,12 +64,19 @@ def _take_header(rows: list[Row], path: Path, languages: Sequence[str]) -> tuple
     if "term" in header and has_reading:
         return header, rows[titles + 1 :]
     quoted = f"Line {line} of {path}, {', '.join(filter(None, cells))!r},"
-    if header[1] == "reading" and cells[1].lower() not in ("to", "say", "said", "new"):  # those may be respellings
+    if header[1] == "reading" and cells[1].lower() not in RESPELLINGS:
         warn(f"{quoted} is taken for a header. If it is an entry, put the header `term,reading` above it.")
         return ["term", *header[1:]], rows[titles + 1 :]
-    if "term" in header or "reading" in header:
+    if "term" in header or "reading" in header or _is_alone_in_capitals(cells, rows[titles + 1 :]):
         warn(f"{quoted} is taken for an entry. If it is a header, write it as `term,reading`.")
     return plain, rows
+
+
+def _is_alone_in_capitals(cells: list[str], later_rows: list[Row]) -> bool:
+    """Whether a row's cells start with capitals, as a header's do, and no reading below it does."""
+    readings = [later[1] for _, later in later_rows if len(later) > 1]
+    is_capitalised = all(re.match("[A-Z][a-z]", cell) for cell in cells[:2])
+    return is_capitalised and bool(readings) and not any(re.match("[A-Z][a-z]", reading) for reading in readings)
 
 
 def _column_names(cells: list[str]) -> list[str]:

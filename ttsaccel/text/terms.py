@@ -13,8 +13,13 @@ _ARABIC_LETTER = "[\u0621-\u065f\u0670-\u06d3]"
 _UNIT = re.compile(rf"{_LETTER}+|{_ARABIC_LETTER}+|\d+|\S")
 # These match at an offset that is inside a word, a number or a contraction.
 _WITHIN_WORD = rf"(?<={_LETTER})(?:{_LETTER}|\d)|(?<=\d)\d|(?<={_ARABIC_LETTER}){_ARABIC_LETTER}"
-_BAD_START = re.compile(rf"{_WITHIN_WORD}|(?<=\d[.,:/-])\d|(?<=[$£€¥])\d|(?<={_LETTER}'){_LETTER}")
-_BAD_END = re.compile(rf"{_WITHIN_WORD}|(?<=\d)(?:{_LETTER}|[.,:/-]\d|%)|(?<={_LETTER})'(?!s(?!{_LETTER})){_LETTER}")
+_BAD_START = re.compile(
+    rf"{_WITHIN_WORD}|(?<=\d[.,:/-])\d|(?<=[$£€¥])\d|(?<={_LETTER})\.{_LETTER}|(?<={_LETTER}'){_LETTER}"
+)
+_BAD_END = re.compile(
+    rf"{_WITHIN_WORD}|(?<=\d)(?:{_LETTER}|[.,:/-]\d|[%¼-¾⅐-⅞])|(?<={_LETTER})(?:'(?!s(?!{_LETTER})){_LETTER}|\+\+|#)"
+)
+_APOSTROPHES = str.maketrans("’‘ʼ´`′＇", "'''''''")  # as people type them
 # Before these, 's is no possessive.
 _CONTRACTED = {"it", "he", "she", "that", "there", "here", "what", "where", "who", "how", "let"}
 _NUMBER_ALONE = re.compile(rf"(?<!{_LETTER})(?<!\d)\d+\Z")
@@ -56,7 +61,7 @@ class TermFinder:
 
 def _folded(text: str) -> str:
     """The text in lower case, with the same length."""
-    return text.replace("İ", "i").lower().replace("’", "'").replace("ς", "σ")
+    return text.replace("İ", "i").lower().translate(_APOSTROPHES).replace("ς", "σ")
 
 
 def _as_cleaned(term: str) -> str:
