@@ -17,7 +17,7 @@ _LABELLED = "|".join(
         r"\[(?:cite_(?:start|end)|(?:citation|clarification|better source|verification) needed|cita requerida)\]",
         r"\[(?:来源请求|來源請求|要出典)\]",
         r"\[@[\w:.-]{1,60}\d{4}\w{0,20}(?:[,;][^\[\]]{0,200})?\](?!\()",
-        r":?contentReference\[oaicite:\d{1,3}\](?:\{index=\d{1,3}\})?",
+        r"(?::?contentReference)?\[oaicite:\d{1,3}\](?:\{index=\d{1,3}\})?",
         r"\ue200\w{0,20}cite\ue202[^\ue200\ue201]{0,500}\ue201|(?:file)?cite(?:turn\d{1,3}[a-z]{1,12}\d{1,3})+",
         r"~?\\cite[pt]?(?:\[[^\[\]]{0,40}\])?\{[^{}]{1,200}\}",
     ]

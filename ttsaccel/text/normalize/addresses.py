@@ -1,4 +1,4 @@
-"""Web and mail addresses, whose signs are named."""
+"""Web and mail addresses and users' handles, whose signs are named."""
 
 import re
 
@@ -28,11 +28,23 @@ SIGN_NAMES = {
         "#": "almohadilla",
         "~": "virgulilla",
     },
+    "zh": {
+        ".": "点",
+        "/": "斜杠",
+        ":": "冒号",
+        "-": "杠",
+        "_": "下划线",
+        "@": "at",
+        "?": "问号",
+        "#": "井号",
+        "~": "波浪号",
+    },
 }
 INITIALS = {"http", "https", "www", "uk"}  # in capitals, which the models spell
 PART = re.compile(r"\d+|[^\W\d_]+|.")
 MAIL_ADDRESS = r"(?<![\w.+-])[\w.+-]{1,64}@\w[\w-]{0,62}(?:\.[\w-]{1,63}){1,9}"
 WEB_ADDRESS = r"(?:https?://|\bwww\.)(?:[\w./:?#~=&%+-]|,(?=\d)){0,2000}\w/?"
+HANDLE = r"(?:(?<!\S)\.)?(?<![\w@])@[A-Za-z_]\w{0,29}"  # a post may open with a dot, which is not said
 
 
 def read_part(part: str, lang: str) -> str:
@@ -45,9 +57,14 @@ def read_part(part: str, lang: str) -> str:
 
 
 def rules(lang: str) -> list[Rule]:
-    """The rules for "en" or "es"."""
+    """The rules for "en", "es" or "zh"."""
 
     def read_address(match: Match) -> str:
-        return " ".join(read_part(part, lang) for part in PART.findall(match[0].removesuffix("/")))
+        return " ".join(read_part(part, lang) for part in PART.findall(match[0].removeprefix(".").removesuffix("/")))
 
-    return [Rule(WEB_ADDRESS, read_address, needs="/w"), Rule(MAIL_ADDRESS, read_address, needs="@")]
+    flags = "(?a)" if lang == "zh" else ""  # no space parts an address from the Chinese around it
+    return [
+        Rule(flags + WEB_ADDRESS, read_address, needs="/w"),
+        Rule(flags + MAIL_ADDRESS, read_address, needs="@"),
+        Rule(flags + HANDLE, read_address, needs="@"),
+    ]

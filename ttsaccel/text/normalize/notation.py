@@ -12,6 +12,10 @@ FROM_SUPERSCRIPT = str.maketrans(SUPERSCRIPTS + "⁻", "0123456789-")
 FROM_SUBSCRIPT = str.maketrans("₀₁₂₃₄₅₆₇₈₉", "0123456789")
 FRACTIONS = "¼½¾⅐⅑⅒⅓⅔⅕⅖⅗⅘⅙⅚⅛⅜⅝⅞"
 SAME_SIGNS = str.maketrans("−‐‑‒－／⁄∕＋＝＜＞～〜￥￡％μ⩽⩾≦≧˚∶℅", "-----///+=<>~~¥£%µ≤≥≤≥°:%")
+# Three numbers or more that slashes part. Where they are no date, they are a list.
+SLASHED_LIST = r"(?<![\d/.])\d[\d.]{0,8}(?:/\d[\d.]{0,8}){2,12}"
+# An angle's minutes and seconds, after its degrees.
+ARC = r"(?<=\d°) ?(?P<minutes>\d\d?(?:\.\d{1,4})?)['’′](?: ?(?P<seconds>\d\d?(?:\.\d{1,4})?)(?:[\"”″]|''))?"
 COMPARISONS = {"<=": "≤", ">=": "≥", "!=": "≠", "==": "=", "+/-": "±"}
 
 

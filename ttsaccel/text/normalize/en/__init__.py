@@ -13,6 +13,7 @@ FIRST_RULES = [*addresses.rules("en"), *names.RULES, *amounts.BARE_UNITS, *signs
 DIGIT_RULES = [
     *phones.RULES,
     *codes.RULES,
+    *amounts.OLD_MONEY,
     *dates.RULES,
     *signs.AROUND_NUMBERS,
     *dates.TIMES,

@@ -3,8 +3,9 @@
 import re
 
 from ttsaccel.text.normalize.en import words
-from ttsaccel.text.normalize.en.units import CURRENCIES, UNITS, Currency, inflect
+from ttsaccel.text.normalize.en.units import CURRENCIES, POUND, UNITS, Currency, inflect
 from ttsaccel.text.normalize.en.words import FRACTION, INNER_DOT, NUMBER
+from ttsaccel.text.normalize.notation import SLASHED_LIST
 from ttsaccel.text.normalize.rules import Match, Rule, after, any_of, followed_by, lookup, preceded_by
 
 SCALES = {
@@ -159,6 +160,8 @@ def is_fraction(written: str) -> bool:
 
 def read_fraction(match: Match) -> str:
     """Read 3/4 as a fraction, 8/10 as a mark and 120/80 as one number over another."""
+    if preceded_by(r"\b[Oo]dds\b[^.]{0,30}", match) or followed_by(" (?:odds|favou?rite|outsider|shot)", match):
+        return match[0].replace("/", " to ")
     is_mark = preceded_by(r"(?i:\b(?:rat(?:ed|ing)|scored?|g[ai]ve it|page|step|part)(?: it| of| is| a)*:? )", match)
     is_mark = is_mark or followed_by(" (?:stars|points)", match)
     if match[0].endswith(("/10", "/100")) and not match[0].startswith("1/") and not followed_by(" of", match):
@@ -173,6 +176,16 @@ def read_fraction(match: Match) -> str:
     return f"{top} out of {bottom}" if int(top) <= int(bottom) else f"{top} over {bottom}"
 
 
+def read_shillings(match: Match) -> str:
+    """Read the 10s. 6d. of old British money. Without pounds or pence beside it, "10s." is a decade or seconds."""
+    if not match["pence"] and not preceded_by(r"£[\d,]+ ", match):
+        return match[0]
+    spoken = f"{words.cardinal(match['shillings'])} {inflect('shilling', match['shillings'] == '1')}"
+    if match["pence"]:
+        spoken += f" and {words.cardinal(match['pence'])} {inflect(POUND.coin, match['pence'] == '1')}"
+    return spoken
+
+
 def read_ordinal(match: Match) -> str:
     return words.ordinal(int(match[1].replace(",", ""))) + match[2]
 
@@ -181,7 +194,7 @@ MONEY_END = rf"(?P<amount>{NUMBER})(?P<scale>{SCALE})?(?: (?:dollars?|USD)\b)?{P
 CURRENCY_START = rf"(?P<currency>(?<![A-Za-z]){CURRENCY}|[$£€]) ?"
 RULES = [
     Rule(r"(?<![\d,])(\d{1,3}),(?=\d\d? ?(?:€|EUR\b|[Ee]uros\b))", r"\1.", needs=","),  # a decimal comma
-    Rule(r"(?<![\d/.])\d[\d.]{0,8}(?:/\d[\d.]{0,8}){2,12}", lambda match: match[0].replace("/", ", "), needs="/"),
+    Rule(SLASHED_LIST, lambda match: match[0].replace("/", ", "), needs="/"),
     Rule(
         rf"(?=[$£€¥₹]){CURRENCY_START}(?P<low>{NUMBER})(?P<low_scale>{SCALE})? to (?P=currency)?"
         rf"(?={NUMBER}(?! ?%)){MONEY_END}",
@@ -211,6 +224,10 @@ RULES = [
     Rule(rf"({FRACTION})(?:rd|th)s?\b", r"\1", needs="/"),
     Rule(FRACTION, read_fraction, needs="/"),
     Rule(r"(?<![\d.,])(\d{1,3}(?:,\d{3}){1,3}|\d{1,12})(?i:st|nd|rd|th)(s?)\b", read_ordinal),
+]
+
+OLD_MONEY = [
+    Rule(rf"(?<![\w.,£])(?P<shillings>\d\d?)s(?:\.? ?(?P<pence>\d\d?)d)?\b{INNER_DOT}", read_shillings, needs="s"),
 ]
 
 BARE_UNITS = [

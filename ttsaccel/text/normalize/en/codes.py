@@ -21,7 +21,7 @@ LINKS = (
 )
 OPENING = r"(?:'s|[.:=]|(?<=code),|(?<=pin),)? ?[#\"'“‘(]?"
 CODE_CUE = rf"(?i:\b{CODE_WORDS}{LINKS}{OPENING}|\b(?:card|account|number|phone) end(?:ing|s)(?: in| with)? )"
-SECOND_CODE_CUE = r"(?i:\b(?:pins|codes))(?: are|:)? \d{3,10}(?:,| and| or) "
+SECOND_CODE_CUE = r"(?i:\b(?:pins|codes|dial|call))(?: are|:)? \d{3,10}(?:,| and| or) "
 NUMBERED_RECORD_CUE = rf"(?i:\b{RECORD_WORDS} ?(?:number|no\.?|#){LINKS}{OPENING})"
 RECORD_CUE = rf"(?i:\b(?!(?:my|your|his|her|our|their) ){RECORD_WORDS}(?: is)?{OPENING}|#|\bnumber )"
 CODE_FOLLOWS = rf"(?i: (?:is|as) (?:your|the|my) (?:[\w-]+ ){{0,3}}{CODE_WORDS}\b)"
@@ -30,7 +30,13 @@ AMOUNT_FOLLOWS = r" (?:dollars|euros|pounds|times|people|lines|characters|digits
 LABELS = any_of("room rm suite apartment apt flat flight flt route highway hwy interstate gate boeing airbus error")
 # After these too, unless a plural follows: "train 2640", but "train 250 workers".
 VERB_LABELS = any_of("train bus box unit platform cabin locker house")
-AIRLINES = any_of("United Delta American Southwest JetBlue Alaska Lufthansa Qantas Emirates Ryanair Airlines Airways")
+AIRLINES = any_of(
+    """United Delta American Southwest JetBlue Alaska Lufthansa Qantas Emirates Ryanair Airlines Airways
+    AA AF BA DL EK KLM LH QF TWA UA"""
+)
+GUNS = any_of("caliber calibre cal revolver pistol rifle handgun automatic magnum special colt bullet slug cartridge")
+CALIBERS = any_of("22 32 38 44 45 303 357")
+BATTING_CUE = r"(?i:\b(?:bats|batted|batting|hit|hits|hitting|batting average(?: of| is| was)?)) "
 LABEL_CUE = (
     rf"\b(?i:{LABELS})(?:s \d{{3,4}}(?:,| and| or)|s|\.)?:? (?:number:? (?:is )?)?(?:[A-Z][A-Z\d] )?|\b[A-Z]{{1,3}}"
 )
@@ -114,7 +120,22 @@ def read_label(match: Match) -> str:
     return words.in_pairs(match[0])
 
 
+def read_bare_decimals(match: Match) -> str:
+    """A gun's caliber and a batting average are said without their point: "a .38", "he hit .312"."""
+    written = match[0].removeprefix(".")
+    stands_for_gun = preceded_by(r"\b(?i:a|his|her|my|the) ", match) and followed_by("[.,;!?]| (?:in|from|and) ", match)
+    is_caliber = followed_by(rf"[ -](?i:{GUNS})s?\b", match) or (stands_for_gun and re.fullmatch(CALIBERS, written))
+    is_average = len(written) == 3 and preceded_by(BATTING_CUE, match)
+    if not (is_caliber or is_average):
+        return match[0]
+    return words.in_pairs(written) if len(written) == 3 else words.cardinal(written)
+
+
 RULES = [
+    Rule(r"(?<![\w.])\.[1-9]\d\d?(?![\d%])", read_bare_decimals),
+    Rule(r"(?<=[A-Z]-)([1-9]\d)s\b", lambda match: words.plural(words.cardinal(match[1])), needs="-"),  # B-52s
+    # A law's clause, as in 4(b)(2).
+    Rule(r"(?<=\d)(?:\((?:[a-z]|\d\d?)\)){2,5}", lambda match: match[0].replace("(", " ").replace(")", ""), "("),
     Rule(r"(?<![CF])#(?=\d)(?!\d+[A-Za-z]{2})", "number", needs="#"),
     Rule(rf"{START}\d{{4}}(?: \d{{4}}){{3}}{END}", lambda match: in_groups(match[0])),  # a bank card
     Rule(rf"{START}\d{{1,12}}(?:-\d{{1,12}}){{2,12}}{END}", read_chain, needs="-"),

@@ -229,7 +229,13 @@ def read_time_with_seconds(match: Match) -> str:
     return f"{int(match['hour'])} hr {int(match['minutes'])} min and {spoken_seconds}"  # the units are read later
 
 
+def read_military_time(match: Match) -> str:
+    minutes = "hundred" if match["minutes"] == "00" else words.two_digits(match["minutes"])
+    return f"{words.two_digits(match['hour'])} {minutes}"
+
+
 RULES = [
+    Rule(r"(?:(?<=\b[Aa]t )|\b(?=0))(?P<hour>0[1-9]|1\d|2[0-3])(?P<minutes>[0-5]\d)(?= hours\b)", read_military_time),
     Rule(
         rf"\b(Mon|Tue|Wed|Thu|Fri|Sat|Sun)(?:s|rs?)?\b\.?(?=,? (?:{ANY_MONTH}\.? \d|{DAY} {ANY_MONTH}|\d\d?/\d))",
         lambda match: WEEKDAYS[match[1]],

@@ -80,6 +80,7 @@ BEFORE_NUMBERS = {
     "ca": "circa",
     "pop": "population",
     "para": "paragraph",
+    "rte": "route",
 }
 ABBREVIATIONS = {
     "e.g": "for example",

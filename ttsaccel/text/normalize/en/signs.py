@@ -4,8 +4,8 @@ import re
 
 from ttsaccel.text.normalize.en import words
 from ttsaccel.text.normalize.en.dates import ANY_MONTH, WEEKDAYS
-from ttsaccel.text.normalize.en.units import UNITS
-from ttsaccel.text.normalize.notation import FROM_SUPERSCRIPT, SUPERSCRIPTS
+from ttsaccel.text.normalize.en.units import UNITS, inflect
+from ttsaccel.text.normalize.notation import ARC, FROM_SUPERSCRIPT, SUPERSCRIPTS
 from ttsaccel.text.normalize.rules import Match, Rule, after, any_of, followed_by, lookup, preceded_by
 
 SIGNS = {
@@ -38,6 +38,7 @@ SIGNS = {
     "№": "number",
     "©": "copyright",
 }
+COMPASS_POINTS = {"N": "north", "S": "south", "E": "east", "W": "west"}
 CALENDAR_NAME = rf"\b(?:{ANY_MONTH}|{any_of([*WEEKDAYS, *WEEKDAYS.values()])}\b)"
 WEEKDAY = rf"\b({any_of(WEEKDAYS)})(?:s|rs?)?\b"
 AMOUNT_START = r"(?:[$£€¥₹] ?)?\.?\d"
@@ -101,6 +102,16 @@ def read_dash_between_numbers(match: Match) -> str:
     return f"{written} to "
 
 
+def read_arc(match: Match) -> str:
+    """Read what follows the degrees of 41°46' N."""
+    spoken = ""
+    for unit in ("minute", "second"):
+        if match[f"{unit}s"]:
+            amount = match[f"{unit}s"]
+            spoken += f" {amount} {inflect(unit, amount == '1')}"
+    return f"{spoken} {COMPASS_POINTS[match['point']]}" if match["point"] else spoken
+
+
 def read_minus(match: Match) -> str:
     if match[0].startswith("–") and preceded_by(r"[^\s(\[]", match):
         return match[0]
@@ -134,6 +145,8 @@ COMPARISONS = [
 ]
 
 AROUND_NUMBERS = [
+    Rule(rf"{ARC}(?: ?(?P<point>[NSEW])\b)?", read_arc, needs="°"),
+    Rule(r"(?<=\d°) ?([NSEW])\b", lambda match: f" {COMPASS_POINTS[match[1]]}", needs="°"),
     Rule(r"(?<![\w.)\]\"'”’!?])\.(?=\d)", "0."),
     Rule(
         rf"(?<![\d.,:/])(?P<low>\d[\d.,:/]{{0,20}}(?<=\d))(?P<suffix>{RANGE_SUFFIX}?)(?P<dash> ?[-–—~] ?)"

@@ -65,8 +65,8 @@ def in_pairs(label: str) -> str:
 
 
 def plural(words: str) -> str:
-    """Put a round number in the plural: "nineties", "hundreds"."""
-    return re.sub("y$", "ie", words) + "s"
+    """Put a number in the plural: "nineties", "hundreds", "sixes"."""
+    return re.sub("y$", "ie", words) + ("es" if words.endswith("x") else "s")
 
 
 def fraction(numerator: int, denominator: int) -> str:

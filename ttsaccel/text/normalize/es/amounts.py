@@ -5,7 +5,8 @@ import re
 from ttsaccel.text.normalize.es import words
 from ttsaccel.text.normalize.es.units import CURRENCIES, PESO, UNITS, plural
 from ttsaccel.text.normalize.es.words import FRACTION, INNER_DOT, NUMBER
-from ttsaccel.text.normalize.rules import Match, Rule, after, any_of, followed_by, preceded_by
+from ttsaccel.text.normalize.notation import SLASHED_LIST
+from ttsaccel.text.normalize.rules import Match, Rule, after, any_of, before, followed_by, preceded_by
 
 UNIT = rf"{any_of(UNITS)}(?![\w²³])"
 CURRENCY = any_of(CURRENCIES)
@@ -13,6 +14,7 @@ PER = rf"(?:(?:\.? ?/ ?(?={UNIT}|H\b)|/)(?P<per>{UNIT}|H\b|[a-zà-ÿ]{{3,20}}\b)
 # Without a number, these can still be nothing but units.
 BARE_UNIT = r"(?:[Kkchm]?m[²³]|[Kkc]?m[23]|[Kk]ms?|[Kk]gs?|cm|ml|mg|kWh|kW|kcal|[°º][CF])(?![\w²³])"
 SCALE = r"(?: (?P<scale>mil millones|mill(?:ón|ones)|bill(?:ón|ones)|mil)\b| ?(?P<millions>M)(?![A-Za-z]))?"
+IN_INCHES = any_of("pantalla monitor televisor tele TV portátil tablet tableta disco llanta rueda altavoz")
 
 NOT_NOUNS = set(
     """de del y e o u a al en por para con que es son más menos tras las los nos les sus contra hasta ya era fue
@@ -77,12 +79,19 @@ def read_measure(match: Match) -> str:
     if preceded_by(r"[^\W\d]|\b[A-Z]{1,2}-", match):  # part of a name
         return match[0]
     name = UNITS[match["unit"]]
+    if match["unit"] == "hab" and re.fullmatch(r"[2-9]", match["amount"]) and not match["per"]:  # a flat's rooms
+        name = "habitación"
     amount = match["amount"]
     if "/" in amount:  # the fraction is read later, with this noun
         return f"{amount} {plural(name) if ' ' in amount else name}{rate(match)}"
     if match["scale"] or match["millions"]:
         return scaled(amount, match["scale"] or "millones", name) + rate(match)
     return counted(amount, name) + rate(match)
+
+
+def read_inches(match: Match) -> str:
+    """A quotation mark after a number is inches where a screen or the like has that size."""
+    return " pulgadas" if preceded_by(rf"\b(?i:{IN_INCHES})(?:e?s)?(?: [^\W\d]+){{0,2}} [\d.,]+", match) else match[0]
 
 
 def read_bare_unit(match: Match) -> str:
@@ -116,6 +125,16 @@ def is_year(match: Match) -> bool:
     return is_likely and preceded_by(r"\bde ", match) and not preceded_by(rf"\b(?i:{QUANTITY_CUE}) de ", match)
 
 
+def read_slashed_pair(match: Match) -> str:
+    """Read two values of one thing, as in "10/100 Mbps", "110/220 V" and a blood pressure of 120/80."""
+    if preceded_by(r"(?i:tensión|presión)\D{0,24}", match):
+        return match[0].replace("/", " sobre ")
+    is_network = match[0] == "10/100" and preceded_by(r"(?i:\b(?:ethernet|red|lan|puertos?|switch|rj-?45)) ", match)
+    if is_network or followed_by(rf" ?(?!ha ){UNIT}| (?i:ethernet|base)", match):
+        return match[0].replace("/", ", ")
+    return match[0]
+
+
 def read_fraction(match: Match) -> str:
     """Say "media taza", "tres cuartos de litro" and "dos y medio"."""
     *whole, top, bottom = re.split("[ /]", match[0])
@@ -124,6 +143,8 @@ def read_fraction(match: Match) -> str:
     noun = next_noun(match)
     if bottom in ("10", "100") and top.isdecimal() and not whole and not noun and not followed_by(" de", match):
         return f"{top} sobre {bottom}"  # a mark
+    if match[0] == "1/2" and not noun and preceded_by(r"\d [a-zà-ÿ]+ y ", match):  # "2 horas y 1/2"
+        return "media" if words.is_feminine(before(match).split()[-2]) else "medio"
     part = words.fraction(int(top), int(bottom))
     if part == "un medio" and (noun or whole):
         part = "media" if noun and words.is_feminine(noun) else "medio"
@@ -157,6 +178,10 @@ BARE_UNITS = [
     Rule(rf"(?:(?P<slash> ?/ ?)|(?<![\w-]))(?P<unit>{BARE_UNIT}){INNER_DOT}{PER}", read_bare_unit),
 ]
 RULES = [
+    Rule(SLASHED_LIST, lambda match: match[0].replace("/", ", "), needs="/"),
+    Rule(r"(?<![\d/.,])[1-9]\d{1,3}/[1-9]\d{1,3}(?![\d/]|[.,]\d)", read_slashed_pair, needs="/"),
+    Rule(r"(?<![\d.])\d{1,3}(?:\.\d\d?){2,4}(?!\d)", lambda match: match[0].replace(".", " punto ")),  # a version
+    Rule(r"(?<=\d)(?:″|[\"”]|'')", read_inches, needs="″\"”'"),
     Rule(rf"(?<![\dA-Za-z])(?<!\d )(?P<currency>{CURRENCY}) ?(?P<amount>{NUMBER}){SCALE}{NAMED}{PER}", read_money),
     Rule(rf"(?P<amount>{NUMBER}){SCALE}(?: de)? ?(?P<currency>{CURRENCY})(?![\w]){NAMED}{PER}", read_money),
     Rule(rf"(?P<currency>[$€£]) ?(?P<amount>{NUMBER}){SCALE}{NAMED}{PER}", read_money, needs="$€£"),

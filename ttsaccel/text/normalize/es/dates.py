@@ -1,6 +1,9 @@
 """Spanish dates and clock times."""
 
+import re
+
 from ttsaccel.text.normalize.es import words
+from ttsaccel.text.normalize.es.amounts import UNIT
 from ttsaccel.text.normalize.notation import is_date
 from ttsaccel.text.normalize.rules import Match, Rule, any_of, followed_by, preceded_by
 
@@ -8,10 +11,19 @@ MONTHS = "enero febrero marzo abril mayo junio julio agosto septiembre octubre n
 SHORT_MONTHS = {name[:3]: name for name in MONTHS} | {"sept": "septiembre"}
 START = r"(?<![\d/])(?<!\d[.,:-])"
 YEAR = r"(?:1\d|20)\d\d"
+# Around numbers that slashes part as a list: "5/10/30 minutos", "tallas 8/10/12".
+MEASURES = any_of("segundos minutos horas días semanas meses años metros gramos kilos litros euros dólares unidades")
+LIST_CUE = r"(?i:\b(?:tallas?|tamaños?|edades|páginas|capítulos|niveles|canales|líneas)):? "
 
 
 def day_name(day: int) -> str:
     return "primero" if day == 1 else words.cardinal(str(day))
+
+
+def is_list(match: Match) -> bool:
+    if not re.fullmatch(r"[1-9]\d?/[1-9]\d?/[1-9]\d", match[0]):
+        return False
+    return preceded_by(LIST_CUE, match) or followed_by(rf" ?(?:{MEASURES}\b|(?!ha ){UNIT})", match)
 
 
 def read_date(match: Match) -> str:
@@ -20,7 +32,7 @@ def read_date(match: Match) -> str:
     month = int(match["month"])
     if month > 12:
         day, month = month, day
-    if not is_date(month, day):
+    if not is_date(month, day) or is_list(match):
         return match[0]
     return f"{day_name(day)} de {MONTHS[month - 1]} de {words.cardinal(match['year'])}"
 

@@ -35,6 +35,8 @@ BEFORE_NUMBERS = {
     "vol": "volumen",
     "ext": "extensión",
     "tel": "teléfono",
+    "fig": "figura",
+    "pp": "páginas",
 }
 ABBREVIATIONS = {"Ud": "usted", "Uds": "ustedes", "etc": "etcétera", "aprox": "aproximadamente"}
 LABELS = any_of(
@@ -58,7 +60,7 @@ EVENTS = any_of(
 # After these, the letter of "12a" belongs to a name.
 CODE_LABELS = any_of(
     """asiento fila puerta figura tabla anexo apartado artículo modelo vuelo línea carretera autovía salida grupo sala
-    tipo número portal bloque habitación ruta autobús andén ejercicio calle"""
+    tipo número portal bloque habitación ruta autobús andén ejercicio calle piso"""
 )
 
 
@@ -142,6 +144,7 @@ RULES = [
     Rule(rf"\b((?i:{any_of(BEFORE_NUMBERS)}))\.(?= ?\d)", lambda match: BEFORE_NUMBERS[match[1].lower()]),
     Rule(rf"\b({any_of(ABBREVIATIONS)})\b{INNER_DOT}", lambda match: ABBREVIATIONS[match[1]]),
     Rule(r"(?:\b[Nn]\.? ?[º°]\.?|\bNo\.|№)(?= ?\d)|#(?= ?\d+[A-Z]?\b)", "número"),
+    Rule(r"(?<![\w/])[Cc]/\.?(?= ?[A-ZÁ-Ú][a-zà-ÿ]{2})", "calle", needs="/"),
     Rule(rf"\bEE\. ?UU\b{INNER_DOT}", "Estados Unidos"),
     Rule(rf"\b(?:a\.|(?<=[\dIVX] )(?:A\.|a(?=C))) ?(?:de )?C\b{INNER_DOT}", "antes de Cristo"),
     Rule(rf"\b(?:d\.|(?<=[\dIVX] )(?:D\.|d(?=C))) ?(?:de )?C\b{INNER_DOT}", "después de Cristo"),

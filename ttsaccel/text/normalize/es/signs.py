@@ -1,6 +1,7 @@
 """Spanish signs, whose reading depends on what stands beside them."""
 
 from ttsaccel.text.normalize.es.amounts import UNIT
+from ttsaccel.text.normalize.notation import ARC
 from ttsaccel.text.normalize.rules import Match, Rule, followed_by, lookup, preceded_by
 
 SIGNS = {
@@ -36,7 +37,13 @@ def read_decade(match: Match) -> str:
     return "" if preceded_by(r"(?i:los|años) ['’]?\d+", match) else match[0]
 
 
+def read_arc(match: Match) -> str:
+    """Write the minutes and seconds of 40°25'08" as units, which are read later."""
+    return f" {match['minutes']} min" + (f" {match['seconds']} seg" if match["seconds"] else "")
+
+
 AROUND_NUMBERS = [
+    Rule(ARC, read_arc, needs="°"),
     Rule(r"(?<=\d)['’´](?=\d\d?(?![\d'’\"”]))", ",", needs="'’´"),  # a decimal mark, as in 8'5
     Rule(r"(?<=[^\W\d])['’´](?=\d\d\b)", " ", needs="'’´"),  # Sevilla'92
     Rule(r"(?<=\d{3})\.-(?!\w)", "", needs="-"),  # closes an amount

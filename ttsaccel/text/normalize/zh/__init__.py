@@ -7,13 +7,14 @@ import re
 
 from ttsaccel.text import spans
 from ttsaccel.text.language import PINYIN
-from ttsaccel.text.normalize import notation, numbers
+from ttsaccel.text.normalize import addresses, notation, numbers
 from ttsaccel.text.normalize.rules import Match, apply, followed_by, preceded_by
 from ttsaccel.text.normalize.zh import amounts, codes, dates, signs
 from ttsaccel.text.traditional import simplified
 
 __all__ = ["normalize", "simplified"]
 
+FIRST_RULES = [*notation.PLAIN_FORMS, *addresses.rules("zh")]
 DIGIT_RULES = [
     *dates.DATES,
     *codes.RULES,
@@ -59,7 +60,7 @@ def normalize(text: str) -> str:
     Returns:
         The text with no digits but the tones of its pinyin.
     """
-    text = apply(notation.PLAIN_FORMS, simplified(text), spaces=False)
+    text = apply(FIRST_RULES, simplified(text), spaces=False)
     text = spans.sub(r"(?<=\d)：(?=\d)", ":", text)
     parts = []
     position = 0

@@ -1,5 +1,6 @@
 """Chinese measures, money and counted things."""
 
+from ttsaccel.text.normalize.notation import ARC, SLASHED_LIST
 from ttsaccel.text.normalize.rules import Match, Rule, any_of, followed_by, preceded_by
 from ttsaccel.text.normalize.zh import words
 from ttsaccel.text.normalize.zh.words import MEASURE, NUMBER, POSITION, TO_MEASURE
@@ -131,6 +132,10 @@ def read_counted(match: Match) -> str:
     return words.number(match[0], counts=True)
 
 
+def read_arc(match: Match) -> str:
+    return f"{match['minutes']}分" + (f"{match['seconds']}秒" if match["seconds"] else "")
+
+
 def read_fraction(match: Match) -> str:
     if match["whole"]:
         return f"{words.number(match['whole'])}又{words.number(match['bottom'])}分之{words.number(match['top'])}"
@@ -138,6 +143,11 @@ def read_fraction(match: Match) -> str:
 
 
 RULES = [
+    Rule(ARC, read_arc, needs="°"),
+    Rule(SLASHED_LIST, lambda match: match[0].replace("/", "、"), needs="/"),
+    # Two values of one thing, as in 128/256GB, and a mark, as in 4.5/5分.
+    Rule(rf"(?<![\d/.])([1-9]\d{{1,3}})/(?=[1-9]\d{{1,3}} ?(?:{UNIT}|[GT]B?(?![A-Za-z])))", r"\1、", needs="/"),
+    Rule(r"(?<![\d/.])(\d\d?(?:\.\d)?)/(5|10|100)分(?![钟之配给成])", r"\1分，满分\2分", needs="/"),
     Rule(
         rf"(?P<currency>{any_of(CURRENCIES)}) ?(?P<amount>{NUMBER}[万亿]{{0,2}})"
         rf"(?:到(?P=currency)?(?P<high>{NUMBER}[万亿]{{0,2}}))?[美欧]?元?",

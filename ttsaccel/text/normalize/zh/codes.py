@@ -56,6 +56,11 @@ def room_number(written: str) -> str:
     return "杠".join(groups)
 
 
+def read_figure(match: Match) -> str:
+    """Read the chapter and number of 图3-2, which are no range and no score."""
+    return match[0] if is_quantity(match) and not followed_by("[所中]", match) else room_number(match[0])
+
+
 def read_room(match: Match) -> str:
     groups = match[0].split("-")
     has_room_cue = followed_by(ROOM_FOLLOWS, match) or (preceded_by(ROOM_CUE, match) and not is_quantity(match))
@@ -128,6 +133,7 @@ def read_chain(match: Match) -> str:
 
 
 RULES = [
+    Rule(r"(?:(?<=[图表])|(?<=公式))(?<![代发地]表)\d\d?-\d\d?(?![\d-])", read_figure, needs="-"),
     Rule(rf"{START}\d{{4}}(?: \d{{4}}){{3}}(?: \d{{3}})?{END}", read_digits),  # a bank card
     Rule(rf"{START}(?:\+?86[ -]?)?1[3-9]\d[ -]?\d{{4}}[ -]?\d{{4}}{END}", read_mobile),
     Rule(
