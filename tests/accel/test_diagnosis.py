@@ -1,5 +1,6 @@
 """What goes wrong around a GPU is named, with its remedy."""
 
+import itertools
 import subprocess
 import sysconfig
 import threading
@@ -11,7 +12,7 @@ import torch
 
 from tests.support import CPU
 from ttsaccel import UnavailableError
-from ttsaccel.accel import Result, cuda_graphs, diagnosis, forks, request
+from ttsaccel.accel import Result, cuda_graphs, diagnosis, forks, request, stream_pool
 from ttsaccel.accel.devices import SideStream, pick_device
 from ttsaccel.kernels.checked import agrees
 from ttsaccel.kernels.torch_attention import without_cudnn_attention
@@ -95,6 +96,36 @@ def test_a_failed_capture_falls_back_only_if_torch_has_recovered(graphs, monkeyp
         == ("TTSACCEL_GRAPHS=0" in str(caught.value))
         == (state != "recovered")
     )
+
+
+def test_a_kernel_s_own_fault_is_not_blamed_on_the_capture(graphs, monkeypatch):
+    fault = Mock(side_effect=RuntimeError("illegal address"))  # reported at the next wait
+    monkeypatch.setattr(torch.cuda, "current_stream", lambda: Mock(synchronize=fault))
+    monkeypatch.setattr(torch.cuda, "graph", fault)
+    monkeypatch.setattr(cuda_graphs, "has_recovered", lambda: False)
+    with pytest.raises(RuntimeError, match=r"^illegal address$"):
+        cuda_graphs.GraphCapturer()(list)
+
+
+def test_no_capture_gets_the_stream_of_a_live_render_or_graph(monkeypatch):
+    in_turn = itertools.cycle(range(stream_pool.POOLED_STREAMS))  # as torch hands them out
+    stand_ins = {
+        "Stream": lambda device: next(in_turn),
+        "graph_pool_handle": object,
+        "CUDAGraph": Mock,
+        "current_stream": Mock,
+        "stream": lambda stream: ExitStack(),
+        "graph": lambda *arguments, **keywords: ExitStack(),
+    }
+    for name, value in stand_ins.items():
+        monkeypatch.setattr(torch.cuda, name, value)
+    monkeypatch.setattr(stream_pool, "_held", type(stream_pool._held)())
+    holders = [SideStream(torch.device("cuda:0")), cuda_graphs.GraphCapturer()(list)]
+    assert {cuda_graphs.GraphCapturer().side for _ in range(70)} == set(range(2, 32))
+    del holders[0]
+    assert {cuda_graphs.GraphCapturer().side for _ in range(70)} == {0, *range(2, 32)}
+    crowd = [cuda_graphs.GraphCapturer() for _ in range(40)]
+    assert len({capturer.side for capturer in crowd[:31]}) == 31
 
 
 def test_cudnn_attention_stays_off_until_the_last_user_is_done():

@@ -11,13 +11,15 @@ from torch._subclasses import FakeTensorMode
 
 from tests.support import CPU, GPU, flash_stand_in, models, near_ties
 from ttsaccel import UnavailableError
-from ttsaccel.accel import Decoder, Engine, Sampling, select_backend, selfcheck
+from ttsaccel.accel import Decoder, Engine, Sampling, cuda_graphs, select_backend, selfcheck
 from ttsaccel.accel.backends import Shape, TorchBackend
 from ttsaccel.accel.cuda_graphs import buckets
 from ttsaccel.accel.devices import pick_precision
 from ttsaccel.accel.model_runner import ModelRunner, coarse_buckets
 from ttsaccel.accel.sequence_group import SequenceGroup
+from ttsaccel.accel.tuning.choice import Choice
 from ttsaccel.kernels import reference
+from ttsaccel.kernels.step_plan import StepPlan, Tile
 from ttsaccel.models.gpt import Runtime
 
 pytestmark = pytest.mark.gpu
@@ -87,11 +89,12 @@ def test_coarse_buckets_are_at_most_half_padding():
 
 
 def test_torch_captures_24_graphs_for_a_long_context(monkeypatch):
-    monkeypatch.setattr("ttsaccel.accel.cuda_graphs.GraphCapturer", lambda: lambda run: object())
+    monkeypatch.setattr("ttsaccel.accel.cuda_graphs.GraphCapturer", lambda: lambda run: Mock())
     decoder = Decoder.from_transformers(models.tiny(8, 1, 1, positions=2454))
     runner = ModelRunner(TorchBackend(decoder, CPU, "float32"), 128, 2**20, True)
     assert len(runner.graphs) == 24
     assert not any(shape.controlled for shape in runner.graphs)
+    assert all(graph.replay.call_count == 1 for graph in runner.graphs.values())  # before any request needs one
 
 
 @pytest.mark.parametrize("fails", [False, True])
@@ -281,6 +284,23 @@ def test_an_engine_that_does_not_fit_advises_int8_with_triton_only(
     with pytest.raises(UnavailableError, match="Lower cache_bytes") as caught:
         pretend_cuda(capability)
     assert ("int8" in str(caught.value)) == advised
+
+
+@pytest.mark.parametrize(
+    ("capability", "plans", "remedy"),
+    [
+        ((9, 0), {4: StepPlan((Tile(16, 2, 16),) * 4)}, "TTSACCEL_TUNE=0"),
+        ((9, 0), {}, "--backend torch"),
+        ((7, 0), {}, "--no-accel"),
+    ],
+)
+@pytest.mark.filterwarnings("error")
+def test_a_kernel_that_breaks_the_device_is_no_fallback(triton, pretend_cuda, monkeypatch, capability, plans, remedy):
+    monkeypatch.setattr(select_backend, "choose", lambda model, may_search: Choice(plans))
+    monkeypatch.setattr(select_backend, "ModelRunner", Mock(side_effect=RuntimeError("illegal memory access\nHint")))
+    monkeypatch.setattr(cuda_graphs, "has_recovered", lambda: False)
+    with pytest.raises(UnavailableError, match=f"illegal memory access. To run .*{remedy}"):
+        pretend_cuda(capability)
 
 
 def test_a_gpu_without_triton_still_gets_graphs(graphs, pretend_cuda, monkeypatch):

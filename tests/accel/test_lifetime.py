@@ -48,7 +48,7 @@ def test_what_is_read_early_is_the_start_of_the_result(beams, monkeypatch):
 def test_nothing_is_collected_during_a_capture(graphs):
     collecting = []
     GraphCapturer()(lambda: collecting.append(gc.isenabled()))
-    assert collecting == [True, True, True, False] and gc.isenabled()
+    assert collecting == [True, True, False] and gc.isenabled()
 
 
 def test_closing_fails_what_is_unfinished_and_frees_the_cache():

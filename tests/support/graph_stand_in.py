@@ -102,7 +102,7 @@ def install(monkeypatch):
         "CUDAGraph": Graph,
         "graph": capturing,
         "graph_pool_handle": object,
-        "Stream": lambda: stream,
+        "Stream": lambda device: stream,
         "current_stream": lambda: stream,
         "stream": nullcontext,
     }

@@ -9,10 +9,12 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor
 
+from ttsaccel.accel import stream_pool
 from ttsaccel.errors import UnavailableError
 from ttsaccel.kernels.checked import agrees
 
 CAPTURING = threading.Lock()  # torch allows one capture at a time
+WITHOUT_GRAPHS = "To run without graphs, start again with the environment variable TTSACCEL_GRAPHS=0."
 SIZE_STEP = 64  # padded sizes are multiples of this
 
 
@@ -50,10 +52,10 @@ def no_collection() -> Iterator[None]:
 
 
 def has_recovered() -> bool:
-    """After a failed capture: whether the device still works, and torch's allocator has left capture mode.
+    """After a failure: whether the device still works, and torch's allocator has left capture mode.
 
-    torch can leave it in that mode for good. It then frees no cached memory, and does not wait for any stream when
-    asked to, which its statistics show. The caller holds `CAPTURING`.
+    A failed capture can leave it in that mode for good. It then frees no cached memory, and does not wait for any
+    stream when asked to, which its statistics show. The caller holds `CAPTURING`.
     """
     if not torch.cuda.is_initialized():
         return True
@@ -68,46 +70,61 @@ def has_recovered() -> bool:
         return False
 
 
+def require_recovery(error: Exception, what: str, remedy: str) -> None:
+    """Call this before falling back from an error. A kernel's illegal access fails all of a process's later CUDA calls.
+
+    Args:
+        error: The error.
+        what: The part that failed, such as "the vocoder's fused kernels".
+        remedy: A sentence that says how to start without that part.
+
+    Raises:
+        UnavailableError: The device no longer works, so no fallback could.
+    """
+    with CAPTURING:
+        if has_recovered():
+            return
+    cause = str(error).strip().partition("\n")[0].rstrip(".")
+    raise UnavailableError(f"The GPU failed in {what}, and torch did not recover: {cause}. {remedy}") from error
+
+
 class GraphCapturer:
     """Captures functions as CUDA graphs. They share one pool of memory, so their results must land outside it."""
 
     def __init__(self) -> None:
         self.pool = torch.cuda.graph_pool_handle()
-        self.side = torch.cuda.Stream()
+        self.side = stream_pool.take(self)
 
-    def __call__(self, run: Callable[[], object], warm_ups: int = 3) -> torch.cuda.CUDAGraph:
+    def __call__(self, run: Callable[[], object], warm_ups: int = 2) -> torch.cuda.CUDAGraph:
         """Capture `run`.
 
         Raises:
             RuntimeError: The capture failed. The caller may go on without graphs.
             UnavailableError: It failed, and left the device unusable. This is a `RuntimeError` too: catch it first.
         """
-        with CAPTURING:
-            # Not on the capture's stream. cuBLAS keeps a workspace for each stream, and torch frees it with any
-            # graph captured there: it must come from the pool, which lasts as long as the other graphs do.
-            for _ in range(warm_ups):  # compiles kernels
-                run()
-            try:
-                return self._capture(run)
-            except Exception as error:
-                if has_recovered():
-                    raise
-                cause = str(error).partition("\n")[0].rstrip(".")
-                raise UnavailableError(
-                    f"Capturing a CUDA graph failed, and torch did not recover: {cause}. "
-                    "To run without graphs, start again with the environment variable TTSACCEL_GRAPHS=0."
-                ) from error
+        # Not on the capture's stream. cuBLAS keeps a workspace for each stream, and torch frees it with any
+        # graph captured there: it must come from the pool, which lasts as long as the other graphs do.
+        for _ in range(warm_ups):  # compiles kernels
+            run()
+        torch.cuda.current_stream().synchronize()  # so that a kernel's own fault is not blamed on the capture
+        try:
+            return self._capture(run)
+        except Exception as error:
+            require_recovery(error, "the capture of a CUDA graph", WITHOUT_GRAPHS)
+            raise
 
     def _capture(self, run: Callable[[], object]) -> torch.cuda.CUDAGraph:
         # thread_local: other threads may use the GPU meanwhile. The outer context restores the
         # stream, which torch does not when a capture fails.
         graph = torch.cuda.CUDAGraph()
         with (
+            CAPTURING,
             no_collection(),
             torch.cuda.stream(self.side),
             torch.cuda.graph(graph, self.pool, self.side, capture_error_mode="thread_local"),
         ):
             run()
+        stream_pool.hold(graph, self.side)  # the graph may outlive this object
         return graph
 
 

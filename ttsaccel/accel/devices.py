@@ -8,7 +8,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
-from ttsaccel.accel import device_lock, diagnosis, forks
+from ttsaccel.accel import device_lock, diagnosis, forks, stream_pool
 from ttsaccel.accel.lasting_thread import LastingThread
 from ttsaccel.errors import InputError, UnavailableError
 from ttsaccel.util import checks
@@ -173,7 +173,7 @@ class SideStream:
 
     def __init__(self, device: torch.device) -> None:
         self._device = device
-        self._stream = torch.cuda.Stream(device) if device.type == "cuda" else None
+        self._stream = stream_pool.take(self, device) if device.type == "cuda" else None
         self._thread = LastingThread("ttsaccel-render")
         self._has_run = False
 

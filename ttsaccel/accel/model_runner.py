@@ -126,6 +126,7 @@ class ModelRunner:
         except UnavailableError:
             raise
         except RuntimeError as error:  # lack of memory too
+            cuda_graphs.require_recovery(error, "the graphs for prefill", cuda_graphs.WITHOUT_GRAPHS)
             warnings.warn(FallbackWarning("graphs for prefill", str(error)), stacklevel=2)
 
     def _capture_common_shapes(self) -> None:
@@ -147,7 +148,11 @@ class ModelRunner:
         """A capture first runs the step, so every row becomes padding and no request moves on."""
         self.rows.fill_(self.max_rows)
         self._listed = []
-        self.graphs[shape] = self._record(functools.partial(self.step, shape))
+        graph = self._record(functools.partial(self.step, shape))
+        # A first replay uploads the graph. With the cudaMallocAsync allocator, which ComfyUI chooses, it also makes
+        # the memory that cuBLAS asked for during the capture, and which the graphs captured later use too.
+        graph.replay()
+        self.graphs[shape] = graph
 
     def _prepare(self, needed: Shape) -> Shape:
         """The smallest bucket that holds this step, with its graph captured if it can be."""

@@ -21,6 +21,9 @@ from ttsaccel.errors import FallbackWarning, InputError, UnavailableError
 from ttsaccel.util import checks
 
 BACKENDS = backends.BACKENDS | {TritonSamplerBackend.name: TritonSamplerBackend}
+WITHOUT_CHOICE = "To run the standard kernels, start again with the environment variable TTSACCEL_TUNE=0."
+WITHOUT_KERNELS = 'To run without our kernels, start again with --backend torch, or backend="torch" in Python.'
+WITHOUT_ENGINE = "To run without the engine, start again with --no-accel, or accel=False in Python."
 
 
 class Level(NamedTuple):
@@ -117,6 +120,13 @@ def int8_helps(device: torch.device, precision: str, backend: str) -> bool:
     return backend in ("triton", "flash")
 
 
+def way_around(backend: str, choice: Choice | None) -> str:
+    """How to start without what has just left the GPU unusable."""
+    if choice is not None and choice.plans:
+        return WITHOUT_CHOICE
+    return WITHOUT_ENGINE if backend == "torch" else WITHOUT_KERNELS
+
+
 def start(
     decoder: Decoder,
     device: torch.device,
@@ -137,7 +147,7 @@ def start(
 
     Raises:
         InputError: The backend is unknown, or `cache_bytes` is too little.
-        UnavailableError: No choice works, or the engine does not fit in memory.
+        UnavailableError: No choice works, one has left the GPU unusable, or the engine does not fit in memory.
     """
     checks.one_of("backend", backend, ["auto", *BACKENDS])
     names = automatic(device) if backend == "auto" else [backend]
@@ -175,13 +185,16 @@ def start(
                 also = ", or use precision='int8'" if int8_helps(device, precision, chosen) else ""
                 raise UnavailableError(f"The engine does not fit on {device}. Lower cache_bytes{also}.") from error
             except Exception as error:  # compilers and drivers raise anything
+                if device.type == "cuda":
+                    cuda_graphs.require_recovery(error, f"the backend {label}", way_around(name, choice))
                 uses_triton = name not in ("numba", "torch")
                 reason = diagnosis.triton_failure(error) if uses_triton else f"{type(error).__name__}: {error}"
             runner = None  # type: ignore[assignment]
             model = None  # type: ignore[assignment]
             draft_model = None
-            gc.collect()  # the next level sizes its cache from free memory
-            torch.cuda.empty_cache()
+            with cuda_graphs.CAPTURING:  # freeing device memory would spoil another model's capture
+                gc.collect()  # the next level sizes its cache from free memory
+                torch.cuda.empty_cache()
             if choice is not None and choice.plans:
                 label = "the kernels that this GPU chose"
                 reason = f"{reason.rstrip('.')}. To choose again, run: ttsaccel tune"

@@ -4,6 +4,7 @@ import copy
 import functools
 from contextlib import nullcontext
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -231,3 +232,19 @@ def failing_capture(error):
 def test_a_capture_that_leaves_the_device_unusable_is_no_fallback(card):
     with pytest.raises(UnavailableError):
         gpu_audio.capture({"a": failing_capture(UnavailableError())}, Runtime(CUDA, "float16"))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_kernel_that_breaks_the_device_is_no_fallback(card, monkeypatch):
+    fault = RuntimeError("illegal memory access")
+    runtime = Runtime(CUDA, "float16")
+    monkeypatch.setattr(cuda_graphs, "has_recovered", lambda: False)
+    monkeypatch.setattr(gpu_audio, "triton_kernels", Mock(side_effect=fault))
+    loads = {
+        "flow model": lambda: gpu_audio.flow_solver(tiny_flow(), runtime),
+        "vocoder": lambda: gpu_audio.vocoder(small_vocoder(), runtime),
+        "codec": lambda: gpu_audio.capture({"the codec": failing_capture(fault)}, runtime),
+    }
+    for stage, load in loads.items():
+        with pytest.raises(UnavailableError, match=f"{stage}.*illegal memory access.*--backend torch"):
+            load()

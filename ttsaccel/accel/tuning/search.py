@@ -12,7 +12,6 @@ from ttsaccel.accel.deadlines import Clock
 from ttsaccel.accel.tuning import candidates
 from ttsaccel.accel.tuning.choice import Choice, Trial
 from ttsaccel.accel.tuning.record import TuningRecord
-from ttsaccel.errors import UnavailableError
 from ttsaccel.kernels.step_plan import ROW_BLOCKS, StepPlan
 from ttsaccel.kernels.weights import Layer
 
@@ -144,13 +143,10 @@ class Search:
         except Exception as error:  # compilers and drivers raise anything
             cause = str(error).strip().partition("\n")[0]
             trial.problem = f"{type(error).__name__}: {cause}"
-            with cuda_graphs.CAPTURING:
-                device_works = cuda_graphs.has_recovered()
-            if not device_works:
-                raise UnavailableError(
-                    f"The GPU failed while ttsaccel tried the kernels '{trial.name}' ({trial.problem}). "
-                    "Start again: they will not be tried again."
-                ) from error
+            device_works = False  # unless the next line returns
+            remedy = "Start again: they will not be tried again."
+            cuda_graphs.require_recovery(error, f"a trial of the kernels '{trial.name}'", remedy)
+            device_works = True
         finally:  # after Ctrl-C too, which is no fault of the candidate
             if device_works:
                 self._record.fatal.remove(trial.name)

@@ -8,7 +8,7 @@ import torch
 from ttsaccel.accel import cuda_graphs
 from ttsaccel.accel.devices import AMPERE, TURING, working_on
 from ttsaccel.accel.diagnosis import triton_failure
-from ttsaccel.accel.select_backend import triton_obstacle
+from ttsaccel.accel.select_backend import WITHOUT_KERNELS, triton_obstacle
 from ttsaccel.errors import FallbackWarning, UnavailableError
 from ttsaccel.kernels import reference
 from ttsaccel.kernels.audio_ops import AudioOps
@@ -43,6 +43,12 @@ def triton_kernels() -> AudioOps:
     return triton_ops
 
 
+def give_up_kernels(what: str, error: Exception) -> None:
+    """Warn that torch takes over. Raises `UnavailableError` if the kernels have left the GPU unusable."""
+    cuda_graphs.require_recovery(error, what, WITHOUT_KERNELS)
+    warnings.warn(FallbackWarning(what, triton_failure(error)), stacklevel=3)
+
+
 def flow_solver(model: Flow, runtime: Runtime) -> Solver:
     """Return the packed solver if its kernels pass their self-check, and otherwise the plain one."""
     if not wants_triton(runtime, AMPERE):  # on Turing, Triton's attention would not use the tensor cores
@@ -52,7 +58,7 @@ def flow_solver(model: Flow, runtime: Runtime) -> Solver:
             solver = PackedSolver(model, triton_kernels())
             solver.self_check()
         except Exception as error:  # compilers and drivers raise anything
-            warnings.warn(FallbackWarning("the flow model's fused kernels", triton_failure(error)), stacklevel=2)
+            give_up_kernels("the flow model's fused kernels", error)
             return Solver(model)
     return solver
 
@@ -66,7 +72,7 @@ def vocoder(model: BigVGAN, runtime: Runtime) -> FusedBigVGAN:
                 fused.self_check()
                 return fused
             except Exception as error:  # compilers and drivers raise anything
-                warnings.warn(FallbackWarning("the vocoder's fused kernels", triton_failure(error)), stacklevel=2)
+                give_up_kernels("the vocoder's fused kernels", error)
         return FusedBigVGAN(model, reference)
 
 
@@ -96,5 +102,6 @@ def capture(stages: dict[str, object], runtime: Runtime) -> None:
             except UnavailableError:
                 raise
             except RuntimeError as error:  # lack of memory too
+                cuda_graphs.require_recovery(error, f"the graphs for {name}", WITHOUT_KERNELS)
                 warnings.warn(FallbackWarning(f"graphs for {name}", str(error)), stacklevel=2)
                 capturer = None  # a pool that has lost all its graphs cannot be used again
