@@ -179,6 +179,7 @@ def test_tune_has_no_limit_tries_other_tiles_and_replaces_the_choice(card):
         lambda data: data[:-9],
         lambda data: b"\xff\0",
         lambda data: b"[1]",
+        lambda data: b"[" * 100_000,
         lambda data: data.replace(b"[16, 2, 16]", b"[17, 2, 16]"),
     ],
 )
@@ -191,22 +192,27 @@ def test_a_damaged_record_is_made_again(card, damage):
     assert json.loads(card.path.read_bytes())["content"]["plans"]
 
 
-@pytest.mark.parametrize("obstacle", ["no folder", "read-only", "locked"])
+@pytest.mark.parametrize("obstacle", ["no folder", "read-only"])
 def test_a_choice_that_cannot_be_kept_is_not_made(card, monkeypatch, caplog, obstacle):
     card.times = {FUSED: 600}
-    lock = filelock.FileLock(card.path.with_suffix(".lock"))
     if obstacle == "no folder":
         card.path.parents[1].touch()
-    elif obstacle == "read-only":
-        monkeypatch.setattr(os, "access", lambda path, mode: False)  # permissions do not bind root
     else:
-        monkeypatch.setattr(record, "LOCK_SECONDS", 0)
-        lock.acquire()
+        monkeypatch.setattr(os, "access", lambda path, mode: False)  # permissions do not bind root
     assert (str(card.start()), card.raced) == ("standard (the cache folder cannot be written)", [])
     assert "TTSACCEL_CACHE" in caplog.text
     with pytest.raises(UnavailableError, match="TTSACCEL_CACHE"):
         card.tune()
-    lock.release()
+
+
+def test_waiting_for_another_process_is_announced_and_blames_no_folder(card, monkeypatch, caplog):
+    monkeypatch.setattr(record, "LOCK_SECONDS", 0)
+    card.path.parent.mkdir(parents=True)
+    with filelock.FileLock(card.path.with_suffix(".lock")):
+        assert (str(card.start()), card.raced) == ("standard (another process is still timing the others)", [])
+        with pytest.raises(UnavailableError, match="Another process"):
+            card.tune()
+    assert "waiting for another process" in caplog.text and "TTSACCEL_CACHE" not in caplog.text
 
 
 def test_a_stored_choice_is_used_from_a_read_only_cache_and_without_graphs(card, model, monkeypatch):

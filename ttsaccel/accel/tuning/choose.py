@@ -66,8 +66,8 @@ def choose(model: TritonBackend, may_search: bool, clock: Clock = time.perf_coun
             logger.warning("ttsaccel is timing its kernels on this GPU. It takes about 30 s, once.")
             return search_and_store(model, record, False, clock, logger.info)
     except RecordError as error:
-        logger.warning("ttsaccel keeps its standard kernels. %s. Set TTSACCEL_CACHE to a writable folder.", error)
-        return Choice(remark="the cache folder cannot be written")
+        logger.warning("ttsaccel keeps its standard kernels. %s", error)
+        return Choice(remark=error.remark)
     except torch.OutOfMemoryError:
         return Choice(remark="the GPU had too little free memory to time the others")
     except UnavailableError:
@@ -94,7 +94,7 @@ def tune(model: TritonBackend, show: Callable[[Trial], object], clock: Clock = t
         with record.locked():
             return search_and_store(model, record, True, clock, show)
     except RecordError as error:
-        raise UnavailableError(f"{error}. Set TTSACCEL_CACHE to a writable folder.") from error
+        raise UnavailableError(str(error)) from error
     except torch.OutOfMemoryError as error:
         raise UnavailableError("The GPU has too little free memory. Close the programs that use it.") from error
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,6 +20,8 @@ from ttsaccel.errors import InputError
 from ttsaccel.kernels.step_plan import StepPlan, Tile, products_of
 from ttsaccel.util.files import atomic
 
+logger = logging.getLogger(__name__)
+
 KERNEL_FILES = (
     "step_plan.py",
     "triton_ops/attention.py",
@@ -30,7 +33,21 @@ LOCK_SECONDS = 180  # how long to wait for another process that is making the sa
 
 
 class RecordError(Exception):
-    """The record cannot be written."""
+    """The record cannot be written. The message ends with the remedy.
+
+    Attributes:
+        remark: The cause in a few words, with no path.
+    """
+
+    def __init__(self, message: str, remark: str) -> None:
+        super().__init__(message)
+        self.remark = remark
+
+
+def unwritable(cause: str) -> RecordError:
+    return RecordError(
+        f"{cause.rstrip('.')}. Set TTSACCEL_CACHE to a writable folder.", "the cache folder cannot be written"
+    )
 
 
 def cache_folder() -> Path:
@@ -89,10 +106,14 @@ class TuningRecord:
             RecordError: The folder is read-only, or another process holds the lock for too long.
         """
         try:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            lock = filelock.FileLock(self.path.with_suffix(".lock")).acquire(timeout=LOCK_SECONDS)
-        except (OSError, NotImplementedError) as error:  # a timeout, or a file system with no locks, too
-            raise RecordError(f"Cannot write {self.path}: {error}") from error
+            lock = self._acquire()
+        except filelock.Timeout as error:
+            remark = "another process is still timing the others"
+            raise RecordError(
+                "Another process is still timing the kernels. Start again once it has ended.", remark
+            ) from error
+        except (OSError, NotImplementedError) as error:  # a file system with no locks too
+            raise unwritable(f"Cannot write {self.path}: {error}") from error
         with lock:
             self._read()
             self.save()  # before any time is spent on a choice that could not be kept
@@ -108,7 +129,16 @@ class TuningRecord:
             with atomic(self.path) as file:
                 file.write(json.dumps({"content": content, "sha256": digest(content)}).encode())
         except (InputError, OSError) as error:
-            raise RecordError(str(error)) from error
+            raise unwritable(str(error)) from error
+
+    def _acquire(self) -> filelock.AcquireReturnProxy:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(self.path.with_suffix(".lock"))
+        try:
+            return lock.acquire(blocking=False)
+        except filelock.Timeout:
+            logger.warning("ttsaccel is waiting for another process, which is timing its kernels on such a GPU.")
+            return lock.acquire(timeout=LOCK_SECONDS)
 
     def _read(self) -> None:
         try:
@@ -121,5 +151,5 @@ class TuningRecord:
                 trials = [Trial(**fields | {"plan": read_plan(fields["plan"])}) for fields in content["trials"]]
                 self.choice = Choice(plans, trials)
             self.fatal = content["fatal"]
-        except (OSError, ValueError, TypeError, KeyError):
+        except (OSError, ValueError, TypeError, KeyError, RecursionError):
             return
