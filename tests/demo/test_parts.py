@@ -84,9 +84,9 @@ def test_a_task_waits_only_for_its_own_page_s_and_stop_ends_it_there():
     assert first.news(0, 120).status == "spoken"
 
 
-@pytest.mark.parametrize(("ratio", "expected"), [(12.34, "12.3×"), (0.5, "0.50×"), (0.0123, "0.012×")])
-def test_a_slow_model_s_pace_is_not_rounded_to_nothing(ratio, expected):
-    assert markup.times(ratio) == expected
+@pytest.mark.parametrize(("ratio", "expected"), [(12.34, "12.3"), (0.5, "0.50"), (0.0123, "0.012")])
+def test_a_small_ratio_is_not_rounded_to_nothing(ratio, expected):
+    assert markup.ratio(ratio) == expected
 
 
 @pytest.mark.parametrize(

@@ -92,9 +92,9 @@ def seconds(value: float) -> str:
     return f"{value * 1000:.0f} ms" if value < 1 else f"{value:.2f} s"
 
 
-def times(ratio: float) -> str:
-    """Such as "12.3×", or "0.042×"."""
-    return f"{ratio:.1f}×" if ratio >= 1 else f"{ratio:#.2g}×"
+def ratio(value: float) -> str:
+    """Such as "12.3", or "0.042"."""
+    return f"{value:.1f}" if value >= 1 else f"{value:#.2g}"
 
 
 def stages(timings: Mapping[str, float], elapsed: float) -> dict[str, float]:

@@ -62,14 +62,19 @@ def figures_of(timed: TimedSpeech) -> Callable[[], str]:
     speech = timed.speech
     first_sound = markup.seconds(timed.first_audio)
     duration = f"{speech.duration:.1f} s"
-    pace = markup.times(1 / timed.real_time_factor)
+    factor = markup.ratio(timed.real_time_factor)
     seed = str(speech.seed)
     rate = speech.sample_rate
     image = markup.spectrogram_image(speech.audio)
     stages = markup.stages(speech.timings, timed.total)
 
     def figures() -> str:
-        facts = {say("First sound"): first_sound, say("Length"): duration, say("Real time"): pace, say("Seed"): seed}
+        facts = {
+            say("First sound"): first_sound,
+            say("Length"): duration,
+            say("Real-time factor"): factor,
+            say("Seed"): seed,
+        }
         bar = markup.bar(say("Time to make it"), stages, sum(stages.values()))
         return markup.facts(facts) + markup.spectrogram(image, rate, duration) + bar
 
@@ -101,7 +106,7 @@ def compare(tts: IndexTTS, baseline: Callable[[], IndexTTS], values: Values, tas
     # The two draw different random numbers, so their speech differs in length.
     verdict = say(
         "In this run, accel was {ratio} as fast for each second of speech ({on} against {off}).",
-        ratio=markup.times(off.real_time_factor / on.real_time_factor),
+        ratio=markup.ratio(off.real_time_factor / on.real_time_factor) + "×",
         on=tts.precision,
         off=model.precision,
     )
