@@ -29,7 +29,9 @@ OLD_PAGE = """<?xml version="1.0" encoding="iso-8859-1"?>
 <meta http-equiv="Content-Type" content="application/xhtml+xml; charset=iso-8859-1"/>
 <link rel="stylesheet" type="text/css" href="look.css"/></head><body><h1 id="read-1">One</h1>
 <p><big>T</big>he café&nbsp;shut. <tt>It</tt> rained.</p><div><img src="a%20b.png" alt="" width="50%"/></div>
-<table summary="Tides" border="1" cellpadding="2"><tr><td valign="top">High</td><td>Low</td></tr></table>
+<table summary="Tides" border="1" cellpadding="2"><col width="9"/><tfoot><tr><td></td></tr></tfoot>
+<tbody><tr><td valign="top" scope="row">High</td><td><a shape="rect" href="#read-1">Low</a></td></tr></tbody></table>
+<dl><dd></dd><dt></dt></dl>
 </body></html>"""
 OLD_PACKAGE = """<package xmlns="http://www.idpf.org/2007/opf" version="2.0" unique-identifier="id">
 <metadata xmlns:dc="http://purl.org/dc/elements/1.1/" xmlns:opf="http://www.idpf.org/2007/opf">
@@ -41,7 +43,8 @@ OLD_PACKAGE = """<package xmlns="http://www.idpf.org/2007/opf" version="2.0" uni
 <item id="picture" href="a%20b.png" media-type="image/png"/>
 <item id="ncx" href="toc.ncx" media-type="application/x-dtbncx+xml"/></manifest>
 <spine toc="ncx"><itemref idref="one"/></spine></package>"""
-OLD_CONTENTS = """<ncx xmlns="http://www.daisy.org/z3986/2005/ncx/" version="2005-1">
+OLD_CONTENTS = """<!DOCTYPE ncx PUBLIC "-//NISO//DTD ncx 2005-1//EN" "http://www.daisy.org/z3986/2005/ncx-2005-1.dtd">
+<ncx xmlns="http://www.daisy.org/z3986/2005/ncx/" version="2005-1">
 <head><meta name="dtb:uid" content="sample"/></head><docTitle><text>Old</text></docTitle><navMap>
 <navPoint id="a" playOrder="1"><navLabel><text>One</text></navLabel><content src="one.html"/>
 <navPoint id="b" playOrder="2"><navLabel><text>Top</text></navLabel><content src="one.html#read-1"/></navPoint>
@@ -137,16 +140,27 @@ def test_a_page_that_the_spine_repeats_is_read_once():
 def test_a_page_changes_only_by_its_marks():
     body = '<p class="a"><span>One line.</span><br/><span>Two. <em>Three</em> too.</span></p><!-- note --><p>Four.</p>'
     narrated(epub("book.epub", {"a.xhtml": body}, extra={"text/font.otf": b"\0\1\xff"}))
-    page = member("text/a.xhtml").decode()
+    page = member("text/a.xhtml").decode().replace(' class="read-along-sentence"', "")
     unmarked = page.replace('<span id="read-2">Two.</span>', "Two.").replace('<span id="read-3">', "")
     assert body in re.sub(r' id="read-\d"', "", unmarked.replace("too.</span>", "too."))
     assert member("text/font.otf") == b"\0\1\xff"
+
+
+def test_no_span_comes_between_a_parent_and_the_child_that_it_styles():
+    files = {
+        "text/book.opf": OLD_PACKAGE,
+        "text/one.html": '<p class="a">Go <em>far</em> off. Stay <i>right</i> here.</p><p>Be <em>so</em> good.</p>',
+        "text/look.css": "/* p > i */ p.a:first-child>em[lang], i > i { color: red }",
+    }
+    narrated(epub("book.epub", {}, extra=files))
+    assert [text for text, _ in clips()] == ["Go ", "far", " off.", "Stay right here.", "Be so good."]
 
 
 def test_an_epub_2_keeps_its_text_and_its_look():
     narrated(old_book())
     assert [text for text, _ in clips()] == ["One", "The café\xa0shut.", "It rained.", "High", "Low"]
     assert b'style="font-size: larger"' in member("text/one.html")
+    assert member("text/one.html").count(b"padding: 2px; border: 1px solid") == 3
     for name in ("text/look.css", "text/a b.png"):
         assert member(name) == member(name, "old.epub")
 

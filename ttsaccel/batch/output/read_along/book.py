@@ -21,9 +21,10 @@ from ttsaccel.audio.metadata import FileTags
 from ttsaccel.audio.writer import Writer
 from ttsaccel.batch.output.read_along import dom, plain, timing, upgrade
 from ttsaccel.batch.output.read_along.manifest import OVERLAY, PAGE, Clip, Manifest, clock, link, overlay
-from ttsaccel.batch.output.read_along.page import Page
+from ttsaccel.batch.output.read_along.page import ADDED_CLASS, Page
+from ttsaccel.batch.output.read_along.selectors import ChildSelectors
 from ttsaccel.batch.output.track import Placed, Track
-from ttsaccel.batch.readers import book
+from ttsaccel.batch.readers import book, epub
 from ttsaccel.batch.readers.epub_package import UTF8_FLAG, Package, name_key, open_package, resolve
 from ttsaccel.batch.rows import Diagnostics, Place, Row
 from ttsaccel.batch.settings import Settings
@@ -32,7 +33,10 @@ from ttsaccel.errors import InputError
 
 AUDIO_SUFFIX = ".mp3"
 ACTIVE_CLASS = "-epub-media-overlay-active"
-STYLE = f".{ACTIVE_CLASS} {{ background-color: #ffe98a; color: #000; }}\n".encode()
+# The first rule keeps the book's own rules for spans off those that were added.
+STYLE = f"""span.{ADDED_CLASS} {{ all: unset !important; }}
+.{ACTIVE_CLASS}, span.{ACTIVE_CLASS} {{ background-color: #ffe98a !important; color: #000 !important; }}
+""".encode()
 LARGEST_BOOK = 4 * 2**30  # bytes, once expanded
 NEVER_COPIED = ("mimetype", "META-INF/signatures.xml")  # the first is written anew, and the second no longer holds
 BlocksOf = Callable[[Track], Iterable[np.ndarray]]
@@ -66,7 +70,7 @@ class ReadAlong:
                 edition = Edition(package, self.tags.title)
                 for item in edition.manifest.items(PAGE):
                     if package.has(edition.manifest.path_of(item)):
-                        Page(edition.read_page(item))
+                        Page(edition.read_page(item), edition.selectors)
         except ExpatError as error:
             raise InputError(f"{file.name} is not an EPUB that can be read: {error}.") from error
         if edition.had_narration:
@@ -178,6 +182,11 @@ class Edition:
         self._drop_narration()
         if self.is_epub_2:
             upgrade.upgrade_package(self.manifest)
+            for name in self._present(epub.NCX) + self._present("image/svg+xml"):
+                data = package.archive.read(package.entry(name))
+                if upgrade.NAMED_DTD.search(data):
+                    self.files[name] = upgrade.NAMED_DTD.sub(rb"\1", data, count=1)
+        self.selectors = ChildSelectors(package.archive.read(package.entry(name)) for name in self._present("text/css"))
         if not any("nav" in item.getAttribute("properties").split() for item in self.manifest.items()):
             pages = [self.manifest.path_of(package_item) for package_item in self._spine()]
             name, text = upgrade.add_navigation(self.manifest, package, self.title, pages)
@@ -187,6 +196,10 @@ class Edition:
             self.manifest.add_property("media:active-class", ACTIVE_CLASS)
             self.style_sheet = self.manifest.path_of(self.manifest.add_item("narration.css", "text/css"))
             self.files[self.style_sheet] = STYLE
+
+    def _present(self, media_type: str) -> list[str]:
+        """The names of the book's files of a type."""
+        return list(filter(self.package.has, map(self.manifest.path_of, self.manifest.items(media_type))))
 
     def _spine(self) -> list[Element]:
         by_id = {item.getAttribute("id"): item for item in self.manifest.items()}
@@ -198,10 +211,10 @@ class Edition:
             dom.remove(meta)
         if not self.had_narration:
             return
-        names = set(filter(self.package.has, map(self.manifest.path_of, self.manifest.items(OVERLAY))))
+        names = set(self._present(OVERLAY))
         for name in list(names):
             names |= {resolve(name, audio.get("src", "")) for audio in self.package.xml(name).iterfind(".//{*}audio")}
-        for name in filter(self.package.has, map(self.manifest.path_of, self.manifest.items(PAGE))):
+        for name in self._present(PAGE):
             page = self.package.archive.read(self.package.entry(name))
             names -= {audio for audio in names if posixpath.basename(audio).encode() in page}
         for item in self.manifest.items():
@@ -227,7 +240,7 @@ class Edition:
         """Mark a page's sentences and give it an overlay. Return the name that the track's audio must have."""
         name = self.manifest.path_of(item)
         document = self.read_page(item)
-        clips = clips_of(Page(document), track)
+        clips = clips_of(Page(document, self.selectors), track)
         if self.style_sheet:
             attributes = {"rel": "stylesheet", "type": "text/css", "href": link(name, self.style_sheet)}
             dom.add(dom.find(document, "head"), "link", attributes)

@@ -95,6 +95,10 @@ def find_all(node: Any, tag: str = "") -> list[Element]:
     return [found for found in descendants(node) if isinstance(found, Element) and tag in ("", tag_of(found))]
 
 
+def children(element: Element, *tags: str) -> list[Element]:
+    return [child for child in element.childNodes if isinstance(child, Element) and tag_of(child) in tags]
+
+
 def find(document: Document, tag: str) -> Element:
     """The first element of this name. If there is none, it is added to the root."""
     found = next((node for node in descendants(document) if tag_of(node) == tag), None)

@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 from xml.dom.minidom import Document, Element, Text
 
 from ttsaccel.batch.output.read_along import dom
+from ttsaccel.batch.output.read_along.selectors import ChildSelectors
 from ttsaccel.batch.readers import markup
 from ttsaccel.text.sentences import sentence_ends
 
 BREAKS = markup.BLOCKS | {"br", "td", "th", "thead", "tbody", "tfoot", "hgroup", "fieldset", "legend", "form"}
 UNSPOKEN = markup.NOT_TEXT | markup.RUBY_READINGS
 UNDIVIDED = {"math", "svg", "ruby", "select", "textarea"}  # no span may go inside these
+ADDED_CLASS = "read-along-sentence"  # of the spans that are added
 NEXT_LETTER = re.compile(r"\W*(\w)")
 
 
@@ -62,7 +64,8 @@ class Page:
         fragments: In reading order.
     """
 
-    def __init__(self, document: Document) -> None:
+    def __init__(self, document: Document, selectors: ChildSelectors) -> None:
+        self.selectors = selectors
         self.body = dom.find(document, "body")
         self.identifiers = dom.Identifiers(document)
         self.sentences: list[str] = []
@@ -79,6 +82,7 @@ class Page:
             return self.identifiers.of(fragment.first)
         parent = fragment.first.parentNode
         span = dom.new_element(parent, "span")
+        span.setAttribute("class", ADDED_CLASS)
         parent.insertBefore(span, fragment.first)
         while span.lastChild is not fragment.last:
             span.appendChild(parent.removeChild(span.nextSibling))
@@ -139,22 +143,27 @@ class Page:
         return self._extents.get(node)
 
     def _fragments_in(self, parent: Any) -> list[Fragment]:
+        whole = self._extents.get(parent)
+        has_blocks = any(dom.tag_of(child) in BREAKS and child in self._extents for child in parent.childNodes)
+        if whole and whole.first_sentence == whole.last_sentence and not has_blocks and parent is not self.body:
+            return [Fragment(parent, parent, whole.start, whole.end)]
+
         fragments: list[Fragment] = []
         open_sentence = None  # that the next child may go on with
         for child in parent.childNodes:
             extent = self._extents.get(child)
+            is_pinned = self.selectors.match(child)  # inside a span it would lose its style
             if extent is None:
+                open_sentence = None if is_pinned else open_sentence
                 continue
             if extent.first_sentence != extent.last_sentence or dom.tag_of(child) in BREAKS:
                 fragments += self._fragments_in(child)
                 open_sentence = None
-            elif extent.first_sentence == open_sentence:
+            elif extent.first_sentence == open_sentence and not is_pinned:
                 fragments[-1] = fragments[-1]._replace(last=child, end=extent.end)
             else:
                 fragments.append(Fragment(child, child, extent.start, extent.end))
-                open_sentence = extent.first_sentence
-        if len(fragments) == 1 and open_sentence is not None and parent is not self.body:
-            return [fragments[0]._replace(first=parent, last=parent)]
+                open_sentence = None if is_pinned else extent.first_sentence
         return fragments
 
 

@@ -1,5 +1,6 @@
 """Makes an EPUB 2 into an EPUB 3 that looks the same. Only EPUB 3 has overlays."""
 
+import re
 from collections.abc import Sequence
 from xml.dom.minidom import Document, DocumentType, Element
 from xml.etree import ElementTree
@@ -11,6 +12,7 @@ from ttsaccel.batch.readers.epub import ContentsLink
 from ttsaccel.batch.readers.epub_package import Package, resolve
 
 DUBLIN_CORE = "http://purl.org/dc/elements/1.1/"
+NAMED_DTD = re.compile(rb"""(<!DOCTYPE\s+\w+)\s+(?:PUBLIC|SYSTEM)(?:\s+(?:"[^"]*"|'[^']*'))+""")  # EPUB 3 allows none
 REFINEMENTS = ("role", "file-as")  # attributes that became properties
 # Elements that HTML 5 dropped: what stands for each, and its style.
 OLD_ELEMENTS = {
@@ -35,10 +37,11 @@ OLD_ATTRIBUTES = {
     "clear": "clear: {}",
     "nowrap": "white-space: nowrap",
     **dict.fromkeys("summary cellpadding frame rules char charoff axis abbr longdesc profile version".split(), ""),
-    **dict.fromkeys(
-        "charset rev scheme size noshade compact hspace vspace link vlink alink text xml:space".split(), ""
-    ),
+    **dict.fromkeys("charset rev scheme size noshade compact hspace vspace link vlink alink text".split(), ""),
+    **dict.fromkeys("xml:space xsi:schemaLocation language classid codebase codetype standby nohref".split(), ""),
 }
+# Attributes that HTML 5 dropped only from some elements.
+OLD_ATTRIBUTES_OF = {"a": ("shape", "coords"), "td": ("scope",), "img": ("name",)}
 SIZED_ELEMENTS = ("img", "object", "video", "canvas", "iframe", "embed")  # these still take a size in pixels
 PAGE_PROPERTIES = {"svg": "svg", "math": "mathml", "script": "scripted", "switch": "switch"}  # by element
 
@@ -81,9 +84,8 @@ def upgrade_package(manifest: Manifest) -> None:
 
 
 def upgrade_page(page: Document, item: Element, book_title: str) -> None:
-    for node in list(page.childNodes):
-        if isinstance(node, DocumentType):
-            page.removeChild(node)
+    if page.doctype:
+        page.removeChild(page.doctype)
     page.insertBefore(DocumentType("html"), page.documentElement)
     if not dom.root_of(page).prefix:
         dom.root_of(page).setAttribute("xmlns", dom.XHTML)
@@ -98,7 +100,51 @@ def upgrade_page(page: Document, item: Element, book_title: str) -> None:
             flag(item, PAGE_PROPERTIES[tag])
         if tag == "meta" and not element.hasAttribute("name"):  # it names the old file's encoding, or its type
             dom.remove(element)
+        elif tag == "table":
+            upgrade_table(element)
+        elif tag == "dl":
+            complete_list(element)
     upgrade_element(dom.root_of(page))
+
+
+def upgrade_table(table: Element) -> None:
+    """Its columns need a group, its foot comes last, and its cells take the lines and the padding that it gave them."""
+    columns = dom.children(table, "col")
+    if columns:
+        group = dom.new_element(table, "colgroup")
+        table.insertBefore(group, columns[0])
+        for column in columns:
+            group.appendChild(column)
+    for foot in dom.children(table, "tfoot"):
+        table.appendChild(foot)
+
+    padding = table.getAttribute("cellpadding").strip()
+    styles = [f"padding: {css_length(padding)}"] if padding else []
+    if table.getAttribute("border").strip() not in ("", "0") and table.getAttribute("rules") in ("", "all"):
+        styles.append("border: 1px solid")
+    for section in (table, *dom.children(table, "thead", "tbody", "tfoot")):
+        for row in dom.children(section, "tr"):
+            for cell in dom.children(row, "td", "th"):
+                add_styles(cell, styles)
+
+
+def complete_list(definitions: Element) -> None:
+    """HTML 5 wants a term first and a definition last. Empty ones take no room."""
+    entries = dom.children(definitions, "dt", "dd")
+    if entries and dom.tag_of(entries[0]) == "dd":
+        definitions.insertBefore(dom.new_element(definitions, "dt"), entries[0])
+    if entries and dom.tag_of(entries[-1]) == "dt":
+        dom.add(definitions, "dd")
+
+
+def add_styles(element: Element, styles: Sequence[str]) -> None:
+    """The element's own style still wins."""
+    if any(styles):
+        element.setAttribute("style", "; ".join(filter(None, [*styles, element.getAttribute("style")])))
+
+
+def css_length(value: str) -> str:
+    return f"{value}px" if value.isdecimal() else value
 
 
 def upgrade_element(element: Element) -> None:
@@ -118,8 +164,9 @@ def upgrade_element(element: Element) -> None:
     if tag == "a" and element.hasAttribute("name"):
         name = dom.take_attribute(element, "name")
         element.setAttribute("id", element.getAttribute("id") or name)
-    if any(styles):
-        element.setAttribute("style", "; ".join(filter(None, [*styles, element.getAttribute("style")])))
+    for name in OLD_ATTRIBUTES_OF.get(tag, ()):
+        dom.take_attribute(element, name)
+    add_styles(element, styles)
     for child in element.childNodes:
         if isinstance(child, Element):
             upgrade_element(child)
@@ -132,7 +179,7 @@ def style_for(tag: str, attribute: str, value: str) -> str:
         return f"vertical-align: {value}" if tag == "img" else "margin-left: auto; margin-right: auto"
     if not value:
         return ""
-    return OLD_ATTRIBUTES[attribute].format(f"{value}px" if value.isdecimal() else value)
+    return OLD_ATTRIBUTES[attribute].format(css_length(value))
 
 
 def add_navigation(manifest: Manifest, package: Package, book_title: str, pages: Sequence[str]) -> tuple[str, bytes]:
