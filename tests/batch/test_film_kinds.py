@@ -146,6 +146,17 @@ def test_trimmed_frames_that_must_stay_are_named():
     assert np.diff(frame_times("dub.mkv")) == pytest.approx([0] * 5 + [0.04] * 44)
 
 
+def test_a_picture_that_would_not_play_is_refused():
+    ffmpeg(f"{SCENE} -c:v qtrle", "film.mov")
+    with pytest.raises(InputError, match=r"\.mkv cannot hold the qtrle video"):
+        copied("film.mov", "dub.mkv")
+
+
+def test_a_lossless_screen_recording_plays():
+    copied(ffmpeg(f"{SCENE} -c:v utvideo", "film.avi"), "dub.mkv")
+    assert np.array_equal(pictures("dub.mkv"), pictures("film.avi"))
+
+
 def test_wmv_is_copied_into_mkv_and_refused_for_mp4():
     ffmpeg(f"{SCENE} -c:v wmv2 -c:a wmav2", "film.wmv")
     assert copied("film.wmv", "dub.mkv") == []

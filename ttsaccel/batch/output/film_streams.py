@@ -11,6 +11,7 @@ from ttsaccel.batch.dubbing.sound import SoundDecoder, is_decodable, layout_of
 from ttsaccel.batch.output.dub_track import frame_of
 
 STAND_IN_CODECS = {"video": "mjpeg", "audio": "pcm_s16le"}
+TAGGED_CODECS = ("rawvideo", "utvideo")  # their tag names their pixel format
 DOLBY_VISION_TAGS = ("dvh1", "dvhe")
 LONGEST_UNSEEN = 0.1  # seconds before the film's start that nobody would notice, such as an encoder's priming
 MOST_CHANNELS = 8
@@ -103,8 +104,8 @@ class Copier(Carrier):
             stream = self._declare_through_stand_in()
         if is_mp4(self.target) and source.codec_context is not None:
             self._suit_to_mp4(stream.codec_context)
-        elif source.codec_context is not None and source.codec_context.name == "rawvideo":
-            stream.codec_context.codec_tag = source.codec_context.codec_tag  # which names its pixel format
+        elif source.codec_context is not None and source.codec_context.name in TAGGED_CODECS:
+            stream.codec_context.codec_tag = source.codec_context.codec_tag
         elif source.type == "audio":
             # PyAV 19 would have players skip the trimmed sound, which `carry` leaves out.
             padding = getattr(source.codec_context, "initial_padding", 0)

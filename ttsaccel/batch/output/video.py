@@ -59,6 +59,20 @@ class Muxer:
             self.target.mux(packet)
 
 
+def is_accepted(picture: Any, packets: Iterable[Any]) -> bool:
+    """Whether a picture's decoder takes its first packet. Some need what only their own container says."""
+    import av
+
+    if picture.codec_context is None:
+        return False
+    try:
+        for packet in islice(packets, 1):
+            picture.codec_context.decode(packet)
+    except av.FFmpegError:
+        return False
+    return True
+
+
 def works(carrier_class: type[Carrier], suffix: str, stream: Any, opening: list[Any]) -> bool:
     """Whether a stream's opening can be carried into this kind of file, and read back. Only trying tells."""
     import av
@@ -71,10 +85,12 @@ def works(carrier_class: type[Carrier], suffix: str, stream: Any, opening: list[
             for packet in opening:
                 muxer.mux(carrier.carry(film_streams.packet_like(packet, stream, bytes(packet))))
             muxer.mux(carrier.finish())
-        if carrier_class is not Copier or stream.type != "audio" or not opening or opening[-1].pts < 0:
+        if carrier_class is not Copier or stream.type not in ("audio", "video") or not opening or opening[-1].pts < 0:
             return True
         file.seek(0)
         with ffmpeg.open_input(file, {}) as written:
+            if stream.type == "video":  # a recording may begin with frames that cannot be decoded
+                return is_accepted(written.streams.video[0], written.demux()) or not is_accepted(stream, opening)
             return any(packet.decode() for packet in written.demux(audio=0))
     except (av.FFmpegError, ValueError, IndexError):
         return False
