@@ -139,6 +139,16 @@ def test_a_trimmed_start_is_kept_in_mkv(arguments, cut, most_changed):
     assert np.array_equal(after_seek, pictures("dub.mkv")[-len(after_seek) :])
 
 
+@pytest.mark.parametrize("output", OUTPUTS)
+def test_a_trimmed_end_is_kept(output):
+    data = bytearray(ffmpeg(f"{SCENE} {H264}", "film.mp4").read_bytes())
+    for edit_list in (data.index(b"elst"), data.rindex(b"elst")):
+        struct.pack_into(">I", data, edit_list + 12, 800)  # milliseconds
+    copied(write("film.mp4", bytes(data)), output)
+    assert len(frame_times("film.mp4")) == 20
+    assert np.array_equal(pictures(output), pictures("film.mp4"))
+
+
 def test_trimmed_frames_that_must_stay_are_named():
     ffmpeg(f"{SCENE} -c:v mpeg4", "whole.mp4")
     [note] = copied(ffmpeg("-ss 0.2 -i whole.mp4 -c copy", "film.mp4"), "dub.mkv")

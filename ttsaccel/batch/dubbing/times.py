@@ -39,7 +39,7 @@ def may_be_joined(container: Any) -> bool:
 
 def repaired(container: Any, frame_times: FrameTimes | None = None) -> Iterator[Any]:
     """Yield a film's packets, each with both its times, on one clock that starts at 0. Empty ones are left out."""
-    packets = with_decoding_times(stored_packets(container))
+    packets = with_decoding_times(without_hidden_end(stored_packets(container)))
     if may_be_joined(container):
         packets = Joiner(container).join(packets)
     origin = start_of(container)
@@ -59,6 +59,20 @@ def stored_packets(container: Any) -> Iterator[Any]:
 
     container.flags &= ~Flags.gen_pts.value
     return (packet for packet in container.demux() if packet.size)
+
+
+def without_hidden_end(packets: Iterable[Any]) -> Iterator[Any]:
+    """An MP4's edit list may hide its end. A hidden packet is needed only if a later one of its stream is shown."""
+    hidden: dict[int, list[Any]] = {}  # by stream, since its last shown packet
+    for packet in packets:
+        index = packet.stream.index
+        if not packet.is_discard:
+            yield from hidden.get(index, [])
+            hidden[index] = []
+        if packet.is_discard and index in hidden:
+            hidden[index].append(packet)
+        else:
+            yield packet
 
 
 def reorder_depth(stream: Any) -> int:
