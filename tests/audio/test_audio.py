@@ -141,6 +141,13 @@ def test_a_long_reference_is_used_from_where_its_speech_begins(lead, noise):
     assert np.array_equal(clip.samples[-12 * rate :], speech[-12 * rate :])
 
 
+def test_a_loud_room_is_not_taken_for_speech():
+    samples = np.concatenate([np.zeros(20 * ALTO.rate, np.float32), ALTO.samples])
+    samples += np.random.default_rng(0).normal(0, ALTO.samples.std() / 6, len(samples))
+    with pytest.warns(UserWarning, match=r"speech begins at 20\."):
+        reader.read((samples, ALTO.rate), 15)
+
+
 def test_a_reference_that_fits_keeps_its_opening_silence():
     samples = np.concatenate([np.zeros(5 * ALTO.rate, np.float32), ALTO.samples])
     assert np.array_equal(reader.read((samples, ALTO.rate), 15).samples, samples)

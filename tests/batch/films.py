@@ -20,7 +20,7 @@ def tone(hertz, seconds, level=0.1):
 
 
 def make_film(name, sound, seconds=None, codec="aac", layout="mono", delay=0.0, origin=0):
-    """A picture with B-frames, and mono samples or None. Its clock starts at `origin`, and its sound `delay` later."""
+    """A picture with B-frames, and samples or None. Its clock starts at `origin`, and its sound `delay` later."""
     seconds = len(sound) / RATE + delay if seconds is None else seconds
     options = {"movflags": "+faststart"} if name.endswith(".mp4") else {}
     with av.open(name, "w", container_options=options) as film:
@@ -33,7 +33,8 @@ def make_film(name, sound, seconds=None, codec="aac", layout="mono", delay=0.0, 
             frame.pts = index + origin * FRAME_RATE
             film.mux(picture.encode(frame))
             if audio and len(sound) > index * step:
-                channels = np.tile(sound[index * step :][:step], (audio.codec_context.layout.nb_channels, 1))
+                part = sound[index * step :][:step]
+                channels = np.broadcast_to(part.T, (audio.codec_context.layout.nb_channels, len(part))).copy()
                 frame = av.AudioFrame.from_ndarray(channels, "fltp", layout)
                 frame.sample_rate = RATE
                 frame.time_base = Fraction(1, RATE)

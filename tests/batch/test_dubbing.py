@@ -213,6 +213,13 @@ def test_nano_s_speakers_take_the_built_in_voices_by_turns(tts):
     assert [row.voice.name for row in rows[:4]] == ["alto", "baritone", "alto", "baritone"]
 
 
+def test_a_voice_is_cloned_from_channels_in_opposite_phase():
+    make_film("film.mkv", np.stack([tone(ANNA, 2), -tone(ANNA, 2)], axis=1), codec="flac", layout="stereo")
+    plan = read(subtitles((0, 2, "Hello.")), video="film.mkv", output="dub.mkv")
+    plan.dub.cast(PLAIN)
+    assert [tones_in(row.voice) for _, row in plan.rows()] == [{ANNA}]
+
+
 def test_no_voice_is_cloned_from_silence():
     make_film("film.mp4", tone(0, 3))
     plan = read(subtitles((0, 2, "Hello.")), video="film.mp4", output="dub.mp4")

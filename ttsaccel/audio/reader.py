@@ -20,6 +20,7 @@ MARGIN = 0.5  # seconds read past the limit, so that a model's resampler sees wh
 SEARCHED = 60  # seconds of opening silence that a long clip may have
 FRAME = 0.05  # seconds, over which a level is measured
 QUIET = 0.03  # of the speech's level, -30 dB
+NOISY = 0.25  # of the speech's level, -12 dB: the most that a steady noise may have
 LONGEST_LEAD = 1.0  # seconds of opening silence that are left alone
 KEPT_LEAD = 0.2  # seconds that are kept of a longer one
 LOWEST_RATE = 4000
@@ -98,7 +99,8 @@ def opening_silence(clip: Clip) -> float:
     levels = clip.samples[: count * size].reshape(count, size).std(1)
     lasting = round(SHORTEST / FRAME)  # frames
     speech_level = np.sort(levels)[-lasting]
-    is_loud = levels > QUIET * speech_level
+    noise_level = np.percentile(levels, 10)
+    is_loud = levels > np.clip(2 * noise_level, QUIET * speech_level, NOISY * speech_level)
     second = round(1 / FRAME)
     loud_in_next_second = np.convolve(is_loud, np.ones(second))[second - 1 :]
     starts_speech = is_loud & (loud_in_next_second >= lasting)

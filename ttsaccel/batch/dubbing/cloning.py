@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ttsaccel.audio.reader import mixed_down
 from ttsaccel.audio.writer import Writer
 from ttsaccel.batch.cues import TimedRow
 from ttsaccel.batch.dubbing.film import Media, clock
@@ -75,10 +76,13 @@ class ClipCutter:
         self._own_clips: dict[Row, Reference] = {}
 
     def _cut(self, spans: Iterable[Span]) -> None:
-        with SoundReader(self.film.path, RATE, channels=1) as reader:
+        with SoundReader(self.film.path, RATE, channels=1) as mono, SoundReader(self.film.path, RATE, 2) as stereo:
             for index, span in enumerate(sorted(spans, key=lambda span: span.start)):
                 end = min(span.end, span.start + LONGEST)
-                [samples] = reader.read(round(span.start * RATE), round(end * RATE))
+                bounds = (round(span.start * RATE), round(end * RATE))
+                [samples] = mono.read(*bounds)
+                if self.film.channels == 2 and len(samples) and samples.std() < SILENCE:
+                    samples = mixed_down(samples, stereo.read(*bounds)[0], channels=2)  # they may cancel
                 seconds = len(samples) / RATE
                 if seconds < SHORTEST_PART or samples.std() < SILENCE:
                     seconds = 0
