@@ -20,6 +20,7 @@ from tests.batch.films import make_film, tone
 from tests.batch.scenes import ANNA, BEN, EXPRESSIVE, HUM, STRANGER, subtitles, tones_in
 from ttsaccel import InputError, UnavailableError
 from ttsaccel.batch import render
+from ttsaccel.batch.output.writer import OutputWriter
 from ttsaccel.batch.store.takes import TakeRequest
 
 BOOK = "One.\n\nTwo.\n\nSix.\n"
@@ -226,6 +227,27 @@ def test_inputs_in_one_folder_keep_their_own_choices_even_when_they_swap_names(r
         move(source, target)
     assert takes(run("a.txt", "out/a.wav")) == [1, 1, 2, 1]
     assert takes(run("c.txt", "out/c.wav")) == [2, 1, 1]
+
+
+def test_a_renamed_revision_keeps_the_choices_of_the_few_rows_that_it_left(run):
+    run(write("draft.txt", BOOK), retake=[3])
+    os.remove("draft.txt")
+    revised = write("final.txt", "Red.\n\nTwo.\n\nBlue.\n\nPink.")
+    with pytest.raises(InputError, match="was made from"):
+        run(revised)
+    assert takes(run(revised, force=True)) == [1, 2, 1, 1]
+    assert takes(run(revised)) == [1, 2, 1, 1]
+
+
+def test_a_retake_whose_file_could_not_be_written_goes_on_with_the_same_command(run, monkeypatch):
+    def too_large(*_):
+        raise OSError(errno.EFBIG, "File too large")
+
+    run(write("book.txt", BOOK))
+    with monkeypatch.context() as patch:
+        patch.setattr(OutputWriter, "_write_audio", too_large)
+        assert run("book.txt", retake=[3]).failures
+    assert takes(run("book.txt", retake=[3])) == [1, 2, 1]
 
 
 def test_a_renamed_input_needs_no_takes_for_its_finished_files(run):

@@ -102,7 +102,7 @@ def open_history(file: Path, settings: Settings, outputs: list[Output], journal:
         own_file = "" if settings.names_output else output.path.name
         summaries.update({row: identity.summarise(row, own_file) for row in output.rows})
     nearby = stores_near(file, journal) if settings.exports_only and not settings.takes else []
-    return History(file, summaries, journal, settings.seed, nearby)
+    return History(file, summaries, journal, settings.seed, [output.path for output in outputs], nearby)
 
 
 def stores_near(file: Path, journal: Journal) -> list[Path]:

@@ -84,7 +84,7 @@ class Run:
         except Exception:
             self._save_history(heard=self.rows_given)
             raise
-        self._save_history(heard=self.output_of)
+        self._save_history(heard=self.output_of.keys() - self.writer.unwritten)
         notes = listed(self.plan.diagnostics.notes)
         return Report(model, results, files, notes, self.takes_rendered, freed)
 

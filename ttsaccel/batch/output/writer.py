@@ -72,6 +72,7 @@ class OutputWriter:
             self.series = f"{self.settings.output_prefix or ''}*{self.settings.suffix}"
         self.results: dict[Output, list[Result]] = {}
         self.files: set[Path] = set()
+        self.unwritten: set[Row] = set()  # the rows whose file could not be written
 
     def recipe(self, output: Output, source: str, with_tags: bool = True) -> str:
         """Hash all that goes into a file. Journals hold this key, so a new setting may join it only when it is set."""
@@ -140,6 +141,7 @@ class OutputWriter:
                     self._write_captions(output, track)
             except InputError as error:
                 outcomes = [str(error)] * len(outcomes)
+                self.unwritten.update(output.rows)
             except ProgressAborted as aborted:
                 raise aborted.args[0] from None
         elif os.path.exists(output.path):

@@ -44,6 +44,7 @@ class History:
         summaries: All its rows as they were read, in order.
         journal: The job's journal, loaded, with its shared store if it has one.
         job_seed: The `seed` setting.
+        outputs: The audio files that the job is to write.
         nearby: Other stores, which are read if the job's own have no choice for the input.
 
     Attributes:
@@ -61,6 +62,7 @@ class History:
         summaries: Mapping[Row, RowSummary],
         journal: Journal,
         job_seed: int,
+        outputs: Iterable[Path] = (),
         nearby: Iterable[Path] = (),
     ) -> None:
         self._file = file
@@ -70,6 +72,7 @@ class History:
         self._texts = {summary.text for summary in summaries.values()}
         self._journal = journal
         self._job_seed = job_seed
+        self._makers = lineage.makers_of(journal, outputs) - {journal.source}
         self._readings: dict[Row, str] = {}
         self._most_takes: Counter[str] = Counter()  # by seed key, in this input and in its copies and exports
 
@@ -105,6 +108,7 @@ class History:
                 has_name=record.source == name,
                 is_orphan=not os.path.exists(source),
                 is_predecessor=self._journal.name(source) in predecessors,
+                made_the_output=self._journal.name(source) in self._makers,
                 resemblance=self._resemblance(record),
             )
             candidates.append(candidate)

@@ -1,7 +1,7 @@
 """Finds what was stored for an input by what it says, since it may have been renamed, moved, edited or exported."""
 
 import os
-from collections.abc import Sequence, Set
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -61,6 +61,12 @@ def predecessors(journal: Journal) -> set[str]:
     return sources & (journal.own_sources | journal.exported_from)
 
 
+def makers_of(journal: Journal, outputs: Iterable[Path]) -> set[str]:
+    """Return the sources that last wrote these files."""
+    names = map(journal.name, outputs)
+    return {journal.files[name][-1].source for name in names if name in journal.files}
+
+
 @dataclass
 class Candidate:
     """A stored record, and what speaks for its being the input's."""
@@ -70,11 +76,12 @@ class Candidate:
     has_name: bool  # it names the input
     is_orphan: bool  # it names a file that is no longer there
     is_predecessor: bool  # see `predecessors`
+    made_the_output: bool  # so the input is a revision of it, however few rows they share
     resemblance: float  # the share of texts in common
 
     @property
     def resembles(self) -> bool:
-        return self.resemblance >= RESEMBLANCE
+        return self.resemblance >= RESEMBLANCE or (self.made_the_output and self.resemblance > 0)
 
     @property
     def may_be_taken_over(self) -> bool:
