@@ -65,6 +65,7 @@ FRENCH_TITLES = {
     "Mlles": "Mesdemoiselles",
 }
 AFTER_NAMES = {"Jr": "Junior", "Sr": "Senior", "Esq": "Esquire", "Ave": "Avenue", "Blvd": "Boulevard", "Rd": "Road"}
+ROADS = {"Hwy": "Highway", "Rte": "Route"}
 STREETS = {"St": "Street", "Dr": "Drive", "Ln": "Lane"}
 BEFORE_NUMBERS = {
     "no": "number",
@@ -80,7 +81,6 @@ BEFORE_NUMBERS = {
     "ca": "circa",
     "pop": "population",
     "para": "paragraph",
-    "rte": "route",
 }
 ABBREVIATIONS = {
     "e.g": "for example",
@@ -232,6 +232,8 @@ RULES = [
     Rule(rf"(?<=[a-z,] )({any_of(AFTER_NAMES)})\b(?! Maria|-\d){INNER_DOT}", lambda match: AFTER_NAMES[match[1]]),
     Rule(rf"\b(?<!\.)((?i:{any_of(BEFORE_NUMBERS)}))\.(?= ?\d|(?<=[lhp]\.) [IVX]+\b(?! [a-z]))", read_before_number),
     Rule(rf"\b({any_of(ABBREVIATIONS)})\b(?!\.\w)(?:\.(?=[ ,:]))?", lambda match: ABBREVIATIONS[match[1]]),
+    Rule(r"\b(?:Hwy|Rte)\b\.?(?= \d)", lambda match: ROADS[match[0].rstrip(".")]),
+    Rule(r"(?<![\w/])f/(?=\d)", "f", needs="/"),  # a lens's aperture
     Rule(r"(?<![\w.])c\.(?= ?\d{3,4}\b)", "circa"),
     Rule(r"\bNo(s?)(?= \d+(?:[,.)]| and\b)|-\d)-?", r"number\1"),
     Rule(rf"(?<![\w/])(?:etc|&c(?=\.))\b{INNER_DOT}", "et cetera"),

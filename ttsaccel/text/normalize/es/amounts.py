@@ -158,6 +158,9 @@ def read_fraction(match: Match) -> str:
 def read_number(match: Match) -> str:
     written = match[0]
     noun = next_noun(match)
+    thousands_of = re.match(r" mil ([a-zà-ÿ]+s)\b", after(match))
+    if thousands_of and thousands_of[1] not in NOT_NOUNS and written.endswith("00"):  # "quinientas mil personas"
+        return words.number(written, thousands_of[1])
     if noun in ("mil", "millón", "millones", "billones"):
         return words.number(written, "millón").removesuffix(" de")
     if written == "1" and preceded_by(r"\b[Ll]a ", match):  # one o'clock

@@ -155,6 +155,7 @@ RULES = [
 ]
 
 ORDINALS = [
+    Rule(r"(?<=\d[.,]\d) ?º", "°", needs="º"),  # no ordinal has decimals
     Rule(
         r"(?<![\d.,])(?P<value>[1-9]\d{0,2})(?:\.| (?=[ºª]))?"
         r"(?P<suffix>[ºª]s?|ᵉʳ|(?i:er|(?:e?r|d|t|m|v|n)[oa]s?|[oa])\b)"

@@ -19,7 +19,7 @@ MASCULINE_EXCEPTIONS = re.compile(r"(?:día|mapa|planeta|sofá|idioma|clima|tran
 FEMININE_EXCEPTIONS = re.compile(
     r"(?:vez|veces|mujer|noche|tarde|calle|clase|parte|llave|flor|foto|mano|moto|red|ley|imagen|imágenes|frase|"
     r"fuente|muerte|nave|nube|serie|especie|base|fase|sede|torre|pared|luz|luces|voz|voces|región|reunión|opinión|"
-    r"regiones|reuniones|opiniones|madre)(?:s|es)?"
+    r"razón|razones|regiones|reuniones|opiniones|madre)(?:s|es)?"
 )
 
 

@@ -123,7 +123,7 @@ def read_percentage(match: Match) -> str:
 
 def read_counted(match: Match) -> str:
     is_grade = preceded_by("[初高大]", match) and not followed_by("[米岁倍个度分点厘公毫万千百]", match)
-    if is_grade or preceded_by(r"第 ?(?:\d{1,4}[到至、])?|星期|(?<![每一两])周", match):
+    if is_grade or preceded_by(r"第 ?(?:\d{1,4}[到至、])?|星期|(?<![每一两])周|(?<![胜背肩担])负", match):
         return words.number(match[0])
     if followed_by(rf"(?:[到至]\d\d?)? ?{POSITION}(?!元)|次方|分之|[栋幢](?:\d|[零一二三四五六七八九])", match):
         return words.number(match[0])

@@ -147,6 +147,6 @@ RULES = [
     Rule(r"(?<![\d.])\d{1,9}(?:\.\d{1,9}){2,8}(?!\d)", read_dotted, needs="."),
     Rule(rf"(?<![\d毫])({AIRCRAFT})-(?=\d)", r"\1", needs="-"),  # as in 歼-20
     Rule(r"(?<!\d)(?:720|1080|2160)(?=[pP](?![A-Za-z]))", read_digits),
-    Rule(r"\bN[Oo]\. ?(\d{1,6})(?!\d)", r"第\1", needs="N"),
+    Rule(r"(?<![A-Za-z])N[Oo]\. ?(\d{1,6})(?!\d)", r"第\1", needs="N"),
     Rule(rf"{START}[015-9][05](?=后(?![来面\d]))", read_digits, needs="后"),
 ]

@@ -91,6 +91,7 @@ RULES = [
     Rule(r"(?<=[\w)）%]) ?= ?(?=[-\w(（?？])", "等于", needs="="),
     Rule(r"(?<=[\dA-Za-z)）]) ?× ?(?=[\w(（])|(?<=\d) ?[x*] ?(?=\d)|×(?=\d)", "乘", needs="×x*"),
     Rule(r"(?<=[\u4e00-\u9fff])\+(?=[\u4e00-\u9fff])", "加", needs="+"),
+    Rule(r"(?<=按)[#*]号?|[#*]号?(?=键)", lambda match: "井号" if "#" in match[0] else "星号", needs="#*"),
     Rule(r"√(?=\d)", "根号", needs="√"),
     Rule(rf"⁻?[{SUPERSCRIPTS}]{{1,6}}|\^-?(?:\d{{1,6}}|[a-z](?![a-z]))", read_power, needs=SUPERSCRIPTS + "^"),
 ]
