@@ -68,6 +68,16 @@ def test_times_count_from_the_context_s_start_across_a_flush(client):
     )
 
 
+def test_the_socket_s_words_can_be_found_in_the_transcript_as_agents_look_for_them(client):
+    with socket_to(client) as socket:
+        socket.send("a", "Go.", more=True, add_timestamps=True, flush=True)
+        socket.send("a", "Fine 😀 - it is 5  km, see [this](a.example).")
+        heard = socket.end_of("a")
+    assert [word for word, _, _ in heard.words] == "Go. Fine 😀 - it is 5 km, see this](a.example).".split()
+    times = [time for _, start, end in heard.words for time in (start, end)]
+    assert times == sorted(times)
+
+
 def recorded(name):
     """Each socket of a recording: its handshake, and the messages of each of its contexts."""
     sockets = []

@@ -14,6 +14,7 @@ from ttsaccel.server.raw_audio import HIGHEST_RATE, LOWEST_RATE
 from ttsaccel.server.service import Service
 from ttsaccel.server.speech_options import Extra, Keywords, Name, Strict, Text
 from ttsaccel.tts.speech import Word
+from ttsaccel.tts.word_times import spread
 
 Json = dict[str, Any]
 DEFAULT_BUFFER_DELAY_MS = 3000
@@ -172,12 +173,19 @@ def audio_reply(context_id: str | None, data: bytes, step_seconds: float) -> str
     return reply("chunk", context_id, data=base64.b64encode(data).decode(), step_time=round(1000 * step_seconds, 1))
 
 
-def words_reply(context_id: str | None, words: list[Word], offset: float) -> str:
-    timestamps = {
-        "words": [word.text for word in words],
-        "start": [round(offset + word.start, 3) for word in words],
-        "end": [round(offset + word.end, 3) for word in words],
-    }
+def words_reply(context_id: str | None, words: list[Word], transcript: str, offset: float) -> str:
+    """Write the times of some words, whose spans are in `transcript`, `offset` seconds into the context.
+
+    Clients search their own transcript for each word, and lose their place at one that is not there. So a word is sent
+    with any markup inside it, and in parts if it has spaces.
+    """
+    timestamps: Json = {"words": [], "start": [], "end": []}
+    for word in words:
+        parts = transcript[slice(*word.span)].split()
+        for part, (start, end) in zip(parts, spread(parts, word.end - word.start), strict=True):
+            timestamps["words"].append(part)
+            timestamps["start"].append(round(offset + word.start + start, 3))
+            timestamps["end"].append(round(offset + word.start + end, 3))
     return reply("timestamps", context_id, word_timestamps=timestamps)
 
 

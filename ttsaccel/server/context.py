@@ -224,7 +224,7 @@ class Context:
                     self._write(cartesia.audio_reply(self.id, block, time.perf_counter() - step_start))
                     step_start = time.perf_counter()
                 if chunk.words:
-                    self._write(cartesia.words_reply(self.id, chunk.words, offset))
+                    self._write(cartesia.words_reply(self.id, chunk.words, str(passage.text), offset))
 
     def _write(self, message: str) -> None:
         self._spool.write(f"{message}\n".encode())
