@@ -43,6 +43,7 @@ SSML = [
     ('<prosody rate="slow" pitch="-2st">Slowly. Now</prosody>, go.', "Slowly. Now, go."),
     ('The <sub alias="World Wide Web">WWW</sub> grew.', "The World Wide Web grew."),
     ('Type <say-as interpret-as="characters">abc</say-as> now.', "Type a b c now."),
+    ('<emotion value="sad" />Type <spell>abc</spell>.', "Type a b c."),
     ('Ring <say-as interpret-as="telephone">555-0132</say-as>.', "Ring 5 5 5, 0 1 3 2."),
     ('On <say-as interpret-as="date" format="md">Monday</say-as>.', "On Monday."),
     ('A <phoneme alphabet="ipa" ph="təˈmɑː.toʊ">tomato</phoneme>.', "A tomato."),
@@ -292,6 +293,7 @@ def test_a_pause_that_cannot_be_followed_is_refused(planner, tag):
     [
         ("[voice:anna]Hello.", "Only a batch follows"),
         ('<prosody rate="slow">Hello.</prosody>', "<prosody> is not"),
+        ('<speed ratio="1.2" />Hello.', "<speed> is not"),
         ('<say-as interpret-as="ordinal">Hello.</say-as>', "not followed for 'ordinal'"),
     ],
 )

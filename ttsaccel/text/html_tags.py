@@ -27,7 +27,8 @@ PLACEHOLDERS = set(
     time label button link input output option source""".split()
 )
 NEVER_CLOSED = {"br", "hr", "wbr"}
-NOT_FOLLOWED = re.compile(r"<(prosody|voice|phoneme|audio)\s[^<>=]{1,40}=", re.IGNORECASE)
+# The last three, like <spell>, are Cartesia's, which voice agents write.
+NOT_FOLLOWED = re.compile(r"<(prosody|voice|phoneme|audio|emotion|speed|volume)\s[^<>=]{1,40}=", re.IGNORECASE)
 
 _VALUE = r"""(?:\\?"[^"<>]*+"|'[^'<>]*+'|“[^”<>]*+”|[^\s"'<>|]++)"""
 _ATTRIBUTE = rf"(?:[\w:-]++\s*+=\s*+{_VALUE}|controls|hidden|open|disabled|checked)"
@@ -47,6 +48,7 @@ _SPELT_OUT = re.compile(
     r"""<say-as\s+interpret-as=["'](?:characters|spell-out|verbatim|digits)["'][^<>]*>([^<>]*)</say-as>""",
     re.IGNORECASE,
 )
+_SPELL = re.compile(r"<spell>([^<>]*)</spell>", re.IGNORECASE)
 _TELEPHONE = re.compile(r"""<say-as\s+interpret-as=["']telephone["'][^<>]*>([^<>]*)</say-as>""", re.IGNORECASE)
 _OTHER_SAY_AS = re.compile(
     r"""<say-as\s+interpret-as=["'](?!(?:characters|spell-out|verbatim|digits|telephone)["'])([\w-]{1,20})""",
@@ -77,7 +79,8 @@ def strip_tags(text: str) -> str:
     closed = {name.lower() for name in re.findall(r"</([\w:-]+)", text)}
     text = spans.sub(_UNSPOKEN, "", text)
     text = _read_elements(_ALIAS, lambda element: element[2], text)
-    text = _read_elements(_SPELT_OUT, lambda element: " ".join(element[1]), text)
+    for pattern in (_SPELT_OUT, _SPELL):
+        text = _read_elements(pattern, lambda element: " ".join(element[1]), text)
     text = _read_elements(_TELEPHONE, _phone_digits, text)
     text = _read_elements(_POWER, lambda element: element[1].translate(_SUPERSCRIPTS), text)
     text = spans.sub(_CELL, _cell_bar, text)

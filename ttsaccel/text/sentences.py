@@ -34,6 +34,7 @@ _BULLET = r"[ \t]*+(?:[-*+•]|\d{1,3}[.)])[ \t]"
 _BLOCK_END = re.compile(
     rf"^(?:[ \t]*+(?:#{{1,6}} |\|)|(?=.* \| )).*\n|^{_BULLET}.*\n(?={_BULLET})|</(?:p|li|tr|div|h[1-6])>", re.MULTILINE
 )
+_BLOCK_START = re.compile(rf"^(?:{_BULLET}|[ \t]*+(?:#{{1,6}} |\|))|\n[ \t\r]*+\n", re.MULTILINE)
 _WORD_END = re.compile(rf"[^\W\d](?= )|{_MASK}(?=[ <])")
 # What is never cut, however long, by its opener and its closer.
 _LONG_SPANS = {
@@ -51,7 +52,7 @@ def _uncut_spans(cut_short: str) -> re.Pattern[str]:
     """Tags, links, pronunciation marks, code and formulas. `cut_short` matches where one may end with no closer."""
     spans = [
         rf"<!--(?s:.){{0,{LONGEST}}}?(?:-->|{cut_short})",
-        rf"<(script|style|sub|say-as|math)\b(?s:.){{0,{LONGEST}}}?(?:</\1>|{cut_short})",
+        rf"<(script|style|sub|say-as|spell|math)\b(?s:.){{0,{LONGEST}}}?(?:</\1>|{cut_short})",
         rf"<(?=[^\s\d=])[^<>\n]{{0,{LONGEST}}}+(?:>|{cut_short})",
         rf"!?\[[^\[\]\n]{{0,{LONGEST}}}+(?:\](?:\([^()\n]{{0,{LONGEST}}}+(?:\)|{cut_short}))?|{cut_short})",
         rf"`[^`\n]{{1,{LONGEST}}}+(?:`|{cut_short})",
@@ -80,6 +81,13 @@ def sentence_ends(text: str) -> list[int]:
         The offset just past each end, in order. `len(text)` is among them only if the last sentence has a stop.
     """
     return list(_ends(_masked(text, _WHOLE_SPAN)))
+
+
+def block_edges(text: str) -> list[int]:
+    """Return the offsets that part a text's paragraphs, headings, list items and table rows, in order."""
+    starts = {match.start() for match in _BLOCK_START.finditer(text)}
+    ends = {match.end() for match in _BLOCK_END.finditer(text)}
+    return sorted(starts | ends)
 
 
 def is_abbreviation(text: str, dot: int) -> bool:
