@@ -116,6 +116,7 @@ BAD_FIELDS = [
     ({"model_id": "whisper"}, "model_id", "no model"),
     ({"language": "fr-CA"}, "language", "'fr'"),
     ({"generation_config": {"speed": 9}}, "generation_config.speed", "4"),
+    ({"speed": "fast"}, "speed", "Use generation_config.speed"),
     ({"add_timestamp": True}, "add_timestamp", "Did you mean 'add_timestamps'"),
     ({"extra_params": {"duration": 2}}, "extra_params.duration", "cannot have"),
     ({"extra_params": {"emo_audio": "/etc/me.wav"}}, "extra_params.emo_audio", "no path or URL"),

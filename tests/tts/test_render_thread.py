@@ -56,7 +56,7 @@ def test_every_kind_of_caller_renders_on_the_one_thread(threaded, monkeypatch):
         monkeypatch.setattr(owner, name, watched)
 
     async def listen():
-        request = SpeechRequest("Yes.", "alto", {}, "wav", False, [])
+        request = SpeechRequest("Yes.", "alto", {}, "wav", None, False, [], {})
         assert [chunk async for chunk in threaded.astream("Yes.")]
         assert [chunk async for chunk in LocalClient(threaded, 2).speak(request)]
 

@@ -20,6 +20,8 @@ Json = dict[str, Any]
 DEFAULT_BUFFER_DELAY_MS = 3000
 # Cartesia's names for the model's own emotions, where they differ.
 EMOTION_NAMES = {"scared": "afraid", "mad": "angry", "content": "calm"}
+# Cartesia's older versions took these beside the transcript.
+MISPLACED = {"speed": "generation_config.speed, a number", "duration": "extra_params.duration, on POST /tts/bytes"}
 
 
 class Lenient(Strict):
@@ -84,6 +86,9 @@ class Generation(Lenient):
 
     def unused_field_warnings(self) -> list[str]:
         """Return a warning for each harmless field that we lack, and raise `ApiError` for any other."""
+        for name, home in MISPLACED.items():
+            if name in (self.model_extra or {}):
+                raise ApiError(400, f"Unknown field {name!r}. Use {home}.", name, "unknown_parameter")
         warnings = []
         for part in (self, self.voice, self.generation_config):
             if isinstance(part, Lenient):
