@@ -24,6 +24,8 @@ def timed(text, seconds=0.3):
     [
         ["Dr. Lee paid $1.87 for it.", "Then she left the shop."],
         ["Yes. We are ready to go."],
+        ["We are all ready to go. Now!"],
+        ["The early ferry was already gone\nwithout any regard for her."],
         [
             "When the last ferry had gone\nand the sky was grey,",
             "we sat on the wall by the old mill\nand ate our bread and cheese.",
@@ -44,6 +46,26 @@ def test_no_cue_spans_a_paragraph_or_a_long_pause_and_a_brief_one_stays_to_be_re
     words = [Word("Title", 0, 0.4, (0, 5)), Word("Wait", 0.6, 0.9, (7, 11)), Word("now", 4, 4.3, (23, 26))]
     assert cues(words, text) == [Caption(0, 0.6, "Title"), Caption(0.6, 1.6, "Wait"), Caption(4, 4.3, "now")]
     assert cues([], "") == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# Our menu\nHot tea\nand cake\n- Fresh bread\n- Cold\n  milk",
+        "Our menu\r\n\r\nHot tea and cake\r\n| Fresh | bread |\r\n| Cold | milk |",
+        "<h1>Our menu</h1><p>Hot tea and cake</p><ul><li>Fresh bread</li><li>Cold milk</li></ul>",
+    ],
+)
+def test_a_heading_an_item_or_a_row_has_its_own_cue_but_a_wrapped_line_does_not(text):
+    tokens = re.finditer(r"(?<![</])\b[A-Za-z]+\b", text)
+    words = [Word(token[0], index, index + 1, token.span()) for index, token in enumerate(tokens)]
+    expected = ["Our menu", "Hot tea and cake", "Fresh bread", "Cold milk"]
+    assert [caption.text for caption in cues(words, text)] == expected
+
+
+def test_a_word_longer_than_a_line_leaves_no_scrap():
+    text = "x" * 44
+    assert cues(timed(text, 10), text) == [Caption(0, 5, "x" * 22), Caption(5, 10, "x" * 22)]
 
 
 @given(

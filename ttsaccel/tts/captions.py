@@ -1,7 +1,9 @@
 """Captions that can be published: timed words laid out in cues, as SRT or WebVTT."""
 
+import bisect
 import html
 import itertools
+import math
 import re
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -9,7 +11,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from ttsaccel.text.language import CJK
-from ttsaccel.text.sentences import CLOSERS, sentence_ends
+from ttsaccel.text.sentences import CLOSERS, block_edges, sentence_ends
 from ttsaccel.tts.speech import Word
 
 LINE = 42  # characters
@@ -27,7 +29,8 @@ INSIDE_PHRASE = 6.0
 # English and Spanish words that lead a phrase, and so belong with the words after them.
 LINKS = frozenset(
     """and but or nor because although while when where which who that if until unless than of to in on at for with
-    from by into about y pero o porque aunque cuando donde que si de del al en con por para sin""".split()
+    from by into about without after before since during through between against as whether y pero o porque aunque
+    cuando donde que si de del al en con por para sin desde hasta entre sobre mientras como""".split()
 )
 DETERMINERS = frozenset("a an the my your his our their mr. mrs. ms. dr. el la los las un una mi su sr. sra.".split())
 
@@ -75,10 +78,16 @@ def cues(words: Sequence[Word], text: str) -> list[Caption]:
     for paragraph in _paragraphs(words, text):
         for sentence in _joined_if_brief(_sentences(paragraph)):
             captions += _Layout(sentence).captions()
+    return readable(captions)
+
+
+def readable(captions: Sequence[Caption]) -> list[Caption]:
+    """Keep each brief cue up for a second, or until the next one starts. The cues must be in order of time."""
+    lengthened = list(captions)
     for index, (caption, following) in enumerate(itertools.pairwise(captions)):
-        readable_end = max(caption.end, caption.start + SHORTEST)
-        captions[index] = replace(caption, end=min(readable_end, following.start))
-    return captions
+        readable_end = min(caption.start + SHORTEST, following.start)
+        lengthened[index] = replace(caption, end=max(caption.end, readable_end))
+    return lengthened
 
 
 def srt(captions: Iterable[Caption]) -> str:
@@ -107,18 +116,22 @@ def _times(caption: Caption, point: str) -> str:
 
 
 def _paragraphs(words: Sequence[Word], text: str) -> Iterator[list[_Unit]]:
-    """Group the words between blank lines and long pauses."""
+    """Group the words of each paragraph, heading, list item or table row, and part them at long pauses too."""
+    edges = block_edges(text)
     units: list[_Unit] = []
     previous_end = 0
+    previous_block = 0
     for word in words:
         written = " ".join(word.text.split())
         if not written:
             continue
         between = text[previous_end : word.span[0]]
         previous_end = word.span[1]
-        if units and (re.search(r"\n\s*\n", between) or word.start - units[-1].end > LONG_PAUSE):
+        block = bisect.bisect_right(edges, word.span[0])
+        if units and (block != previous_block or word.start - units[-1].end > LONG_PAUSE):
             yield units
             units = []
+        previous_block = block
         is_spaced = re.search(r"\s", between) if _WIDE.search(written) else between
         units.append(_Unit(" " if is_spaced else "", written, word.start, word.end))
     if units:
@@ -135,7 +148,7 @@ def _sentences(units: list[_Unit]) -> Iterator[list[_Unit]]:
 
 
 def _joined_if_brief(sentences: Iterable[list[_Unit]]) -> list[list[_Unit]]:
-    """Join a sentence that would go too soon to be read with the next, if one cue holds both."""
+    """Join a sentence that would go too soon to be read with the next, else with the last, if one cue holds both."""
     joined: list[list[_Unit]] = []
     for sentence in sentences:
         is_brief = joined and sentence[0].start - joined[-1][0].start < SHORTEST
@@ -143,6 +156,11 @@ def _joined_if_brief(sentences: Iterable[list[_Unit]]) -> list[list[_Unit]]:
             joined[-1] += sentence
         else:
             joined.append(sentence)
+    for index in reversed(range(1, len(joined))):
+        sentence = joined[index]
+        shown_until = joined[index + 1][0].start if index + 1 < len(joined) else sentence[-1].end
+        if shown_until - sentence[0].start < SHORTEST and _Layout(joined[index - 1] + sentence).is_one_cue():
+            joined[index - 1] += joined.pop(index)
     return joined
 
 
@@ -151,12 +169,16 @@ def _offsets(units: list[_Unit]) -> list[int]:
 
 
 def _wrapped(unit: _Unit, width: int) -> Iterator[_Unit]:
-    """Cut a word that is longer than a line, such as an address, and share its time among the parts."""
-    parts = [unit.text] if len(unit.text) <= width else textwrap.wrap(unit.text, width)
-    seconds = (unit.end - unit.start) / len(parts)
+    """Cut a word that is longer than a line, such as an address, into like parts that share its time."""
+    lines = math.ceil(len(unit.text) / width)
+    parts = [unit.text] if lines == 1 else textwrap.wrap(unit.text, math.ceil(len(unit.text) / lines))
+    seconds_per_character = (unit.end - unit.start) / sum(map(len, parts))
+    start = unit.start
     for index, part in enumerate(parts):
+        end = unit.end if index + 1 == len(parts) else start + len(part) * seconds_per_character
         space = unit.space if index == 0 else " " * (f"{parts[index - 1]} {part}" in unit.text)
-        yield _Unit(space, part, unit.start + index * seconds, unit.start + (index + 1) * seconds)
+        yield _Unit(space, part, start, end)
+        start = end
 
 
 def _break_cost(before: _Unit, after: _Unit) -> float:

@@ -15,7 +15,7 @@ from ttsaccel.audio.writer import BLOCK, Chapter
 from ttsaccel.batch.rows import Row
 from ttsaccel.batch.store.takes import Take
 from ttsaccel.errors import InputError
-from ttsaccel.tts.captions import Caption, cues
+from ttsaccel.tts.captions import Caption, cues, readable
 from ttsaccel.tts.word_times import shifted
 
 CEILING = -1.0  # dBFS, of a take whose loudness is set
@@ -111,7 +111,7 @@ class Track:
         captions = []
         for row, take, start in self.placed:
             captions += cues(shifted(take.words or [], start / self.rate), row.text)
-        return sorted(captions, key=lambda caption: caption.start)
+        return readable(sorted(captions, key=lambda caption: caption.start))
 
 
 def samples_of(take: Take, path: Path) -> np.ndarray:
