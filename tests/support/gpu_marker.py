@@ -21,7 +21,9 @@ def pytest_configure(config):
 
 
 def pytest_ignore_collect(collection_path, config):
-    """pytest imports a file to find its marks, and most files import packages that such a machine lacks."""
-    if only_gpu_tests(config) and collection_path.match("test_*.py"):
-        return "pytest.mark.gpu" not in collection_path.read_text("utf-8") or None
-    return None
+    """pytest imports a file, and its folder's conftest.py, to find its marks. Most need what such a machine lacks."""
+    if not only_gpu_tests(config):
+        return None
+    files = collection_path.rglob("test_*.py") if collection_path.is_dir() else [collection_path]
+    is_marked = any(file.suffix == ".py" and "pytest.mark.gpu" in file.read_text("utf-8") for file in files)
+    return None if is_marked else True
