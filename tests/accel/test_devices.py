@@ -48,7 +48,8 @@ def test_half_precision_on_mps_needs_a_torch_whose_attention_is_causal(monkeypat
 )
 @pytest.mark.parametrize("wanted", ["auto", "cuda:0"])
 def test_a_gpu_that_this_torch_has_no_code_for_is_explained(monkeypatch, capability, advice, wanted):
-    error = RuntimeError("CUDA error: no kernel image is available for execution on the device\nSearch for it.")
+    error = torch.AcceleratorError("CUDA error: no kernel image is available for execution on the device")
+    error.error_code = 209
     monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda check_available: torch.device("cuda"))
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: capability)
     monkeypatch.setattr(torch, "zeros", Mock(side_effect=error))

@@ -17,6 +17,7 @@ Outcome = TypeVar("Outcome")
 PRECISIONS = ("auto", "float32", "float16", "bfloat16", "int8")
 TURING = diagnosis.TURING  # compute capabilities
 AMPERE = (8, 0)
+NO_KERNEL_IMAGE = 209  # CUDA's error code, which a `torch.AcceleratorError` carries
 
 
 def pick_device(wanted: str | torch.device | None) -> torch.device:
@@ -50,7 +51,7 @@ def pick_device(wanted: str | torch.device | None) -> torch.device:
             return torch.zeros(1, device=device).add(1).device  # with its index
         except Exception as error:  # torch raises several kinds
             cause = str(error).partition("\n")[0]
-            if "no kernel image" in cause:
+            if getattr(error, "error_code", None) == NO_KERNEL_IMAGE:
                 cause = diagnosis.unsupported_gpu(device)
             elif device.type == "cuda":
                 cause = diagnosis.unusable_gpu() or cause
