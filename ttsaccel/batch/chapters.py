@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from typing import Any
 
+from ttsaccel.batch.flags import flag
 from ttsaccel.batch.plan import Plan
 from ttsaccel.batch.report import ChapterInfo
 from ttsaccel.batch.rows import Place, Row
@@ -29,7 +30,7 @@ def select(plan: Plan) -> list[ChapterInfo]:
     numbers = list(range(1, len(chapters) + 1))
     if plan.settings.chapters is not None and not plan.diagnostics.problems:  # a faulty row may have opened a chapter
         if not chapters:
-            raise InputError(f"--chapters cannot be used, as {plan.file.name} has no chapters.")
+            raise InputError(f"{flag('chapters')} cannot be used, as {plan.file.name} has no chapters.")
         numbers = parse(plan.settings.chapters, len(chapters))
         kept = {row for number in numbers for row in chapters[number - 1]}
         check_no_chapter_is_lost(plan, chapters, numbers)
@@ -51,7 +52,7 @@ def check_no_chapter_is_lost(plan: Plan, chapters: list[list[Row]], numbers: lis
     telling = {text for text in in_file if text and chapter_counts[text] == 1}  # "Yes." may be in every chapter
     held = sum(not texts.isdisjoint(telling) for texts in texts_by_chapter)
     if held > len(numbers):
-        loss = f"{path} holds {held} chapters, and --chapters would leave it with {len(numbers)}."
+        loss = f"{path} holds {held} chapters, and {flag('chapters')} would leave it with {len(numbers)}."
         plan.diagnostics.problem(Place(), Advised(loss, Advice.KEEP_WHOLE_BOOK))
 
 
@@ -81,12 +82,12 @@ def parse(given: Any, count: int) -> list[int]:
     for span in spans or [""]:
         match = SPAN.fullmatch(span)
         if not match:
-            raise InputError(f"Write --chapters like 3-7,9, not {given!r:.80}.")
+            raise InputError(f"Write {flag('chapters')} like 3-7,9, not {given!r:.80}.")
         first_digits, dash, last_digits = match.groups()
         first = int(first_digits)
         last = int(last_digits or count) if dash else first
         if not 1 <= first <= last <= count:
-            fact = f"--chapters {span}: the chapters run from 1 to {count}."
+            fact = f"{flag('chapters')} {span}: the chapters run from 1 to {count}."
             raise InputError(Advised(fact, Advice.LIST_CHAPTERS))
         numbers.update(range(first, last + 1))
     return sorted(numbers)

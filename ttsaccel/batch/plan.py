@@ -8,6 +8,7 @@ from pathlib import Path
 from ttsaccel.audio import reader
 from ttsaccel.batch import cues, identity
 from ttsaccel.batch.dubbing.dub import Dub
+from ttsaccel.batch.flags import flag
 from ttsaccel.batch.output.read_along.book import ReadAlong
 from ttsaccel.batch.readers import book, languages, manifest, subtitles
 from ttsaccel.batch.report import Result
@@ -130,10 +131,10 @@ def note_unused_settings(plan: Plan) -> None:
     weight = defaults.get("emotion_weight", 1)
     turns_off_film_s_emotion = plan.dub is not None and weight == 0
     if weight != 1 and "emo_alpha" not in used and not turns_off_film_s_emotion:
-        plan.diagnostics.note(Place(), "--emotion-weight has no effect, as no row has an emotion.")
+        plan.diagnostics.note(Place(), f"{flag('emotion_weight')} has no effect, as no row has an emotion.")
     for name in ("max_speed", "slack"):
         if name in defaults and name not in used:
-            plan.diagnostics.note(Place(), f"--{name.replace('_', '-')} has no effect, as no row has a duration.")
+            plan.diagnostics.note(Place(), f"{flag(name)} has no effect, as no row has a duration.")
 
 
 def name_captions(plan: Plan) -> None:

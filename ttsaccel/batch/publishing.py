@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ttsaccel.audio import metadata, writer
 from ttsaccel.audio.metadata import Cover, FileTags
+from ttsaccel.batch.flags import flag
 from ttsaccel.batch.output.read_along.book import ReadAlong
 from ttsaccel.batch.plan import Plan
 from ttsaccel.batch.readers import epub
@@ -30,7 +31,7 @@ def add_tags(plan: Plan) -> None:
     tagged = [output for output in plan.outputs if output.path.suffix.lower() in metadata.TAGGED_SUFFIXES]
     if not tagged:
         if settings.gives_tags and not plan.diagnostics.problems:
-            raise InputError("--title, --author and --cover need an M4B, M4A or MP3 output.")
+            raise InputError(f"{tag_flags()} need an M4B, M4A or MP3 output.")
         return
     book = book_tags(plan)
     if book == FileTags():
@@ -43,11 +44,15 @@ def add_tags(plan: Plan) -> None:
                 output.tags = replace(output.tags, title=tag_text(output.rows[0].chapter))
 
 
+def tag_flags() -> str:
+    return f"{flag('title')}, {flag('author')} and {flag('cover')}"
+
+
 def read_along_tags(plan: Plan) -> FileTags:
     if plan.file.suffix.lower() != ".epub":
         return book_tags(plan)
     if plan.settings.gives_tags:
-        raise InputError(f"--title, --author and --cover cannot be used, as {plan.file.name} keeps its own.")
+        raise InputError(f"{tag_flags()} cannot be used, as {plan.file.name} keeps its own.")
     return FileTags()
 
 
@@ -66,7 +71,7 @@ def book_tags(plan: Plan) -> FileTags:
             try:
                 cover = metadata.read_cover(declared.cover)
             except InputError as error:
-                plan.diagnostics.note(Place(), f"{error} It is left out; --cover gives another.")
+                plan.diagnostics.note(Place(), f"{error} It is left out; {flag('cover')} gives another.")
     title = tag_text(title or "")
     return FileTags(title=title, artist=tag_text(author or ""), album=title, cover=cover)
 
@@ -105,7 +110,7 @@ def pad_ends(plan: Plan) -> None:
     if seconds is None:
         return
     if any(row.start is not None for _, row in plan.rows()):
-        raise InputError("--edge-silence cannot be used with subtitles or rows that have a start.")
+        raise InputError(f"{flag('edge_silence')} cannot be used with subtitles or rows that have a start.")
     for output in plan.outputs:
         if output.rows:
             output.rows[0].before = max(output.rows[0].before, seconds)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ttsaccel.audio import writer
+from ttsaccel.batch.flags import flag
 from ttsaccel.batch.readers import fields
 from ttsaccel.errors import InputError
 from ttsaccel.options import Options
@@ -275,9 +276,9 @@ def check_together(settings: Settings, kind: str) -> None:
     if settings.paragraph_pause is not None and kind != "book":
         faults.append("--paragraph-pause is for books.")
     if settings.dialogue_voice is not None and kind != "book":
-        faults.append("--dialogue-voice is for books.")
+        faults.append(f"{flag('dialogue_voice')} is for books.")
     if kind == "book" and settings.defaults.get("max_speed", Options.max_speed) != Options.max_speed:
-        faults.append("--max-speed is for subtitles, and for rows that have a duration.")
+        faults.append(f"{flag('max_speed')} is for subtitles, and for rows that have a duration.")
     if "duration" in settings.defaults and kind != "manifest":
         faults.append("duration is for manifests.")
     if kind == "subtitles" and not joined and not settings.exports_only:
@@ -297,20 +298,20 @@ def dubbing_faults(settings: Settings, kind: str) -> list[str]:
     faults = []
     makes_film = settings.output is not None and settings.output.suffix.lower() in VIDEO_SUFFIXES
     if settings.use_gaps and kind != "subtitles" and settings.video is None:
-        faults.append("--use-gaps is for subtitles and dubs.")
+        faults.append(f"{flag('use_gaps')} is for subtitles and dubs.")
     if settings.use_gaps and "slack" in settings.defaults:
         faults.append("Give --use-gaps or --slack, not both.")
     if settings.video is None:
         if settings.background:
-            faults.append("--background needs --video.")
+            faults.append(f"{flag('background')} needs {flag('video')}.")
         if settings.output and makes_film:
             faults.append(f"{settings.output.name} needs --video. For sound alone, name a file such as .m4a or .wav.")
         return faults
     if kind == "book":
-        faults.append("--video is for subtitles and manifests.")
+        faults.append(f"{flag('video')} is for subtitles and manifests.")
     if not makes_film:
         faults.append("With --video, give an --output that ends in .mp4 or .mkv.")
     for name in NOT_FOR_FILMS:
         if getattr(settings, name) is not None:
-            faults.append(f"--{name.replace('_', '-')} cannot be used with --video.")
+            faults.append(f"{flag(name)} cannot be used with {flag('video')}.")
     return faults

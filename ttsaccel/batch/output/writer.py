@@ -13,6 +13,7 @@ import numpy as np
 from ttsaccel.audio.metadata import TAGGED_SUFFIXES
 from ttsaccel.audio.writer import EncoderSettings, Writer
 from ttsaccel.batch import report, verify
+from ttsaccel.batch.flags import flag
 from ttsaccel.batch.output import export
 from ttsaccel.batch.output.track import Track, gain
 from ttsaccel.batch.plan import Plan
@@ -186,9 +187,9 @@ class OutputWriter:
         if not self.limited or loudness is None or is_timed or LOWEST_RMS <= rms <= HIGHEST_RMS:
             return
         level = f"{output.path.name} has an RMS level of {rms:.1f} dB, and shops ask for {LOWEST_RMS} to {HIGHEST_RMS}."
-        advice = "For a shop, shorten its pauses or raise --loudness."
+        advice = f"For a shop, shorten its pauses or raise {flag('loudness')}."
         if rms > HIGHEST_RMS:
-            advice = "For a shop, lower --loudness."
+            advice = f"For a shop, lower {flag('loudness')}."
         self.plan.diagnostics.note(Place(), f"{level} {advice}")
 
     def _with_progress(self, blocks: Iterator[np.ndarray]) -> Iterator[np.ndarray]:

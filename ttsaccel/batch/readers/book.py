@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from ttsaccel.batch.flags import flag
 from ttsaccel.batch.readers import chapters, decoding, dialogue, epub, fields, markdown, plain_text, superscripts, tags
 from ttsaccel.batch.readers.paragraphs import Paragraph
 from ttsaccel.batch.rows import Diagnostics, Output, Place, Reference, Row, count_rows
@@ -52,7 +53,7 @@ def read(file: Path, settings: Settings, voices: VoiceResolver, diagnostics: Dia
         for paragraph, text in zip(paragraphs, list(dialogue.marked(paragraphs)), strict=True):
             paragraph.text = text
         if not any(dialogue.TOGGLE in paragraph.text for paragraph in paragraphs):
-            diagnostics.note(Place(), "--dialogue-voice has no effect, as the book has no speech in quotes.")
+            diagnostics.note(Place(), f"{flag('dialogue_voice')} has no effect, as the book has no speech in quotes.")
     for paragraph in paragraphs:
         narration.add(paragraph)
     rows = narration.finish()

@@ -4,6 +4,7 @@ import functools
 from pathlib import Path
 from typing import Any
 
+from ttsaccel.batch.flags import flag
 from ttsaccel.batch.readers import book, decoding, fields, tables, tags
 from ttsaccel.batch.rows import NOWHERE, Diagnostics, LimitError, Output, Place, Row, count_rows
 from ttsaccel.batch.settings import Settings
@@ -65,7 +66,7 @@ def read(file: Path, settings: Settings, voices: VoiceResolver, diagnostics: Dia
             raise LimitError(f"The texts add up to more than {decoding.MOST_BYTES >> 20} MB. Split the job.")
         outputs.append(Output(path or NOWHERE, rows, place))
     for name in sorted(unused_settings):
-        diagnostics.note(Place(), f"--{name.replace('_', '-')} has no effect, as each row's own fields override it.")
+        diagnostics.note(Place(), f"{flag(name)} has no effect, as each row's own fields override it.")
     all_rows = [row for output in outputs for row in output.rows]
     if settings.output:
         drop_repeated_chapters(outputs)
@@ -81,7 +82,7 @@ def read(file: Path, settings: Settings, voices: VoiceResolver, diagnostics: Dia
 def check_cue(place: Place, given: set[str], diagnostics: Diagnostics) -> None:
     """In a dub, each record stands for a cue."""
     if "duration" not in given:
-        diagnostics.problem(place, "With --video, the row needs a duration: the seconds that its cue lasts.")
+        diagnostics.problem(place, f"With {flag('video')}, the row needs a duration: the seconds that its cue lasts.")
     if "start" not in given:
         diagnostics.note(place, "The row has no start, so it follows the row before.")
 
@@ -108,7 +109,9 @@ def drop_track_fields(records: list[Output], diagnostics: Diagnostics) -> None:
     for record in records:
         for row in record.rows[:1]:
             if row.chapter is not None or row.start is not None:
-                diagnostics.note(row.place, "chapter and start have no effect without --output, which joins the rows.")
+                diagnostics.note(
+                    row.place, f"chapter and start have no effect without {flag('output')}, which joins the rows."
+                )
             row.chapter = None
             row.start = None
 
@@ -119,10 +122,10 @@ def output_of(
     """The record's own file, if it has one. `given` also names the fields whose values were refused."""
     for name in SILENCES:
         if name in given and not settings.output:
-            raise InputError(f"{name} needs --concat.")
+            raise InputError(f"{name} needs {flag('concat')}.")
     if "output" in given and (settings.output or settings.output_dir):
-        flag = "--output-dir" if settings.output_dir else "--output"
-        raise InputError(f"The output field cannot be used with {flag}.")
+        setting = "output_dir" if settings.output_dir else "output"
+        raise InputError(f"The output field cannot be used with {flag(setting)}.")
     if settings.output_dir:
         prefix = f"{settings.output_prefix}-" if settings.output_prefix else ""
         return settings.output_dir / f"{prefix}{number:04}{settings.suffix}"
