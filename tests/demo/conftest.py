@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from tests.demo.batch_steps import go, job, render, request_for  # noqa: F401 (fixtures)
 from tests.support import unavailable
 from ttsaccel import IndexTTS
 from ttsaccel.demo import hosting
@@ -39,7 +40,7 @@ class AsExpressive:
 
 
 @contextmanager
-def served(tts, baseline=None, port=0):
+def served(tts, baseline=None, port=0, jobs_folder=None):
     """The page's address. The server finds no program on PATH, and fails the test if it tries to leave the machine."""
     outbound = []
     resolve = socket.getaddrinfo
@@ -56,7 +57,7 @@ def served(tts, baseline=None, port=0):
             patch.setenv(name, "True")
         patch.setattr(socket, "getaddrinfo", lambda host, *rest, **more: check(host) or resolve(host, *rest, **more))
         patch.setattr(socket.socket, "connect", lambda self, to: check(to[0]) or connect(self, to))
-        with hosting.serving(tts, baseline, listener) as address:
+        with hosting.serving(tts, baseline, listener, jobs_folder=jobs_folder) as address:
             yield address
     assert not outbound
 

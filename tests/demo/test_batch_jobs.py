@@ -1,86 +1,38 @@
 """The Batch tab's jobs, without a browser."""
 
-import hashlib
-import json
 import re
 import zipfile
-from pathlib import Path
-from urllib.parse import unquote, urlsplit
 
 import av
 import pytest
 import soundfile
 
-from ttsaccel.demo.batch_tab import form, wording
-from ttsaccel.demo.batch_tab.jobs import BrowserJob, BrowserJobs
+from tests.demo.batch_steps import manifest, settled, texts
+from ttsaccel.demo.batch_tab import form
+from ttsaccel.demo.batch_tab.jobs import BrowserJobs
 from ttsaccel.errors import InputError
 from ttsaccel.tts.voice_cache import BUILT_IN
-
-USUAL = dict(voice="alto", seed="", speed=1, format="wav", join=False)
-
-
-def manifest(*rows):
-    return "\n".join(map(json.dumps, rows))
-
-
-def path_of(url):
-    return Path(unquote(urlsplit(url).path).removeprefix("gradio_api/file="))
-
-
-def settled(job):
-    job.wait()
-    return job.state()
-
-
-@pytest.fixture
-def job(tts, tmp_path):
-    return BrowserJob(tts, tmp_path)
-
-
-@pytest.fixture
-def request_for(tts, tmp_path):
-    """request_for({name: text}, **values) files each upload under its content's hash, as Gradio does."""
-
-    def request_for(files, **values):
-        paths = []
-        for name, text in files.items():
-            path = tmp_path / hashlib.sha256(text.encode()).hexdigest() / name
-            path.parent.mkdir(exist_ok=True)
-            path.write_text(text, "utf-8")
-            paths.append(path)
-        return form.read(tts, USUAL | {"file": paths[0], "named": paths[1:]} | values)
-
-    return request_for
-
-
-@pytest.fixture
-def render(job, request_for):
-    def render(files, **values):
-        job.start(request_for(files, **values))
-        return settled(job)
-
-    return render
 
 
 def test_subtitles_make_one_track(render):
     state = render({"片 1.srt": "1\n00:00:01,000 --> 00:00:02,000\nHello.\n"})
-    track = path_of(state["download"])
+    track = state["download"]
     assert track.name == "片 1.wav"
     assert soundfile.info(track).duration == pytest.approx(2, abs=0.01)
 
 
 def test_a_book_is_joined_in_the_chosen_format(render):
     state = render({"book.md": "# One\n\nYes.\n\n# Two\n\nNo."}, join=True, format="flac")
-    assert soundfile.info(path_of(state["download"])).format == "FLAC"
+    assert soundfile.info(state["download"]).format == "FLAC"
     assert "into 1 file," in state["status"]
 
 
-def test_a_manifest_names_its_outputs_and_they_stay_text(render):
+def test_a_manifest_names_its_outputs_and_its_texts(render):
     rows = manifest({"text_file": "a.txt", "output": "in/a&lt;.wav"}, {"text": "No.", "output": "b.flac"})
     state = render({"m.jsonl": rows, "a.txt": "Yes."})
-    with zipfile.ZipFile(path_of(state["download"])) as archive:
+    with zipfile.ZipFile(state["download"]) as archive:
         assert archive.namelist() == ["in/a&lt;.wav", "b.flac"]
-    assert ">a&amp;lt;.wav<" in state["files"]
+    assert state["files"][0]["name"] == "a&lt;.wav"
     assert "a.txt" in render({"m.jsonl": rows})["status"]  # an upload that was removed is not used
 
 
@@ -117,24 +69,24 @@ def test_a_film_s_voices_are_cloned_unless_the_speak_tab_s_is_wanted(request_for
 @pytest.mark.slow
 def test_edits_and_retakes_outlast_other_uploads_of_the_file(job, render):
     first, second = render({"m.csv": "text\nOne.\nTwo.\n"})["rows"]
-    job.edit(first["id"], "Won.")
-    job.retake(second["id"])  # without waiting
+    job.edit("m.csv", first["id"], "Won.")
+    job.retake("m.csv", second["id"])  # without waiting
     assert [(row["text"], row["take"]) for row in settled(job)["rows"]] == [("Won.", 1), ("Two.", 2)]
 
     state = render({"m.csv": "text,speed\nOne.,fast\n"})
     assert "speed must be a number" in state["status"]
     assert len(state["rows"]) == 2
-    job.resume()
+    job.resume("m.csv")
     assert "with 0 new takes" in settled(job)["status"]
 
     state = render({"m.csv": "text\nTwo.\nNew.\nOne.\n"})
     assert [(row["text"], row["take"]) for row in state["rows"]] == [("Two.", 2), ("New.", 1), ("Won.", 1)]
     assert "with 1 new take." in state["status"]
     with pytest.raises(InputError, match="no longer in the job"):
-        job.retake(first["id"])
+        job.retake("m.csv", "gone")
     for text, cause in [("[voice:baritone] Hi.", "one voice"), ("a" * 10_001, "10,001 characters"), (" ", "text")]:
         with pytest.raises(InputError, match=cause):
-            job.edit(state["rows"][0]["id"], text)
+            job.edit("m.csv", state["rows"][0]["id"], text)
     assert "with 0 new takes" in render({"renamed.csv": "text\nNew.\n"})["status"]
 
 
@@ -149,15 +101,16 @@ def test_a_book_takes_the_audiobook_settings_and_is_exported(job, render, tts, t
     state = render(book, voice="my clip", clip=str(clip), format="mp3", **values)
     assert [(row["text"], row["voice"]) for row in state["rows"]][-1] == ("said Zork.", "me.wav")
     assert [row["voice"] for row in state["rows"]].count("baritone") == 1
-    with av.open(path_of(state["download"])) as container:
+    with av.open(state["download"]) as container:
         assert container.metadata["album"] == "<b>A & B"
         assert container.metadata["artist"] == "Me"
-    assert job._rows[list(job._rows)[-1]].result.spoken == ("said cat.",)
+    [journal] = job.folder.rglob("journal.jsonl")
+    assert '"said cat."' in journal.read_text("utf-8")
     assert tts.preview("said Zork.") == ["said Zork."]  # the Speak tab does not follow the job's glossary
 
-    job.edit(state["rows"][0]["id"], "Too.")
-    job.retake(state["rows"][1]["id"])
-    exported = path_of(settled(job)["manifest"]).read_text("utf-8")
+    job.edit("book.md", state["rows"][0]["id"], "Too.")
+    job.retake("book.md", state["rows"][1]["id"])
+    exported = settled(job)["manifest"].read_text("utf-8")
     state = render({"book.csv": exported}, named=[clip], glossary=str(glossary))
     assert "3 of 3 rows into 1 file, with 0 new takes" in state["status"]
 
@@ -166,22 +119,22 @@ def test_a_book_takes_the_audiobook_settings_and_is_exported(job, render, tts, t
 @pytest.mark.parametrize("files", [{"m.csv": "text\nYes.\nNo.\n"}, {"m.md": "# One\n\nYes.\n\n# Two\n\nNo."}])
 def test_a_downloaded_manifest_makes_the_same_files(render, files):
     def contents(state):
-        with zipfile.ZipFile(path_of(state["download"])) as archive:
+        with zipfile.ZipFile(state["download"]) as archive:
             return {name: archive.read(name) for name in archive.namelist()}
 
     state = render(files)
     first = contents(state)
-    state = render({"m.csv": path_of(state["manifest"]).read_text("utf-8")})
+    state = render({"m.csv": state["manifest"].read_text("utf-8")})
     assert "into 2 files, with 0 new takes" in state["status"]
     assert contents(state) == first
 
 
 def test_a_job_is_its_own_browser_s(tts, tmp_path, request_for):
-    jobs = BrowserJobs(tts, tmp_path)
+    jobs = BrowserJobs(tts, tmp_path / "jobs", tmp_path)
     request = request_for({"a.txt": "Yes."})
     jobs.start("ours", request)
-    assert settled(jobs.find("ours"))["row_count"] == 1
-    assert jobs.find("other").state()["row_count"] == jobs.find(None).state()["row_count"] == 0
+    assert texts(settled(jobs.find("ours"))) == ["Yes."]
+    assert jobs.find("other").state()["jobs"] == jobs.find(None).state()["jobs"] == []
     with pytest.raises(InputError, match="Allow cookies"):
         jobs.start(None, request)
 
@@ -193,17 +146,19 @@ def test_a_job_is_its_own_browser_s(tts, tmp_path, request_for):
         ({"m.csv": "text,voice\nYes.,eve\n"}, {}, "Upload a clip of that name"),
         ({"m.csv": "text,output\nYes.,a.wav\nNo.,\n"}, {}, "Give every row one"),
         ({"m.csv": "text\nYes.\n"}, {"use_gaps": True}, "“Use gaps”"),
-        ({"a.txt": "Yes."}, {"background": "music.wav"}, "“Background”"),
+        ({"a.txt": "Yes."}, {"background": str(BUILT_IN["alto"])}, "“Background”"),
         ({"a.txt": "Yes."}, {"max_speed": "2"}, "“Fastest speed” is for subtitles"),
         (
             {"m.csv": "text,speed\nYes.,2\n"},
             {"speed": 1.2, "peak": "\N{MINUS SIGN}3"},
             "s speed has no effect",
         ),
-        ({"a.txt": "Yes."}, {"loudness": "18"}, "“Loudness” must be"),
-        ({"a.txt": "Yes."}, {"sample_rate": "high"}, "“Sample rate” must be"),
+        ({"a.txt": "Yes."}, {"title": "A"}, "“Title”, “Author” and “Cover” need"),
+        ({"a.md": "# One"}, {"chapters": "x"}, "Write “Chapters” like"),
+        ({"a.txt": "Yes."}, {"loudness": "18"}, "“Loudness”: loudness must be"),
+        ({"a.txt": "Yes."}, {"sample_rate": "high"}, "“Sample rate”: sample_rate must be"),
         ({"a.txt": "Yes."}, {"format": "mp3", "bitrate": "192"}, "A “Sample rate” of 44100 allows more."),
-        ({"a.srt": "1\n00:00:01,000 --> 00:00:02,000\nNo.\n"}, {"max_speed": "0,5"}, "“Fastest speed” must be"),
+        ({"a.srt": "1\n00:00:01,000 --> 00:00:02,000\nNo.\n"}, {"max_speed": "0,5"}, "“Fastest speed”: max"),
     ],
 )
 def test_advice_is_about_the_page(render, files, values, expected):
@@ -212,5 +167,16 @@ def test_advice_is_about_the_page(render, files, values, expected):
     assert not re.search(r"--\w", status)
 
 
-def test_a_user_s_words_are_not_reworded():
-    assert wording.for_page("--title can't be '--title'.") == "“Title” can't be '--title'."
+def test_a_user_s_words_are_not_reworded(render):
+    status = render({"m.csv": "text\n[voice:--title] Yes.\n"})["status"]
+    assert "no voice &#x27;--title&#x27;" in status
+
+
+@pytest.mark.parametrize("output", ["eve.wav", "EVE/../eve.wav"])
+def test_no_output_replaces_an_upload(job, render, tmp_path, output):
+    clip = tmp_path / "eve.wav"
+    clip.write_bytes(BUILT_IN["alto"].read_bytes())
+    state = render({"m.jsonl": manifest({"text": "Yes.", "output": output})}, named=[clip])
+    assert "eve.wav" in state["failure"]
+    assert state["job"] is None
+    assert clip.read_bytes() == BUILT_IN["alto"].read_bytes()

@@ -3,6 +3,7 @@
 import time
 import webbrowser
 from contextlib import closing, suppress
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -18,6 +19,7 @@ def demo(
     host: Annotated[str, Option(help="The page has no password, so take care with any other.")] = "127.0.0.1",
     browser: Annotated[bool, Option("--open", help="Open the page in a browser.")] = False,
     quality: Annotated[str, Option(help=f"What the page starts at. {shared.QUALITY_HELP}")] = "exact",
+    jobs: Annotated[Path | None, Option(help="The folder for the Batch tab's jobs. By default the user's own.")] = None,
     device: shared.Device = None,
     precision: shared.Precision = "auto",
     backend: shared.Backend = "auto",
@@ -48,7 +50,9 @@ def demo(
         if tts.model == "nano" or tts.device.type != "cpu":  # elsewhere a word would hold the page up for long
             tts.infer("Hello.")  # so that the first click does not wait for kernels to compile
         shared.interrupt_on_termination()
-        with closing(tts), hosting.serving(tts, baseline, listener, quality) as address, suppress(KeyboardInterrupt):
+        jobs = jobs or Path(typer.get_app_dir("ttsaccel"), "jobs")
+        served = hosting.serving(tts, baseline, listener, quality, jobs)
+        with closing(tts), served as address, suppress(KeyboardInterrupt):
             typer.echo(f"The demo is at {address} (Ctrl-C stops it)")
             if browser:
                 webbrowser.open(address)

@@ -64,7 +64,11 @@ def listen(host: str, port: int | None) -> socket.socket:
 
 @contextmanager
 def serving(
-    tts: IndexTTS, baseline: Callable[[], IndexTTS], listener: socket.socket, quality: str = "exact"
+    tts: IndexTTS,
+    baseline: Callable[[], IndexTTS],
+    listener: socket.socket,
+    quality: str = "exact",
+    jobs_folder: Path | None = None,
 ) -> Iterator[str]:
     """Serve the page from a background thread, until the block ends.
 
@@ -73,6 +77,7 @@ def serving(
         baseline: Loads the same model with `accel=False`, for the Compare button.
         listener: A socket from `listen`.
         quality: What the Quality control starts at.
+        jobs_folder: Where the Batch tab's jobs are stored. With None they last only while the page is served.
 
     Yields:
         The page's URL.
@@ -84,7 +89,7 @@ def serving(
     address = ipaddress.ip_address(host)
     tasks = PageTasks()
     with own_folder() as folder:
-        jobs = BrowserJobs(tts, folder)
+        jobs = BrowserJobs(tts, jobs_folder or folder / "jobs", folder)
         blocks = page.build(tts, baseline, tasks, jobs, folder, quality)
         app = application(blocks, tasks, jobs, folder)
         if not address.is_loopback:

@@ -55,32 +55,9 @@ def spoken(segments: Iterable[str]) -> str:
     return f'<ol class="spoken">{items}</ol>'
 
 
-def progress(done: int, total: int) -> str:
-    text = say("{done:,} of {total:,} rows", done=done, total=total)
-    return f'<p class="live"><progress value="{done}" max="{total}"></progress>{text}</p>'
-
-
-def count(number: int, noun: str) -> str:
-    """Such as "3 rows". Its translations are those of "{number} row" and "{number} rows"."""
-    ending = "" if number == 1 else "s"
-    return say("{number} " + noun + ending, number=f"{number:,}")
-
-
 def file_url(path: Path) -> str:
     """The URL of a file in the demo's folder. It changes with the file, so a browser never plays an older version."""
     return f"gradio_api/file={quote(str(path))}?version={path.stat().st_mtime_ns}"
-
-
-def files(paths: Iterable[Path]) -> str:
-    """With the browser's own players. Gradio's would decode all of an audiobook to draw it."""
-    items = ""
-    for path in paths:
-        name = escape(path.name)
-        url = file_url(path)
-        tag = "video" if path.suffix in (".mp4", ".mkv") else "audio"
-        link = f'<a href="{url}" download="{name}">{name}</a>'
-        items += f'<li>{link}<{tag} controls preload="metadata" src="{url}"></{tag}></li>'
-    return f'<ol class="files">{items}</ol>' if items else ""
 
 
 def facts(values: Mapping[str, str]) -> str:

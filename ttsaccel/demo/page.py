@@ -58,6 +58,6 @@ def build(
         with gr.Tab(label("Speak")):
             inputs = speak_tab.build(blocks, tts, baseline, tasks, folder, quality)
         with gr.Tab(label("Batch")):
-            batch_tab(tts, inputs, jobs)
+            batch_tab(blocks, tts, inputs, jobs)
         gen_single.add(tts, tasks, folder)
     return blocks
