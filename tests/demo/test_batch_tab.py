@@ -123,7 +123,7 @@ def test_a_book_is_found_and_mended_after_a_restart(visit, tts, tmp_path):
         page.get_by_role("button", name="Pronunciation").click()
         attach(page, "glossary", "terms.json", '{"Zorg": "cat", "Two": "too", "Frobozz": "dog"}')
         render(page, "with 2 new takes.")
-        expect(page.locator("#job .notes")).to_contain_text("match nothing in the text: 'Frobozz'")
+        expect(page.locator("#job .notes")).to_contain_text("match nothing in the text: 'frobozz'")
         page.close()
 
 

@@ -9,21 +9,22 @@ from ttsaccel.demo import markup
 from ttsaccel.demo.batch_tab import form, routes
 from ttsaccel.demo.batch_tab.jobs import BrowserJobs
 from ttsaccel.demo.controls import Inputs
-from ttsaccel.demo.language import label, phrase
+from ttsaccel.demo.language import label
 from ttsaccel.demo.parts import DIRECT, panel, start_and_stop
 from ttsaccel.demo.scripts import asset
 from ttsaccel.errors import Error
 from ttsaccel.tts.indextts import IndexTTS
 
 TABLE_SCRIPTS = ("updates.js", "rows.js", "table.js")  # they share one scope
-HINT = phrase("The voice and settings are those of the Speak tab. A job keeps them, and brings them back.")
+HINT = """<p class="note"><span data-say>The voice and settings are those of the Speak tab.</span>
+<span data-say>A job keeps them, and brings them back.</span></p>"""
 
 
 def batch_tab(blocks: gr.Blocks, tts: IndexTTS, speech_inputs: Inputs, jobs: BrowserJobs) -> None:
     with gr.Row(elem_id="batch"):
         with gr.Column(min_width=300):
             inputs = speech_inputs | form.source_inputs()
-            panel("kinds", f'{markup.note(form.KINDS)}<p class="note" data-say>{HINT}</p>')
+            panel("kinds", markup.note(form.KINDS) + HINT)
             restored = panel("restored")
         with gr.Column(min_width=300):
             inputs |= form.output_inputs(tts)
