@@ -34,6 +34,8 @@ def test_captions_and_the_report_have_the_words_as_they_were_written(tts, spoken
     assert " ".join(cue_texts("a.srt")).split() == written
     assert all(len(line) <= 42 for text in cue_texts("a.srt") for line in text.splitlines())
     assert all(text.count("\n") <= 1 for text in cue_texts("a.srt"))
+    first, second, *_ = pysubs2.load("a.vtt")
+    assert first.end == pytest.approx(min(first.start + 1000, second.start), abs=1)  # a brief row stays to be read
     assert pysubs2.load("a.vtt")[-1].start == pytest.approx(1000 * report.rows[-1].start, abs=1)
     rows = json.loads(Path("a.json").read_bytes())["rows"]
     assert [word["text"] for row in rows for word in row["words"]] == written
