@@ -1,14 +1,12 @@
-"""The helper objects that programs reach through upstream's model: its config, tokenizer, normaliser and Qwen."""
+"""The helper objects that programs reach through upstream's model: its config, tokenizer and normaliser."""
 
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from ttsaccel.accel.devices import working_on
-from ttsaccel.options import EMOTIONS
 from ttsaccel.text.glossary import Glossary, read_glossary
-from ttsaccel.tts.indextts import IndexTTS
+from ttsaccel.tts.planner import Planner
 from ttsaccel.util.files import PathLike, atomic
 
 WORD_START = "▁"  # SentencePiece's mark
@@ -27,22 +25,22 @@ class ConfigSection(dict[str, Any]):
 class TextTokenizer:
     """What pages call to show how a text will be split. `tokenize` and `split_segments` need 1.5 or 2."""
 
-    def __init__(self, tts: IndexTTS) -> None:
-        self._tts = tts
+    def __init__(self, planner: Planner) -> None:
+        self._planner = planner
 
     def encode(self, text: str, **ignored: Any) -> list[int]:
-        frontend = self._tts.family.text
+        frontend = self._planner.model_config.text
         return frontend.encode(text, frontend.language(text))
 
     def tokenize(self, text: str) -> list[str]:
-        return self._pieces(" ".join(self._tts.preview(text))) if text.strip() else []
+        return self._pieces(" ".join(self._planner.preview(text))) if text.strip() else []
 
     def split_segments(self, tokenized: list[str], max_text_tokens_per_segment: int = 120) -> list[list[str]]:
         if not tokenized:
             return []
         text = "".join(tokenized).replace(WORD_START, " ")
         limit = int(max_text_tokens_per_segment)
-        segments = self._tts.preview(text, text_normalization=False, max_text_tokens_per_segment=limit)
+        segments = self._planner.preview(text, text_normalization=False, max_text_tokens_per_segment=limit)
         return [self._pieces(segment) for segment in segments]
 
     def split_sentences(self, tokenized: list[str], max_tokens_per_sentence: int = 120) -> list[list[str]]:
@@ -50,7 +48,7 @@ class TextTokenizer:
         return self.split_segments(tokenized, max_tokens_per_sentence)
 
     def _pieces(self, text: str) -> list[str]:
-        frontend: Any = self._tts.family.text
+        frontend: Any = self._planner.model_config.text
         return frontend.tokenizer.id_to_piece(self.encode(text))
 
 
@@ -62,15 +60,15 @@ class TextNormalizer:
         enable_glossary: Whether entries added since then apply. The folder's own always do.
     """
 
-    def __init__(self, tts: IndexTTS, glossary_path: Path) -> None:
-        self._tts = tts
+    def __init__(self, planner: Planner, glossary_path: Path) -> None:
+        self._planner = planner
         self.enable_glossary = True
         self.term_glossary: dict[str, Any] = {}
         self.load_glossary_from_yaml(glossary_path)
         self._loaded = read_glossary(self.term_glossary)
 
     def normalize(self, text: str) -> str:
-        return " ".join(self._tts.preview(self.with_added_terms(text, None)))
+        return " ".join(self._planner.preview(self.with_added_terms(text, None)))
 
     def load_glossary(self, glossary_dict: dict[str, Any]) -> None:
         self.term_glossary.update(glossary_dict)
@@ -90,18 +88,5 @@ class TextNormalizer:
         added = {term: readings for term, readings in entries.items() if readings != self._loaded.get(term)}
         if not added:
             return text
-        frontend = self._tts.family.text
+        frontend = self._planner.model_config.text
         return frontend.apply_glossary(Glossary(added), text, lang or frontend.language(text))
-
-
-class QwenEmotion:
-    """Reads the emotion of a text. Its model loads on first use."""
-
-    def __init__(self, tts: IndexTTS) -> None:
-        self._tts = tts
-
-    def inference(self, text_input: str) -> dict[str, float]:
-        family: Any = self._tts.family
-        with working_on(self._tts.device):
-            weights = family.emotion.reader(text_input)
-        return dict(zip(EMOTIONS, weights, strict=True))

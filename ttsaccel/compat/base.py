@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Callable, Generator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -11,13 +13,18 @@ from torch import Tensor
 
 from ttsaccel.accel.devices import pick_device
 from ttsaccel.audio.writer import SUFFIXES, Writer
-from ttsaccel.compat import arguments
-from ttsaccel.compat.attributes import ConfigSection, QwenEmotion, TextNormalizer, TextTokenizer
+from ttsaccel.compat import arguments, generate
+from ttsaccel.compat.attributes import ConfigSection, TextNormalizer, TextTokenizer
+from ttsaccel.compat.emotion import ModelEmotion
 from ttsaccel.errors import NothingToSpeakError
 from ttsaccel.models import loader
 from ttsaccel.models.indextts import folder
 from ttsaccel.options import soften_emotion
 from ttsaccel.tts.indextts import IndexTTS
+from ttsaccel.tts.planner import Planner
+from ttsaccel.tts.reloading import ReloadingModel
+from ttsaccel.tts.speech import Speech
+from ttsaccel.tts.streaming import Stream
 from ttsaccel.util import checks
 from ttsaccel.util.files import PathLike, atomic, writable
 
@@ -53,7 +60,8 @@ class UpstreamModel:
     """The base of the classes in `infer`, `infer_v2` and `infer_v2_5`.
 
     Attributes:
-        tts: The `IndexTTS` that does the work.
+        low_vram: Whether segments are kept short, which lowers the peak of memory. It is a keyword too.
+        use_cuda_kernel: Whether the model was loaded on CUDA, where our own kernels run.
         gr_progress: None, or a function that is called as `gr_progress(fraction, desc=text)` while speaking.
     """
 
@@ -62,7 +70,9 @@ class UpstreamModel:
         chosen_device = pick_device(device)
         if half and chosen_device.type == "cuda":
             settings.setdefault("precision", half)
-        self.tts = IndexTTS(model, device=chosen_device, **settings)
+        self.low_vram = bool(settings.pop("low_vram", False))
+        self._reloading = ReloadingModel(model, device=chosen_device, **settings)
+        self.use_cuda_kernel = self.tts.device.type == "cuda"
         self.gr_progress: Callable[..., object] | None = None
         self.device = str(self.tts.device)
         self.use_fp16 = self.tts.precision == "float16"
@@ -75,19 +85,46 @@ class UpstreamModel:
         self.cfg = ConfigSection(files.config.values if files else {})
         self.model_version = self.cfg.get("version")
         self.glossary_path = os.path.join(self.model_dir, "glossary.yaml")
-        self.tokenizer = TextTokenizer(self.tts)
-        self.normalizer = TextNormalizer(self.tts, Path(self.glossary_path))
+        self._planner = Planner(self.tts.model_config)  # it outlives the weights
+        self.tokenizer = TextTokenizer(self._planner)
+        self.normalizer = TextNormalizer(self._planner, Path(self.glossary_path))
+
+    @property
+    def tts(self) -> IndexTTS:
+        """The `IndexTTS` that does the work. After `unload`, this loads a new one."""
+        return self._reloading.load()
+
+    def unload(self) -> None:
+        """Free the model's memory until it is next used."""
+        self._reloading.unload()
+
+    def to(self, device: Any) -> Self:
+        """Leave the GPU, as hosts ask between runs with `to("cpu")`. The next call loads the model on it again.
+
+        Args:
+            device: The CPU, or another GPU to load on from now on.
+
+        Returns:
+            This model.
+        """
+        target = pick_device(device)
+        if target != self._reloading.settings["device"]:
+            self.unload()
+        if target.type != "cpu":
+            self._reloading.settings["device"] = target
+            self.device = str(target)
+        return self
 
     def torch_empty_cache(self) -> None:
-        """Does nothing. Freeing device memory could spoil a graph's capture; `tts.close()` frees the model."""
+        """Does nothing. Freeing device memory could spoil a graph's capture; `unload` frees the model."""
 
     def _set_gr_progress(self, value: float, desc: str) -> None:
         if self.gr_progress is not None:
             self.gr_progress(value, desc=desc)
 
     def _keywords(self, given: dict[str, Any]) -> dict[str, Any]:
-        family = self.tts.family
-        return arguments.generation_keywords(given, family.gpt.most_codes, family.text.longest)
+        config = self._planner.model_config
+        return arguments.generation_keywords(given, config.most_codes, config.text.longest, self.low_vram)
 
     def _target(self, output_path: PathLike | None, voice: Any, keywords: dict[str, Any]) -> Path | None:
         if not output_path:
@@ -102,7 +139,7 @@ class UpstreamModel:
         target = self._target(output_path, voice, keywords)
         text = self.normalizer.with_added_terms(text, keywords.get("lang"))
         try:
-            speech = self.tts.infer(text, voice, progress=progress, **keywords)
+            speech = generate.infer(self._reloading, text, voice, progress, keywords)
         except NothingToSpeakError:
             return None
         if verbose:
@@ -121,11 +158,11 @@ class UpstreamModel:
         silence = np.zeros(int(self.tts.sample_rate * keywords["interval_silence"] / 1000), np.float32)
         self._set_gr_progress(0, "starting inference...")
         try:
-            stream = self.tts.stream(text, voice, exact=True, **keywords | {"interval_silence": 0})
+            stream = self._segments(text, voice, keywords | {"interval_silence": 0})
         except NothingToSpeakError:
             return
         parts = []
-        with stream:
+        with closing(stream):
             for chunk in stream:
                 if verbose:
                     print(*(segment.text for segment in chunk.segments), sep="\n")
@@ -136,6 +173,16 @@ class UpstreamModel:
         if target and parts:
             self._save(target, np.concatenate(parts[:-1]))
         self._set_gr_progress(1, "done")
+
+    def _segments(self, text: str, voice: Any, keywords: dict[str, Any]) -> Stream | Generator[Speech, None, None]:
+        """A chunk for each segment. A stream may decode on a thread of its own, which `generate.infer` cannot."""
+        own, passed_on = generate.split(keywords)
+        if not passed_on:
+            return self.tts.stream(text, voice, exact=True, **own)
+        speech = generate.infer(self._reloading, text, voice, None, keywords)
+        ends = [round(segment.end * speech.sample_rate) for segment in speech.segments]
+        parts = zip(np.split(speech.audio, ends[:-1]), speech.segments, strict=True)
+        return (replace(speech, audio=audio, segments=[segment]) for audio, segment in parts)
 
     def _save(self, target: Path, samples: np.ndarray) -> None:
         """A name with no known extension gets WAV."""
@@ -152,7 +199,8 @@ class ExpressiveModel(UpstreamModel):
 
     def __init__(self, model: PathLike, device: Any, half: str | None, settings: dict[str, Any]) -> None:
         super().__init__(model, device, half, settings)
-        self.qwen_emo = QwenEmotion(self.tts)
+        self.qwen_emo = ModelEmotion(self._reloading)
+        self.text_process = self.normalizer  # its name on 2.5
 
     def normalize_emo_vec(self, emo_vector: Sequence[float], apply_bias: bool = True) -> list[float]:
         """Tones eight slider positions down as upstream's web page does, to a sum of at most 0.8."""

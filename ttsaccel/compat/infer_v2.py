@@ -5,7 +5,10 @@ from typing import Any
 
 from ttsaccel.compat.arguments import emotion_keywords
 from ttsaccel.compat.base import DEFAULT_CONFIG, DEFAULT_FOLDER, Chunks, ExpressiveModel, Outcome, choose_model
+from ttsaccel.compat.emotion import QwenEmotion
 from ttsaccel.util.files import PathLike
+
+__all__ = ["IndexTTS2", "QwenEmotion"]
 
 
 class IndexTTS2(ExpressiveModel):

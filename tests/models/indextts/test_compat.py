@@ -2,7 +2,9 @@
 
 import functools
 import inspect
+import itertools
 import shutil
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +14,9 @@ import torch
 import yaml
 
 from tests.models.indextts import folders
-from ttsaccel import InputError, MissingError
+from ttsaccel import IndexTTS, InputError, MissingError
 from ttsaccel.compat import infer, infer_v2, infer_v2_5
+from ttsaccel.errors import FallbackWarning
 from ttsaccel.models.indextts.emotion_text import EmotionReader
 
 CLIP = str(folders.TRIMMED / "clips" / "english_22k.wav")
@@ -180,3 +183,103 @@ def test_a_config_and_auxiliary_models_may_lie_elsewhere(small, model):
     assert (tts.model_version, tts.tts.fingerprint) == (7, model("2").tts.fingerprint)
     with pytest.raises(MissingError, match=r"absent\.yaml"):
         infer_v2.IndexTTS2("absent.yaml", "model")
+
+
+@pytest.fixture
+def speeches(monkeypatch):
+    """What each call of our own `infer` returned."""
+    made = []
+    own_infer = IndexTTS.infer
+
+    def recorded(*args, **kwargs):
+        made.append(own_infer(*args, **kwargs))
+        return made[-1]
+
+    monkeypatch.setattr(IndexTTS, "infer", recorded)
+    return made
+
+
+def test_an_unloaded_model_returns_with_its_glossary(nano):
+    nano.text_process.term_glossary["SQL"] = "sequel"
+    _, before = nano.infer("alto", "SQL.", None, "EN", seed=1)
+    family = weakref.ref(nano.tts.family)
+    nano.unload()
+    assert family() is None
+    assert "sequel" in nano.normalizer.normalize("SQL").lower()
+    np.testing.assert_array_equal(nano.infer("alto", "SQL.", None, "EN", seed=1)[1], before)
+
+
+def test_to_cpu_frees_a_gpu_to_which_the_next_call_returns(monkeypatch):
+    asked = []
+
+    def on_cpu(model, device):
+        asked.append(str(device))
+        return IndexTTS(model, device="cpu")
+
+    monkeypatch.setattr("ttsaccel.compat.base.pick_device", torch.device)
+    monkeypatch.setattr("ttsaccel.tts.reloading.IndexTTS", on_cpu)
+    tts = infer_v2.IndexTTS2(model_dir="nano", device="cuda:0")
+    family = weakref.ref(tts.tts.family)
+    assert tts.to("cuda:0").tts.family is family()
+    assert tts.to("cpu") is tts
+    assert family() is None
+    assert tts.infer("alto", "Hi.", None)
+    assert tts.to("cuda:1").infer("alto", "Hi.", None)
+    assert asked == ["cuda:0", "cuda:0", "cuda:1"]
+
+
+def test_a_model_that_is_dropped_frees_its_weights():
+    tts = infer_v2.IndexTTS2(model_dir="nano", device="cpu")
+    family = weakref.ref(tts.tts.family)
+    del tts
+    assert family() is None
+
+
+def test_low_vram_keeps_segments_short(speeches):
+    tts = infer_v2_5.IndexTTS2(model_dir="nano", device="cpu", low_vram=True, use_cuda_kernel=True)
+    assert not tts.use_cuda_kernel
+    text = "The gate was left open all night, and so the geese got out again. " * 3
+    tts.infer("alto", text, None, "EN", **QUICK)
+    tts.low_vram = False
+    tts.infer("alto", text, None, "EN", **QUICK)
+    assert len(speeches[0].segments) > len(speeches[1].segments)
+
+
+def test_keywords_that_are_off_or_renamed_keep_the_engine(nano, speeches):
+    nano.infer("alto", "Hello there.", None, "EN", no_repeat_ngram_size=0, use_cache=True, max_new_tokens=5, **QUICK)
+    assert len(speeches[0].segments[0].codes) == 5
+    assert list(nano.infer("alto", "Hi.", None, "EN", stream_return=True, typical_p=1.0, speech_speed=2))
+    assert nano.tts.engine is not None
+    with pytest.raises(InputError, match="num_return_sequences"):
+        nano.infer("alto", "Hi.", None, "EN", num_return_sequences=2)
+
+
+@pytest.mark.slow
+def test_transformers_honours_the_keywords_that_upstream_passes_on(nano, speeches):
+    def repeats(speech):
+        pairs = list(itertools.pairwise(speech.segments[0].codes))
+        return len(pairs) - len(set(pairs))
+
+    call = {"seed": 1, "num_beams": 1, "repetition_penalty": 1.0, "max_mel_tokens": 80}
+    with pytest.warns(FallbackWarning, match="no_repeat_ngram_size"):
+        nano.infer("alto", "No no no no no.", None, "EN", no_repeat_ngram_size=2, **call)
+    nano.infer("alto", "No no no no no.", None, "EN", **call)
+    assert repeats(speeches[0]) == 0 < repeats(speeches[1])
+
+    nano.unload()
+    call |= {"max_text_tokens_per_segment": 8, "min_new_tokens": 80}
+    chunks = list(nano.infer("alto", "Hello there. Good night.", None, "EN", stream_return=True, **call))
+    assert {len(segment.codes) for segment in speeches[2].segments} == {80}
+    assert len(chunks) == 2 * len(speeches[2].segments) > 2
+    np.testing.assert_array_equal(torch.cat(chunks[::2], 1)[0], speeches[2].audio * 32767)
+
+
+@pytest.mark.slow
+def test_qwen_emotion_reads_from_its_own_folder(small, monkeypatch):
+    monkeypatch.undo()
+    monkeypatch.setattr("ttsaccel.models.indextts.emotion_text.REPLY_TOKENS", 4)
+    qwen = infer_v2.QwenEmotion(str(small("2", True) / "qwen0.6bemo4-merge"), device="cpu")
+    weights = qwen.inference("Oh no.")  # random weights name no emotion, which means calm
+    assert list(weights.items())[-2:] == [("surprised", 0), ("calm", 1)]
+    with pytest.raises(MissingError, match=r"config\.json is missing"):
+        infer_v2_5.QwenEmotion("absent")
