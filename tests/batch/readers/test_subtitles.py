@@ -58,6 +58,11 @@ def test_ass_follows_its_format_line_and_skips_drawings_and_shadows():
     assert "Speaker 'Eve' has the default voice" in next(iter(plan.diagnostics.notes))
 
 
+def test_two_speakers_may_say_the_same_words_at_once():
+    file = srt((1, 2, "ANNA: Good day."), (1, 2, "TOM: Good day."), (1, 2, "TOM: Good day."), (1, 2, "Good day."))
+    assert [row.speaker for row in rows(file)] == ["ANNA", "TOM"]
+
+
 def test_bad_times_are_listed():
     text = srt((1, 2, "A"), (4, 3, "B"), (5, 6, "C")).read_text().replace("06.000", "0x") + "\n4\nD\n"
     with pytest.raises(InputError, match=r"(?s)line 6: A cue must end after.*line 10: Write the times"):

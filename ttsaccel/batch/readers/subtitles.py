@@ -42,7 +42,7 @@ def read(file: Path, settings: Settings, voices: VoiceResolver, diagnostics: Dia
     rows: list[Row] = []
     sounds: list[tuple[Place, str]] = []
     labels: list[tuple[Place, str]] = []
-    seen = set()  # ASS draws a line twice for a shadow
+    seen: dict[object, set[str]] = {}  # ASS draws a line twice for a shadow, but two speakers may also say it at once
     for index, cue in enumerate(found):
         with diagnostics.at(cue.place):
             tags.check_spelling(cue.text, voices.knows)
@@ -51,10 +51,12 @@ def read(file: Path, settings: Settings, voices: VoiceResolver, diagnostics: Dia
             labels += [(cue.place, label) for label in speech.labels]
             said = [(turn.speaker if speech.has_voice(turn) else None, turn.text) for turn in speech.turns]
             identity = (cue.start, cue.end, *said)
+            speakers = {turn.speaker.casefold() for turn in speech.turns if turn.speaker}
+            has_new_speaker = bool(seen.get(identity) and speakers - seen[identity])
             if not any(tags.has_words(turn.text) for turn in speech.turns):
                 diagnostics.note(cue.place, "The cue has no words, and is left silent.")
-            elif identity not in seen:
-                seen.add(identity)
+            elif identity not in seen or has_new_speaker:
+                seen.setdefault(identity, set()).update(speakers)
                 next_start = found[index + 1].start if index + 1 < len(found) else LATEST
                 fitted = options | {"duration": duration_of(cue, next_start, diagnostics)}
                 rows += rows_of(cue, speech, fitted, voices, diagnostics)
