@@ -149,6 +149,14 @@ def test_a_trimmed_end_is_kept(output):
     assert np.array_equal(pictures(output), pictures("film.mp4"))
 
 
+def test_a_subtitle_that_was_trimmed_off_is_left_out():
+    write("cues.srt", "1\n00:00:00,300 --> 00:00:00,600\nGone\n\n2\n00:00:01,000 --> 00:00:01,500\nKept\n")
+    ffmpeg(f"{SCENE} -i cues.srt -c:v libx264 -c:s mov_text", "whole.mp4")
+    copied(ffmpeg("-ss 0.5 -i whole.mp4 -map 0 -c copy", "film.mp4"), "dub.mkv")
+    assert b"Gone" in packets("film.mp4", "subtitles")[0]
+    assert packets("dub.mkv", "subtitles") == [b"Kept"]
+
+
 def test_trimmed_frames_that_must_stay_are_named():
     ffmpeg(f"{SCENE} -c:v mpeg4", "whole.mp4")
     [note] = copied(ffmpeg("-ss 0.2 -i whole.mp4 -c copy", "film.mp4"), "dub.mkv")

@@ -139,7 +139,7 @@ class Copier(Carrier):
         if self.hides_start is None:
             self.hides_start = not is_mp4(self.target) and packet.pts * float(packet.time_base) < -LONGEST_UNSEEN
         if self.hides_start and packet.pts < 0:
-            # Matroska has no edit list. The later frames are decoded from these, so they stay, and take no time.
+            # Matroska has no edit list. Frames that `trimmed_start` could not replace stay, and take no time.
             if self.source.type != "video":
                 return
             packet.pts = 0
@@ -199,7 +199,7 @@ class SubtitleConverter(Carrier):
         except av.FFmpegError:  # no player shows it either
             return
         end = packet.pts + (packet.duration or 0)
-        if not cue or end < 0:
+        if not cue or end < 0 or packet.is_discard:
             return
         converted = self.stream.codec_context.encode_subtitle(cue)
         converted.stream = self.stream

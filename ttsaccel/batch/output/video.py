@@ -104,7 +104,7 @@ class FilmCopy:
         suffix: The kind of the new file, ".mp4" or ".mkv".
 
     Attributes:
-        notes: One for each stream that is converted to another kind of sound, or left out.
+        notes: One for each stream that is converted to another kind of sound, left out, or loses its trim.
 
     Raises:
         InputError: Such a file cannot hold the film.
