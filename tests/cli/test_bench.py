@@ -7,6 +7,7 @@ import sys
 import warnings
 from dataclasses import asdict, replace
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -19,8 +20,9 @@ from ttsaccel.bench import run, speech, stages, steps, timing
 from ttsaccel.cli.bench import bench, table
 from ttsaccel.cli.doctor import doctor
 from ttsaccel.errors import InputError
+from ttsaccel.models import loader
 from ttsaccel.models.gpt import Runtime
-from ttsaccel.models.indextts import flow_family, stand_in
+from ttsaccel.models.indextts import flow_family, stand_in, v1
 from ttsaccel.models.indextts.config import Config
 from ttsaccel.models.nano.model import Nano
 
@@ -199,24 +201,30 @@ def test_timed_steps_run_the_whole_batch(monkeypatch):
 
 
 @pytest.mark.parametrize("version", folders.VERSIONS)
-def test_random_weights_have_the_official_sizes(version):
-    official = Config(folders.whole_kit() / "configs" / f"{version}-full.yaml")
-    ours = stand_in.RandomModelFiles(version).config
+def test_random_weights_have_the_official_sizes(monkeypatch, version):
+    """Loading reads the same values from both configs. A key that either lacks is an error, or shows its default."""
 
-    def leaves(values, prefix=""):
-        for key, value in values.items():
-            if isinstance(value, dict):
-                yield from leaves(value, f"{prefix}{key}.")
-            else:
-                yield f"{prefix}{key}", value
+    def build_empty(self, make, *_, **__):
+        with torch.device("meta"):
+            return make()
 
-    # Our settings serve all three versions. Every one that this version reads must be the official one.
-    unread = ("gpt.emo_condition_module.", "semantic_codec.", "s2mel.", "emo_num") if version == "1.5" else "bigvgan."
-    mine = {key: value for key, value in leaves(ours.values) if not key.startswith(unread)}
-    theirs = dict(leaves(official.values))
-    assert mine == {key: theirs.get(key) for key in mine}
-    assert mine["gpt.layers"] == 24
-    assert version == "1.5" or flow_family.flow_sizes(ours) == flow_family.flow_sizes(official)
+    monkeypatch.setattr(stand_in.RandomWeights, "build", build_empty)
+    monkeypatch.setattr(stand_in.RandomWeights, "get", lambda self, name, *shape: torch.empty(shape))
+    for module in (v1, flow_family):
+        monkeypatch.setattr(module, "SpeechGPT", Mock())
+
+    def settings_read(files):
+        found = {}
+        get = files.config.get
+        files.config.get = lambda key, *default: found.setdefault(key, get(key, *default))
+        loader.build(files, Runtime(CPU, "float32", accel=False))
+        return found
+
+    official = stand_in.RandomModelFiles(version)
+    official.config = Config(folders.whole_kit() / "configs" / f"{version}-full.yaml")
+    ours = settings_read(stand_in.RandomModelFiles(version))
+    assert ours == settings_read(official)
+    assert ours["gpt.layers"] == 24
 
 
 @pytest.mark.slow
