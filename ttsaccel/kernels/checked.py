@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from ttsaccel.kernels import reference
+from ttsaccel.kernels.audio_ops import FlowOps, VocoderOps
 
 TOLERANCE = 0.01  # float16 rounds by 0.0005, and cuDNN may run a reference's filters in TF32, which is as coarse
 
@@ -18,7 +19,7 @@ class CheckedKernels:
     the layers, and the tolerance holds for any weights. The kernels must not change their arguments.
     """
 
-    def __init__(self, kernels: Any) -> None:
+    def __init__(self, kernels: FlowOps | VocoderOps) -> None:
         self._kernels = kernels
 
     def __getattr__(self, name: str) -> Callable[..., Any]:

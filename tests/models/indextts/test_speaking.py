@@ -70,7 +70,8 @@ def test_each_emotion_mode_gives_its_own_conditioning(load, monkeypatch):
         tts.infer("Hello.", VOICE, **QUICK | options)
     assert len({tuple(vectors[0].tolist()) for vectors in seen[:5]}) == 5
     assert torch.equal(seen[5], seen[2]) and torch.equal(seen[6], seen[2]) and torch.equal(seen[7], seen[3])
-    assert asked == ["Joy!", "Hello."]
+    tts.infer("<think>I am furious.</think>Welcome.", VOICE, use_emo_text=True, **QUICK)
+    assert asked == ["Joy!", "Hello.", "Welcome."]
 
 
 @pytest.mark.parametrize(
