@@ -188,7 +188,7 @@ def test_any_clip_that_the_server_decodes_is_a_voice(visit, site, tts):
     ]:
         file = io.BytesIO()
         with av.open(file, "w", format=name[2:]) as container:
-            track = container.add_stream(codec, rate=rate, layout="mono")
+            track = container.add_stream(codec, rate=48000, layout="mono")
             frame = av.AudioFrame.from_ndarray(samples[None], format="flt", layout="mono")
             frame.sample_rate = rate
             container.mux(track.encode(frame) + track.encode(None))
