@@ -185,6 +185,7 @@ def test_a_book_is_made_to_a_shop_s_rules(page):
     page.get_by_role("button", name="Level and encoding").click()
     button(page, "Use an audiobook shop's usual rules").click()
     expect(page.get_by_label("Bit rate")).to_have_value("192")
+    expect(page.get_by_label("Loudness")).to_have_value("-20")
     render(page, "into 1 file")
     chapter = download(page, page.locator(".files").get_by_text("0001-One.mp3"))
     audio, rate = soundfile.read(io.BytesIO(chapter))
@@ -197,8 +198,9 @@ def test_a_book_is_made_to_a_shop_s_rules(page):
 def test_a_job_outlasts_a_lost_connection_and_a_reload(visit, site, go):
     page = visit(site, goes_offline=True)
     open_batch_tab(page)
-    attach(page, "file", "rows.csv", THREE_ROWS)
+    attach(page, "file", "rows.csv", "text,colour\nOne.,red\nTwo.,red\nThree.,red\n")
     render(page, "1 of 3 rows")
+    expect(page.locator("#job .notes")).to_contain_text("colour")
     page.context.set_offline(True)
     expect_progress(page, "The connection is lost")
     page.context.set_offline(False)
@@ -209,6 +211,15 @@ def test_a_job_outlasts_a_lost_connection_and_a_reload(visit, site, go):
     expect(rows(page).locator(".status")).to_have_text(["done", "waiting", "waiting"])
     go.set()
     expect_progress(page, "Rendered 3 of 3 rows into 3 files, with 3 new takes.")
+
+    attach(page, "file", "bad.csv", "text,speed\nYes.,fast\n")
+    button(page, "Render").click()
+    expect(page.locator("#job .failure")).to_contain_text("bad.csv cannot be rendered")
+    expect(page.locator(".job-name")).to_have_text("rows.csv")
+    page.reload()
+    open_batch_tab(page)
+    expect(page.locator(".job-name")).to_have_text("rows.csv")
+    expect(page.locator("#job .failure")).to_have_text("")
 
 
 def test_a_stopped_job_has_its_finished_rows_and_resumes(page, go):

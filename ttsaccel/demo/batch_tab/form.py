@@ -67,7 +67,7 @@ def source_inputs() -> Inputs:
 def output_inputs(tts: IndexTTS) -> Inputs:
     """Lay out the settings that the Speak tab does not have."""
     inputs: Inputs = {}
-    formats = [*FORMATS, (label("Read-along EPUB"), READ_ALONG)]
+    formats: list[str | tuple[str, str]] = [*FORMATS, (label("Read-along EPUB"), READ_ALONG)]
     with gr.Group():
         inputs["format"] = gr.Radio(formats, value=FORMATS[0], label=label("Format"))
         inputs["join"] = gr.Checkbox(label=label(JOIN))
@@ -78,7 +78,7 @@ def output_inputs(tts: IndexTTS) -> Inputs:
             inputs["author"] = line_input("author", label("The EPUB's own"))
         with gr.Row():
             inputs["chapters"] = line_input("chapters", label("All, or such as 3-7,9"))
-            inputs["dialogue_voice"] = line_input("dialogue_voice", label("baritone, or an uploaded clip's name"))
+            inputs["dialogue_voice"] = line_input("dialogue_voice", label("baritone, or a clip's name"))
         inputs["cover"] = gr.File(label=label("Cover: a JPEG or PNG picture"), elem_id="cover")
     with gr.Accordion(label("Level and encoding"), open=False):
         with gr.Row():

@@ -75,6 +75,10 @@ def router(jobs: BrowserJobs) -> APIRouter:
     def stop(browser: Browser = None) -> Response:
         return outcome(jobs.find(browser).stop)
 
+    @routes.post("/dismiss")
+    def dismiss(browser: Browser = None) -> Response:
+        return outcome(jobs.find(browser).dismiss_failure)
+
     @routes.post("/resume")
     def resume(job: TextField, browser: Browser = None) -> Response:
         return outcome(lambda: jobs.find(browser).resume(job))

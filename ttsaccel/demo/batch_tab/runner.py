@@ -109,7 +109,7 @@ class JobRunner:
             self._is_stopped = True
 
     def dismiss_failure(self) -> None:
-        """Take down the last refusal, once the user has answered it with another file."""
+        """Take down the last refusal, once the user has uploaded another file or left the page."""
         with self._lock:
             self._failure = ""
 
@@ -150,7 +150,7 @@ class JobRunner:
         with self._lock:
             self._load()
             unreadable = "".join(map(markup.failure, self._store.unreadable.values()))
-            state = {
+            state: dict[str, Any] = {
                 "running": self._thread is not None,
                 "failure": self._failure + unreadable,
                 "activity": self._activity(),

@@ -3,6 +3,7 @@
 // The server has escaped the HTML of its notes.
 const BUSY_INTERVAL = 300; // ms between requests while a job runs
 const IDLE_INTERVAL = 2000;
+const JSON_HEADERS = { "Content-Type": "application/json" };
 
 const find = (selector) => element.querySelector(selector);
 let timer;
@@ -25,8 +26,8 @@ async function ask(path, options) {
 
 // Returns whether the server agreed, and shows the reason in `refusal` if not.
 async function post(action, body = {}, refusal = find(".table-refusal")) {
-  const headers = { "Content-Type": "application/json" };
-  const { error } = await ask(action, { method: "POST", headers, body: JSON.stringify({ job: jobName, ...body }) });
+  const options = { method: "POST", headers: JSON_HEADERS, body: JSON.stringify({ job: jobName, ...body }) };
+  const { error } = await ask(action, options);
   setRefusal(refusal, error);
   await refresh();
   return !error;
@@ -172,5 +173,10 @@ document.addEventListener("click", (event) => {
   if (!event.target.closest("#stop-render")) return;
   pauseAllBut(null);
   post("stop");
+});
+// After a reload the form is the job's again, so a refusal that has been seen is about nothing on the page.
+window.addEventListener("pagehide", () => {
+  if (!find(".failure .note")?.checkVisibility()) return;
+  fetch("batch/dismiss", { method: "POST", headers: JSON_HEADERS, body: "{}", keepalive: true });
 });
 refresh();
