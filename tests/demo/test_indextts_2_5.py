@@ -83,6 +83,11 @@ def test_the_controls(visit, address, calls):
     assert calls[0]["quality"] == "fast"
     assert calls[0]["emo_alpha"] == 0.65
     expect(page.locator("#status .caution")).to_contain_text("cut off after 8 codes")
+
+    page.reload()  # which closes Sampling
+    expect(page.get_by_label("number input for Sad")).to_have_value("0.5")
+    press(page, "Speak")
+    assert calls[1] == calls[0]
     assert not overflows(page)
 
 

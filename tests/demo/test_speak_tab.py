@@ -41,6 +41,14 @@ def silent_clip():
     return file.getvalue()
 
 
+def contrast_with_white(element):
+    """As WCAG defines it."""
+    colour = element.evaluate("element => getComputedStyle(element).color")
+    channels = np.array(re.findall(r"\d+", colour)[:3], float) / 255
+    luminance = ((channels + 0.055) / 1.055) ** 2.4 @ [0.2126, 0.7152, 0.0722]
+    return 1.05 / (luminance + 0.05)
+
+
 def test_from_upload_to_playable_audio(visit, site, tts, tmp_path):
     clip = tts.infer("This is my own voice.", "baritone", seed=1).save(tmp_path / "我的 voice.mp3")
     page = visit(site)
@@ -57,6 +65,8 @@ def test_from_upload_to_playable_audio(visit, site, tts, tmp_path):
     np.testing.assert_allclose(json.loads(page.evaluate("JSON.stringify(heard)")), audio, atol=1e-4)
     assert page.locator(".spectrogram img").evaluate("image => image.naturalWidth") > 100
     expect(page.locator("#figures .stages")).to_contain_text("Decoding")
+    for small_print in ("#speech time", "#speech .playback", ".min_value", "#clip .or", ".facts dt"):
+        assert contrast_with_white(page.locator(small_print).first) >= 4.5, small_print
     replay(page)
 
     button(page, "Reuse seed").click()
@@ -127,8 +137,9 @@ def test_errors_are_plain_sentences_and_a_recording_is_a_voice(visit, site, tts,
     page.get_by_label("Record audio").click()
     page.locator("#clip .record-button").click()
     expect(page.locator("#clip .timestamps")).to_contain_text(re.compile("0:0[2-9]|0:[1-5]"))
-    page.locator("#clip .stop-button").click()
     expect(page.get_by_label("my clip", exact=True)).to_be_checked()
+    page.locator("#clip .stop-button").click()
+    page.wait_for_function("ttsaccel.recall('clip')")
     assert np.abs(speak(page)[0]).max() > 0.01
     assert soundfile.info(voices[0]).duration > 1
 

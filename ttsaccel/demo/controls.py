@@ -44,7 +44,8 @@ def voice_inputs() -> Inputs:
     with gr.Group():
         voice = gr.Radio([*BUILT_IN, (label(OWN), OWN)], value=next(iter(BUILT_IN)), label=label("Voice"))
         clip = clip_input(label("My clip: a few seconds of clear speech"), "clip")
-    gr.on([clip.upload, clip.stop_recording], None, None, voice, js=f"() => {OWN!r}")
+    # From the start of a recording, so that an early Speak asks for the clip and does not use another voice.
+    gr.on([clip.upload, clip.start_recording, clip.stop_recording], None, None, voice, js=f"() => {OWN!r}")
     clip.clear(None, None, voice, js=f"() => {voice.value!r}")
     return {"voice": voice, "clip": clip}
 

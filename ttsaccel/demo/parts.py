@@ -16,7 +16,7 @@ def start_and_stop(text: str, stop_id: str, start_id: str | None = None) -> tupl
         start = gr.Button(
             text, variant="primary", scale=3, min_width=120, elem_id=start_id, elem_classes="needs-uploads"
         )
-        stop = gr.Button(label("Stop"), min_width=80, elem_id=stop_id, elem_classes="stop")
+        stop = gr.Button(label("Stop"), min_width=80, elem_id=stop_id, elem_classes="stops-work")
     return start, stop
 
 

@@ -61,7 +61,7 @@ ttsaccel.trackUpload = (request) => {
 
 function onClick(event) {
   if (event.target.matches(".clip input[type=file]")) event.target.accept = ""; // or the chooser would hide films
-  const stop = event.target.closest("button.stop");
+  const stop = event.target.closest(".stops-work");
   if (stop) stopWaiting(stop.closest("[role=tabpanel]").querySelectorAll(".needs-uploads"));
   const button = event.target.closest(".needs-uploads");
   if (!button || !uploads) return;
