@@ -32,6 +32,7 @@ def timed(text, seconds=0.3):
         ],
         ["He forgot his keys,\nso he had to wait outside."],
         ["今天的天气很好，\n我们一起去公园散步吧。", "我用 iPhone 拍照。"],
+        ["他们坐高铁去上海\n看望多年不见的朋友。"],
         ["来週の日曜日に妹が\n東京から遊びに来ます。"],
         ["The name of the old city is 北京 today."],
     ],

@@ -1,6 +1,7 @@
 """Captions that can be published: timed words laid out in cues, as SRT or WebVTT."""
 
 import bisect
+import functools
 import html
 import itertools
 import math
@@ -8,11 +9,14 @@ import re
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from ttsaccel.text.language import CJK
+from ttsaccel.text.language import CJK, HAN, KANA
 from ttsaccel.text.sentences import CLOSERS, block_edges, sentence_ends
 from ttsaccel.tts.speech import Word
+
+if TYPE_CHECKING:
+    import budoux
 
 LINE = 42  # characters
 WIDE_LINE = 16  # in Chinese and Japanese
@@ -33,10 +37,10 @@ LINKS = frozenset(
     cuando donde que si de del al en con por para sin desde hasta entre sobre mientras como""".split()
 )
 DETERMINERS = frozenset("a an the my your his our their mr. mrs. ms. dr. el la los las un una mi su sr. sra.".split())
+PARTICLES = frozenset("的了着著过過吗嗎呢吧啊们們")  # Chinese ones, which belong with the word before them
 
 _WIDE = re.compile(f"[{CJK}]")
 _CLAUSE_END = re.compile(rf"[,;:،，、；：—–…][{CLOSERS}]*$")
-_HIRAGANA = re.compile("[ぁ-ゖ]")
 _SRT_MARKUP = str.maketrans("<>{}\\", "‹›()/")  # SRT has no escapes, and a player would take these for markup
 
 
@@ -181,17 +185,40 @@ def _wrapped(unit: _Unit, width: int) -> Iterator[_Unit]:
         start = end
 
 
-def _break_cost(before: _Unit, after: _Unit) -> float:
+@functools.cache
+def _phrase_parser(script: str) -> "budoux.Parser":
+    import budoux
+
+    if script == "japanese":
+        return budoux.load_default_japanese_parser()
+    if script == "traditional":
+        return budoux.load_default_traditional_chinese_parser()
+    return budoux.load_default_simplified_chinese_parser()
+
+
+def _phrase_ends(text: str) -> set[int]:
+    """Return the offsets between the words of Chinese or the phrases of Japanese, which no space shows."""
+    han = "".join(re.findall(f"[{HAN}]", text))
+    if re.search(f"[{KANA}]", text):
+        script = "japanese"
+    elif b"?" in han.encode("gb2312", "replace"):  # it has only simplified characters
+        script = "traditional"
+    else:
+        script = "simplified"
+    return set(itertools.accumulate(map(len, _phrase_parser(script).parse(text))))
+
+
+def _break_cost(before: _Unit, after: _Unit, ends_phrase: bool) -> float:
     if len(before.text) in sentence_ends(before.text):
         return AT_SENTENCE
     if _CLAUSE_END.search(before.text):
         return AT_CLAUSE
     if before.text.lower() in LINKS or before.text.lower() in DETERMINERS:
         return INSIDE_PHRASE
-    ends_japanese_phrase = _HIRAGANA.match(before.text[-1]) and not _HIRAGANA.match(after.text)
-    if after.text.lower() in LINKS or ends_japanese_phrase:
+    if after.text.lower() in LINKS:
         return AT_PHRASE
-    return ANYWHERE if after.space else INSIDE_PHRASE
+    is_between_words = after.space or (ends_phrase and after.text[0] not in PARTICLES)
+    return ANYWHERE if is_between_words else INSIDE_PHRASE
 
 
 class _Layout:
@@ -203,7 +230,10 @@ class _Layout:
         self._width = WIDE_LINE if is_wide else LINE
         self._units = [part for unit in units for part in _wrapped(unit, self._width)]
         self._offsets = _offsets(self._units)
-        self._costs = [0.0, *itertools.starmap(_break_cost, itertools.pairwise(self._units))]  # before each unit
+        phrase_ends = _phrase_ends("".join(unit.space + unit.text for unit in self._units)) if is_wide else set()
+        self._costs = [0.0]  # before each unit
+        for index, (before, after) in enumerate(itertools.pairwise(self._units), 1):
+            self._costs.append(_break_cost(before, after, self._offsets[index] in phrase_ends))
 
     def is_one_cue(self) -> bool:
         return len(self._units) in self._cue_ends(0)
