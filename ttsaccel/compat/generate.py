@@ -6,6 +6,9 @@ import weakref
 from contextvars import ContextVar
 from typing import Any
 
+from torch import Tensor
+
+from ttsaccel.accel import Sampling
 from ttsaccel.errors import FallbackWarning
 from ttsaccel.models.baseline import Baseline
 from ttsaccel.tts.indextts import Progress
@@ -67,6 +70,6 @@ def use_transformers(model: ReloadingModel, reason: str) -> None:
     baseline.generate = functools.partial(generate_with_keywords, weakref.proxy(baseline))
 
 
-def generate_with_keywords(baseline: Baseline, *args: Any, **options: Any) -> list[list[int]]:
+def generate_with_keywords(baseline: Any, prompts: Tensor, sampling: Sampling, **options: Any) -> list[list[int]]:
     passed_on = _of_this_call.get() or {}
-    return Baseline.generate(baseline, *args, **options, **passed_on)
+    return Baseline.generate(baseline, prompts, sampling, **options, **passed_on)

@@ -49,7 +49,7 @@ def add(tts: IndexTTS, tasks: PageTasks, folder: Path) -> None:
         output = gr.Audio(label="speech")
         button = gr.Button()
 
-    def gen_single(*given: object) -> dict[str, Any]:
+    def gen_single(*given: Any) -> dict[str, Any]:
         values = dict(zip(inputs, given, strict=True))
         try:
             text = controls.text(values)
@@ -93,7 +93,7 @@ def parameters(tts: IndexTTS) -> Inputs:
     }
     for name, keyword in KEYWORD_OF.items():
         if keyword == "do_sample":
-            inputs[name] = gr.Checkbox(defaults[keyword])
+            inputs[name] = gr.Checkbox(bool(defaults[keyword]))
         else:
             is_whole = keyword in ("top_k", "num_beams", "max_mel_tokens")
             inputs[name] = gr.Number(defaults[keyword], precision=0 if is_whole else None)
