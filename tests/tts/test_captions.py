@@ -42,6 +42,28 @@ def test_cues_and_lines_break_at_sentences_and_clauses(expected):
     assert [caption.text for caption in cues(timed(text), text)] == expected
 
 
+@pytest.mark.parametrize(
+    ("text", "whole"),
+    [
+        ("きのうはあめがふっていたのでいえでずっとほんをよんでいましたがとてもおもしろかったです。", "いましたが"),
+        ("我们今年的目标是让每一个孩子都能够接受良好的教育而这并不太容易。", "能够"),
+        ("朱镕基在演讲时说诚信对于市场经济发展有非常重要的意义。", "市场"),  # 镕 is rare, but not traditional
+        ("這家位於臺北市信義區的咖啡廳每天早上都有現烤的麵包。", "咖啡廳"),
+    ],
+)
+def test_a_word_that_fits_on_a_line_is_not_broken(text, whole):
+    assert any(whole in caption.text for caption in cues(timed(text, 0.2), text))
+
+
+@pytest.mark.parametrize("word", ["スーパーマーケットチェーン", "ｶﾞｲﾄﾞﾌﾞｯｸ"])
+def test_no_japanese_line_starts_inside_a_syllable(word):
+    for length in range(17, 40):
+        text = (word * 5)[:length]
+        words = [Word(text[index], index / 10, (index + 1) / 10, (index, index + 1)) for index in range(length)]
+        starts = {line[0] for caption in cues(words, text) for line in caption.text.split("\n")}
+        assert not starts & set("ーッェﾞｯ")
+
+
 def test_no_cue_spans_a_paragraph_or_a_long_pause_and_a_brief_one_stays_to_be_read():
     text = "Title\n\nWait [pause:3s] now"
     words = [Word("Title", 0, 0.4, (0, 5)), Word("Wait", 0.6, 0.9, (7, 11)), Word("now", 4, 4.3, (23, 26))]

@@ -30,6 +30,8 @@ AT_CLAUSE = 0.1
 AT_PHRASE = 1.5
 ANYWHERE = 3.0
 INSIDE_PHRASE = 6.0
+INSIDE_WORD = 40.0  # worse than one more cue, even between the lines of a cue
+INSIDE_SYLLABLE = 1000.0
 # English and Spanish words that lead a phrase, and so belong with the words after them.
 LINKS = frozenset(
     """and but or nor because although while when where which who that if until unless than of to in on at for with
@@ -38,6 +40,8 @@ LINKS = frozenset(
 )
 DETERMINERS = frozenset("a an the my your his our their mr. mrs. ms. dr. el la los las un una mi su sr. sra.".split())
 PARTICLES = frozenset("的了着著过過吗嗎呢吧啊们們")  # Chinese ones, which belong with the word before them
+# Small kana, and the marks that lengthen, voice or repeat a character. No Japanese line may start with one.
+NON_STARTERS = frozenset("ぁぃぅぇぉっゃゅょゎァィゥェォッャュョヮヵヶｧｨｩｪｫｯｬｭｮーｰﾞﾟ\u3099\u309a々ゝゞヽヾ")
 
 _WIDE = re.compile(f"[{CJK}]")
 _CLAUSE_END = re.compile(rf"[,;:،，、；：—–…][{CLOSERS}]*$")
@@ -201,7 +205,7 @@ def _phrase_ends(text: str) -> set[int]:
     han = "".join(re.findall(f"[{HAN}]", text))
     if re.search(f"[{KANA}]", text):
         script = "japanese"
-    elif b"?" in han.encode("gb2312", "replace"):  # it has only simplified characters
+    elif len(han.encode("big5", "ignore")) > len(han.encode("gb2312", "ignore")):  # each holds only its own script
         script = "traditional"
     else:
         script = "simplified"
@@ -217,8 +221,13 @@ def _break_cost(before: _Unit, after: _Unit, ends_phrase: bool) -> float:
         return INSIDE_PHRASE
     if after.text.lower() in LINKS:
         return AT_PHRASE
-    is_between_words = after.space or (ends_phrase and after.text[0] not in PARTICLES)
-    return ANYWHERE if is_between_words else INSIDE_PHRASE
+    if after.space:
+        return ANYWHERE
+    if after.text[0] in NON_STARTERS:
+        return INSIDE_SYLLABLE
+    if not ends_phrase:
+        return INSIDE_WORD
+    return INSIDE_PHRASE if after.text[0] in PARTICLES else ANYWHERE
 
 
 class _Layout:
