@@ -280,4 +280,6 @@ assert not {"transformers", "triton", "numba", "soundfile", "wetext"} & set(sys.
 def test_a_built_in_voice_is_decoded_once(tts, monkeypatch):
     first = tts.voice("baritone")
     monkeypatch.setattr("ttsaccel.audio.reader.decode", lambda *_: pytest.fail("it was decoded again"))
-    assert tts.voice("baritone") is first
+    again = tts.voice("baritone")
+    assert again.clip is first.clip
+    assert first.features and all(again.features[name] is tensor for name, tensor in first.features.items())

@@ -110,8 +110,14 @@ def opening_silence(clip: Clip) -> float:
 def mixed_down(mix: np.ndarray, first: np.ndarray, channels: int) -> np.ndarray:
     """The mean of the channels, or the first one alone if they cancel, as they do in opposite phase."""
     with np.errstate(invalid="ignore"):  # infinite samples are refused later
-        cancels = mix.std() < first.std() / (2 * channels)
+        cancels = variance(mix) < variance(first) / (2 * channels) ** 2
     return np.ascontiguousarray(first if cancels else mix)
+
+
+def variance(samples: np.ndarray) -> float:
+    """Unlike `np.var`, this makes no copy of the samples."""
+    mean_square = np.einsum("i,i", samples, samples, dtype=np.float64) / len(samples)
+    return mean_square - samples.mean(dtype=np.float64) ** 2
 
 
 def from_array(samples: Any, rate: Any, seconds: float) -> Clip:
@@ -151,8 +157,8 @@ def decode(file: BinaryIO, name: str, seconds: float) -> Clip:
     # Unless told otherwise, FFmpeg spends most of its time on a WAV file looking for DTS inside it.
     options = {"format_whitelist": FORMATS, "max_probe_packets": "1"}
     to_float = None
-    mix_blocks = []
-    first_blocks = []
+    mix = bytearray()  # these grow in place, whereas joining blocks would double the memory
+    first = bytearray()
     count = 0
     try:
         with ffmpeg.open_input(file, options) as container:
@@ -162,8 +168,8 @@ def decode(file: BinaryIO, name: str, seconds: float) -> Clip:
                 to_float = to_float or ffmpeg.Resampler(frame, out_sample_fmt="flt")
                 for converted in to_float.resample(frame):
                     interleaved = converted.to_ndarray().reshape(converted.samples, -1)  # [samples, channels]
-                    mix_blocks.append(interleaved.mean(1))
-                    first_blocks.append(interleaved[:, 0].copy())
+                    mix += interleaved.mean(1).tobytes()
+                    first += interleaved[:, 0].tobytes()
                 count += frame.samples
                 if count >= seconds * rate:
                     break
@@ -171,9 +177,9 @@ def decode(file: BinaryIO, name: str, seconds: float) -> Clip:
         raise
     except (av.FFmpegError, IndexError, ValueError) as error:
         raise InputError(f"{name} is not audio that can be read. Use WAV, FLAC, MP3, OGG or M4A.") from error
-    if not mix_blocks:
+    if not mix:
         raise InputError(f"{name} is empty.")
-    samples = mixed_down(np.concatenate(mix_blocks), np.concatenate(first_blocks), interleaved.shape[1])
+    samples = mixed_down(np.frombuffer(mix, np.float32), np.frombuffer(first, np.float32), interleaved.shape[1])
     return Clip(samples[: int(seconds * rate)], rate)
 
 
