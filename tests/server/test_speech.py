@@ -195,7 +195,7 @@ def test_a_plain_mp3_is_sent_a_segment_at_a_time(client, gate):
 
 @pytest.mark.parametrize(
     ("text", "audio_format"),
-    [("👍", "mp3"), ("…", "wav"), ("---", "opus"), ("<br>", "aac"), ("[pause:1s]", "flac"), ("🎉 !", "wav")],
+    [("👍", "mp3"), ("…", "wav"), ("---", "opus"), ("<br>", "aac"), ("**", "flac"), ("🎉 !", "wav")],
 )
 def test_wordless_input_is_a_brief_silence(client, text, audio_format):
     reply = client.say(input=text, response_format=audio_format)
@@ -203,6 +203,14 @@ def test_wordless_input_is_a_brief_silence(client, text, audio_format):
     samples, rate, _ = decode(reply.content)
     assert 0.2 < len(samples) / rate < 0.4
     assert np.abs(samples).max() < 1e-4
+
+
+@pytest.mark.parametrize("text", ["[pause:1.5s]", '<break time="1s"/> 👍 <break time="500ms"/>'])
+def test_pauses_alone_keep_their_length(client, text):
+    reply = client.say(input=text, response_format="flac")
+    assert "x-warning" not in reply.headers
+    samples, rate, _ = decode(reply.content)
+    assert len(samples) / rate == pytest.approx(1.5, abs=0.01)
 
 
 @pytest.mark.parametrize(

@@ -169,7 +169,7 @@ class LocalClient:
         except NothingToSpeakError:
             if not wordless.is_wordless(str(request.text)):
                 raise
-            yield wordless.silence(self.tts, options.get("duration", wordless.SECONDS))
+            yield wordless.silence(self.tts, str(request.text), options.get("duration"))
 
     def _encode(self, speeches: Iterable[Speech], request: SpeechRequest) -> Generator[AudioChunk, None, None]:
         pipe = Pipe()

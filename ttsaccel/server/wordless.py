@@ -17,6 +17,10 @@ def is_wordless(text: str) -> bool:
     return not any(character.isalnum() for character in spoken)
 
 
-def silence(tts: IndexTTS, seconds: float) -> Speech:
+def silence(tts: IndexTTS, text: str, duration: float | None) -> Speech:
+    """An agent may flush a pause by itself. That is silence on purpose, so it gets its length and no warning."""
+    pause_seconds = sum(pause or 0 for _, pause in split_at_pauses(text))
+    seconds = duration or pause_seconds or SECONDS
     samples = np.zeros(round(seconds * tts.sample_rate), np.float32)
-    return Speech(samples, tts.sample_rate, seed=0, model=tts.model, timings={}, segments=[], warnings=[WARNING])
+    warnings = [] if pause_seconds else [WARNING]
+    return Speech(samples, tts.sample_rate, seed=0, model=tts.model, timings={}, segments=[], warnings=warnings)
