@@ -12,7 +12,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [*sorted(ROOT.glob("*.md")), ROOT / "training" / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 # These pages' examples need a server, a download or the samples, so the tests of their subjects run them.
-ELSEWHERE = ("README.zh.md", "accelerate.md", "batch.md", "controls.md", "server.md", "words.md")
+ELSEWHERE = ("README.zh.md", "accelerate.md", "batch.md", "controls.md", "demo.md", "server.md", "words.md")
 
 
 def examples(page):

@@ -1,5 +1,7 @@
 """Upstream's `/gen_single`, through the real gradio_client."""
 
+import shutil
+
 import httpx
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from gradio_client import Client, handle_file
 from gradio_client.exceptions import AppError
 
 from tests.demo.conftest import GRADIO_NOISE, AsExpressive, served
+from tests.test_docs import ROOT, examples
 from ttsaccel import IndexTTS
 from ttsaccel.tts.voice_cache import BUILT_IN
 
@@ -38,12 +41,15 @@ SOURCES = {
 }
 
 
+@pytest.fixture(autouse=True)
+def no_telemetry(monkeypatch):
+    """The client's would go to the hub, whatever `analytics_enabled` says."""
+    monkeypatch.setenv("GRADIO_ANALYTICS_ENABLED", "False")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY", True)
+
+
 def connect(address, folder):
-    """The client's telemetry is off: it would go to the hub, whatever `analytics_enabled` says."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("GRADIO_ANALYTICS_ENABLED", "False")
-        patch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY", True)
-        return Client(address, verbose=False, analytics_enabled=False, download_files=folder)
+    return Client(address, verbose=False, analytics_enabled=False, download_files=folder)
 
 
 @pytest.fixture
@@ -67,6 +73,16 @@ def expressive(tts, tmp_path):
         client = connect(address, tmp_path)
         yield client, calls
         client.close()
+
+
+def test_the_example_in_the_docs(site, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(BUILT_IN["alto"], "me.wav")
+    [example] = examples(ROOT / "docs" / "demo.md")
+    names = {}
+    exec(example.replace("http://127.0.0.1:7860", site), names)
+    names["client"].close()
+    assert soundfile.info(names["result"]["value"]).duration > 0.5
 
 
 def parameters(client):

@@ -55,6 +55,7 @@ def test_from_upload_to_playable_audio(visit, site, tts, tmp_path):
     expect(page.locator(".banner")).to_contain_text("ttsaccel download 2.5")
     expect(page.get_by_label("Language")).to_have_count(0)
     expect(page.get_by_text("Emotion")).to_have_count(0)
+    assert contrast_with_white(page.locator("#clip .or")) >= 4.5
     upload(page, clip.name, clip.read_bytes())
     write(page, TEXT, "It cost twelve dollars fifty cents.")
     page.evaluate(LISTEN)
@@ -65,7 +66,7 @@ def test_from_upload_to_playable_audio(visit, site, tts, tmp_path):
     np.testing.assert_allclose(json.loads(page.evaluate("JSON.stringify(heard)")), audio, atol=1e-4)
     assert page.locator(".spectrogram img").evaluate("image => image.naturalWidth") > 100
     expect(page.locator("#figures .stages")).to_contain_text("Decoding")
-    for small_print in ("#speech time", "#speech .playback", ".min_value", "#clip .or", ".facts dt"):
+    for small_print in ("#speech time", "#speech .playback", ".min_value", ".facts dt"):
         assert contrast_with_white(page.locator(small_print).first) >= 4.5, small_print
     replay(page)
 
