@@ -50,14 +50,16 @@ def test_speak_gives_what_the_library_does(comfy, nano, tts):
 
 
 @pytest.mark.parametrize("wanted", [1, 1e30])
-def test_the_model_leaves_when_memory_is_asked_for_and_returns(comfy, nano, wanted):
+def test_the_model_leaves_when_memory_is_asked_for_and_returns(comfy, nano, wanted, monkeypatch):
     assert nano.loaded_size() == 0
     before, _ = comfy.run("Speak", model=nano, text="Hi.")
     family = weakref.ref(nano.tts().family)
     assert nano.tts().family is family()
     assert nano.loaded_size() > 0
+    alive_at_release = []
+    monkeypatch.setattr("ttsaccel.util.heap.release_freed_memory", lambda: alive_at_release.append(family()))
     comfy.free_memory(wanted)
-    assert family() is None
+    assert alive_at_release == [None]  # freed, and then returned to the system
     assert nano.loaded_size() == 0
     after, _ = comfy.run("Speak", model=nano, text="Hi.")
     np.testing.assert_array_equal(samples(after), samples(before))
@@ -149,8 +151,19 @@ def test_bad_inputs_are_named(comfy, nano):
         comfy.run("Speak", model=nano, text="Hi.", voice={"waveform": torch.ones(2, 1, 9), "sample_rate": 8000})
     with pytest.raises(InputError, match=r"needs IndexTTS 2 or 2\.5"):
         comfy.run("Speak", model=nano, text="Hi.", emotion=comfy.run("EmotionFromVector", sad=1)[0])
-    with pytest.raises(InputError, match=r"subtitles\.srt"):
+    with pytest.raises(InputError, match=r"have no times.*use Speak"):
         comfy.run("SpeakSubtitles", model=nano, subtitles="No times here.")
+
+
+def test_advice_is_about_the_node_and_names_no_flag(comfy, nano, monkeypatch):
+    notes = []
+    monkeypatch.setattr("ttsaccel.util.request_warnings.show", notes.append)
+    inputs = {"model": nano, "captions": "off"}
+    comfy.run("SpeakSubtitles", subtitles="WEBVTT\n\n00:01.000 --> 00:03.000\n<v Ann>Yes.", **inputs)
+    assert notes == ["line 3: Speaker 'Ann' has the default voice."]
+    with pytest.raises(InputError, match="Remove the tag") as refusal:
+        comfy.run("SpeakSubtitles", subtitles=SRT.replace("Good", "[voice:eve] Good"), **inputs)
+    assert "--" not in str(refusal.value)
 
 
 def test_the_loader_offers_every_precision(comfy):

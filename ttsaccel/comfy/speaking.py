@@ -14,17 +14,24 @@ from comfy import model_management
 from comfy.utils import ProgressBar
 from scipy.io import wavfile
 
-from ttsaccel.batch import render
+from ttsaccel.batch.job import Job
+from ttsaccel.batch.rows import Problems, listed
 from ttsaccel.errors import InputError, SynthesisError
 from ttsaccel.options import SPECS
 from ttsaccel.tts import captions
 from ttsaccel.tts.indextts import IndexTTS
 from ttsaccel.util import request_warnings
+from ttsaccel.util.advice import Advice, Advised
 from ttsaccel.util.cancellation import interruptible
 
 Audio = Mapping[str, Any]  # "waveform", [batch, channels, samples], and "sample_rate"
 
 MOST_FAILURES_SHOWN = 5
+# In place of the renderer's advice, which names flags. Its other advice is of no use here.
+ADVICE = {
+    Advice.ADD_VOICE: "Remove the tag, or name a built-in voice.",
+    Advice.PICK_LANGUAGE: "Set language to pick one.",
+}
 
 
 def samples_of(audio: Audio, name: str) -> tuple[np.ndarray, int]:
@@ -77,6 +84,9 @@ def speak_subtitles(
     tts: IndexTTS, subtitles: str, voice: Audio | None, caption_format: str | None, options: dict[str, Any]
 ) -> tuple[Audio, str | None]:
     """As `speak_text`, for the text of an SRT, VTT or ASS file. `options` may hold settings of `render` too."""
+    is_ass = "[events]" in subtitles.lower()
+    if not is_ass and "->" not in subtitles:
+        raise InputError("The subtitles have no times, like 00:00:01,000 --> 00:00:03,400. For plain text, use Speak.")
     settings = {(SPECS[name].alias or name) if name in SPECS else name: value for name, value in options.items()}
     if caption_format:
         settings[caption_format] = True
@@ -85,7 +95,7 @@ def speak_subtitles(
 
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        file = folder / ("subtitles.ass" if "[events]" in subtitles.lower() else "subtitles.srt")
+        file = folder / ("subtitles.ass" if is_ass else "subtitles.srt")
         file.write_bytes(subtitles.encode("utf-8", "replace"))
         if voice is not None:
             settings["voice"] = saved_clip(voice, "voice", folder)
@@ -93,18 +103,31 @@ def speak_subtitles(
             settings["emotion_audio"] = saved_clip(settings["emotion_audio"], "emotion's audio", folder)
         track = folder / "track.wav"
         with progress_and_interrupt() as progress:
-            report = render(file, tts=tts, root=folder, progress=progress, output=track, takes=takes, **settings)
+            try:
+                job = Job(file, settings | {"output": track, "takes": takes}, tts, folder)
+            except Problems as problems:
+                raise InputError(problems.worded(for_node)) from None
+            report = job.run(progress)
 
         if report.failures:
             causes = [f"{row.where}: {row.error}" for row in report.failures[:MOST_FAILURES_SHOWN]]
             raise SynthesisError("\n".join([f"{len(report.failures)} of {len(report.rows)} lines failed.", *causes]))
         row_warnings = [f"{row.where}: {warning}" for row in report.rows for warning in row.warnings]
-        for message in [*report.notes, *row_warnings]:
+        for message in [*listed(job.plan.diagnostics.notes, for_node), *row_warnings]:
             request_warnings.show(message)
         audio = audio_of(*soundfile.read(track, dtype="float32"))
         if caption_format is None:
             return audio, None
         return audio, track.with_suffix(f".{caption_format}").read_text("utf-8")
+
+
+def for_node(problem: str | Exception) -> str:
+    """Word one of the renderer's messages or errors with the node's advice."""
+    message = str(problem)
+    if not isinstance(message, Advised):
+        return message
+    parts = [message.fact, ADVICE.get(message.advice), message.details]
+    return " ".join(filter(None, parts))
 
 
 def saved_clip(audio: Audio, name: str, folder: Path) -> Path:
