@@ -88,6 +88,15 @@ def test_a_voice_s_options_serve_a_client_that_sends_only_its_name(tts, tmp_path
         assert len(client.say(voice="Sad", duration=1).content) == 48000
 
 
+def test_a_built_in_voice_takes_the_options_of_its_name(tts, tmp_path, deep):
+    (tmp_path / "Onyx.json").write_text('{"speed": 2}')
+    (tmp_path / "alto.json").mkdir()
+    with in_thread(tts, tmp_path) as client:
+        same_sound(client.say(voice="onyx").content, tts.infer("Hello.", "baritone", seed=1, speed=2))
+        same_sound(client.say(voice="baritone").content, deep)
+        refused(client.say(voice="alto"), 400, "alto.json cannot be read")
+
+
 SAD = {"emo_text": "Sad.", "emo_alpha": 0.5, "speed": 1.2, "flow_steps": 30}
 
 

@@ -87,16 +87,19 @@ def read_clip(name: str, paths: list[Path]) -> NamedVoice:
         if path.stat().st_size > saved.LARGEST:
             raise InputError(f"{path.name} is over {saved.LARGEST >> 20} MiB. Some 15 s of speech is enough.")
         source = saved.load(path) if saved.is_saved_voice(path) else path.read_bytes()
-        return NamedVoice(source, clip_options(path))
+        return NamedVoice(source, options_in(path.parent, path.stem))
     except OSError as error:
         raise InputError(f"The files of voice {name!r} cannot be read: {error.strerror}.") from error
 
 
-def clip_options(clip: Path) -> Keywords:
-    """Read the default options in the JSON file that has a clip's name, if there is one."""
-    for path in clip.parent.glob("*.[jJ][sS][oO][nN]"):
-        if folded(path.stem) == folded(clip.stem):
-            return read_voice_options(path.read_bytes(), path.name)
+def options_in(folder: Path, name: str) -> Keywords:
+    """Read the default options in the JSON file that has a voice's name, if there is one."""
+    for path in folder.glob("*.[jJ][sS][oO][nN]"):
+        if folded(path.stem) == folded(name):
+            try:
+                return read_voice_options(path.read_bytes(), path.name)
+            except OSError as error:
+                raise InputError(f"{path.name} cannot be read: {error.strerror}.") from error
     return {}
 
 
@@ -152,7 +155,7 @@ class Store:
         if folded(name) in clips:
             return read_clip(name, clips[folded(name)])
         if folded(name) in STOCK:
-            return NamedVoice(STOCK[folded(name)], {})
+            return NamedVoice(STOCK[folded(name)], options_in(self.folder, name))
         raise unknown_voice(400, name, param)
 
     def check_new(self, name: str) -> None:
