@@ -12,6 +12,7 @@ from starlette.requests import HTTPConnection
 
 from tests.demo.browsing import button, overflows, press, write
 from tests.demo.conftest import GRADIO_NOISE, AsExpressive, served
+from tests.demo.test_speak_tab import contrast_with_white
 from ttsaccel.demo import language
 from ttsaccel.demo.batch_tab import form
 from ttsaccel.tts.voice_cache import BUILT_IN
@@ -140,3 +141,19 @@ def test_a_chinese_browser_gets_chinese_and_the_switch_loses_nothing(visit, site
     expect(page.get_by_label("baritone")).to_be_checked()
     expect(button(page, "中文")).to_be_visible()
     assert not overflows(page)
+
+
+@pytest.mark.slow
+@GRADIO_NOISE
+@pytest.mark.parametrize("locale", ["zh-CN"])
+def test_hints_and_the_chosen_language_can_be_read(visit, tts):
+    with served(AsExpressive(tts)) as address:
+        page = visit(address)
+        page.set_viewport_size({"width": 1100, "height": 900})
+        assert contrast_with_white(page.get_by_text("“快速”会减少")) >= 4.5
+        chosen = page.get_by_label("语言")
+        expect(chosen).to_have_value("自动识别")
+        text_width = 4 * chosen.evaluate("input => parseFloat(getComputedStyle(input).fontSize)")
+        arrow = chosen.locator("..").locator(".dropdown-arrow")
+        assert chosen.bounding_box()["x"] + text_width <= arrow.bounding_box()["x"]
+        page.close()

@@ -68,8 +68,8 @@ def delivery_inputs(tts: IndexTTS, quality: str) -> Inputs:
     with gr.Row():
         if len(tts.languages) > 1:
             choices = [(label("Detect"), DETECT), *((label(LANGUAGES.get(code, code)), code) for code in tts.languages)]
-            inputs["lang"] = gr.Dropdown(choices, value=DETECT, label=label("Language"), min_width=130)
-        inputs["speed"] = option_slider("speed", label=label("Speed"), scale=2, min_width=200)
+            inputs["lang"] = gr.Dropdown(choices, value=DETECT, label=label("Language"), min_width=150)
+        inputs["speed"] = option_slider("speed", label=label("Speed"), scale=2, min_width=190)
         # Text, because a browser's numbers would round a large seed.
         inputs["seed"] = gr.Textbox(label=label("Seed"), placeholder=label("Random"), max_lines=1, min_width=130)
     if "emo_vector" in tts.keywords:

@@ -26,7 +26,8 @@ def theme() -> gr.themes.Base:
     """With the system's fonts, so that none is fetched."""
     sans = [gr.themes.Font(name) for name in ("system-ui", "sans-serif")]
     mono = [gr.themes.Font(name) for name in ("ui-monospace", "Consolas", "monospace")]
-    return gr.themes.Default(primary_hue="indigo", neutral_hue="slate", radius_size="lg", font=sans, font_mono=mono)
+    plain = gr.themes.Default(primary_hue="indigo", neutral_hue="slate", radius_size="lg", font=sans, font_mono=mono)
+    return plain.set(block_info_text_color="*neutral_500")  # Gradio's grey for hints is too faint to read
 
 
 def build(
