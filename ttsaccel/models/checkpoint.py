@@ -119,7 +119,19 @@ def diagnose(path: Path, error: Exception) -> Error:
         return MissingError(
             f"{path} uses a pickle protocol that cannot be loaded safely. Save it with torch's default."
         )
+    if "not in the zipfile format" in message and is_in_old_format(path):
+        return MissingError(
+            f"{path} is in torch's format from before 1.6, which torch {torch.__version__} cannot load safely. "
+            "With torch 2.13, load it and save it again."
+        )
     return MissingError(f"{path} is truncated or damaged. {REMEDY}")
+
+
+def is_in_old_format(path: Path) -> bool:
+    """New versions of torch say this of any file that is no zip, so look for the number that opens such a file."""
+    opening = pickle.dumps(torch.serialization.MAGIC_NUMBER, protocol=2)
+    with path.open("rb") as file:
+        return file.read(len(opening)) == opening
 
 
 def flatten(content: Mapping[Any, Any], prefix: str = "") -> dict[str, Tensor]:

@@ -2,6 +2,7 @@
 
 import errno
 import hashlib
+import pickle
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
@@ -28,6 +29,15 @@ def save(tmp_path):
     return write
 
 
+def torch_loads_safely(path):
+    """torch 2.16 has no safe way to load its old format."""
+    try:
+        torch.load(path, weights_only=True)
+    except pickle.UnpicklingError:
+        return False
+    return True
+
+
 @pytest.mark.parametrize(
     "content",
     [
@@ -43,6 +53,11 @@ def save(tmp_path):
 )
 @pytest.mark.parametrize("zipped", [True, False])
 def test_the_same_weights_have_the_same_fingerprint(save, content, zipped):
+    if not torch_loads_safely(save(WEIGHTS, _use_new_zipfile_serialization=zipped)):
+        assert not zipped
+        with pytest.raises(MissingError, match=r"format from before 1\.6.*save it again"):
+            Checkpoint(save(content, _use_new_zipfile_serialization=False))
+        return
     file = Checkpoint(save(content, _use_new_zipfile_serialization=zipped))
     assert file.fingerprint("") == FINGERPRINT
     assert not file.get(f"{NAME}.weight", 2, 3).requires_grad
