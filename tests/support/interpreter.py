@@ -66,6 +66,11 @@ def tighten():
         bits = np.ascontiguousarray(source.data, np.float32).view(np.uint32)
         return TensorHandle(((bits + 0x7FFF + ((bits >> 16) & 1)) >> 16).astype(np.uint16), tl.bfloat16)
 
+    @wrap(InterpreterBuilder, "binary_op")
+    def compare(original, *args):  # it gives a comparison its operands' type, which Triton 3.9 then refuses as a mask
+        result = original(*args)
+        return TensorHandle(result.data, tl.int1) if result.data.dtype == bool else result
+
     @wrap(InterpreterBuilder, "create_dot")
     def dot(original, self, a, b, *rest):
         return original(self, widen(a), widen(b), *rest)
