@@ -12,7 +12,7 @@ from tests.demo.conftest import GRADIO_NOISE, served
 from tests.models.indextts import folders
 from tests.models.indextts.test_stopping import after_flow_step
 from ttsaccel import IndexTTS
-from ttsaccel.demo.batch_tab.jobs import BrowserJob
+from ttsaccel.demo.batch_tab.runner import JobRunner
 from ttsaccel.demo.tasks import PageTasks
 from ttsaccel.tts.voice_cache import BUILT_IN
 
@@ -131,4 +131,4 @@ def test_stop_ends_a_render_within_a_flow_step(visit, address, calls, clip, monk
     open_batch_tab(page)
     attach(page, "file", "rows.csv", "text,voice,max_mel_tokens\nYes.,short.wav,8\n")
     attach(page, "named", clip.name, clip.read_bytes())
-    assert len(stop_in_first_step(BrowserJob, "Render", "#stop-render", "#progress")) == 1
+    assert len(stop_in_first_step(JobRunner, "Render", "#stop-render", "#progress")) == 1
