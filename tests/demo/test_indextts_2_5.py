@@ -94,6 +94,8 @@ def test_the_controls(visit, address, calls):
 def test_an_example_s_language_lasts_until_its_text_is_replaced(visit, address):
     page = visit(address)
     language = page.get_by_label("Language")
+    button(page, "A pause").click()
+    expect(page.locator("#spoken")).to_contain_text(re.compile("winner", re.IGNORECASE))
     button(page, "Spanish").click()
     expect(page.locator("#spoken")).to_contain_text(re.compile("veinte", re.IGNORECASE))
     write(page, "Buenos días. Son 2.", re.compile(r"Son dos\.", re.IGNORECASE))

@@ -144,7 +144,7 @@ def connect_examples(examples: dict[gr.Button, tuple[str, str]], inputs: Inputs)
             button.click(None, None, lang, js=f"() => {{ ttsaccel.keep('example', {quoted}); return {choice!r}; }}")
     if lang is not None:
         detect = f"text => ttsaccel.replacesExample(text) ? {controls.DETECT!r} : {{__type__: 'update'}}"
-        text.input(None, text, lang, js=detect, trigger_mode="always_last")
+        text.change(None, text, lang, js=detect, trigger_mode="always_last")  # `input` misses text that is not typed
         lang.select(None, js="() => { ttsaccel.keep('example', null); }")
 
 
