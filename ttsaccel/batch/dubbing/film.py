@@ -1,5 +1,6 @@
 """Reads a film from end to end before any work is done on it, to find its length and any damage."""
 
+import struct
 from collections import defaultdict
 from dataclasses import dataclass
 from datetime import timedelta
@@ -71,10 +72,13 @@ def scan(container: Any, frame_times: times.FrameTimes | None) -> dict[int, Stre
     found = defaultdict[int, StreamScan](StreamScan)
     sound = main_sound(container)
     picture = picture_of(container)
+    is_mp4 = "mp4" in container.format.name
     for packet in times.repaired(container, frame_times):
         stream = found[packet.stream.index]
         tick = float(packet.time_base)
         seconds = (packet.duration or 0) * tick
+        if packet.stream is sound and is_mp4:
+            seconds -= end_padding(packet)
         if not packet.is_discard:
             stream.add(packet.pts * tick, seconds)
         if packet.stream is picture and picture.codec_context is None:
@@ -84,6 +88,14 @@ def scan(container: Any, frame_times: times.FrameTimes | None) -> dict[int, Stre
     if picture and picture.codec_context is not None and not found[picture.index].plays:
         found[picture.index].plays = bool(picture.codec_context.decode(None))  # a decoder holds back a few frames
     return found
+
+
+def end_padding(packet: Any) -> float:
+    """The seconds of a sound's packet that are not played. From FFmpeg 9, an MP4's last one counts them as length."""
+    if not packet.has_sidedata("skip_samples"):
+        return 0
+    _, at_end = struct.unpack_from("<II", packet.get_sidedata("skip_samples"))
+    return at_end / packet.stream.codec_context.sample_rate
 
 
 def damage_of(sound: StreamScan | None, picture: StreamScan | None) -> str | None:
