@@ -9,7 +9,6 @@ from comfy.model_patcher import ModelPatcher
 from ttsaccel.models import loader
 from ttsaccel.tts.indextts import IndexTTS
 from ttsaccel.tts.reloading import ReloadingModel
-from ttsaccel.util import heap
 
 # The room that ComfyUI is asked to make before a load. These are estimates, to which it adds a margin of its own.
 ROOM = {"nano": 1 << 28, "1.5": 3 << 30, "2": 5 << 30, "2.5": 5 << 30}
@@ -62,5 +61,4 @@ class ManagedModel(ModelPatcher):
     def detach(self, unpatch_all: bool = True) -> torch.nn.Module:
         if unpatch_all:  # it is false when ComfyUI only moves a loaded model to the front of its list
             self.reloading.unload()
-            heap.release_freed_memory()
         return self.model

@@ -34,7 +34,7 @@ from ttsaccel.tts.utterance import Utterance, stage_errors
 from ttsaccel.tts.validation import check_order, source_file
 from ttsaccel.tts.voice import Voice
 from ttsaccel.tts.voice_cache import Source, VoiceCache, open_voice, resolve_voice
-from ttsaccel.util import checks, request_warnings
+from ttsaccel.util import checks, heap, request_warnings
 from ttsaccel.util.files import PathLike
 
 logger = logging.getLogger(__name__)
@@ -137,6 +137,7 @@ class IndexTTS(Planner):
         with CAPTURING:  # freeing device memory would spoil another model's graph capture
             gc.collect()
             torch.cuda.empty_cache()
+        heap.release_freed_memory()
 
     def __enter__(self) -> Self:
         return self
