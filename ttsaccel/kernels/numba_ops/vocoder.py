@@ -75,6 +75,7 @@ def double_rate(doubled: Array, x: Array, snake: Array, channel: int, first: int
     frequency = vec.load(snake[FREQUENCY], channel)
     gain = vec.load(snake[GAIN], channel)
     up = snake[UP]
+    zero = vec.full(0)  # of two products in a sum either may be fused, and each copy of an unrolled loop may choose
     taps = (up[0], up[1], up[2], up[3], up[4], up[5], up[6], up[7], up[8], up[9], up[10], up[11])
     x1 = vec.load(x[min(max(first - 2, 0), last)], channel)
     x2 = vec.load(x[min(max(first - 1, 0), last)], channel)
@@ -88,8 +89,8 @@ def double_rate(doubled: Array, x: Array, snake: Array, channel: int, first: int
         x3 = x4
         x4 = x5
         x5 = vec.load(x[min(first + i + 3, last)], channel)
-        odd = x0 * taps[10] + x1 * taps[8] + x2 * taps[6] + x3 * taps[4] + x4 * taps[2] + x5 * taps[0]
-        even = x0 * taps[11] + x1 * taps[9] + x2 * taps[7] + x3 * taps[5] + x4 * taps[3] + x5 * taps[1]
+        odd = zero + x0 * taps[10] + x1 * taps[8] + x2 * taps[6] + x3 * taps[4] + x4 * taps[2] + x5 * taps[0]
+        even = zero + x0 * taps[11] + x1 * taps[9] + x2 * taps[7] + x3 * taps[5] + x4 * taps[3] + x5 * taps[1]
         vec.store(doubled, 2 * i * LANES, odd + gain * vec.sine_squared(odd * frequency))
         vec.store(doubled, (2 * i + 1) * LANES, even + gain * vec.sine_squared(even * frequency))
 
@@ -118,8 +119,8 @@ def activate(
         for i in range(end, 2 * (count + shared_pairs)):
             vec.store(doubled[i], 0, vec.load(doubled[end - 1], 0))
         for frame in range(count):
-            total = vec.load(doubled, 2 * frame * LANES) * down[0]
-            for tap in range(1, TAPS):
+            total = vec.full(0)
+            for tap in range(TAPS):
                 total += vec.load(doubled, (2 * frame + tap) * LANES) * down[tap]
             vec.store(scratch.activated[frame], channel, total)
 
