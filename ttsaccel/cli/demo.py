@@ -10,6 +10,7 @@ import typer
 from typer import Option
 
 from ttsaccel.cli import shared
+from ttsaccel.options import QUALITIES
 from ttsaccel.util import checks, extras
 
 
@@ -27,15 +28,14 @@ def demo(
     glossary: shared.Glossary = None,
 ) -> None:
     """Try the model in a web page."""
+    checks.one_of("--quality", quality, QUALITIES)
     extras.need("demo", "The demo")
 
     from ttsaccel.demo import hosting
     from ttsaccel.models import loader
-    from ttsaccel.options import QUALITIES
     from ttsaccel.text.glossary import read_glossary
     from ttsaccel.tts.indextts import IndexTTS
 
-    checks.one_of("--quality", quality, QUALITIES)
     terms = read_glossary(glossary)
 
     def baseline() -> IndexTTS:
