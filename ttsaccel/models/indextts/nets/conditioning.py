@@ -1,10 +1,11 @@
 """The conformer and perceiver that turn a clip's features into a few vectors."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ttsaccel.models.indextts.nets.any_length import AnyLengthConv2d
 from ttsaccel.models.indextts.nets.layers import Conv, MixedLinear, attend, parameter
 
 CONFORMER_NAMES = [
@@ -16,7 +17,7 @@ CONFORMER_NAMES = [
     (r"\.(pointwise|depthwise|norm\.)", r".conv_module.\1"),
 ]
 PERCEIVER_NAMES = [(r"\.to_", ".0.to_"), (r"\.up\.", ".1.0."), (r"\.down\.", ".1.2."), ("^gain", "norm.gamma")]
-SUBSAMPLED_AT_ONCE = 64  # frames, each of which is 1 MB at full size
+SUBSAMPLED_AT_ONCE = 24  # frames, of 1 MB each at full size. From 32 MB, glibc would map fresh pages each time
 PERCEIVER_HEAD_SIZE = 64
 
 
@@ -68,12 +69,25 @@ class ConformerLayer(nn.Module):
         return self.pointwise_conv2(F.silu(self.norm(mixed)))
 
 
+class Subsampler(nn.Conv2d):
+    """[frames, features] to [frames / 2, width, features / 2]. As products, it writes that order with no copy."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__(1, width, 3, 2)
+
+    def forward(self, input: Tensor) -> Tensor:
+        windows = input.unfold(0, 3, 2).unfold(1, 3, 2)
+        taps = windows.flatten(2).mT  # [frames / 2, 9, features / 2]
+        weight = self.weight.flatten(1).expand(len(taps), -1, -1)
+        return torch.baddbmm(cast(Tensor, self.bias)[:, None], weight, taps)
+
+
 class Conformer(nn.Module):
     """[1, frames, features] to [1, frames / 2, width]."""
 
     def __init__(self, features: int, width: int, heads: int, inner: int, depth: int) -> None:
         super().__init__()
-        self.subsample = AnyLengthConv2d(1, width, 3, 2)
+        self.subsample = Subsampler(width)
         self.merge = MixedLinear(width * ((features - 1) // 2), width)
         self.positions = parameter(1, 5000, width)  # the stored table: it is a rounded sinusoid
         self.encoders = nn.ModuleList(ConformerLayer(width, heads, inner) for _ in range(depth))
@@ -83,8 +97,8 @@ class Conformer(nn.Module):
         step = 2 * SUBSAMPLED_AT_ONCE
         parts = []
         for start in range(0, x.shape[1] - 2, step):
-            planes = self.subsample(x[:, None, start : start + step + 1]).relu_()  # [1, width, frames, features]
-            parts.append(self.merge(planes.transpose(1, 2).flatten(2)))
+            planes = self.subsample(x[0, start : start + step + 1]).relu_()
+            parts.append(self.merge(planes.flatten(1)[None]))
         x = torch.cat(parts, 1)
         x = x * x.shape[2] ** 0.5
         for layer in self.encoders:

@@ -10,7 +10,7 @@ from ttsaccel.kernels.numba_ops.threads import together
 from ttsaccel.models.indextts.nets.layers import check_close
 
 DEEPEST = 4096  # inputs in one product. Their sum must fit an int32, so more would leave each fewer bits
-SPAN = 208  # frames. Each span reads all the weights, which are too many for the cache
+SPAN = 52  # frames. At the greatest depth their quantised rows then stay in the L2 cache
 TRIAL_ROWS = 3
 TRIAL_BOUND = 0.01  # far above what rounding costs, and far below what a wrong kernel does
 
