@@ -99,3 +99,12 @@ def test_decoding_adds_to_a_chunk_s_cost_unless_it_runs_beside_the_render(overla
         pace.add_codes(100)
     pace.add_render(work=10, seconds=1)
     assert pace.cost(codes=100, work=20) == pytest.approx(cost)
+
+
+@pytest.mark.parametrize(("overlaps", "cost"), [(False, 1), (True, 3)])
+def test_a_render_that_shared_a_cpu_with_the_engine_does_not_count_decoding_twice(overlaps, cost):
+    pace = Pace(overlaps, lambda: 0)
+    pace.add_codes(1)
+    pace.add_render(work=10, seconds=1)  # the engine rests for the first
+    pace.add_render(work=10, seconds=3)
+    assert pace.cost(codes=1, work=10) == pytest.approx(cost)

@@ -58,7 +58,10 @@ class Pace:
 
     def add_render(self, work: float, seconds: float) -> None:
         """Count a render, whose `work` is in the unit of `Family.part_work`."""
-        self._seconds_per_work = seconds / work
+        seconds_per_work = seconds / work
+        if not self._overlaps:  # the engine took turns with all renders but the first, and `cost` counts it apart
+            seconds_per_work = min(seconds_per_work, self._seconds_per_work)
+        self._seconds_per_work = seconds_per_work
 
     def cost(self, codes: int, work: float) -> float:
         """Return the seconds that a chunk will take to decode and render."""
