@@ -24,5 +24,5 @@ def need(extra: str, purpose: str) -> None:
     """
     missing = [name for name in MODULES[extra] if importlib.util.find_spec(name) is None]
     if missing:
-        command = f'pip install ".[{extra}]"'
+        command = f'pip install -c constraints.txt ".[{extra}]"'
         raise UnavailableError(f"{purpose} needs {', '.join(missing)}. In ttsaccel's folder, run: {command}")

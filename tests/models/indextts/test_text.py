@@ -183,7 +183,7 @@ def test_spanish_numbers_are_spanish_and_a_typed_token_is_text():
 def test_japanese_names_its_extra(monkeypatch):
     text.tagger.cache_clear()
     monkeypatch.setitem(sys.modules, "fugashi", None)
-    with pytest.raises(UnavailableError, match=r'pip install ".\[ja\]"'):
+    with pytest.raises(UnavailableError, match=r'pip install -c constraints.txt ".\[ja\]"'):
         pieces("2.5", "こんにちは")
 
 
