@@ -207,6 +207,7 @@ RULES = [
     Rule(rf"({NUMBER})(?:″|[\"”](?= {IN_INCHES}s?\b))", r"\1in", '″"”'),
     Rule(rf"({FRACTION})[\"”″](?= [a-z])", r"\1in", needs="/"),
     Rule(r"(?<![\w.])(\d\d?) ?h ?(\d\d?) ?m(?:in)?\b", r"\1 hr \2 min"),
+    Rule(rf"(?<![\w/.])(?<!\d )(1/[1-9]\d{{0,3}})(?:th | ?)(?:s|secs?)\b{INNER_DOT}", r"\1 of a second", needs="/"),
     Rule(r"(?<![\w.,])([1-9]\d?)p\b(?!\.\w)", r"\1 pence"),
     Rule(r"(?<![\w.])(\d\.\d) ?A\b(?! [a-z])", r"\1 amps", needs="A"),
     Rule(r"(?<=\dV)(?:,? |/)([2-9]|\d\d) ?A\b", r" \1 amps", needs="V"),

@@ -262,6 +262,7 @@ RULES = [
     Rule(rf"{START}(?P<year>{YEAR})-(?P<month>0[1-9]|1[0-2]){END}", read_month, needs="-"),
     Rule(r"(?<=\d) ?[-–—] ?(?=present\b)|(?<=0s)[-–](?='?\d)", " to ", needs="-–—"),
     Rule(rf"(?:(?<!\w)['’‘])?{START}(?P<value>[1-9]\d{{0,2}}0)['’]?s\b", read_decade),
+    Rule(r"\b[Qq]tr\.?(?= ?[1-4]\b)", "quarter"),
     Rule(r"(?<=\bin )0[1-9](?![\w/-]|[.,:]\d)", lambda match: words.two_digits(match[0])),
     Rule(r"(?<![\w'’‘])['’‘](\d\d)(?![\w'’]|[.,:]\d)", lambda match: words.two_digits(match[1]), needs="'’‘"),
 ]

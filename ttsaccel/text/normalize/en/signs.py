@@ -45,6 +45,11 @@ AMOUNT_START = r"(?:[$£€¥₹] ?)?\.?\d"
 # What may stand between the first number of a range and its dash: 5%-8%, 9am-5pm, $5k-$8k, 2 kg-5 kg.
 RANGE_SUFFIX = rf"(?: ?(?:[%€$£]|[AaPp]\.?[Mm]\.?|million|billion|{any_of(UNITS.keys() - {'in'})})|[kKMB]|st|nd|rd|th)"
 
+# Only lengths are multiplied with "by". Before these units, an x counts doses or packs: 2 x 500mg.
+PACK_UNIT = any_of(
+    spelling for spelling, name in UNITS.items() if name.endswith(("gram", "liter", "ounce", "pound", "byte", "spoon"))
+)
+
 
 def read_power(match: Match) -> str:
     """Read an exponent. After a word it is a note's mark, and after a unit it belongs to that unit."""
@@ -102,6 +107,17 @@ def read_dash_between_numbers(match: Match) -> str:
     return f"{written} to "
 
 
+def read_record(match: Match) -> str:
+    """Read wins and losses: "a 12-4 record" is "twelve and four"."""
+    is_record = followed_by(r" (?:record\b(?! (?:win|victory|defeat|loss))|with an? [\d.]+ ERA\b)", match)
+    return f"{match[1]} and {match[2]}" if is_record else match[0]
+
+
+def read_raised_dot(match: Match) -> str:
+    """Read 2 · 3 as a product. The same dot parts the items of a line, as in "May 2 · 3 min read"."""
+    return match[0] if preceded_by(rf"{CALENDAR_NAME}\.? (?:\d+, )?\d+", match) else " times "
+
+
 def read_arc(match: Match) -> str:
     """Read what follows the degrees of 41°46' N."""
     spoken = ""
@@ -148,8 +164,10 @@ AROUND_NUMBERS = [
     Rule(rf"{ARC}(?: ?(?P<point>[NSEW])\b)?", read_arc, needs="°"),
     Rule(r"(?<=\d°) ?([NSEW])\b", lambda match: f" {COMPASS_POINTS[match[1]]}", needs="°"),
     Rule(r"(?<![\w.)\]\"'”’!?])\.(?=\d)", "0."),
+    Rule(r"(?<![\w.,:/-])(\d{1,3})[-–](\d{1,3})\b", read_record, needs="-–"),
+    Rule(r"(?<=\d) [·⋅] (?=\d{1,9}(?: [·⋅=]| is\b|[,.?)]|$))", read_raised_dot, needs="·⋅"),
     Rule(
-        rf"(?<![\d.,:/])(?P<low>\d[\d.,:/]{{0,20}}(?<=\d))(?P<suffix>{RANGE_SUFFIX}?)(?P<dash> ?[-–—~] ?)"
+        rf"(?<![\d.,/])(?<!\d:)(?P<low>\d[\d.,:/]{{0,20}}(?<=\d))(?P<suffix>{RANGE_SUFFIX}?)(?P<dash> ?[-–—~] ?)"
         rf"(?=-?{AMOUNT_START})(?!-\d(?<=--\d))",
         read_dash_between_numbers,
         needs="-–—~",
@@ -157,6 +175,7 @@ AROUND_NUMBERS = [
     Rule(rf"(?<![\w%)\]-])(?:[-–](?={AMOUNT_START})|(?P<currency>[$£€¥₹])-(?=\d))", read_minus, needs="-–"),
     Rule(rf"~ ?(?=negative |{AMOUNT_START})", "about ", needs="~"),
     Rule(rf"(?<![\w.,])(?!0x)({words.NUMBER}) ?[xX] ?(?=\d+ ?=)", r"\1 times ", needs="xX"),
+    Rule(rf"(?<![\w.,])([1-9]\d?) ?[xX] ?(?={words.NUMBER} ?{PACK_UNIT}\b)", r"\1 times ", needs="xX"),
     Rule(rf"(?<![A-Za-wyz.,])(?!0x)({words.NUMBER}(?: ?(?:[cm]?m|ft|in|[\"”]))?) ?x ?(?=\d)", r"\1 by ", needs="x"),
     Rule(rf"(?<![\w.,])({words.NUMBER})[xX]\b(?! ?[-+=])", r"\1 times", needs="xX"),
 ]

@@ -27,7 +27,7 @@ PHRASE_OPENERS = set(
     he she it we they you i his her its their our my your these those some many most all both no not
     is was were are has had have will would could can may did saw brought made after before until since""".split()
 )
-NEXT_WORDS = re.compile(r"(?: (?:to|and|or) [\d,]{1,9})?\+? ([A-Za-z-]+)(?: ([a-z]+))?")
+NEXT_WORDS = re.compile(r"(?: (?:to|and|or) [\d,]{0,8}\d)?\+? ([A-Za-z-]+)(?: ([a-z]+))?")
 
 
 def cardinal(digits: str) -> str:

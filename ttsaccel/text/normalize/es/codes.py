@@ -17,6 +17,8 @@ PHONE_CUE = (
     r"(?i:\b(?:ll[aá]m|tel[eé]f|tel\b|cont[aá]ct|escr[ií]b|whatsapp|móvil|celular|reserv|informa|número\b(?! de))\w*)"
     r"\D{0,30}"
 )
+# After this, so is a short number: "llame a la policía al 112".
+CALL_CUE = r"(?i:\bll[aá]m\w+)(?: [^\W\d]+){1,6} al "
 # Spain's nine digits, and the ten or so of the Americas.
 PHONE_NUMBER = re.compile(
     r"\+.{9,}|\(\d{2,4}\).{7,}|[6-9]\d\d ?\d{3} ?\d{3}|\d{3}(?:[ .-]\d\d){3}|\d\d[ .-]\d{3}(?:[ .-]\d\d){2}"
@@ -41,6 +43,8 @@ def is_code(match: Match) -> bool:
         return True
     if re.fullmatch(r"[89]0\d ?\d{3} ?\d{3}", written) and preceded_by(r"\bal ", match):  # a free number may be round
         return True
+    if re.fullmatch(r"[\d ]{3,}", written) and preceded_by(CALL_CUE, match) and not written.endswith("00"):
+        return not is_quantity(match)
     if not is_long or is_quantity(match):
         return False
     if preceded_by(PHONE_CUE, match):

@@ -113,7 +113,7 @@ def read_money(match: Match) -> str:
 
 def read_slash(match: Match) -> str:
     """Read the slash of a rate, as in 5元/斤."""
-    return "每" if preceded_by(r"\d[\u4e00-\u9fff]{1,4}", match) else match[0]
+    return "每" if preceded_by(r"\d ?[\u4e00-\u9fff]{1,4}", match) else match[0]
 
 
 def read_percentage(match: Match) -> str:
@@ -145,6 +145,7 @@ def read_fraction(match: Match) -> str:
 RULES = [
     Rule(ARC, read_arc, needs="°"),
     Rule(SLASHED_LIST, lambda match: match[0].replace("/", "、"), needs="/"),
+    Rule(r"(?<=[A-Z]-)(\d{1,4})/(?=\d)", r"\1、", needs="/"),  # two models, as in F-15/16
     # Two values of one thing, as in 128/256GB, and a mark, as in 4.5/5分.
     Rule(rf"(?<![\d/.])([1-9]\d{{1,3}})/(?=[1-9]\d{{1,3}} ?(?:{UNIT}|[GT]B?(?![A-Za-z])))", r"\1、", needs="/"),
     Rule(r"(?<![\d/.])(\d\d?(?:\.\d)?)/(5|10|100)分(?![钟之配给成])", r"\1分，满分\2分", needs="/"),
@@ -160,7 +161,7 @@ RULES = [
     Rule(rf"{RANGE} ?(?P<unit>{UNIT})(?:/(?P<per>{UNIT}))?", read_unit),
     Rule(r"(?<![\d.])(\d{1,3}(?:\.\d\d?)?)w(?![A-Za-z])", r"\1万", needs="w"),
     Rule(r"(?<![\d.])(\d\.\d|[1235])A(?![A-Za-z级景股游大])", r"\1安", needs="A"),
-    Rule(rf"/(?={MEASURE}|月|日|{UNIT})", read_slash, "/"),
+    Rule(rf" ?/ ?(?={MEASURE}|月|日|{UNIT})", read_slash, "/"),
     Rule(rf"(?<=每){UNIT}", lambda match: UNITS[match[0]], needs="每"),
     Rule(rf"({NUMBER}) ?([%‰])", read_percentage, "%‰"),
     Rule(r"(?<![\d/.])(?:(?P<whole>\d{1,3}) )?(?P<top>\d{1,3})/(?P<bottom>\d{1,4})(?![\d/]|\.\d)", read_fraction, "/"),

@@ -28,6 +28,8 @@ WEAK_DATE_AFTER = (
     r"|召开|出生|见|为止|的(?:会议|活动|航班|机票|车票|比赛|考试))"
 )
 EVENTS = any_of("事件 事变 政变 惨案 运动 学运 讲话 地震 大地震 特大 恐怖 晚会 大促")
+# After a name in Latin letters, these show that the number before it is a year, as in 2019 NBA总决赛.
+YEARLY_EVENTS = any_of("赛季 常规赛 季后赛 总决赛 联赛 全明星 选秀 大会 峰会 年会")
 ROUND_AMOUNTS = {str(hundreds) for hundreds in range(1000, 1900, 100)}
 # Before brackets, these say that the number inside is no year.
 QUANTITY_LABEL = r"(?:[数量额价分值率计费码号积度]|人口|价格|工资|收入|成本|海拔|[元人个])"
@@ -60,8 +62,8 @@ def read_dotted_pair(match: Match) -> str:
     """Read the day that names an event, as in 5·12地震, by digits. Newspapers also print decimals with that dot."""
     first, second = re.split("[·.]", match[0])
     is_day = len(first + second) <= 4 and is_date(int(first), int(second))
-    is_measured = followed_by(rf" ?(?:%|{words.MEASURE})", match)
-    if is_day and (followed_by(rf"[”\"」]?\w{{0,2}}{EVENTS}", match) and not is_measured):
+    is_measured = followed_by(rf" ?(?!{EVENTS})(?:%|级|{words.MEASURE})", match)
+    if is_day and followed_by(rf"[”\"」]?\w{{0,2}}{EVENTS}", match) and not is_measured:
         return words.digits(match[0])
     if is_day and "·" in match[0] and not is_measured:
         return words.digits(match[0])
@@ -139,6 +141,8 @@ def read_early_year(match: Match) -> str:
 
 def read_bare_year(match: Match) -> str:
     """Read the 2024 of 2024世界杯 by digits: so recent a number is a year unless it counts something."""
+    if followed_by(rf" ?[A-Z][A-Za-z]{{1,9}} ?{YEARLY_EVENTS}", match):
+        return words.digits(match[0])
     counts = followed_by(rf"{words.TO_MEASURE}(?:{words.MEASURE}| ?[A-Za-z°%]|[加减乘除]|等于)", match)
     if counts or match[0] == "2000" or preceded_by("[第共加减乘约为是]|(?<!\\d{4})到|[等大小]于|除以", match):
         return match[0]
@@ -176,7 +180,7 @@ RULES = [
         r"(?P<unit>年|赛季|学年|财年|届|级|款|版)",
         read_years,
     ),
-    Rule(r"(?<![\d.])(1\d{3}|20\d\d)到(1\d{3}|20\d\d)(?!\d)", read_span_of_years),
+    Rule(r"(?<![\d.])(9[0-8][1-9]|1\d{3}|20\d\d)到(1\d{3}|20\d\d)(?!\d)", read_span_of_years),
     Rule(r"(?<![\d.¥$])(?<!\d,)(?:1\d|20)\d\d(?!\d|\.\d)", read_early_year),
     Rule(r"(?<![\d.,¥$])(?:19[4-9]|20[0-4])\d(?![\d%A-Za-z]|[.,]\d)", read_bare_year),
     Rule(r"(?<![\d.])\d\d(?=年)", read_short_year, needs="年"),

@@ -97,6 +97,7 @@ RULES = [
 ]
 
 BETWEEN_NUMBERS = [
+    Rule(r"(?<=\d) ?& ?(?=\d)", "和", needs="&"),
     Rule(r"(?<=\d[万亿千])\+", "加", needs="+"),
     Rule(r"(?<=\d) ?\+ ?|\+(?=\d)", "加", needs="+"),
     Rule(
