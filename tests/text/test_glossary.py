@@ -156,12 +156,27 @@ def test_a_header_is_no_entry(tmp_path, recwarn, header):
 
 @pytest.mark.parametrize(
     ("row", "taken_for", "terms"),
-    [("Place,Sounds like", "a header", 1), ("Name,naym", "an entry", 2), ("Jargon,Plain", "an entry", 2)],
+    [
+        ("Place,Sounds like", "a header", 1),
+        ("Name,naym", "an entry", 2),
+        ("Jargon,Plain", "an entry", 2),
+        ("jargon,plain", "an entry", 2),
+        ("JARGON,PLAIN", "an entry", 2),
+        ("col1,col2", "an entry", 2),
+        ("行话,白话文", "an entry", 2),
+    ],
 )
 def test_a_first_row_that_may_be_a_header_is_named(tmp_path, row, taken_for, terms):
     (tmp_path / "terms.csv").write_text(f"{row}\nSQL,sequel\n")
     with pytest.warns(UserWarning, match=f"Line 1 .* is taken for {taken_for}"):
         assert len(read_glossary(tmp_path / "terms.csv")) == terms
+
+
+@pytest.mark.parametrize("row", ["GUI,gooey", "C++,see plus plus", "nginx,engine x", "Siobhan,Shivawn", "行,hang2"])
+def test_a_first_row_that_is_plainly_an_entry_needs_no_warning(tmp_path, recwarn, row):
+    (tmp_path / "terms.csv").write_text(f"{row}\nSQL,sequel\n", "utf-8")
+    assert len(read_glossary(tmp_path / "terms.csv")) == 2
+    assert not recwarn
 
 
 def test_terms_that_match_nothing_are_listed():

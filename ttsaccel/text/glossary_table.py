@@ -1,6 +1,7 @@
 """A glossary as a CSV or TSV table."""
 
 import csv
+import difflib
 import io
 import re
 from collections.abc import Iterator, Sequence
@@ -11,6 +12,7 @@ from ttsaccel.text.language import LANGUAGE_NAMES
 from ttsaccel.util.request_warnings import warn
 
 SAMPLED_LINES = 5  # from which the delimiter is told
+RESPELLING_LIKENESS = 0.5  # the share of letters that a term and its respelling have in common
 Row = tuple[int, list[str]]  # its line, and its cells
 
 # A header's cell names a column if it holds one of these. The reading is tried first, for "Spoken text".
@@ -67,16 +69,23 @@ def _take_header(rows: list[Row], path: Path, languages: Sequence[str]) -> tuple
     if header[1] == "reading" and cells[1].lower() not in RESPELLINGS:
         warn(f"{quoted} is taken for a header. If it is an entry, put the header `term,reading` above it.")
         return ["term", *header[1:]], rows[titles + 1 :]
-    if "term" in header or "reading" in header or _is_alone_in_capitals(cells, rows[titles + 1 :]):
+    if "term" in header or "reading" in header or not _is_plainly_an_entry(cells[0], cells[1]):
         warn(f"{quoted} is taken for an entry. If it is a header, write it as `term,reading`.")
     return plain, rows
 
 
-def _is_alone_in_capitals(cells: list[str], later_rows: list[Row]) -> bool:
-    """Whether a row's cells start with capitals, as a header's do, and no reading below it does."""
-    readings = [later[1] for _, later in later_rows if len(later) > 1]
-    is_capitalised = all(re.match("[A-Z][a-z]", cell) for cell in cells[:2])
-    return is_capitalised and bool(readings) and not any(re.match("[A-Z][a-z]", reading) for reading in readings)
+def _is_plainly_an_entry(term: str, reading: str) -> bool:
+    """Whether a row is unlike any header: it spells out an acronym or a sign, gives phones, or respells its term."""
+    is_acronym = term.isupper() and not reading.isupper()
+    has_sign = re.search(r"\w[+#&.]", term) is not None
+    gives_phones = re.search(r"\|.+>|[A-Za-z][1-5]\b", reading) is not None and not re.search(r"\d", term)
+    if is_acronym or has_sign or gives_phones:
+        return True
+    term_words = re.findall(r"[^\W\d_]+", term.lower())
+    reading_words = re.findall(r"[^\W\d_]+", reading.lower())
+    if set(term_words) & set(reading_words):  # "col1,col2"
+        return False
+    return difflib.SequenceMatcher(None, "".join(term_words), "".join(reading_words)).ratio() >= RESPELLING_LIKENESS
 
 
 def _column_names(cells: list[str]) -> list[str]:
