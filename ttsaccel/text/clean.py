@@ -134,12 +134,13 @@ def _composed(text: str) -> str:
     return spans.sub(r"(?s).?[^\x00-\x7f]+", compose, text)
 
 
-def _has_closing_mark(text: str) -> bool:
+def has_closing_mark(text: str) -> bool:
+    """Whether the text ends in punctuation that makes a pause."""
     return text.rstrip(CLOSERS + "]").endswith(tuple(CLOSING_MARKS))
 
 
 def _end_sentence(spoken: list[str]) -> None:
-    if spoken and not _has_closing_mark(spoken[-1]):
+    if spoken and not has_closing_mark(spoken[-1]):
         spoken[-1] = spans.join([spoken[-1], "."])
 
 
@@ -155,7 +156,7 @@ def _join_cells(row: str) -> str:
     parted = spans.sub(MARK_OR_BAR, lambda match: "\n" if match["bar"] else match[0], spans.sub("\n", " ", row))
     cells = [_drop_unspoken_characters(cell) for cell in spans.split("\n", parted)]
     cells = [cell for cell in cells if cell.strip("-–—")]
-    leading = [cell if _has_closing_mark(cell) else spans.join([cell, ","]) for cell in cells[:-1]]
+    leading = [cell if has_closing_mark(cell) else spans.join([cell, ","]) for cell in cells[:-1]]
     return spans.join(leading + cells[-1:], " ")
 
 

@@ -248,3 +248,9 @@ def test_metadata_of_the_sample_and_of_a_file_that_is_no_epub():
     assert read_metadata(EXAMPLES / "book.epub").title == "The Keeper"
     with pytest.raises(InputError, match="not an EPUB"):
         read_metadata(write("a.epub", "text"))
+
+
+def test_a_cell_that_ends_in_punctuation_gets_no_comma():
+    cells = ["A cat.", "Two", "<i>“Why?”</i> ", "", "Size:", "Big"]
+    row = "".join(f"<td>{cell}</td>" for cell in cells)
+    assert spoken(f"<table><tr>{row}</tr></table>") == "A cat. Two, “Why?” Size: Big"

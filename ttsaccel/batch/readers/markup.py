@@ -9,6 +9,7 @@ from ttsaccel.batch.readers.paragraphs import Paragraph, unwrapped
 from ttsaccel.batch.readers.styles import Styles
 from ttsaccel.batch.rows import Diagnostics, Place, count_rows
 from ttsaccel.text import mathml
+from ttsaccel.text.clean import has_closing_mark
 from ttsaccel.text.language import CJK
 
 HEADINGS = {f"h{level}": level for level in range(1, 7)}
@@ -195,7 +196,7 @@ class ParagraphReader:
         elif element.tag in ("td", "th"):
             while not self.parts[-1].strip():
                 self.parts.pop()
-            self.parts.append(", ")
+            self.parts.append(" " if has_closing_mark(self._before().rstrip()) else ", ")
         elif element.tag == "sub" and self._before()[-1:].isdigit() and element.text()[:1].isdigit():
             self.parts.append(" ")
 
