@@ -137,7 +137,8 @@ CITATIONS = [
 ]
 JAPANESE = [
     ("それは｜偶然《・・》でも必然《﹅﹅》でも《《運命》》でもない。", "それは偶然でも必然でも運命でもない。"),
-    ("［＃３字下げ］雨はまだ［＃「まだ」に傍点］※［＃「木＋吶のつくり」、第3水準1-85-54］やむ。", "雨はまだやむ。"),
+    ("［＃３字下げ］雨はまだ［＃「まだ」に傍点］※［＃「木＋吶のつくり」、第3水準1-85-54］やむ。", "雨はまだ枘やむ。"),
+    ("森※［＃「區＋鳥」、U+9DD7、12-3］外と※［＃「口＋世」、135-7］《しゃべ》る。", "森鷗外としゃべる。"),
 ]
 CASES = REASONING + CITATIONS + JAPANESE + HTML + SSML + ANGLED_WORDS + HEADINGS_AND_LISTS + TABLES + OTHER
 UNCHANGED = [
@@ -316,3 +317,9 @@ def test_sentence_ends():
     text = 'Dr. Who left at 3.5. "Go!" See [a. b] and e.g. this.\n1. Item\n\n你好。好吗？”End'
     found = [text[start:end].strip() for start, end in pairwise([0, *sentences.sentence_ends(text)])]
     assert found == ["Dr. Who left at 3.5.", '"Go!"', "See [a. b] and e.g. this.", "1. Item", "你好。", "好吗？”"]
+
+
+@pytest.mark.parametrize("note", ["※［＃「口＋世」、135-7］", "※［＃「口＋世」、第3水準1-99-99］"])
+def test_a_rare_character_with_no_code_is_named(planner, note):
+    with pytest.warns(UserWarning, match=f"{note} is left out"):
+        assert planner.preview(f"雨が{note}やむ。［＃改ページ］") == ["雨がやむ。"]

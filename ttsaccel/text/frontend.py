@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import ClassVar, Self
 
 from ttsaccel.errors import InputError, NothingToSpeakError
-from ttsaccel.text import formulas, html_tags, spans, tags
+from ttsaccel.text import formulas, html_tags, japanese, spans, tags
 from ttsaccel.text.clean import Cleaner, clean
 from ttsaccel.text.glossary import Glossary, GlossaryEntries
 from ttsaccel.text.language import LANGUAGE_NAMES
@@ -213,6 +213,7 @@ def clean_stretches(text: str, cleaner: Cleaner) -> list[tuple[str, float | None
         raise InputError(f"The text's pauses add up to more than {MOST_SILENCE} s.")
     tags.warn_of_tags(text)
     html_tags.warn_of_ssml(text)
+    japanese.warn_of_rare_characters(text)
     return [(cleaner.clean(stretch), pause) for stretch, pause in stretches]
 
 
