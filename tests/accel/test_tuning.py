@@ -225,7 +225,7 @@ def test_a_stored_choice_is_used_from_a_read_only_cache_and_without_graphs(card,
     assert card.start().plans == {}
 
 
-def die_in(card, plan):
+def die_in(card, plan, search=None):
     """Leaves the file as it is while that plan runs, as a killed process would."""
     left = []
 
@@ -235,7 +235,7 @@ def die_in(card, plan):
 
     card.faults = {plan: die}
     with pytest.raises(SystemExit):
-        card.start()
+        (search or card.start)()
     card.path.write_bytes(left[0])
     card.faults = {}
     card.raced.clear()
@@ -246,6 +246,16 @@ def test_a_candidate_that_kills_the_process_is_never_tried_again(card):
     die_in(card, LIKELIEST)
     assert card.start().plans == card.tune().plans == {4: PLAIN}
     assert (4, LIKELIEST) not in card.raced
+
+
+@pytest.mark.parametrize(("fatal", "chosen"), [(LIKELIEST, PLAIN), (FUSED, LIKELIEST)])
+def test_a_death_in_tune_ends_the_stored_choice_only_if_that_was_running(card, fatal, chosen):
+    card.times = {(4, LIKELIEST): 100, (4, PLAIN): 900}
+    card.start()
+    die_in(card, fatal, card.tune)
+    assert card.start().plans == {4: chosen}
+    assert bool(card.raced) == (fatal == LIKELIEST)
+    assert (4, fatal) not in card.raced
 
 
 def test_after_two_deaths_a_start_tries_nothing(card):
@@ -299,6 +309,18 @@ def test_float32_has_nothing_to_choose(triton, properties):
 def test_tune_refuses_a_cpu_before_it_loads_anything():
     with pytest.raises(UnavailableError, match="needs an NVIDIA GPU"):
         tune(model="no such model", device="cpu")
+
+
+def test_the_command_shows_every_time_and_stores_the_choice_that_a_load_finds(card, model, monkeypatch, capsys):
+    family = SimpleNamespace(gpt=SimpleNamespace(read_decoder=lambda: DECODER))
+    monkeypatch.setattr("ttsaccel.models.loader.load", lambda name, runtime: family)
+    card.times = {(4, FUSED): 600}
+    tune(device=str(GPU), precision="bfloat16")
+    *trials, last = capsys.readouterr().out.splitlines()
+    assert len(trials) == len(card.raced)
+    assert f"up to 4 rows, {FUSED}: 600 us a step, against 1000 (standard)" in trials
+    assert last == f"Chose: up to 4 rows, {FUSED}"
+    assert choose.choose(model, may_search=False).plans == {4: FUSED}
 
 
 @pytest.fixture

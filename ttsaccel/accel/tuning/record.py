@@ -87,7 +87,7 @@ class TuningRecord:
 
     Attributes:
         path: The file.
-        choice: The choice, once a search has finished.
+        choice: The choice, once a search has finished, unless one of its plans has since killed a process.
         fatal: The names of the candidates that were noted before a trial, and whose process did not outlive it.
     """
 
@@ -146,10 +146,11 @@ class TuningRecord:
             content = stored["content"]
             if stored["sha256"] != digest(content) or content["key"] != self._key:
                 return
+            self.fatal = content["fatal"]
             if "plans" in content:
                 plans = {rows: read_plan(plan) for rows, plan in content["plans"]}
                 trials = [Trial(**fields | {"plan": read_plan(fields["plan"])}) for fields in content["trials"]]
-                self.choice = Choice(plans, trials)
-            self.fatal = content["fatal"]
+                has_killed = any(Trial(rows, plan).name in self.fatal for rows, plan in plans.items())
+                self.choice = None if has_killed else Choice(plans, trials)
         except (OSError, ValueError, TypeError, KeyError, RecursionError):
             return
