@@ -221,7 +221,13 @@ def read_roman_year(match: Match) -> str:
     return match[0] if value is None else words.year(value)
 
 
+def read_double_rank(match: Match) -> str:
+    titles = TITLES | DOTTED_TITLES
+    return f"{titles[match[1]]} {titles[match[2]]}"
+
+
 RULES = [
+    Rule(r"\b(Lt|Lieut|Maj|Brig|Sgt)\.?[ -](Col|Gen|Gov|Maj)\b\.?(?= [A-Z])", read_double_rank),
     Rule(rf"\b({any_of(TITLES)})\b\.?(?= [A-Z]| (?:and|&) (?:Mrs|Mr|Ms|Dr)\b|(?<=\.)[A-Z][a-z])", read_title),
     Rule(rf"\b({any_of(DOTTED_TITLES)})\.(?= [A-Z])", read_title),
     Rule(

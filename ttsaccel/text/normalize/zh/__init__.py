@@ -45,8 +45,8 @@ def spell(text: str) -> str:
 
 
 def is_label(syllable: Match) -> bool:
-    """Tell "A4纸" and "CO2" from syllables. A pronunciation mark leaves spaces around its syllable."""
-    if not re.fullmatch(r"[A-Z]\d|[CNS]O2", syllable[0]):
+    """Tell "A4纸", "CO2" and "HER2" from syllables. A pronunciation mark leaves spaces around its syllable."""
+    if not re.fullmatch(r"[A-Z]\d|[CNS]O2|HER\d", syllable[0]):
         return False
     return not (preceded_by("^| ", syllable) and followed_by("$| ", syllable))
 

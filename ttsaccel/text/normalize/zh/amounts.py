@@ -71,8 +71,10 @@ SPELLINGS = {
     "转每分钟": "rpm",
     "帧每秒": "fps FPS",
     "英里每小时": "mph",
-    "兆比特每秒": "Mbps",
-    "吉比特每秒": "Gbps",
+    "公里每小时": "kph kmh",
+    "千比特每秒": "kbps Kbps kbit/s Kbit/s",
+    "兆比特每秒": "Mbps Mbit/s",
+    "吉比特每秒": "Gbps Gbit/s",
     "像素": "px",
 }
 UNITS = {spelling: name for name, spellings in SPELLINGS.items() for spelling in spellings.split()}
@@ -87,6 +89,7 @@ CURRENCIES = {
     "RMB": "元",
     "USD": "美元",
 }
+BEARINGS = {"N": "北纬", "S": "南纬", "E": "东经", "W": "西经"}
 PHONE_BRANDS = any_of("苹果 小米 红米 荣耀 畅享 魅蓝")
 RANGE = rf"(?P<amount>(?:负?{NUMBER}到)?负?{NUMBER}[万亿]{{0,2}}多?)"
 
@@ -136,6 +139,19 @@ def read_arc(match: Match) -> str:
     return f"{match['minutes']}分" + (f"{match['seconds']}秒" if match["seconds"] else "")
 
 
+def read_bearing(match: Match) -> str:
+    """Write 31.2°N as 北纬31.2度."""
+    bearing = BEARINGS[match[2]]
+    degrees = match[1].replace("°", "度") + "度"
+    return degrees if preceded_by(f"{bearing} ?", match) else bearing + degrees
+
+
+def read_amperes(match: Match) -> str:
+    """Read a current, but not the 2A that ends a name in Latin letters."""
+    ends_name = preceded_by("[A-Z][a-z]{2,20} ?", match) and not followed_by(" ?(?:的?电|快?充|输[出入])", match)
+    return words.number(match[1]) + ("A" if ends_name else "安")
+
+
 def read_fraction(match: Match) -> str:
     if match["whole"]:
         return f"{words.number(match['whole'])}又{words.number(match['bottom'])}分之{words.number(match['top'])}"
@@ -144,6 +160,7 @@ def read_fraction(match: Match) -> str:
 
 RULES = [
     Rule(ARC, read_arc, needs="°"),
+    Rule(rf"((?:{NUMBER}°?到)?{NUMBER})° ?([NSEW])(?![A-Za-z])", read_bearing, needs="°"),
     Rule(SLASHED_LIST, lambda match: match[0].replace("/", "、"), needs="/"),
     Rule(r"(?<=[A-Z]-)(\d{1,4})/(?=\d)", r"\1、", needs="/"),  # two models, as in F-15/16
     # Two values of one thing, as in 128/256GB, and a mark, as in 4.5/5分.
@@ -160,7 +177,7 @@ RULES = [
     Rule(r"(?<=\d)W(?=像素|象素|摄像|色|粉丝|[人元块])", "万", needs="W"),
     Rule(rf"{RANGE} ?(?P<unit>{UNIT})(?:/(?P<per>{UNIT}))?", read_unit),
     Rule(r"(?<![\d.])(\d{1,3}(?:\.\d\d?)?)w(?![A-Za-z])", r"\1万", needs="w"),
-    Rule(r"(?<![\d.])(\d\.\d|[1235])A(?![A-Za-z级景股游大])", r"\1安", needs="A"),
+    Rule(r"(?<![\d.])(\d\.\d|[1235])A(?![A-Za-z级景股游大])", read_amperes, needs="A"),
     Rule(rf" ?/ ?(?={MEASURE}|月|日|{UNIT})", read_slash, "/"),
     Rule(rf"(?<=每){UNIT}", lambda match: UNITS[match[0]], needs="每"),
     Rule(rf"({NUMBER}) ?([%‰])", read_percentage, "%‰"),

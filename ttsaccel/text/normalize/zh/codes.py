@@ -141,6 +141,7 @@ RULES = [
         read_digits,
     ),
     Rule(rf"{START}[48]00[ -]\d{{3,4}}[ -]\d{{3,4}}{END}", read_digits),
+    Rule(rf"{START}(?:1-)?[2-9]\d\d-\d{{3}}-\d{{4}}{END}", read_digits, needs="-"),  # a North American phone
     Rule(rf"{START}\d{{1,4}}(?:-\d{{1,4}}){{0,3}}{END}", read_room),
     Rule(rf"{START}(?:\d{{3,40}}(?:[ -]\d{{2,8}}){{0,5}}|\d\d?(?:-\d{{1,8}}){{1,4}}(?<=\d{{3}})){END}", read_code),
     Rule(rf"{START}\d{{1,12}}(?:-\d{{1,12}}){{2,12}}{END}", read_chain, needs="-"),

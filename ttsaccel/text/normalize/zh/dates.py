@@ -128,6 +128,12 @@ def read_span_of_years(match: Match) -> str:
     return f"{words.digits(match[1])}到{words.digits(match[2])}"
 
 
+def read_short_span(match: Match) -> str:
+    """Read （1931-35）, whose second year has lost its century."""
+    is_later = int(match[2]) > int(match[1]) % 100
+    return f"{words.digits(match[1])}到{words.digits(match[2])}" if is_later else match[0]
+
+
 def read_early_year(match: Match) -> str:
     """Read a year that has no 年: one that is cited in brackets, as in 王明（1927）, or follows a word such as 生于."""
     if followed_by(rf"{words.TO_MEASURE}(?:{words.MEASURE}| ?[°%])", match) or match[0] in ROUND_AMOUNTS:
@@ -181,6 +187,7 @@ RULES = [
         read_years,
     ),
     Rule(r"(?<![\d.])(9[0-8][1-9]|1\d{3}|20\d\d)到(1\d{3}|20\d\d)(?!\d)", read_span_of_years),
+    Rule(r"(?<![\d.])(1\d{3}|20\d\d)到(\d\d)(?=[)）])", read_short_span, needs=")）"),
     Rule(r"(?<![\d.¥$])(?<!\d,)(?:1\d|20)\d\d(?!\d|\.\d)", read_early_year),
     Rule(r"(?<![\d.,¥$])(?:19[4-9]|20[0-4])\d(?![\d%A-Za-z]|[.,]\d)", read_bare_year),
     Rule(r"(?<![\d.])\d\d(?=年)", read_short_year, needs="年"),

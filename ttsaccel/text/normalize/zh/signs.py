@@ -14,6 +14,8 @@ SIGNS = {
     "÷": "除以",
     "∞": "无穷大",
 }
+# As in II级. V and X are left out: V型 is a shape.
+ROMAN_GRADES = {"I": "一", "II": "二", "III": "三", "IV": "四"}
 SCORE_WORDS = any_of("比分 总分 局分 比数 战成 打成 踢成 比例 比值 比率 配比 赔率")
 RESULT_WORDS = any_of(
     """胜 获胜 战胜 大胜 险胜 小胜 完胜 取胜 力克 击败 打败 横扫 绝杀 逆转 淘汰 领先 落后 不敌 负于 惜败 惨败
@@ -92,6 +94,9 @@ RULES = [
     Rule(r"(?<=[\dA-Za-z)）]) ?× ?(?=[\w(（])|(?<=\d) ?[x*] ?(?=\d)|×(?=\d)", "乘", needs="×x*"),
     Rule(r"(?<=[\u4e00-\u9fff])\+(?=[\u4e00-\u9fff])", "加", needs="+"),
     Rule(r"(?<=按)[#*]号?|[#*]号?(?=键)", lambda match: "井号" if "#" in match[0] else "星号", needs="#*"),
+    Rule(r"(?<=[A-Za-z])\+\+(?!\+)", "加加", needs="+"),
+    Rule(r"(?<=[\u4e00-\u9fff]) ?& ?(?=[\u4e00-\u9fff])", "和", needs="&"),
+    lookup(ROMAN_GRADES, r"(?<![A-Za-z\d/&-])", r"(?= ?[级型期类])"),
     Rule(r"√(?=\d)", "根号", needs="√"),
     Rule(rf"⁻?[{SUPERSCRIPTS}]{{1,6}}|\^-?(?:\d{{1,6}}|[a-z](?![a-z]))", read_power, needs=SUPERSCRIPTS + "^"),
 ]
