@@ -183,6 +183,7 @@ RULES = [
     Rule(rf"({NUMBER}) ?([%‰])", read_percentage, "%‰"),
     Rule(r"(?<![\d/.])(?:(?P<whole>\d{1,3}) )?(?P<top>\d{1,3})/(?P<bottom>\d{1,4})(?![\d/]|\.\d)", read_fraction, "/"),
     Rule(rf"{NUMBER}(?={TO_MEASURE}(?:{MEASURE}|{POSITION}|{any_of(SPELLINGS)}))", read_counted),
+    Rule(r"(?<=[A-Za-z])2(?=[\u4e00-\u9fff])", "二", needs="2"),  # it ends a name, and counts nothing
     Rule(r"(?<![\d.])\d{1,9}\.\d{1,9}(?=[A-Za-z])", lambda match: words.number(match[0]), needs="."),
     # wetext would take these for dates or codes, and says 两 after 第.
     Rule(

@@ -146,6 +146,8 @@ RULES = [
     Rule(rf"{START}(?:\d{{3,40}}(?:[ -]\d{{2,8}}){{0,5}}|\d\d?(?:-\d{{1,8}}){{1,4}}(?<=\d{{3}})){END}", read_code),
     Rule(rf"{START}\d{{1,12}}(?:-\d{{1,12}}){{2,12}}{END}", read_chain, needs="-"),
     Rule(r"(?<![\d.])\d{1,9}(?:\.\d{1,9}){2,8}(?!\d)", read_dotted, needs="."),
+    Rule(rf"(?<![\d毫])({AIRCRAFT})-(\d{{3}})(?!\d)", lambda match: match[1] + words.digits(match[2]), needs="-"),
+    Rule(rf"{START}(?!\d00)\d{{3}}(?=型)", read_digits, needs="型"),
     Rule(rf"(?<![\d毫])({AIRCRAFT})-(?=\d)", r"\1", needs="-"),  # as in 歼-20
     Rule(r"(?<!\d)(?:720|1080|2160)(?=[pP](?![A-Za-z]))", read_digits),
     Rule(r"(?<![A-Za-z])N[Oo]\. ?(\d{1,6})(?!\d)", r"第\1", needs="N"),

@@ -71,14 +71,16 @@ def read_dotted_pair(match: Match) -> str:
 
 
 def read_month(match: Match) -> str:
-    if followed_by("赛季|学年|年", match):
+    if followed_by("赛?季|学年|年", match):
         return match[0]
     return f"{words.digits(match['year'])}年{words.number(str(int(match['month'])))}月"
 
 
 def read_meridiem(match: Match) -> str:
-    """Write 8:30am as 上午8:30."""
-    half = "上午" if match[2] in "Aa" else "下午"
+    """Write 8:30am as 上午8:30, and 2am as 凌晨2点."""
+    hour = int(match[1].partition(":")[0])
+    morning = "凌晨" if hour % 12 < 5 else "上午"
+    half = morning if match[2] in "Aa" else "下午"
     return half + match[1] if ":" in match[1] else f"{half}{match[1]}点"
 
 
@@ -118,6 +120,20 @@ def read_years(match: Match) -> str:
     if last:
         return f"{words.digits(first)}{match['link']}{words.digits(last)}{match['unit']}"
     return words.digits(first) + match["unit"]
+
+
+def read_listed_year(match: Match) -> str:
+    """Read a year that shares the 年 at the end of its list, as in 1712、1745和1790年."""
+    is_listed = followed_by(r"(?:[,、和及与] ?(?:1\d|20)\d\d(?:到\d{2,4})?){2,8} ?年", match)
+    precedes_span = followed_by(r"[、和及与](?:1\d|20)\d\d到\d{2,4} ?年", match)
+    is_round = match[0].endswith("00")
+    return words.digits(match[0]) if (is_listed or precedes_span) and not is_round else match[0]
+
+
+def read_life_date(match: Match) -> str:
+    """Read (b. 1802) and (d. 912)."""
+    event = "生于" if match[1] == "b" else "卒于"
+    return f"{event}{words.digits(match[2])}年"
 
 
 def read_span_of_years(match: Match) -> str:
@@ -165,6 +181,8 @@ def read_short_year(match: Match) -> str:
 DATES = [
     Rule(rf"{YEAR}(?P<mark>[-/.])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)(?!\d)[日号]?", read_date),
     Rule(rf"{YEAR}[-/](?P<month>0[1-9]|1[0-2])(?![\d-])月?", read_month),
+    Rule(rf"{YEAR}:(?=\d\d?月)", r"\g<year>年", needs=":"),
+    Rule(r"(?<=[(（])([bd])(?:\. ?| )(\d{3,4})(?=[)）])", read_life_date, needs="bd"),
     Rule(r"(?<![\d./])\d\d?/\d\d?(?: ?[-–—~到至] ?\d\d?/\d\d?)?(?![\d/]|\.\d)", read_month_and_day, needs="/"),
     Rule(r"(?<![\d.·])\d{1,9}[·.]\d{1,9}(?!\d|[.·]\d)", read_dotted_pair, needs="·."),
     Rule(r"(?<![\d,.])([1-9]\d{0,2})，(?=0\d\d(?!\d))", r"\1,", needs="，"),
@@ -181,9 +199,10 @@ RULES = [
         needs=":",
     ),
     Rule(r"(?<=\d):(?=\d)", "比", needs=":"),
+    Rule(YEAR, read_listed_year, needs="年"),
     Rule(
         r"(?<![\d.])(?P<first>\d{4})(?:(?P<link>[到至、和/])(?P<last>\d{4}|\d\d))? ?"
-        r"(?P<unit>年|赛季|学年|财年|届|级|款|版)",
+        r"(?P<unit>年|赛?季|学年|财年|届|级|款|版)",
         read_years,
     ),
     Rule(r"(?<![\d.])(9[0-8][1-9]|1\d{3}|20\d\d)到(1\d{3}|20\d\d)(?!\d)", read_span_of_years),

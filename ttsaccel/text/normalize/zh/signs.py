@@ -16,6 +16,9 @@ SIGNS = {
 }
 # As in II级. V and X are left out: V型 is a shape.
 ROMAN_GRADES = {"I": "一", "II": "二", "III": "三", "IV": "四"}
+# Elements whose isotopes are often named, as in 碳-14.
+ELEMENTS = "氢氦锂铍硼碳氮氧氟磷硫氩钾钴锶锝碘氙铯铱钋氡镭钍铀钚镅"
+MUSIC_WORDS = any_of("大调 小调 和弦 音阶 音符 半音 主音 调式 调号")
 SCORE_WORDS = any_of("比分 总分 局分 比数 战成 打成 踢成 比例 比值 比率 配比 赔率")
 RESULT_WORDS = any_of(
     """胜 获胜 战胜 大胜 险胜 小胜 完胜 取胜 力克 击败 打败 横扫 绝杀 逆转 淘汰 领先 落后 不敌 负于 惜败 惨败
@@ -52,6 +55,12 @@ def read_power(match: Match) -> str:
     if exponent in ("2", "3"):
         return "的平方" if exponent == "2" else "的立方"
     return f"的{exponent}次方"
+
+
+def read_sharp(match: Match) -> str:
+    """Read the sign of #F as a sharp, where the sentence is about music."""
+    is_music = preceded_by(f"{MUSIC_WORDS}[^。]*", match) or followed_by(f"[^。]*{MUSIC_WORDS}", match)
+    return "升" if is_music else match[0]
 
 
 def is_score(match: Match) -> bool:
@@ -97,6 +106,7 @@ RULES = [
     Rule(r"(?<=[A-Za-z])\+\+(?!\+)", "加加", needs="+"),
     Rule(r"(?<=[\u4e00-\u9fff]) ?& ?(?=[\u4e00-\u9fff])", "和", needs="&"),
     lookup(ROMAN_GRADES, r"(?<![A-Za-z\d/&-])", r"(?= ?[级型期类])"),
+    Rule(r"(?<![A-Za-z])[#♯](?=[A-G](?![A-Za-z]))", read_sharp, needs="#♯"),
     Rule(r"√(?=\d)", "根号", needs="√"),
     Rule(rf"⁻?[{SUPERSCRIPTS}]{{1,6}}|\^-?(?:\d{{1,6}}|[a-z](?![a-z]))", read_power, needs=SUPERSCRIPTS + "^"),
 ]
@@ -104,7 +114,7 @@ RULES = [
 BETWEEN_NUMBERS = [
     Rule(r"(?<=\d) ?& ?(?=\d)", "和", needs="&"),
     Rule(r"(?<=\d[万亿千])\+", "加", needs="+"),
-    Rule(r"(?<=\d) ?\+ ?|\+(?=\d)", "加", needs="+"),
+    Rule(r"(?<=\d) ?\+ ?|(?<=[A-Za-z]) \+ (?=\d)|\+(?=\d)", "加", needs="+"),
     Rule(
         r"(?<![\d./A-Za-z-])(?<!\d:)(?P<first>\d{1,3}) ?(?P<mark>[:–—-]) ?(?P<second>\d{1,3})"
         r"(?![\d%]|[.:/]\d|等于|加|乘)",
@@ -117,6 +127,7 @@ BETWEEN_NUMBERS = [
         read_dash,
         needs="-–—~",
     ),
+    Rule(rf"(?<=[{ELEMENTS}])-(?=[1-9]\d{{0,2}}(?![\d.%°]))", "", needs="-"),
     Rule(r"(?<![\dA-Za-z-])-(?=[¥$]?\d)", "负", needs="-"),
     Rule(r"(?<=[周期]\d)[-–—~](?=周|星期)", "到", needs="-–—~"),
     Rule(r"~(?=\d)", "约", needs="~"),
