@@ -14,7 +14,7 @@ OLDEST_DRIVERS = {12: 525, 13: 580}  # that each major version of CUDA runs on
 TURING = (7, 5)  # compute capabilities
 BLACKWELL = (10, 0)
 INSTALL_CUDA_12 = 'pip install --force-reinstall "torch<2.15" --index-url https://download.pytorch.org/whl/cu126'
-INSTALL_CUDA_13 = "pip install --force-reinstall torch --index-url https://download.pytorch.org/whl/cu130"
+INSTALL_CUDA_13 = 'pip install --force-reinstall "torch<2.17" --index-url https://download.pytorch.org/whl/cu130'
 
 
 class Card(NamedTuple):
