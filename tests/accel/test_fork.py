@@ -3,8 +3,12 @@
 import os
 import subprocess
 import sys
+import threading
 
 import pytest
+import torch
+
+from ttsaccel.accel import forks
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not hasattr(os, "fork"), reason="Windows cannot fork")]
 
@@ -68,6 +72,25 @@ def use_gpu():
 use_gpu()
 in_child("gpu", use_gpu)
 """
+
+
+def test_a_fork_waits_for_an_ended_thread_to_leave_the_system(monkeypatch):
+    def work():
+        with forks.guarded(torch.device("cpu")):
+            pass
+
+    thread = threading.Thread(target=work)
+    thread.start()
+    thread.join()
+    is_still_there = [False, True, True]
+
+    def exists(path):
+        return path == f"/proc/self/task/{thread.native_id}" and is_still_there.pop()
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os.path, "exists", exists)
+        forks._before()
+    assert not is_still_there
 
 
 def test_a_forked_child_works_or_names_spawn():

@@ -7,6 +7,7 @@ it gets one thread. What cannot be mended is refused: a GPU's context, and locks
 import functools
 import os
 import threading
+import time
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +18,7 @@ import torch
 from ttsaccel.errors import UnavailableError
 
 REMEDY = "Start processes with multiprocessing's 'spawn' method, and load the model in each."
+LONGEST_EXIT = 5  # seconds that a fork waits for threads to leave the system
 
 
 class Settling(Protocol):
@@ -26,6 +28,7 @@ class Settling(Protocol):
 
 _engines: list[weakref.ref[Settling]] = []  # unlike a WeakSet, it can be copied while another thread adds to it
 _at_work: list[int] = []  # a thread's id for each block of device work that it is in
+_threads: set[threading.Thread] = set()  # those that have done device work, until they have left the system
 _used: set[str] = set()  # device types
 _refused: dict[str, str] = {}  # in a child: why each of those cannot be used
 
@@ -51,6 +54,9 @@ def guarded(device: torch.device) -> Iterator[None]:
     reason = refusal(device)
     if reason:
         raise UnavailableError(reason)
+    if threading.current_thread() not in _threads:
+        _threads.difference_update([other for other in _threads.copy() if _has_left(other)])
+        _threads.add(threading.current_thread())
     thread = threading.get_ident()
     _used.add(device.type)
     _at_work.append(thread)
@@ -72,6 +78,16 @@ def _before() -> None:
         engine = reference()
         if engine is not None:
             engine.settle()
+    # After Python counts a thread as ended, it still frees torch's buffers, under locks that a child would inherit.
+    give_up_at = time.monotonic() + LONGEST_EXIT
+    for thread in _threads.copy():
+        while not thread.is_alive() and not _has_left(thread) and time.monotonic() < give_up_at:
+            time.sleep(0.001)
+
+
+def _has_left(thread: threading.Thread) -> bool:
+    """Whether a thread has ended in the system too, which only Linux shows."""
+    return not thread.is_alive() and not os.path.exists(f"/proc/self/task/{thread.native_id}")
 
 
 def _in_child() -> None:
